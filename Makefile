@@ -1,0 +1,49 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+DEMO := build/demo
+DEMO_MODEL := hf://timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf/model.safetensors
+DEMO_SHA256 := 80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612
+PHOTOS := $(addprefix $(CURDIR)/web/photos/,cat.jpg coffee.jpg)
+SOURCES := $(shell find agent web/src -name '*.py' -o -name '*.js') web/package-lock.json
+VENV := .venv/installed
+NPM := web/node_modules/.package-lock.json
+
+.PHONY: run test quick lint bench browser
+
+run: browser $(DEMO)/dist/release.json
+	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
+
+test: browser lint
+	.venv/bin/pytest
+
+quick: lint
+	.venv/bin/pytest -m "not slow"
+
+lint: $(VENV) $(NPM)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --cache-dir build/import-linter
+	cd web && npm run --silent lint
+
+bench: browser $(NPM) $(DEMO)/dist/release.json
+	.venv/bin/python -m ci.bench $(ONLY)
+
+browser: $(VENV)
+	@sh ci/install-chromium.sh
+
+$(VENV): pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(NPM): web/package-lock.json
+	cd web && npm ci --ignore-scripts --no-audit --no-fund
+
+$(DEMO)/tierwise.toml: | $(VENV)
+	.venv/bin/tierwise init $(DEMO) --model $(DEMO_MODEL) --task classify
+	@grep -q $(DEMO_SHA256) $@ || { rm $@; echo "The demo model is not the pinned one."; exit 1; }
+
+$(DEMO)/dist/release.json: $(DEMO)/tierwise.toml $(SOURCES) $(VENV)
+	cd $(DEMO) && tierwise build

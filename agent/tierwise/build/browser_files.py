@@ -1,0 +1,110 @@
+"""The scripts, runtimes and Python archives that a release pins."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tierwise import __version__
+from tierwise.assets import PACKAGE, WEB, WHEEL_PINS
+from tierwise.build.dist import Staging
+from tierwise.build.toolchain import NPM_PINS, cached, node_tool, npm_packages, pinned_wheels
+from tierwise.core.release import AgentFiles, Runtime
+
+COMPILER = PACKAGE / "build" / "bytecode.py"
+SHARED_MODULES = ("__init__.py", "errors.py", "schema.py", "spec.py")
+AGENT_SOURCES = (*SHARED_MODULES, "core/*.py", "vision/*.py", "browser/*.py")
+
+
+@dataclass(frozen=True)
+class RuntimeBuild:
+    name: str
+    backends: tuple[str, ...]
+    needs: tuple[str, ...]
+    wasm: str | None
+
+
+# For a backend, the first build that the browser can run is used.
+RUNTIME_BUILDS = (
+    RuntimeBuild("wasm", ("wasm",), ("simd",), "ort-wasm-simd-threaded.wasm"),
+    RuntimeBuild("jspi", ("webgpu", "webnn"), ("simd", "jspi"), "ort-wasm-simd-threaded.jspi.wasm"),
+    RuntimeBuild("webgpu", ("webgpu", "webnn"), ("simd",), "ort-wasm-simd-threaded.asyncify.wasm"),
+    RuntimeBuild("webgl", ("webgl",), (), None),
+)
+
+
+def page_script() -> bytes:
+    return (_bundles() / "tierwise.js").read_bytes()
+
+
+def stage_agent(staging: Staging) -> AgentFiles:
+    python = cached("python", [*NPM_PINS, WHEEL_PINS, COMPILER], _compile_python)
+    agent = cached("agent", [*NPM_PINS, COMPILER, *_agent_sources()], _compile_agent)
+    return AgentFiles(
+        version=__version__,
+        worker=staging.add_file(_bundles() / "agent.js"),
+        python=staging.add_file(npm_packages() / "node_modules/pyodide/pyodide.asm.wasm"),
+        stdlib=staging.add_file(python / "python_stdlib.zip"),
+        wheels=tuple(map(staging.add_file, [*sorted(python.glob("*.whl")), *agent.glob("*.whl")])),
+    )
+
+
+def stage_runtimes(staging: Staging, backends: set[str]) -> tuple[Runtime, ...]:
+    package = npm_packages() / "node_modules/onnxruntime-web"
+    version = json.loads((package / "package.json").read_bytes())["version"]
+    return tuple(
+        Runtime(
+            f"ort-{build.name}",
+            version,
+            build.backends,
+            build.needs,
+            worker=staging.add_file(_bundles() / f"ort-{build.name}.js"),
+            wasm=staging.add_file(package / "dist" / build.wasm) if build.wasm else None,
+        )
+        for build in RUNTIME_BUILDS
+        if backends.intersection(build.backends)
+    )
+
+
+def _bundles() -> Path:
+    sources = sorted((WEB / "src").rglob("*.js"))
+    return cached(
+        "scripts", [*NPM_PINS, Path(__file__), WEB / "tools/bundle.mjs", *sources], _bundle
+    )
+
+
+def _bundle(folder: Path) -> None:
+    def job(entry: str, out: str, form: str = "esm", ort: str = "wasm") -> dict[str, object]:
+        # An alias is looked up in the toolchain, wherever the importing file lives.
+        alias = {"pyodide": "pyodide", "onnxruntime-web": f"onnxruntime-web/{ort}"}
+        return {
+            "entry": str(WEB / "src" / entry),
+            "out": str(folder / out),
+            "format": form,
+            "alias": alias,
+        }
+
+    jobs = [job("tag.js", "tierwise.js", "iife"), job("workers/agent.js", "agent.js")]
+    jobs += [job("workers/runtime.js", f"ort-{b.name}.js", ort=b.name) for b in RUNTIME_BUILDS]
+    node_tool("bundle.mjs", json.dumps(jobs))
+
+
+def _compile_python(folder: Path) -> None:
+    archives = [npm_packages() / "node_modules/pyodide/python_stdlib.zip", *pinned_wheels()]
+    node_tool("compile.mjs", COMPILER, *(p for a in archives for p in (a, folder / a.name)))
+
+
+def _agent_sources() -> list[Path]:
+    return sorted(path for pattern in AGENT_SOURCES for path in PACKAGE.glob(pattern))
+
+
+def _compile_agent(folder: Path) -> None:
+    source, info = folder / "source.zip", f"tierwise-{__version__}.dist-info"
+    with zipfile.ZipFile(source, "w") as wheel:
+        for path in _agent_sources():
+            wheel.write(path, path.relative_to(PACKAGE.parent).as_posix())
+        metadata = f"Metadata-Version: 2.1\nName: tierwise\nVersion: {__version__}\n"
+        wheel.writestr(f"{info}/METADATA", metadata)
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{info}/RECORD", "")
+    node_tool("compile.mjs", COMPILER, source, folder / f"tierwise-{__version__}-py3-none-any.whl")

@@ -1,0 +1,65 @@
+"""Writes `dist/`, so that at every moment it holds a whole release."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+
+from filelock import FileLock
+
+from tierwise.core.release import FORMAT, PinnedFile, Release
+from tierwise.schema import to_data
+
+POINTER = "release.json"
+SCRIPT = "tierwise.js"
+NAME_HASH_LENGTH = 16
+
+
+class Staging:
+    def __init__(self, scratch: Path, dist: Path) -> None:
+        self._scratch, self._dist = scratch, dist
+        self._staged: dict[str, None] = {}
+
+    def add(self, name: str, content: bytes) -> PinnedFile:
+        sha256, path = hashlib.sha256(content).hexdigest(), PurePath(name)
+        uri = f"files/{path.stem}.{sha256[:NAME_HASH_LENGTH]}{path.suffix}"
+        self._write(uri, content)
+        return PinnedFile(uri, sha256, len(content))
+
+    def add_file(self, path: Path) -> PinnedFile:
+        return self.add(path.name, path.read_bytes())
+
+    def publish(self, release: Release, page_script: bytes) -> str:
+        content = json.dumps(to_data(release), separators=(",", ":"), sort_keys=True).encode()
+        release_id = hashlib.sha256(content).hexdigest()
+        pointer = {"format": FORMAT, "release": f"releases/{release_id}.json"}
+        self._write(f"releases/{release_id}.json", content)
+        self._write(SCRIPT, page_script)
+        self._write(POINTER, f"{json.dumps(pointer)}\n".encode())
+        # Each rename is atomic, and the pointer moves last.
+        for uri in self._staged:
+            (self._dist / uri).parent.mkdir(parents=True, exist_ok=True)
+            (self._scratch / uri).replace(self._dist / uri)
+        return release_id
+
+    def _write(self, uri: str, content: bytes) -> None:
+        if uri not in self._staged:
+            (self._scratch / uri).parent.mkdir(parents=True, exist_ok=True)
+            (self._scratch / uri).write_bytes(content)
+            self._staged[uri] = None
+
+
+@contextmanager
+def staging_for(dist: Path) -> Iterator[Staging]:
+    work = dist.parent / ".tierwise"
+    work.mkdir(exist_ok=True)
+    (work / ".gitignore").write_text("*\n")
+    with FileLock(work / "build.lock"):
+        scratch = work / "staging"
+        shutil.rmtree(scratch, ignore_errors=True)  # what a killed build left
+        try:
+            yield Staging(scratch, dist)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,80 @@
+"""Models on the Hugging Face hub."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub.errors import EntryNotFoundError
+
+from tierwise.errors import TierwiseError
+
+WEIGHTS = "model.safetensors"
+USUAL_FILES = ("onnx/model.onnx", "model.onnx")
+
+
+@dataclass(frozen=True)
+class HubFile:
+    repo: str
+    revision: str | None
+    name: str | None
+
+    @classmethod
+    def parse(cls, source: str) -> "HubFile":
+        match = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.+)|/)?", source)
+        if not match:
+            problem = f"{source} is not a hub address. Write hf://owner/repo[@revision][/file]."
+            raise TierwiseError("bad_model", problem)
+        return cls(*match.groups())
+
+    def __str__(self) -> str:
+        revision = f"@{self.revision}" if self.revision else ""
+        return f"hf://{self.repo}{revision}" + (f"/{self.name}" if self.name else "")
+
+    def pinned(self) -> "HubFile":
+        """The same file, named by commit. What is already pinned needs no network."""
+        if self.name and re.fullmatch("[0-9a-f]{40}", self.revision or ""):
+            return self
+        with self._explained():
+            info = huggingface_hub.model_info(self.repo, revision=self.revision)
+        names = [sibling.rfilename for sibling in info.siblings or ()]
+        return HubFile(self.repo, info.sha, self.name or self._model_among(names))
+
+    def download(self) -> Path:
+        with self._explained():
+            path = huggingface_hub.hf_hub_download(
+                self.repo, self.name or "", revision=self.revision
+            )
+        return Path(path)
+
+    def sibling(self, name: str) -> Path | None:
+        try:
+            return replace(self, name=name).download()
+        except TierwiseError as error:
+            if isinstance(error.__cause__, EntryNotFoundError):
+                return None
+            raise
+
+    def _model_among(self, names: list[str]) -> str:
+        graphs = [name for name in names if name.endswith(".onnx")]
+        choices = [name for name in USUAL_FILES if name in graphs] or graphs
+        if len(choices) == 1 or (choices and choices[0] in USUAL_FILES):
+            return choices[0]
+        if not graphs and WEIGHTS in names:
+            return WEIGHTS
+        found = f"several ONNX files ({', '.join(graphs[:6])})" if graphs else "no ONNX file"
+        raise TierwiseError("bad_model", f"{self} has {found}. Name one, as in {self}/model.onnx.")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the client raises its HTTP library's errors as well as its own
+            cause = str(error).strip().partition("\n")[0]
+            raise TierwiseError(
+                "fetch_failed",
+                f"Could not fetch {self}: {cause} Check the name and the network; "
+                "a private model needs HF_TOKEN.",
+            ) from error

@@ -1,0 +1,26 @@
+"""The command table. Commands import their heavy modules late, so that `--help` is quick."""
+
+import sys
+
+from typer import Typer
+
+from tierwise.cli import project, running
+from tierwise.cli.console import say
+from tierwise.errors import TierwiseError
+
+app = Typer(
+    help="In-browser vision inference that holds a p95 latency budget on every device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (project.init, project.build, project.serve, running.run, running.probe):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (TierwiseError, OSError) as error:
+        say(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,41 @@
+"""Options that several commands share."""
+
+import tomllib
+from dataclasses import fields
+from typing import Annotated, Any
+
+from typer import Option
+
+from tierwise.core.config import Config, Layer
+from tierwise.errors import TierwiseError
+from tierwise.schema import Reader, from_text, merge
+
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A config setting, such as budget_ms=100."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON on standard output, and nothing else.")]
+
+
+def parse_settings(assignments: list[str] | None) -> Layer:
+    kinds = {setting.name: setting.type for setting in fields(Config)}
+    layer: Layer = {}
+    for assignment in assignments or ():
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            problem = f'--set needs KEY=VALUE, as in budget_ms=100, and got "{assignment}".'
+            raise TierwiseError("bad_config", problem)
+        path = key.strip().split(".")
+        is_simple = len(path) == 1 and not text.startswith(("[", "{"))
+        value = from_text(kinds.get(path[0]), text) if is_simple else _toml_value(text)
+        for name in reversed(path):
+            value = {name: value}
+        layer = merge(layer, value)
+    return dict(Reader("--set").check(Config, layer))
+
+
+def _toml_value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text

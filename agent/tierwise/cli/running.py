@@ -1,0 +1,101 @@
+"""Commands that try a release in headless Chromium."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from tierwise.cli.console import say, show, show_json, show_table, snake_keys
+from tierwise.cli.options import AsJson, Settings, parse_settings
+from tierwise.errors import TierwiseError
+from tierwise.lab.server import require_dist
+from tierwise.lab.tiers import find_tier
+
+TIER_HELP = "An emulated device, such as webgpu, webgl, wasm or low-memory."
+
+
+def run(
+    files: Annotated[list[Path], Argument(metavar="FILE...")],
+    tier: Annotated[list[str] | None, Option(help=f"{TIER_HELP} May be repeated.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the release on images."""
+    from tierwise.lab.driver import started_agent
+
+    for file in files:
+        if not file.is_file():
+            raise TierwiseError("missing_file", f"{file} is not a file. Check the path.")
+    dist, config = require_dist(Path()), parse_settings(settings)
+    rows, failed = [], False
+    for name, emulation in {name: find_tier(name) for name in tier or ["default"]}.items():
+        say(f"Starting the agent on {name}: {emulation.about}")
+        with started_agent(dist, emulation, config) as agent:
+            for file in files:
+                try:
+                    result = agent.infer(file)
+                except TierwiseError as error:
+                    say(f"error: {error}")
+                    failed = True
+                    continue
+                if as_json:
+                    show_json({"file": str(file), **snake_keys(result)})
+                else:
+                    rows.append((name, file.name, *_summary(result)))
+    if rows:
+        show_table(("device", "file", "tier", "plan", "label", "score", "latency"), rows)
+    raise Exit(failed)
+
+
+def probe(
+    tier: Annotated[str, Option(help=TIER_HELP)] = "default",
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the descriptor, and every candidate plan with its reason."""
+    from tierwise.lab.driver import started_agent
+
+    with started_agent(require_dist(Path()), find_tier(tier), parse_settings(settings)) as agent:
+        explanation = snake_keys(agent.explain())
+    if as_json:
+        show_json(explanation)
+        return
+    descriptor = explanation["descriptor"]
+    facts = [(name, _backend(found)) for name, found in descriptor.pop("backends").items()]
+    show_table(("descriptor", ""), [*descriptor.items(), *facts])
+    show("")
+    show_table(
+        ("", "plan", "quality", "p95", "from", "memory", "reason"),
+        map(_candidate, explanation["candidates"]),
+    )
+
+
+def _summary(result: dict[str, Any]) -> tuple[str, ...]:
+    plan, best = result["plan"], result["predictions"][0]
+    return (
+        plan["tier"],
+        f"{plan['variant']} on {plan['backend']}" + (", over budget" if plan["overBudget"] else ""),
+        f"{best['label']} ({best['index']})",
+        f"{best['score']:.2f}",
+        f"{result['latencyMs']:.0f} ms",
+    )
+
+
+def _backend(found: dict[str, Any]) -> str:
+    if not found["available"]:
+        return f"no: {found['reason']}"
+    software = ["software"] if found["software"] is True else []
+    name = [found["name"]] if found["name"] != "unknown" else []
+    return ", ".join(["yes", *software, *name, *found["features"]])
+
+
+def _candidate(row: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        "*" if row["serving"] else "",
+        row["id"],
+        f"{row['quality']:.3f}",
+        f"{row['expected_ms']:.0f} ms",
+        row["source"],
+        f"{row['memory_mb']} MB",
+        row["reason"],
+    )

@@ -1,0 +1,1 @@
+"""The agent's decisions, free of any platform."""

@@ -1,0 +1,115 @@
+"""The one schema of settings, and how its layers combine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import reduce
+from typing import Annotated, Any, Literal
+
+from tierwise.core.descriptor import Descriptor, Tier, known, tier_of
+from tierwise.schema import (
+    Between,
+    Count,
+    NonNegative,
+    PartOf,
+    Reader,
+    Share,
+    Spelling,
+    from_text,
+    merge,
+    nearest,
+)
+from tierwise.spec import VisionSettings
+
+BackendName = Literal["webgpu", "webgl", "wasm", "webnn"]
+Milliseconds = Annotated[float, Between(1)]
+Layer = dict[str, Any]
+
+DEFAULT_TIERS = (
+    Tier(
+        "high",
+        needs_gpu=True,
+        min_cores=4,
+        min_cpu_score=0.8,
+        min_memory_headroom_mb=1024,
+        max_thermal="fair",
+    ),
+    Tier("mid", min_cpu_score=0.4, min_memory_headroom_mb=600, max_thermal="serious"),
+    Tier("mid", needs_gpu=True, min_cpu_score=0.8, max_thermal="serious"),
+    Tier("low"),
+)
+
+
+@dataclass(frozen=True)
+class Config(VisionSettings):
+    release: str | None = None
+    config: str | None = None
+    cohort: str | None = None
+
+    budget_ms: Milliseconds = 200
+    backends: tuple[BackendName, ...] = ("webgpu", "webgl", "wasm")
+    variant: str | None = None
+    min_quality: Share = 0
+    quality_tolerance: Share = 0.05
+    allow_software_gpu: bool = False
+    threads: Count | None = None
+    unknown_memory_mb: NonNegative = 300
+
+    probe_timeout_ms: Milliseconds = 3_000
+    load_timeout_ms: Milliseconds = 60_000
+    run_timeout_ms: Milliseconds = 3_000
+
+    descriptor: Annotated[dict[str, Any], PartOf(lambda: Descriptor)] = field(default_factory=dict)
+    tiers: tuple[Tier, ...] = DEFAULT_TIERS
+    tier_overrides: dict[str, Annotated[Layer, PartOf(lambda: Config)]] = field(
+        default_factory=dict
+    )
+
+    def __post_init__(self) -> None:
+        if not self.tiers:
+            raise ValueError("tiers is empty. Give at least one row, or leave the key out.")
+        names = [row.name for row in self.tiers]
+        for name in self.tier_overrides:
+            if name not in names:
+                raise ValueError(
+                    f'there are overrides for "{name}", which is not in the tier table. '
+                    f'Did you mean "{nearest(name, names)}"?'
+                )
+
+    def headroom_mb(self, device: Descriptor) -> float:
+        return known(device.memory_headroom_mb, self.unknown_memory_mb)
+
+    def tiered(self, device: Descriptor) -> Descriptor:
+        measured = tier_of(device, self.tiers, self.headroom_mb(device))
+        return replace(device, tier=self.descriptor.get("tier", measured))
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Checked layers of config, earliest first."""
+
+    stack: tuple[Layer, ...] = ()
+
+    def add(self, data: object, where: str, spell: Spelling = str) -> "Layers":
+        reader = Reader(where, spell)
+        layers = Layers((*self.stack, reader.check(Config, data)))
+        for tier in (None, *layers._merged(None).get("tier_overrides", ())):
+            reader.build(Config, layers._merged(tier))
+        return layers
+
+    def add_text(self, texts: Mapping[str, str], where: str, spell: Spelling = str) -> "Layers":
+        """Adds settings that arrive as text, as a tag's attributes do."""
+        kinds = {spell(setting.name): setting.type for setting in fields(Config)}
+        data = {key: from_text(kinds.get(key), text) for key, text in texts.items()}
+        return self.add(data, where, spell)
+
+    def resolve(self, tier: str | None = None) -> Config:
+        return Reader("config").build(Config, self._merged(tier))
+
+    def _merged(self, tier: str | None) -> Layer:
+        # A layer's tier overrides beat that layer, but not a later one.
+        parts = [
+            part
+            for layer in self.stack
+            for part in (layer, layer.get("tier_overrides", {}).get(tier, {}))
+        ]
+        return reduce(merge, parts, {})

@@ -1,0 +1,53 @@
+"""What the agent needs from the place where it runs."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.core.plan import Plan
+from tierwise.core.release import PinnedFile, Variant
+from tierwise.errors import TierwiseError
+from tierwise.spec import Tensors, VisionSettings
+
+
+class FileError(TierwiseError):
+    """A pinned file could not be had. Every plan that needs it is out for a while."""
+
+    def __init__(self, code: str, message: str, sha256: str) -> None:
+        super().__init__(code, message)
+        self.sha256 = sha256
+
+
+class Frame(Protocol):
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+    def close(self) -> None: ...
+
+
+class Pipeline(Protocol):
+    """One variant's way from a frame to tensors, and from tensors to a result."""
+
+    def prepare(self, frame: Any, settings: VisionSettings) -> tuple[Tensors, Any]:
+        """The model's inputs, and the context that `decode` needs."""
+
+    def decode(self, outputs: Tensors, context: Any, settings: VisionSettings) -> Any: ...
+    def prepare_picture(self, picture: NDArray[np.uint8]) -> Tensors: ...
+    def signature(self, outputs: Tensors) -> NDArray[np.float64]: ...
+
+
+class Session(Protocol):
+    """A loaded model in a disposable runtime. Failures are raised as `TierwiseError`."""
+
+    async def run(self, feeds: Tensors, timeout_ms: float) -> Tensors: ...
+    def close(self) -> None: ...
+
+
+class Platform(Protocol):
+    def now_ms(self) -> float: ...
+    def emit(self, name: str, detail: object) -> None: ...
+    def pipeline(self, variant: Variant) -> Pipeline: ...
+    async def read(self, file: PinnedFile) -> bytes: ...
+    async def open(self, plan: Plan, timeout_ms: float) -> Session: ...

@@ -1,0 +1,107 @@
+"""The immutable file that pins everything an agent runs."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tierwise.errors import TierwiseError
+from tierwise.schema import Reader
+from tierwise.spec import ModelSpec
+
+FORMAT = 1
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    """`uri` is relative to the folder that holds `release.json`."""
+
+    uri: str
+    sha256: str
+    size: int
+
+
+@dataclass(frozen=True)
+class AgentFiles:
+    version: str
+    worker: PinnedFile
+    python: PinnedFile
+    stdlib: PinnedFile
+    wheels: tuple[PinnedFile, ...]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """One build of onnxruntime-web. `needs` lists WebAssembly features."""
+
+    name: str
+    version: str
+    backends: tuple[str, ...]
+    needs: tuple[str, ...]
+    worker: PinnedFile
+    wasm: PinnedFile | None = None
+
+    @property
+    def files(self) -> tuple[PinnedFile, ...]:
+        return (self.worker, self.wasm) if self.wasm else (self.worker,)
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """The verification inputs: `count` squares of `side` pixels, as raw RGB bytes."""
+
+    file: PinnedFile
+    count: int
+    side: int
+
+
+@dataclass(frozen=True)
+class References:
+    """The signature of a variant's output for each verification picture."""
+
+    signatures: tuple[tuple[float, ...], ...]
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Cost:
+    gflops: float
+    largest_tensor_mb: float
+
+
+@dataclass(frozen=True)
+class Variant:
+    """`needs` lists features that the backend must have."""
+
+    id: str
+    model: str
+    file: PinnedFile
+    width: int
+    height: int
+    precision: Precision
+    backends: tuple[str, ...]
+    needs: tuple[str, ...]
+    cost: Cost
+    quality: float
+    references: References
+
+
+@dataclass(frozen=True)
+class Release:
+    format: int
+    agent: AgentFiles
+    runtimes: tuple[Runtime, ...]
+    models: dict[str, ModelSpec]
+    variants: tuple[Variant, ...]
+    pictures: Pictures
+    config: dict[str, Any] = field(default_factory=dict)
+
+
+def read_release(data: Any) -> Release:
+    found = data.get("format") if isinstance(data, dict) else None
+    if found != FORMAT:
+        raise TierwiseError(
+            "bad_release",
+            f"The release has format {found}, and this Tierwise reads format {FORMAT}. "
+            "Upgrade Tierwise, or run `tierwise build` again.",
+        )
+    return Reader("the release", code="bad_release").read(Release, data)

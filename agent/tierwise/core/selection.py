@@ -1,0 +1,143 @@
+"""Ranks plans for a device. Pure: the same arguments give the same ranking."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from statistics import geometric_mean
+from typing import Literal
+
+from tierwise.core.config import Config
+from tierwise.core.descriptor import Descriptor
+from tierwise.core.estimates import MB, estimate_ms, memory_mb
+from tierwise.core.plan import Plan, all_plans
+from tierwise.core.release import Release
+
+Source = Literal["measured", "remembered", "estimate"]
+Status = Literal["fits", "over_budget", "rejected"]
+
+# How far the p95 lies above the median, until enough frames have been served to know.
+USUAL_TAIL = 1.15
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A plan's median time for a frame, on a cool device."""
+
+    median_ms: float
+    source: Source = "measured"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Timings by plan, slow-downs by engine, and failures by plan, file hash or backend."""
+
+    timings: Mapping[str, Timing] = field(default_factory=dict)
+    drift: Mapping[str, float] = field(default_factory=dict)
+    failures: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    plan: Plan
+    expected_ms: float
+    source: Source
+    memory_mb: float
+    status: Status
+    reason: str
+
+    @property
+    def quality(self) -> float:
+        return self.plan.variant.quality
+
+
+def rank(
+    release: Release, device: Descriptor, config: Config, evidence: Evidence
+) -> list[Candidate]:
+    """Every plan, best first, each with the reason for its place."""
+    plans = all_plans(release, device, config)
+    real, software, rejected = [], [], []
+    for plan, timing in zip(plans, _timings(plans, device, config, evidence), strict=True):
+        expected = timing.median_ms * evidence.drift.get(plan.engine, 1) * USUAL_TAIL
+        status: Status = "fits" if expected <= config.budget_ms else "over_budget"
+        candidate = Candidate(plan, expected, timing.source, memory_mb(plan), status, "")
+        if reason := next(_objections(plan, device, config, evidence), None):
+            rejected.append(replace(candidate, status="rejected", reason=reason))
+        elif device.backend(plan.backend).software is True and not config.allow_software_gpu:
+            software.append(candidate)
+        else:
+            real.append(candidate)
+    last = [
+        replace(candidate, reason="runs on a software GPU, so it comes last")
+        for candidate in _order(software, config)
+    ]
+    return [*_order(real, config), *last, *rejected]
+
+
+def _timings(
+    plans: list[Plan], device: Descriptor, config: Config, evidence: Evidence
+) -> Iterator[Timing]:
+    estimates = {plan.id: estimate_ms(plan, device, config.allow_software_gpu) for plan in plans}
+    for plan in plans:
+        if plan.id in evidence.timings:
+            yield evidence.timings[plan.id]
+            continue
+        timed = [p for p in plans if p.engine == plan.engine and p.id in evidence.timings]
+        alike = [p for p in timed if p.variant.precision == plan.variant.precision] or timed
+        errors = [evidence.timings[p.id].median_ms / estimates[p.id] for p in alike]
+        yield Timing(estimates[plan.id] * geometric_mean(errors or [1]), "estimate")
+
+
+def _objections(
+    plan: Plan, device: Descriptor, config: Config, evidence: Evidence
+) -> Iterator[str]:
+    variant, backend = plan.variant, device.backend(plan.backend)
+    if plan.backend not in config.backends:
+        yield f"{plan.backend} is not among the allowed backends"
+    if config.variant not in (None, variant.id):
+        yield f"the config pins variant {config.variant}"
+    if not backend.available:
+        yield f"{plan.backend} is unavailable: {backend.reason}"
+    for feature in variant.needs:
+        if feature not in backend.features:
+            yield f"needs {feature}, which this device's {plan.backend} lacks"
+    for feature in plan.runtime.needs:
+        if feature not in device.backend("wasm").features:
+            yield f"its runtime needs WebAssembly {feature}, which this browser lacks"
+    if variant.quality < config.min_quality:
+        yield f"quality {variant.quality:.3f} is below the minimum of {config.min_quality:g}"
+    needed, headroom = memory_mb(plan), config.headroom_mb(device)
+    if needed > headroom:
+        yield f"needs about {needed:.0f} MB of memory, and the headroom is {headroom:.0f} MB"
+    buffer_mb = backend.limits.get("maxStorageBufferBindingSize", float("inf")) / MB
+    if variant.cost.largest_tensor_mb > buffer_mb:
+        yield f"its largest tensor exceeds the GPU's buffer limit of {buffer_mb:.0f} MB"
+    for key in (plan.id, *(file.sha256 for file in plan.files)):
+        if key in evidence.failures:
+            yield evidence.failures[key]
+
+
+def _order(candidates: list[Candidate], config: Config) -> list[Candidate]:
+    by_speed = sorted(candidates, key=lambda c: (c.expected_ms, c.plan.variant.file.size))
+    fitting = [candidate for candidate in by_speed if candidate.status == "fits"]
+    ordered: list[Candidate] = []
+    while fitting:
+        floor = max(candidate.quality for candidate in fitting) - config.quality_tolerance
+        best = next(candidate for candidate in fitting if candidate.quality >= floor)
+        fitting.remove(best)
+        ordered.append(replace(best, reason=_why_fitting(best, ordered, config)))
+    for candidate in by_speed:
+        if candidate.status == "over_budget":
+            reason = f"expected over the {config.budget_ms:g} ms budget"
+            if not ordered:
+                reason += "; no plan fits, and this is the fastest"
+            ordered.append(replace(candidate, reason=reason))
+    return ordered
+
+
+def _why_fitting(candidate: Candidate, ahead: list[Candidate], config: Config) -> str:
+    if not ahead:
+        return f"the fastest of the best-quality plans that fit {config.budget_ms:g} ms"
+    winner = ahead[0]
+    tied = candidate.quality >= winner.quality - config.quality_tolerance
+    if tied and candidate.expected_ms >= winner.expected_ms:
+        return f"ties in quality with {winner.plan.id}, which should be faster"
+    return f"fits, but {winner.plan.id} has better quality"

@@ -1,0 +1,19 @@
+"""The one error type that users see."""
+
+
+class TierwiseError(Exception):
+    """A failure with a stable `code` and a message that names the cause and the cure."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def as_plain(error: Exception) -> dict[str, str]:
+    """An error as the page or a log gets it. Anything unforeseen keeps its traceback."""
+    if isinstance(error, TierwiseError):
+        return {"code": error.code, "message": str(error)}
+    from traceback import format_exception  # only errors pay for this import
+
+    details = "".join(format_exception(error))
+    return {"code": "internal", "message": f"Tierwise hit a bug. Please report it.\n{details}"}

@@ -1,0 +1,1 @@
+"""Serving a release and driving it in real browsers."""

@@ -1,0 +1,51 @@
+"""Finds and starts a Chromium."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from playwright.sync_api import Browser, Error, Playwright
+
+from tierwise.errors import TierwiseError
+
+NAMES = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    r"C:\Program Files\Google\Chrome\Application\chrome.exe",
+)
+QUIET_FLAGS = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+)
+CURE = (
+    "Install one with `python -m playwright install --with-deps chromium` or your system's "
+    "packages, or set TIERWISE_CHROMIUM to its path."
+)
+
+
+def find_chromium(playwright: Playwright) -> str:
+    if named := os.environ.get("TIERWISE_CHROMIUM"):
+        if path := shutil.which(named):
+            return path
+        raise TierwiseError("no_browser", f"There is no Chromium at {named}. {CURE}")
+    for name in (*NAMES, playwright.chromium.executable_path):
+        if path := shutil.which(name):
+            return path
+    raise TierwiseError("no_browser", f"No Chromium was found. {CURE}")
+
+
+def launch(playwright: Playwright, flags: Sequence[str] = ()) -> Browser:
+    path = find_chromium(playwright)
+    try:
+        return playwright.chromium.launch(executable_path=path, args=[*QUIET_FLAGS, *flags])
+    except Error as error:
+        cause = error.message.partition("\n")[0]
+        problem = f"{Path(path).name} did not start ({cause}). {CURE}"
+        raise TierwiseError("no_browser", problem) from None

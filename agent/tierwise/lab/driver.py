@@ -1,0 +1,68 @@
+"""Runs a release's agent in a headless page."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from playwright.sync_api import Error, Page, sync_playwright
+
+from tierwise.assets import WEB
+from tierwise.core.config import Config, Layer
+from tierwise.errors import TierwiseError
+from tierwise.lab.chromium import launch
+from tierwise.lab.server import ISOLATION, Server, Site
+from tierwise.lab.tiers import Emulation
+from tierwise.schema import camel_case, merge, respell
+
+DEADLINE_MS = 600_000
+# Playwright keeps only an error's message, so the code comes back as a value.
+GUARDED = """async ([argument, deadline]) => {{
+  const late = new Promise((_, reject) => setTimeout(reject, deadline, {{
+    code: "timeout", message: `The page gave no answer in ${{deadline / 1000}} s.` }}));
+  try {{
+    return {{ value: await Promise.race([({})(argument), late]) }};
+  }} catch ({{ code, message }}) {{
+    return {{ code: code ?? "internal", message }};
+  }}
+}}"""
+
+
+class AgentPage:
+    def __init__(self, page: Page, deadline_ms: float = DEADLINE_MS) -> None:
+        self.page = page
+        self._deadline_ms = deadline_ms
+
+    def evaluate(self, function: str, argument: object = None) -> Any:
+        try:
+            outcome = self.page.evaluate(GUARDED.format(function), [argument, self._deadline_ms])
+        except Error as error:
+            raise TierwiseError("browser_died", f"The browser went away: {error.message}") from None
+        if "code" in outcome:
+            raise TierwiseError(outcome["code"], outcome["message"])
+        return outcome.get("value")
+
+    def start(self, config: Layer) -> None:
+        start = "async (options) => { window.agent = await Tierwise.start(options); }"
+        self.evaluate(start, respell(Config, config, camel_case))
+
+    def infer(self, image: Path) -> dict[str, Any]:
+        self.page.set_input_files("#file", image)
+        return dict(self.evaluate("() => agent.infer(document.querySelector('#file').files[0])"))
+
+    def explain(self) -> dict[str, Any]:
+        return dict(self.evaluate("() => agent.explain()"))
+
+
+@contextmanager
+def started_agent(dist: Path, tier: Emulation, config: Layer) -> Iterator[AgentPage]:
+    site = Site({"/dist/": dist, "/": WEB / "lab"}, ISOLATION if tier.isolated else {})
+    with (
+        Server(site).running() as server,
+        sync_playwright() as playwright,
+        launch(playwright, tier.flags) as browser,
+    ):
+        agent = AgentPage(browser.new_page())
+        agent.page.goto(server.url)
+        agent.start(merge(tier.config, config))
+        yield agent

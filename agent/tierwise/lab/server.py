@@ -1,0 +1,98 @@
+"""A static server that sends the headers a release wants."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from tierwise.errors import TierwiseError
+
+ISOLATION = {
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Embedder-Policy": "require-corp",
+}
+SHARED = {"Access-Control-Allow-Origin": "*", "Cross-Origin-Resource-Policy": "cross-origin"}
+IMMUTABLE = "public, max-age=31536000, immutable"
+
+
+@dataclass
+class Site:
+    """`mounts` maps URL prefixes, such as "/dist/", to folders. The longest prefix wins."""
+
+    mounts: Mapping[str, Path]
+    headers: Mapping[str, str] = field(default_factory=lambda: ISOLATION)
+
+    def find(self, url_path: str) -> Path | None:
+        for prefix in sorted(self.mounts, key=len, reverse=True):
+            if url_path.startswith(prefix):
+                parts = url_path.removeprefix(prefix).split("/")
+                is_hidden = any(part.startswith(".") or {"\\", ":"} & set(part) for part in parts)
+                return None if is_hidden else self.mounts[prefix].joinpath(*parts)
+        return None
+
+
+class Handler(SimpleHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    extensions_map = {".js": "text/javascript", ".mjs": "text/javascript"}  # noqa: RUF012
+    server: "Server"
+
+    def translate_path(self, path: str) -> str:
+        return str(self.server.site.find(unquote(urlsplit(path).path)) or "")
+
+    def list_directory(self, path: Any) -> None:
+        self.send_error(404, "There is no index.html here")
+
+    def send_response(self, code: int, message: str | None = None) -> None:
+        super().send_response(code, message)
+        path = urlsplit(getattr(self, "path", "")).path
+        is_pinned = code < 400 and ("/dist/files/" in path or "/dist/releases/" in path)
+        headers = {"Cache-Control": IMMUTABLE if is_pinned else "no-cache"}
+        # Only the release is for other origins; the project's samples and settings are not.
+        headers |= SHARED if "/dist/" in path else {}
+        for name, value in {**headers, **self.server.site.headers}.items():
+            self.send_header(name, value)
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # browsers drop connections at will
+            super().handle()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """A page load is dozens of requests; none of them is news."""
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(
+        self, site: Site, host: str = "127.0.0.1", port: int = 0, handler: type[Handler] = Handler
+    ) -> None:
+        self.site = site
+        try:
+            super().__init__((host, port), handler)
+        except OSError as error:
+            problem = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port."
+            raise TierwiseError("port_in_use", problem) from None
+        self.url = f"http://{host}:{self.server_port}"
+
+    @contextmanager
+    def running(self) -> Iterator["Server"]:
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield self
+        finally:
+            self.shutdown()
+            self.server_close()
+
+
+def require_dist(folder: Path) -> Path:
+    if not (folder / "dist" / "release.json").is_file():
+        raise TierwiseError(
+            "missing_file",
+            f"There is no dist/release.json in {folder.resolve()}. Run `tierwise build` first.",
+        )
+    return folder / "dist"

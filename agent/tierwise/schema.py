@@ -1,0 +1,223 @@
+"""Reads plain data into frozen dataclasses, and writes it back.
+
+Pydantic would do this, but it costs a compiled wheel and its import on every page load.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import MISSING, dataclass, fields, is_dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
+
+from tierwise.errors import TierwiseError
+
+T = TypeVar("T")
+Spelling = Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Between:
+    """Marks the range of a number, ends included."""
+
+    low: float
+    high: float = math.inf
+
+
+@dataclass(frozen=True)
+class PartOf:
+    """Marks a dict that holds some of a dataclass's fields."""
+
+    whole: Callable[[], type]
+
+
+Share = Annotated[float, Between(0, 1)]
+NonNegative = Annotated[float, Between(0)]
+Count = Annotated[int, Between(1)]
+
+
+@cache
+def camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.capitalize() for word in rest)
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    from difflib import get_close_matches  # only errors pay for this import
+
+    by_folded = {choice.lower(): choice for choice in valid}
+    return by_folded[get_close_matches(name.lower(), by_folded, n=1, cutoff=0)[0]]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Checks data from one place, and words its errors as that place spells its keys."""
+
+    where: str
+    spell: Spelling = str
+    code: str = "bad_config"
+
+    def read(self, kind: type[T], data: object) -> T:
+        return self.build(kind, self.check(kind, data))
+
+    def check(self, kind: Any, value: Any, path: str = "") -> Any:
+        """Returns `value` with snake_case keys. Fields may be missing, as in a config layer."""
+        origin, arguments = get_origin(kind), get_args(kind)
+        if origin is Annotated:
+            return self._check_marked(arguments[0], arguments[1], value, path)
+        if origin in (Union, UnionType):
+            for option in arguments:
+                if _has_shape(option, value):
+                    return self.check(option, value, path)
+        if not _has_shape(kind, value):
+            raise self._wrong_type(kind, value, path)
+        if is_dataclass(kind):
+            return self._check_fields(kind, value, path)
+        if origin is dict:
+            return {k: self.check(arguments[1], v, f"{path}.{k}") for k, v in value.items()}
+        if origin is tuple:
+            return [self.check(arguments[0], v, f"{path}[{i}]") for i, v in enumerate(value)]
+        return int(value) if kind is int else value
+
+    def build(self, kind: type[T], data: Any, path: str = "") -> T:
+        """Turns checked data into `kind`."""
+        return cast(T, self._build(kind, data, path))
+
+    def error(self, problem: str) -> TierwiseError:
+        return TierwiseError(self.code, f"{self.where}: {problem}")
+
+    def _build(self, kind: Any, data: Any, path: str) -> Any:
+        origin, arguments = get_origin(kind), get_args(kind)
+        if origin in (Union, UnionType):
+            return self._build(next(a for a in arguments if _has_shape(a, data)), data, path)
+        if origin is dict:
+            return {k: self._build(arguments[1], v, f"{path}.{k}") for k, v in data.items()}
+        if origin is tuple:
+            return tuple(self._build(arguments[0], v, f"{path}[{i}]") for i, v in enumerate(data))
+        if not (isinstance(kind, type) and is_dataclass(kind)):
+            return data
+        values = {}
+        for field in fields(kind):
+            key = _join(path, self.spell(field.name))
+            if field.name in data:
+                values[field.name] = self._build(field.type, data[field.name], key)
+            elif field.default is MISSING and field.default_factory is MISSING:
+                raise self.error(f"{key} is missing. Set it to {_describe(field.type)}.")
+        try:
+            return kind(**values)
+        except ValueError as problem:
+            raise self.error(f"{path}: {problem}" if path else str(problem)) from None
+
+    def _check_marked(self, kind: Any, mark: Between | PartOf, value: Any, path: str) -> Any:
+        if isinstance(mark, PartOf):
+            return self.check(mark.whole(), value, path)
+        value = self.check(kind, value, path)
+        if not mark.low <= value <= mark.high:
+            upper = "or more" if mark.high == math.inf else f"to {mark.high:g}"
+            raise self.error(f"{path} must be {mark.low:g} {upper}, not {value:g}.")
+        return value
+
+    def _check_fields(self, kind: Any, table: Mapping[str, Any], path: str) -> dict[str, Any]:
+        known = {self.spell(field.name): field for field in fields(kind)}
+        checked = {}
+        for key, value in table.items():
+            if key not in known:
+                suggestion = _join(path, nearest(key, known))
+                raise self.error(f'unknown key "{_join(path, key)}". Did you mean "{suggestion}"?')
+            checked[known[key].name] = self.check(known[key].type, value, _join(path, key))
+        return checked
+
+    def _wrong_type(self, kind: Any, value: Any, path: str) -> TierwiseError:
+        shown = f'the text "{value:.60}"' if isinstance(value, str) else f"{value!r:.60}"
+        problem = f"{path or 'the top level'} must be {_describe(kind)}, not {shown}."
+        if get_origin(kind) is Literal and isinstance(value, str):
+            problem += f' Did you mean "{nearest(value, map(str, get_args(kind)))}"?'
+        return self.error(problem)
+
+
+def from_text(kind: Any, text: str) -> Any:
+    """Reads an attribute's or a flag's text as `kind`; text that does not fit stays text."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Annotated, Union, UnionType):
+        return from_text(arguments[0], text)
+    if origin is tuple:
+        return [from_text(arguments[0], item) for item in text.replace(",", " ").split()]
+    if kind is bool:
+        return {"": True, "true": True, "false": False}.get(text.strip().lower(), text)
+    if kind in (int, float):
+        try:
+            return float(text)
+        except ValueError:
+            return text
+    return text
+
+
+def to_data(value: Any, spell: Spelling = str) -> Any:
+    """The plain form of a value. Only field names are respelled, never a dict's keys."""
+    if is_dataclass(value):
+        return {spell(f.name): to_data(getattr(value, f.name), spell) for f in fields(value)}
+    if isinstance(value, dict):
+        return {key: to_data(item, spell) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [to_data(item, spell) for item in value]
+    return value
+
+
+def respell(kind: Any, data: Any, spell: Spelling) -> Any:
+    """Checked data with its field names in another spelling."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated and isinstance(arguments[1], PartOf):
+        return respell(arguments[1].whole(), data, spell)
+    if origin in (Union, UnionType):
+        return respell(next(a for a in arguments if _has_shape(a, data)), data, spell)
+    if is_dataclass(kind):
+        given = (field for field in fields(kind) if field.name in data)
+        return {spell(f.name): respell(f.type, data[f.name], spell) for f in given}
+    if origin is dict:
+        return {key: respell(arguments[1], item, spell) for key, item in data.items()}
+    return [respell(arguments[0], item, spell) for item in data] if origin is tuple else data
+
+
+def merge(base: Mapping[str, Any], change: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key; anything else, lists included, is replaced."""
+    merged = dict(base)
+    for key, value in change.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merge(merged[key], value) if both_tables else value
+    return merged
+
+
+def _join(path: str, key: str) -> str:
+    return f"{path}.{key}" if path else key
+
+
+def _has_shape(kind: Any, value: Any) -> bool:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return True
+    if origin is Annotated:
+        return _has_shape(arguments[0], value)
+    if origin in (Union, UnionType):
+        return any(_has_shape(option, value) for option in arguments)
+    if origin is Literal:
+        return not isinstance(value, bool) and value in arguments
+    if origin is tuple:
+        return isinstance(value, list | tuple)
+    if origin is dict or is_dataclass(kind):
+        return isinstance(value, dict)
+    if kind in (int, float):
+        is_number = type(value) in (int, float) and abs(value) < 2**63
+        return is_number and (kind is float or value == int(value))
+    return isinstance(value, kind)
+
+
+def _describe(kind: Any) -> str:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return _describe(arguments[0])
+    if origin in (Union, UnionType):
+        return " or ".join(_describe(option) for option in arguments if option is not NoneType)
+    if origin is Literal:
+        return " or ".join(f'"{o}"' if isinstance(o, str) else str(o) for o in arguments)
+    names = {tuple: "a list", int: "a whole number", float: "a number", str: "text"}
+    return "true or false" if kind is bool else names.get(origin or kind, "a table")

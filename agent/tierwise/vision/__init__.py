@@ -1,0 +1,1 @@
+"""From pixels to tensors, and from tensors to results."""

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from tests.support.hosting import Hosting
+from tests.support.projects import CAT, COFFEE, run_on_host
+from tierwise import TierwiseError
+
+
+@pytest.fixture(scope="module")
+def agent(browsers, resnet):
+    with Hosting(browsers(), resnet) as hosting:
+        yield hosting.start(variant="int8-224", top_k=1000, budget_ms=60_000)
+
+
+def logits_of(result):
+    ordered = sorted(result["predictions"], key=lambda prediction: prediction["index"])
+    return np.log([prediction["score"] for prediction in ordered])
+
+
+def centred_cosine(a, b):
+    return np.corrcoef(a, b)[0, 1]
+
+
+SOURCES = {
+    "Blob": "blob",
+    "File": "new File([blob], 'cat.jpg')",
+    "image, still loading": "Object.assign(new Image(), { src: '/photos/cat.jpg?new' })",
+    "canvas": "canvas",
+    "ImageBitmap": "bitmap",
+    "ImageData": "context.getImageData(0, 0, canvas.width, canvas.height)",
+    "VideoFrame": "new VideoFrame(bitmap, { timestamp: 0 })",
+    "video": """await (async () => {
+        const video = Object.assign(document.createElement("video"), { muted: true });
+        video.srcObject = canvas.captureStream();
+        context.drawImage(bitmap, 0, 0);
+        await video.play();
+        return video;
+    })()""",
+}
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_every_kind_of_source_agrees_with_pillow_and_stays_usable(agent, resnet, kind):
+    result = agent.evaluate(
+        f"""async () => {{
+          const blob = await photo("cat"), bitmap = await createImageBitmap(blob);
+          const {{ width, height }} = bitmap;
+          const canvas = Object.assign(document.createElement("canvas"), {{ width, height }});
+          const context = canvas.getContext("2d");
+          context.drawImage(bitmap, 0, 0);
+          const source = {SOURCES[kind]};
+          await agent.infer(source);
+          return agent.infer(source);
+        }}"""
+    )
+    expected = np.log(run_on_host(resnet, "int8-224", CAT).scores)
+    assert centred_cosine(logits_of(result), expected) > 0.98
+    assert result["predictions"][0]["label"] == "Egyptian cat"
+    assert (result["frame"]["width"], result["frame"]["height"]) == (451, 300)
+    assert result["latencyMs"] >= result["timings"]["runMs"] > 0
+
+
+def test_overlapping_calls_each_get_their_own_result(agent):
+    answers = agent.evaluate(
+        """async () => {
+          const photos = [await photo("cat"), await photo("coffee"), new Blob(["junk"])];
+          const calls = Array.from({ length: 12 }, (_, i) => agent.infer(photos[i % 3]));
+          return (await Promise.allSettled(calls)).map((c) => c.reason?.code ?? c.value.predictions[0].index);
+        }"""
+    )
+    assert answers == [285, 967, "bad_image"] * 4
+
+
+@pytest.mark.parametrize(
+    ("source", "cure"),
+    [
+        ("'cat.jpg'", "Pass a Blob"),
+        ("null", "Pass a Blob"),
+        ("document.createElement('video')", "Wait until it has loaded"),
+        ("new File(['text'], 'notes.txt')", "notes.txt .* is not an image"),
+        (
+            "Object.assign(new Image(), { src: `//localhost:${location.port}/photos/cat.jpg` })",
+            "another origin",
+        ),
+    ],
+)
+def test_a_bad_source_is_refused_and_the_agent_goes_on(agent, source, cure):
+    with pytest.raises(TierwiseError, match=cure) as refusal:
+        agent.evaluate(f"() => agent.infer({source})")
+    assert refusal.value.code == "bad_image"
+    assert agent.infer(COFFEE)["predictions"][0]["index"] == 967

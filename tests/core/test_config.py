@@ -1,0 +1,90 @@
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from tests.support.ladders import GAMING_PC, IPHONE
+from tierwise import TierwiseError
+from tierwise.core.config import Config, Layers
+from tierwise.core.descriptor import Descriptor
+from tierwise.schema import Reader, camel_case, respell, to_data
+
+
+def test_later_layers_win_key_by_key():
+    layers = (
+        Layers()
+        .add({"budget_ms": 1, "top_k": 1, "min_quality": 0.1, "cohort": "release"}, "release")
+        .add({"budget_ms": 2, "top_k": 2, "min_quality": 0.2}, "file")
+        .add_text({"budget_ms": "3", "top_k": "3"}, "tag")
+        .add({"budgetMs": 4}, "options", camel_case)
+    )
+    config = layers.resolve()
+    assert (config.budget_ms, config.top_k, config.min_quality, config.cohort) == (
+        4,
+        3,
+        0.2,
+        "release",
+    )
+
+
+def test_a_tier_override_beats_its_own_layer_but_not_a_later_one():
+    layers = Layers().add({"budget_ms": 100, "tier_overrides": {"low": {"budget_ms": 300}}}, "a")
+    assert [layers.resolve(tier).budget_ms for tier in ("high", "low")] == [100, 300]
+    assert layers.add({"budget_ms": 50}, "b").resolve("low").budget_ms == 50
+
+
+def test_text_settings_take_their_type_from_the_schema():
+    texts = {"backends": "webgl, wasm", "allow_software_gpu": "", "cohort": "007", "threads": "2"}
+    config = Layers().add_text(texts, "tag").resolve()
+    assert config == Config(
+        backends=("webgl", "wasm"), allow_software_gpu=True, cohort="007", threads=2
+    )
+
+
+@pytest.mark.parametrize(
+    ("layer", "expected"),
+    [
+        ({"budget": 1}, 'unknown key "budget". Did you mean "budgetMs"?'),
+        ({"budget_ms": 1}, 'Did you mean "budgetMs"?'),
+        ({"budgetMs": "fast"}, 'budgetMs must be a number, not the text "fast"'),
+        ({"budgetMs": True}, "must be a number"),
+        ({"budgetMs": float("nan")}, "must be a number"),
+        ({"budgetMs": -5}, "must be 1 or more"),
+        ({"topK": 1.5}, "whole number"),
+        ({"minQuality": 80}, "must be 0 to 1"),
+        ({"backends": "wasm"}, "must be a list"),
+        ({"backends": ["wgpu"]}, 'Did you mean "webgpu"?'),
+        ({"descriptor": {"memory": 1}}, 'Did you mean "descriptor.memoryMb"?'),
+        ({"tierOverrides": {"lo": {}}}, 'Did you mean "low"?'),
+        ({"tierOverrides": {"low": {"budgt": 1}}}, 'Did you mean "tierOverrides.low.budgetMs"?'),
+        ({"tiers": [{"minCores": 2}]}, "tiers[0].name is missing"),
+        ({"tiers": []}, "tiers is empty"),
+        ([], "the top level must be a table"),
+    ],
+)
+def test_a_bad_setting_is_refused_in_the_spelling_of_its_layer(layer, expected):
+    with pytest.raises(TierwiseError, match=f"^the options: .*{re.escape(expected)}") as refusal:
+        Layers().add(layer, "the options", camel_case)
+    assert refusal.value.code == "bad_config"
+
+
+def test_respelling_leaves_the_names_that_users_chose():
+    layer = {"tier_overrides": {"very_low": {"budget_ms": 1}}}
+    assert respell(Config, layer, camel_case) == {"tierOverrides": {"very_low": {"budgetMs": 1}}}
+
+
+@pytest.mark.parametrize("descriptor", [GAMING_PC, IPHONE])
+def test_a_descriptor_can_be_saved_and_replayed(descriptor):
+    saved = Reader("file", camel_case).check(Descriptor, to_data(descriptor, camel_case))
+    assert Descriptor().overridden(saved) == descriptor
+
+
+def test_injected_memory_moves_the_headroom():
+    assert GAMING_PC.overridden({}).overridden({"memory_mb": 1024}).memory_headroom_mb == 256
+    assert IPHONE.overridden({}).memory_headroom_mb == "unknown"
+
+
+def test_every_setting_is_in_the_reference():
+    reference = (Path(__file__).parents[2] / "docs/config.md").read_text()
+    assert [f.name for f in fields(Config) if f"| `{f.name}`" not in reference] == []

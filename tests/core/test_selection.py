@@ -1,0 +1,123 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.ladders import (
+    GAMING_PC,
+    IPHONE,
+    OFFICE_LAPTOP,
+    OLD_ANDROID,
+    REAL_GPU,
+    RELEASE,
+    SOFTWARE_GPU,
+    device,
+)
+from tierwise.core.config import Config
+from tierwise.core.descriptor import Backend, Descriptor
+from tierwise.core.selection import Evidence, Timing, rank
+
+
+def ranking(descriptor, evidence=None, **settings):
+    return rank(RELEASE, descriptor.overridden({}), Config(**settings), evidence or Evidence())
+
+
+def best(descriptor, evidence=None, **settings):
+    return ranking(descriptor, evidence, **settings)[0].plan.id
+
+
+def reason(plan, descriptor, evidence=None, **settings):
+    return next(c.reason for c in ranking(descriptor, evidence, **settings) if c.plan.id == plan)
+
+
+@pytest.mark.parametrize(
+    ("descriptor", "tier", "plan", "runtime"),
+    [
+        (GAMING_PC, "high", "fp16-224@webgpu", "ort-jspi"),
+        (OLD_ANDROID, "low", "int8-128@wasm", "ort-wasm"),
+        (IPHONE, "mid", "fp16-224@webgpu", "ort-webgpu"),
+        (OFFICE_LAPTOP, "mid", "int8-224@wasm", "ort-wasm"),
+        (replace(OLD_ANDROID, memory_mb=2048), "low", "webgl-224@webgl", "ort-webgl"),
+    ],
+)
+def test_typical_devices_get_their_tier_and_plan(descriptor, tier, plan, runtime):
+    chosen = ranking(descriptor)[0].plan
+    assert (chosen.id, chosen.runtime.name) == (plan, runtime)
+    assert Config().tiered(descriptor.overridden({})).tier == tier
+
+
+def test_unknown_memory_gets_the_cautious_allowance():
+    assert "the headroom is 300 MB" in reason("fp32-224@webgpu", IPHONE)
+
+
+def test_a_tighter_budget_gives_a_lighter_plan():
+    plans = [best(OFFICE_LAPTOP, budget_ms=budget) for budget in (200, 60, 35, 20)]
+    assert plans == ["int8-224@wasm", "int8-160@wasm", "int8-128@wasm", "int8-96@wasm"]
+
+
+def test_less_memory_gives_a_lighter_plan():
+    assert best(replace(OFFICE_LAPTOP, memory_headroom_mb=108)) == "int8-160@wasm"
+
+
+def test_a_trifle_of_quality_is_not_worth_a_slower_plan():
+    assert best(OFFICE_LAPTOP, budget_ms=1000) == "int8-224@wasm"
+    assert "ties in quality" in reason("fp32-224@wasm", OFFICE_LAPTOP, budget_ms=1000)
+    assert best(OFFICE_LAPTOP, budget_ms=1000, quality_tolerance=0) == "fp32-224@wasm"
+
+
+def test_when_nothing_fits_the_fastest_is_flagged():
+    first = ranking(OFFICE_LAPTOP, budget_ms=1)[0]
+    assert (first.plan.id, first.status) == ("int8-96@wasm", "over_budget")
+
+
+def test_min_quality_holds_even_over_budget():
+    assert best(OFFICE_LAPTOP, budget_ms=1, min_quality=0.8) == "int8-160@wasm"
+
+
+def test_software_gpus_come_last_unless_allowed():
+    emulated = device(webgpu=SOFTWARE_GPU, cpu_score=1.0, memory_mb=8192)
+    usable = [c.plan.backend for c in ranking(emulated, budget_ms=1e6) if c.status != "rejected"]
+    assert usable == ["wasm"] * 8 + ["webgpu"] * 4
+    assert best(emulated, allow_software_gpu=True) == "fp32-224@webgpu"
+
+
+def test_a_timing_corrects_the_estimates_of_its_engine_only():
+    both = device(webgpu=REAL_GPU, cpu_score=1.0, memory_mb=8192)
+    slow_gpu = Evidence({"fp32-224@webgpu": Timing(3000)})
+    by_id = {c.plan.id: c for c in ranking(both, slow_gpu)}
+    assert by_id["fp32-96@webgpu"].status == "over_budget"
+    assert best(both, slow_gpu) == "int8-224@wasm"
+
+
+@pytest.mark.parametrize(
+    ("plan", "descriptor", "settings", "expected"),
+    [
+        ("fp16-224@webgpu", device(webgpu=REAL_GPU), {}, "needs shader-f16"),
+        ("int8-224@wasm", device(wasm=()), {}, "WebAssembly simd"),
+        ("int8-224@wasm", IPHONE, {"backends": ("webgl",)}, "not among the allowed"),
+        ("int8-224@wasm", IPHONE, {"variant": "int8-96"}, "pins variant int8-96"),
+        ("webgl-224@webgl", Descriptor(), {}, "webgl is unavailable"),
+        (
+            "fp32-224@webgpu",
+            device(
+                webgpu=Backend(True, limits={"maxStorageBufferBindingSize": 1e6}), memory_mb=8e3
+            ),
+            {},
+            "buffer limit",
+        ),
+    ],
+)
+def test_a_rejection_says_why(plan, descriptor, settings, expected):
+    assert expected in reason(plan, descriptor, **settings)
+
+
+@given(st.floats(0.05, 3), st.floats(5, 2000), st.floats(300, 16000), st.floats(0, 0.3))
+def test_nothing_that_fits_is_clearly_better_than_the_choice(score, budget, memory, tolerance):
+    descriptor = replace(OLD_ANDROID, cpu_score=score, memory_mb=memory)
+    candidates = ranking(descriptor, budget_ms=budget, quality_tolerance=tolerance)
+    assert len(candidates) == sum(len(variant.backends) for variant in RELEASE.variants)
+    assert all(candidate.reason for candidate in candidates)
+    for rival in (c for c in candidates if c.status == "fits"):
+        assert candidates[0].status == "fits"
+        assert candidates[0].quality >= rival.quality - tolerance

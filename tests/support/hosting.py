@@ -1,0 +1,88 @@
+"""A page on one origin, `dist/` on another, and ways to make either misbehave."""
+
+from contextlib import ExitStack
+
+from tierwise.assets import PHOTOS
+from tierwise.lab.driver import AgentPage
+from tierwise.lab.server import ISOLATION, Handler, Server, Site
+
+SOFTWARE_WEBGPU = ("--enable-unsafe-webgpu",)
+NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
+PRELUDE = """
+window.photo = async (name) => (await fetch(`/photos/${name}.jpg`)).blob();
+window.until = async (test) => { while (!(await test())) await new Promise((r) => setTimeout(r, 20)); };
+window.sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+"""
+
+
+class ScriptedHandler(Handler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        for part, answer in list(self.server.answers.items()):
+            if part in self.path:
+                return answer(self) if callable(answer) else self.send_bytes(answer)
+        return super().do_GET()
+
+    def send_bytes(self, body, kind="text/html", length=None):
+        self.send_response(200)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(length or len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def drop_connection(handler):
+    handler.close_connection = True
+
+
+class Hosting(ExitStack):
+    """`cdn.answers` maps a part of a URL to a body, or to a function of the request handler."""
+
+    def __init__(self, browser, dist, isolated=False, csp=None, attributes="", **context):
+        super().__init__()
+        self.cdn = self.serve(Site({"/dist/": dist}, {}))
+        self.origin = self.serve(Site({"/photos/": PHOTOS}, dict(ISOLATION) if isolated else {}))
+        if csp:
+            self.origin.site.headers["Content-Security-Policy"] = csp.replace("CDN", self.cdn.url)
+        self.origin.answers["/page"] = (
+            f'<!doctype html><script src="{self.cdn.url}/dist/tierwise.js" crossorigin {attributes}>'
+            '</script><input id="file" type="file">'
+        ).encode()
+        self.context = self.enter_context(browser.new_context(**context))
+        self.context.add_init_script(PRELUDE)
+
+    def serve(self, site):
+        server = Server(site, handler=ScriptedHandler)
+        server.requests, server.answers = [], {}
+        return self.enter_context(server.running())
+
+    def open(self, url=None):
+        page = self.context.new_page()
+        page.goto(url or f"{self.origin.url}/page")
+        return AgentPage(page, deadline_ms=150_000)
+
+    def start(self, **config):
+        agent = self.open()
+        agent.start(config)
+        return agent
+
+    def fetched(self, part):
+        return [path for path in self.cdn.requests if part in path]
+
+    def patch_workers(self, name, source):
+        """Runs `source` first in each worker of that name, since init scripts do not reach them."""
+        self.context.add_init_script(
+            """{
+              const blobs = new Map(), create = URL.createObjectURL, Real = Worker;
+              URL.createObjectURL = (blob) => { const url = create(blob); blobs.set(url, blob); return url; };
+              window.Worker = function (url, options) {
+                if (options?.name === "tierwise-NAME")
+                  url = URL.createObjectURL(new Blob([SOURCE, ";", blobs.get(url)], { type: "text/javascript" }));
+                return new Real(url, options);
+              };
+            }""".replace("NAME", name).replace("SOURCE", repr(f"{{{source}}}"))
+        )
+
+
+def reasons(explanation):
+    return {row["id"]: row["reason"] for row in explanation["candidates"]}

@@ -1,0 +1,83 @@
+"""Makes, edits and reads projects and their releases."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import tomlkit
+
+from tierwise.assets import PHOTOS
+from tierwise.build.builder import build
+from tierwise.build.scaffold import init
+from tierwise.core.release import read_release
+from tierwise.native.cpu import CpuModel
+from tierwise.native.frames import open_image
+from tierwise.schema import merge
+from tierwise.spec import VisionSettings
+from tierwise.vision.pipeline import Pipeline
+
+CAT, COFFEE = PHOTOS / "cat.jpg", PHOTOS / "coffee.jpg"
+RESNET18 = "hf://timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf/model.safetensors"
+
+
+def edit_project(folder, **changes):
+    path = folder / "tierwise.toml"
+    path.write_text(tomlkit.dumps(merge(tomlkit.parse(path.read_text()).unwrap(), changes)))
+
+
+def make_project(folder, source, task=None, say=lambda _: None, **changes):
+    init(folder, str(source), task, None)
+    edit_project(folder, **changes)
+    build(folder, say)
+    return folder / "dist"
+
+
+def release_data(dist):
+    return json.loads(
+        (dist / json.loads((dist / "release.json").read_text())["release"]).read_text()
+    )
+
+
+def release_of(dist):
+    return read_release(release_data(dist))
+
+
+def variant_of(dist, name):
+    return next(variant for variant in release_of(dist).variants if variant.id == name)
+
+
+def republish(dist, target, change):
+    """A copy of `dist` whose release `change` has edited in place."""
+    shutil.copytree(dist, target, copy_function=os.link)
+    data = release_data(dist)
+    change(data)
+    content = json.dumps(data).encode()
+    name = f"releases/{hashlib.sha256(content).hexdigest()}.json"
+    for path, text in ((name, content), ("release.json", json.dumps({"release": name}).encode())):
+        (target / path).unlink(missing_ok=True)  # it is a link to the original
+        (target / path).write_bytes(text)
+    return target
+
+
+def run_on_host(dist, name, image, settings=None):
+    """Pillow and native onnxruntime, on the very file that the browser runs."""
+    variant, settings = variant_of(dist, name), settings or VisionSettings()
+    pipeline = Pipeline(release_of(dist).models[variant.model], variant.width, variant.height)
+    feeds, context = pipeline.prepare(open_image(image), settings)
+    return pipeline.decode(
+        CpuModel((dist / variant.file.uri).read_bytes())(feeds), context, settings
+    )
+
+
+def tierwise(*arguments, cwd, **environment):
+    return subprocess.run(
+        [sys.executable, "-m", "tierwise", *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )

@@ -1,0 +1,31 @@
+/** @typedef {{ code: string, message: string, sha256?: string }} PlainError */
+
+/** An `Error` with a stable `code`. */
+export class TierwiseError extends Error {
+  /**
+   * @param {string} code
+   * @param {string} message Names the cause and the cure.
+   * @param {string} [sha256] The pinned file that is to blame, if one is.
+   */
+  constructor(code, message, sha256) {
+    super(message);
+    this.name = "TierwiseError";
+    this.code = code;
+    if (sha256) this.sha256 = sha256;
+  }
+}
+
+/**
+ * @param {unknown} error
+ * @param {string} code For an error that has none of ours.
+ * @returns {PlainError}
+ */
+export function toPlain(error, code) {
+  if (error instanceof TierwiseError) return { ...error, message: error.message };
+  return { code, message: String(error) };
+}
+
+/** @param {PlainError} plain */
+export function fromPlain(plain) {
+  return new TierwiseError(plain.code, plain.message, plain.sha256);
+}

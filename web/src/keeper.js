@@ -1,0 +1,106 @@
+// Keeps an agent worker alive: when one dies, another takes over, unanswered calls included.
+import { Crew } from "./crew.js";
+
+const MOST_RETRIES_OF_A_CALL = 2;
+const FIRST_PAUSE_MS = 1_000;
+const LONGEST_PAUSE_MS = 30_000;
+
+/**
+ * @typedef {object} Owner
+ * @property {import("./channel.js").Handlers} handlers
+ * @property {() => object} request What a new worker needs to carry on.
+ * @property {(error?: Error) => void} onDown With an error, the restart has failed too.
+ */
+
+export class Keeper {
+  #deployment;
+  #owner;
+  /** @type {Crew | undefined} */
+  #crew;
+  /** @type {string[]} */
+  #hungSteps = [];
+  /** @type {Error | undefined} */
+  #endedBy;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #retry;
+
+  /**
+   * @param {import("./release.js").Deployment} deployment
+   * @param {Owner} owner
+   */
+  constructor(deployment, owner) {
+    this.#deployment = deployment;
+    this.#owner = owner;
+    this.ready = this.#launch();
+  }
+
+  /**
+   * @param {string} method
+   * @param {() => unknown} [makeData] Called for each try, since sending can use the data up.
+   */
+  async call(method, makeData) {
+    for (let retries = 0; ; retries++) {
+      const crew = await this.ready;
+      try {
+        return await crew.channel.call(method, await makeData?.());
+      } catch (error) {
+        if (!died(error) || retries === MOST_RETRIES_OF_A_CALL) throw error;
+      }
+    }
+  }
+
+  /**
+   * @param {string} method
+   * @param {unknown} [data]
+   */
+  notify(method, data) {
+    this.ready.then(({ channel }) => channel.notify(method, data)).catch(() => {});
+  }
+
+  /** @param {Error} cause */
+  end(cause) {
+    this.#endedBy = cause;
+    clearTimeout(this.#retry);
+    this.#crew?.end(cause);
+    this.ready = Promise.reject(cause);
+    this.ready.catch(() => {});
+  }
+
+  /** @returns {Promise<Crew>} */
+  async #launch() {
+    let serving = false;
+    const hungBefore = this.#hungSteps.length;
+    const crew = new Crew(this.#deployment, this.#owner.handlers, (step) => {
+      if (step && !this.#hungSteps.includes(step)) this.#hungSteps.push(step);
+      if (serving) this.#restart(FIRST_PAUSE_MS);
+    });
+    this.#crew = crew;
+    try {
+      await crew.start(() => ({ ...this.#owner.request(), hungSteps: this.#hungSteps }));
+      serving = true;
+      return crew;
+    } catch (error) {
+      crew.end(/** @type {Error} */ (error));
+      // The next worker will leave out the step that hung this one.
+      if (this.#hungSteps.length > hungBefore && !this.#endedBy) return this.#launch();
+      throw this.#endedBy ?? error;
+    }
+  }
+
+  /** @param {number} pauseMs Before the next try, should this one fail. */
+  #restart(pauseMs) {
+    this.ready = this.#launch();
+    this.ready.catch((error) => {
+      if (this.#endedBy) return;
+      const longer = Math.min(2 * pauseMs, LONGEST_PAUSE_MS);
+      this.#retry = setTimeout(() => this.#restart(longer), pauseMs);
+      this.#owner.onDown(error);
+    });
+    this.#owner.onDown();
+  }
+}
+
+/** @param {any} error */
+function died(error) {
+  return error?.code === "agent_died";
+}

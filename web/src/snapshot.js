@@ -1,0 +1,43 @@
+// Takes hold of a picture at the moment of the call, in a form that can go to a worker.
+import { isBlob } from "./channel.js";
+import { TierwiseError } from "./errors.js";
+
+/** @typedef {Blob | ImageBitmap | VideoFrame} Snapshot */
+
+/**
+ * @param {any} source
+ * @returns {Promise<Snapshot>}
+ */
+export async function snapshot(source) {
+  if (isBlob(source)) return source; // decoded in the worker, when its turn comes
+  if (source?.localName === "img" && !source.complete) await source.decode();
+  // A VideoFrame refers to the decoder's picture, where a bitmap would convert it on this thread.
+  const isVideo = source?.localName === "video" || "codedWidth" in source;
+  return isVideo && globalThis.VideoFrame ? new VideoFrame(source) : createImageBitmap(source);
+}
+
+/**
+ * A second handle on the same pixels. The first stays here, in case the worker dies with this one.
+ * @param {Snapshot} picture
+ */
+export async function copyOf(picture) {
+  if (isBlob(picture)) return picture;
+  return "clone" in picture ? picture.clone() : createImageBitmap(picture);
+}
+
+/** @param {Snapshot} [picture] */
+export function release(picture) {
+  if (picture && !isBlob(picture)) picture.close();
+}
+
+/** @param {any} error */
+export function unreadable(error) {
+  const cures = {
+    TypeError: "Pass a Blob, File, image, canvas, video, ImageBitmap, ImageData or VideoFrame.",
+    SecurityError: 'It is from another origin: set crossorigin="anonymous" and serve it with CORS.',
+    DataCloneError:
+      'It is from another origin: set crossorigin="anonymous" and serve it with CORS.',
+  };
+  const cure = cures[/** @type {keyof cures} */ (error.name)] ?? "Wait until it has loaded.";
+  return new TierwiseError("bad_image", `The picture cannot be read (${error.name}). ${cure}`);
+}

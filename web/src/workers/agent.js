@@ -1,0 +1,68 @@
+// The agent worker: boots Pyodide from checked bytes, then hands its port to Python.
+import { loadPyodide } from "pyodide";
+// @ts-expect-error Pyodide ships no types for its Emscripten module.
+import createPyodideModule from "pyodide/pyodide.asm.mjs";
+import { info } from "pyodide/pyodide-lock.json";
+import { Channel } from "../channel.js";
+import { TierwiseError } from "../errors.js";
+import { fetchPinned } from "../files.js";
+
+/** @typedef {import("../files.js").PinnedFile} PinnedFile */
+/** @typedef {{ python: PinnedFile, stdlib: PinnedFile, wheels: PinnedFile[] }} Files */
+
+const EMPTY_MODULE = new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0]);
+const HOME = "https://pyodide.invalid/";
+const SITE_PACKAGES = `/lib/python${info.python.replace(/\.\d+$/, "")}/site-packages`;
+
+self.onmessage = (/** @type {MessageEvent<MessagePort>} */ { data: port }) => {
+  /** @type {Channel} */
+  const page = new Channel(port, { boot, ping: () => page.notify("pong") }, "unsupported");
+
+  /** @param {{ base: string, files: Files }} request */
+  async function boot({ base, files }) {
+    await requireWebAssembly();
+    /** @param {PinnedFile} file */
+    const load = (file) =>
+      fetchPinned(file, base, (loaded) =>
+        page.notify("progress", { stage: "python", file, loaded }),
+      );
+    const [pyodide, ...wheels] = await Promise.all([
+      Promise.all([load(files.python), load(files.stdlib)]).then(bootPython),
+      ...files.wheels.map(load),
+    ]);
+    for (const wheel of wheels)
+      pyodide.unpackArchive(wheel, "wheel", { extractDir: SITE_PACKAGES });
+    pyodide.pyimport("tierwise.browser.entry").Visit(port, load);
+  }
+};
+
+// Under a policy that forbids WebAssembly, `loadPyodide` would hang instead of rejecting.
+async function requireWebAssembly() {
+  await WebAssembly.compile(EMPTY_MODULE).catch(() => {
+    const cure = "Add 'wasm-unsafe-eval' to script-src in the page's Content-Security-Policy.";
+    throw new TierwiseError(
+      "blocked_by_csp",
+      `The browser refused to compile WebAssembly. ${cure}`,
+    );
+  });
+}
+
+/** @param {import("../files.js").Bytes[]} files */
+async function bootPython([python, stdlib]) {
+  // Pyodide takes these two only by URL, so its fetches are answered with the checked bytes.
+  const realFetch = self.fetch;
+  const bodies = { [`${HOME}pyodide.asm.wasm`]: python, [`${HOME}python_stdlib.zip`]: stdlib };
+  const headers = { "Content-Type": "application/wasm" };
+  self.fetch = async (url, init) =>
+    `${url}` in bodies ? new Response(bodies[`${url}`], { headers }) : realFetch(url, init);
+  try {
+    return await loadPyodide({
+      indexURL: HOME,
+      createPyodideModule,
+      lockFileContents: /** @type {any} */ ({ info, packages: {} }),
+      enableRunUntilComplete: false,
+    });
+  } finally {
+    self.fetch = realFetch;
+  }
+}
