@@ -24,7 +24,7 @@ lint: $(VENV) $(NPM)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	.venv/bin/lint-imports --cache-dir build/import-linter
+	.venv/bin/lint-imports --no-logo --cache-dir build/import-linter
 	cd web && npm run --silent lint
 
 bench: browser $(NPM) $(DEMO)/dist/release.json

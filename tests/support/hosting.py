@@ -16,7 +16,7 @@ window.sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 
 class ScriptedHandler(Handler):
-    def do_GET(self):
+    def do_GET(self):  # noqa: N802
         self.server.requests.append(self.path)
         for part, answer in list(self.server.answers.items()):
             if part in self.path:

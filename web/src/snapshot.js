@@ -32,12 +32,13 @@ export function release(picture) {
 
 /** @param {any} error */
 export function unreadable(error) {
+  /** @type {Record<string, string>} */
   const cures = {
     TypeError: "Pass a Blob, File, image, canvas, video, ImageBitmap, ImageData or VideoFrame.",
     SecurityError: 'It is from another origin: set crossorigin="anonymous" and serve it with CORS.',
     DataCloneError:
       'It is from another origin: set crossorigin="anonymous" and serve it with CORS.',
   };
-  const cure = cures[/** @type {keyof cures} */ (error.name)] ?? "Wait until it has loaded.";
+  const cure = cures[error.name] ?? "Wait until it has loaded.";
   return new TierwiseError("bad_image", `The picture cannot be read (${error.name}). ${cure}`);
 }

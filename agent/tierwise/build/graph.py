@@ -102,7 +102,7 @@ def precision_of(model: onnx.ModelProto) -> Precision:
 
 
 def opset_of(model: onnx.ModelProto) -> int:
-    return next(opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx"))
+    return int(next(o.version for o in model.opset_import if o.domain in ("", "ai.onnx")))
 
 
 def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:

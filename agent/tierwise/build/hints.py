@@ -51,7 +51,7 @@ def read_hints(source: Source, model: onnx.ModelProto) -> Hints:
 
 def _from_timm(config: dict[str, Any]) -> Hints:
     _, height, width = config.get("input_size", (3, 224, 224))
-    settings = {
+    settings: dict[str, Any] = {
         "resize": "stretch" if config.get("crop_mode") == "squash" else "crop",
         "crop_fraction": config.get("crop_pct", 1.0),
         "interpolation": "bilinear" if config.get("interpolation") == "bilinear" else "bicubic",

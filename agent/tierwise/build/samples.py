@@ -47,7 +47,7 @@ def gather_samples(project: Project, folder: Path) -> Samples:
             f"{project.samples} needs at least two images, one of them not in verify_images. "
             "Add some, or remove `samples` to use the bundled photos.",
         )
-    return Samples(calibration, judging, np.stack(squares))
+    return Samples(calibration, judging, np.array(squares, np.uint8))
 
 
 def views(paths: list[Path]) -> Iterator[PillowFrame]:

@@ -59,9 +59,9 @@ class Descriptor:
         )
         if not headroom_is_derived:
             return result
-        memory = result.memory_mb
-        headroom = UNKNOWN if isinstance(memory, str) else memory * TAB_SHARE_OF_MEMORY
-        return replace(result, memory_headroom_mb=headroom)
+        if isinstance(result.memory_mb, str):
+            return replace(result, memory_headroom_mb=UNKNOWN)
+        return replace(result, memory_headroom_mb=result.memory_mb * TAB_SHARE_OF_MEMORY)
 
 
 @dataclass(frozen=True)

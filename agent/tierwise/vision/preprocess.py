@@ -31,4 +31,4 @@ def resize_exactly(rgb: NDArray[np.uint8], width: int, height: int) -> NDArray[n
     """Nearest-neighbour scaling in integers, so that every platform gets the same pixels."""
     rows = np.arange(height) * rgb.shape[0] // height
     columns = np.arange(width) * rgb.shape[1] // width
-    return rgb.take(rows, axis=0).take(columns, axis=1)
+    return np.asarray(rgb.take(rows, axis=0).take(columns, axis=1))

@@ -51,6 +51,7 @@ async function requireWebAssembly() {
 async function bootPython([python, stdlib]) {
   // Pyodide takes these two only by URL, so its fetches are answered with the checked bytes.
   const realFetch = self.fetch;
+  /** @type {Record<string, BodyInit>} */
   const bodies = { [`${HOME}pyodide.asm.wasm`]: python, [`${HOME}python_stdlib.zip`]: stdlib };
   const headers = { "Content-Type": "application/wasm" };
   self.fetch = async (url, init) =>
