@@ -9,10 +9,13 @@ SOURCES := $(shell find agent web/src -name '*.py' -o -name '*.js') web/package-
 VENV := .venv/installed
 NPM := web/node_modules/.package-lock.json
 
-.PHONY: run test quick lint bench browser
+.PHONY: run demo test quick lint bench browser
 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
+
+demo: $(DEMO)/dist/release.json
+	cd $(DEMO) && tierwise serve --page $(CURDIR)/web/demo
 
 test: browser lint
 	.venv/bin/pytest

@@ -1,13 +1,22 @@
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from playwright.sync_api import sync_playwright
 
 from tests.support import models
 from tests.support.hosting import NO_GPU, Hosting
-from tests.support.projects import RESNET18, make_project
+from tests.support.projects import CAT, RESNET18, make_project
+from tierwise.lab.camera import fake_camera
 from tierwise.lab.chromium import launch
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+# Shrinking a simulated run takes minutes.
+settings.register_profile(
+    "seeded",
+    phases=[Phase.generate],
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+)
 settings.load_profile("seeded")
 
 
@@ -50,6 +59,12 @@ def browsers(playwright):
     yield get
     for browser in running.values():
         browser.close()
+
+
+@pytest.fixture(scope="session")
+def camera(tmp_path_factory):
+    """The flags of a Chromium whose camera shows the cat."""
+    return (*NO_GPU, *fake_camera([(CAT, 0)], tmp_path_factory.mktemp("camera") / "cat.mjpeg"))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import sys
 
 from ci.bench.rig import BUILD
 
-BENCHMARKS = ("frame",)
+BENCHMARKS = ("frame", "governor", "steady", "gpu_loss", "leak")
 REPORT = BUILD / "bench.json"
 
 chosen = sys.argv[1:]
@@ -16,4 +16,6 @@ for name in chosen or BENCHMARKS:
     REPORT.write_text(json.dumps(report, indent=1))
     for measure, result in report[name].items():
         verdict = {True: "met", False: "MISSED", None: ""}[result.get("met")]
-        print(f"{measure:72} {result['value']:>9} {result.get('target', ''):10} {verdict}")
+        print(
+            f"{measure:72} {result['value']:>9} {result.get('target', ''):10} {verdict}", flush=True
+        )

@@ -7,10 +7,12 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
-from playwright.sync_api import Browser, sync_playwright
+import psutil
+from playwright.sync_api import Browser, Page, sync_playwright
 
 from tierwise.assets import PHOTOS, WEB
-from tierwise.lab.chromium import launch
+from tierwise.lab.camera import fake_camera
+from tierwise.lab.chromium import launch, renderer_pids
 from tierwise.lab.driver import AgentPage
 from tierwise.lab.server import Server, Site
 
@@ -36,6 +38,36 @@ def bench_page(browser: Browser, dist: Path = DEMO) -> Iterator[AgentPage]:
         page = context.new_page()
         page.goto(server.url)
         yield AgentPage(page)
+
+
+@contextmanager
+def camera_page(config: dict[str, Any]) -> Iterator[tuple[Browser, AgentPage]]:
+    """An agent that watches a 720p camera, and keeps its frames and plans in `log`."""
+    camera = fake_camera([(PHOTOS / "cat.jpg", 0)], BUILD / "camera.mjpeg")
+    with chromium([*NO_GPU, *camera]) as browser, bench_page(browser) as agent:
+        agent.start(config)
+        agent.evaluate(
+            """async () => {
+              window.log = { frames: [], plans: [] };
+              agent.addEventListener("result", ({ detail }) =>
+                log.frames.push([detail.frame.timestamp, detail.latencyMs]));
+              agent.addEventListener("plan", ({ detail }) =>
+                log.plans.push([performance.now(), detail.variant]));
+              await agent.watch();
+            }"""
+        )
+        yield browser, agent
+
+
+def renderer_mb(browser: Browser, page: Page) -> float:
+    """The page's process, after the browser has been told to give back what it can."""
+    session = page.context.new_cdp_session(page)
+    for _ in range(2):
+        session.send("HeapProfiler.collectGarbage")
+        session.send("Memory.simulatePressureNotification", {"level": "critical"})
+        page.wait_for_timeout(2000)
+    used = max(psutil.Process(pid).memory_full_info().uss for pid in renderer_pids(browser))
+    return round(used / 1e6, 1)
 
 
 def model_url(variant: str, dist: Path = DEMO) -> str:

@@ -27,5 +27,5 @@ def test_a_sketch_is_short_and_keeps_distances():
 
 
 def test_infinity_is_a_wrong_answer():
-    with pytest.raises(TierwiseError, match='"logits" holds NaN or infinity'):
+    with pytest.raises(TierwiseError, match='NaN or infinity in output "logits"'):
         require_finite({"logits": np.array([1, np.inf])})

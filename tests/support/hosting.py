@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from tierwise.assets import PHOTOS
+from tierwise.assets import PHOTOS, WEB
 from tierwise.lab.driver import AgentPage
 from tierwise.lab.server import ISOLATION, Handler, Server, Site
 
@@ -11,6 +11,12 @@ NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
 PRELUDE = """
 window.photo = async (name) => (await fetch(`/photos/${name}.jpg`)).blob();
 window.until = async (test) => { while (!(await test())) await new Promise((r) => setTimeout(r, 20)); };
+window.record = (agent) => {
+  window.seen = { result: [], plan: [], state: [], error: [], end: [], event: [] };
+  for (const name in seen) agent.addEventListener(name, ({ detail }) =>
+    seen[name].push(name === "error" ? { ...detail, message: detail.message } : detail));
+};
+window.moreResults = (count) => { const goal = seen.result.length + count; return until(() => seen.result.length >= goal); };
 window.sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 """
 
@@ -41,7 +47,9 @@ class Hosting(ExitStack):
     def __init__(self, browser, dist, isolated=False, csp=None, attributes="", **context):
         super().__init__()
         self.cdn = self.serve(Site({"/dist/": dist}, {}))
-        self.origin = self.serve(Site({"/photos/": PHOTOS}, dict(ISOLATION) if isolated else {}))
+        self.origin = self.serve(
+            Site({"/photos/": PHOTOS, "/": WEB / "lab"}, dict(ISOLATION) if isolated else {})
+        )
         if csp:
             self.origin.site.headers["Content-Security-Policy"] = csp.replace("CDN", self.cdn.url)
         self.origin.answers["/page"] = (
@@ -59,11 +67,12 @@ class Hosting(ExitStack):
     def open(self, url=None):
         page = self.context.new_page()
         page.goto(url or f"{self.origin.url}/page")
-        return AgentPage(page, deadline_ms=150_000)
+        return AgentPage(page, deadline_ms=90_000)
 
     def start(self, **config):
         agent = self.open()
         agent.start(config)
+        agent.evaluate("() => record(agent)")
         return agent
 
     def fetched(self, part):

@@ -1,9 +1,13 @@
 // The object that an app holds. It decides nothing: it carries frames in and results out.
-import { TierwiseError } from "./errors.js";
+import { closeCamera, openCamera } from "./camera.js";
+import { fromPlain, TierwiseError } from "./errors.js";
+import { Feed } from "./feed.js";
 import { Keeper } from "./keeper.js";
 import { progressReporter } from "./progress.js";
 import { locate } from "./release.js";
+import { followSignals } from "./signals.js";
 import { copyOf, release, snapshot, unreadable } from "./snapshot.js";
+import { notebook } from "./storage.js";
 
 const MOST_PENDING_CALLS = 1_000;
 
@@ -19,35 +23,64 @@ export async function start({ url, attributes }, { onProgress, ...options } = {}
     release: options.release ?? attributes["data-release"],
     config: options.config ?? attributes["data-config"],
   };
-  const deployment = await locate(named, url);
-  return Agent.start(deployment, { attributes, options }, progressReporter(onProgress));
+  return Agent.start(await locate(named, url), { attributes, options }, onProgress);
 }
 
 class Agent extends EventTarget {
   /** @type {{ state: string, plan?: object, capabilities?: object }} */
   #status = { state: "recovering" };
+  #life = new AbortController();
   #keeper;
+  #readSignals;
+  /** @type {Feed | undefined} */
+  #feed;
+  #watchCalls = 0;
+  #paused = false;
+  #changes = {};
   #lastFrameId = 0;
   #pendingCalls = 0;
 
   /** @param {ConstructorParameters<typeof Agent>} parameters */
   static async start(...parameters) {
     const agent = new Agent(...parameters);
-    await agent.#keeper.ready;
+    await agent.#keeper.ready.catch((error) => {
+      agent.stop();
+      throw error;
+    });
+    agent.#sendSignals();
     return agent;
   }
 
   /**
    * @param {import("./release.js").Deployment} deployment
    * @param {{ attributes: object, options: object }} layers
-   * @param {ReturnType<typeof progressReporter>} progress
+   * @param {Parameters<typeof progressReporter>[0]} onProgress
    */
-  constructor(deployment, layers, progress) {
+  constructor(deployment, layers, onProgress) {
     super();
+    const progress = progressReporter(onProgress);
+    this.#readSignals = followSignals(() => this.#sendSignals(), this.#life.signal);
     this.#keeper = new Keeper(deployment, {
-      handlers: { progress, status: (status) => this.#update(status) },
-      request: () => layers,
-      onDown: (error) => this.#update({ state: error ? "failed" : "recovering" }),
+      handlers: {
+        ...notebook(deployment.id, this.#life.signal),
+        progress: (report) => this.plan || progress(report),
+        status: (status) => this.#update(status),
+        plan: (change) => this.#dispatch("plan", change),
+        error: (error) => this.#dispatch("error", fromPlain(error)),
+        frame: (id) => (this.#feed?.id === id ? this.#feed?.next() : "end"),
+        result: ({ feed, result }) => this.#feed?.id === feed && this.#deliver(result),
+      },
+      request: () => ({
+        ...layers,
+        changes: this.#changes,
+        signals: this.#readSignals(),
+        paused: this.#paused,
+        feed: this.#describeFeed(),
+      }),
+      onDown: (error) => {
+        this.#update({ state: error ? "failed" : "recovering" });
+        if (error) this.#dispatch("error", error);
+      },
     });
   }
 
@@ -65,7 +98,7 @@ class Agent extends EventTarget {
 
   /** @param {unknown} source */
   async infer(source) {
-    const frame = { id: ++this.#lastFrameId, timestamp: performance.now() };
+    const timestamp = performance.now();
     if (this.#pendingCalls === MOST_PENDING_CALLS) {
       const problem = `${MOST_PENDING_CALLS} calls of infer() are waiting. Await some first.`;
       throw new TierwiseError("busy", problem);
@@ -74,15 +107,59 @@ class Agent extends EventTarget {
     let picture;
     try {
       const held = (picture = await snapshot(source));
-      const result = await this.#keeper.call("infer", () => copyOf(held));
-      Object.assign(result.frame, frame);
-      return { ...result, latencyMs: performance.now() - frame.timestamp };
+      const request = async () => ({ source: await copyOf(held), timestamp });
+      const result = await this.#keeper.call("infer", request);
+      result.frame.timestamp = timestamp;
+      return this.#finish(result, timestamp);
     } catch (error) {
-      throw error instanceof TierwiseError ? error : unreadable(error);
+      throw unreadable(error);
     } finally {
       this.#pendingCalls--;
       release(picture);
     }
+  }
+
+  /**
+   * @param {HTMLVideoElement | MediaStream} [source] Without one, the camera of the config.
+   * @param {import("./feed.js").WatchOptions} [options]
+   */
+  async watch(source, options = {}) {
+    this.unwatch();
+    const call = this.#watchCalls;
+    this.#life.signal.throwIfAborted();
+    const camera =
+      source === undefined ? await openCamera(await this.#keeper.call("camera")) : null;
+    if (camera && call !== this.#watchCalls) {
+      closeCamera(camera);
+      throw new TierwiseError("stopped", "The watch ended before the camera had opened.");
+    }
+    const feed = new Feed(camera ?? source, !!camera, options, (error) => {
+      this.#feed = undefined;
+      if (error) this.#dispatch("error", error);
+      this.#dispatch("end", { error });
+    });
+    this.#feed = feed;
+    this.#keeper.notify("watch", this.#describeFeed());
+    return { stream: feed.stream };
+  }
+
+  unwatch() {
+    this.#watchCalls++;
+    this.#feed?.close();
+    this.#feed = undefined;
+  }
+
+  pause() {
+    return this.#setPaused(true);
+  }
+
+  resume() {
+    return this.#setPaused(false);
+  }
+
+  /** @param {Options} change */
+  async configure(change) {
+    this.#changes = await this.#keeper.call("configure", () => change);
   }
 
   explain() {
@@ -90,16 +167,56 @@ class Agent extends EventTarget {
   }
 
   async stop() {
-    this.#keeper.end(new TierwiseError("stopped", "This agent was stopped. Start another."));
+    const cause = new TierwiseError("stopped", "This agent was stopped. Start another.");
+    this.unwatch();
+    this.#keeper.end(cause);
+    this.#life.abort(cause);
     this.#update({ state: "stopped" });
+  }
+
+  /** @param {boolean} paused */
+  async #setPaused(paused) {
+    this.#paused = paused;
+    await this.#keeper.call("pause", () => this.#paused).catch(() => {}); // a new worker is told
+  }
+
+  #sendSignals() {
+    this.#keeper.notify("signal", this.#readSignals());
+  }
+
+  #describeFeed() {
+    return this.#feed ? { id: this.#feed.id, isLive: this.#feed.isLive } : null;
+  }
+
+  /** @param {unknown} result */
+  #deliver(result) {
+    this.#feed?.deliver(result, (placed, arrivedAt) => {
+      this.#dispatch("result", this.#finish(placed, arrivedAt));
+    });
+  }
+
+  /**
+   * @param {any} result
+   * @param {number} arrivedAt
+   */
+  #finish(result, arrivedAt) {
+    result.frame.id = ++this.#lastFrameId;
+    result.latencyMs = performance.now() - arrivedAt;
+    return result;
   }
 
   /** @param {{ state: string }} change */
   #update(change) {
-    const before = this.#status;
-    this.#status = { ...before, ...change };
-    if (change.state !== before.state) {
-      this.dispatchEvent(new CustomEvent("state", { detail: { state: change.state } }));
-    }
+    const before = this.state;
+    this.#status = { ...this.#status, ...change };
+    if (this.state !== before) this.#dispatch("state", { state: this.state, previous: before });
+  }
+
+  /**
+   * @param {string} name
+   * @param {unknown} detail
+   */
+  #dispatch(name, detail) {
+    this.dispatchEvent(new CustomEvent(name, { detail }));
   }
 }

@@ -1,7 +1,7 @@
 // Fetches files that a release pins. No byte is used or cached before its hash has been checked.
 import { TierwiseError } from "./errors.js";
 
-export const CACHE_NAME = "tierwise-files-v1";
+const CACHE_NAME = "tierwise-files-v1";
 const STALL_MS = 30_000;
 const PROGRESS_STEP_BYTES = 250_000;
 
@@ -17,8 +17,7 @@ const PROGRESS_STEP_BYTES = 250_000;
 export async function fetchPinned(file, base, onProgress = () => {}) {
   const url = new URL(file.uri, base).href;
   const key = new URL(`/.tierwise/${file.sha256}`, base).href;
-  // Plain HTTP has no Cache API, and private modes and full disks refuse it. It only saves time.
-  const cache = await globalThis.caches?.open(CACHE_NAME).catch(() => {});
+  const cache = await openCache();
   onProgress(0);
   let bytes = await readCached(cache, key, file);
   if (!bytes) {
@@ -30,6 +29,18 @@ export async function fetchPinned(file, base, onProgress = () => {}) {
   }
   onProgress(bytes.length);
   return bytes;
+}
+
+export async function cachedHashes() {
+  const keys = await (await openCache())?.keys().catch(() => {});
+  return (keys ?? []).map(({ url }) => url.slice(-64));
+}
+
+// Plain HTTP has no Cache API, and private modes and full disks refuse it. It only saves time.
+async function openCache() {
+  try {
+    return await caches.open(CACHE_NAME);
+  } catch {}
 }
 
 /**
@@ -56,7 +67,7 @@ export function describe(bytes) {
 }
 
 /**
- * @param {Cache | void} cache
+ * @param {Cache | undefined} cache
  * @param {string} key
  * @param {PinnedFile} file
  */

@@ -32,6 +32,7 @@ export function release(picture) {
 
 /** @param {any} error */
 export function unreadable(error) {
+  if (error instanceof TierwiseError) return error;
   /** @type {Record<string, string>} */
   const cures = {
     TypeError: "Pass a Blob, File, image, canvas, video, ImageBitmap, ImageData or VideoFrame.",

@@ -71,7 +71,7 @@ class Channel:
 
     def _settle(self, message: dict[str, Any]) -> None:
         reply = self._waiting.get(message["id"])
-        if reply is None or reply.done():
+        if reply is None or reply.done():  # its caller was cancelled
             return
         if "error" in message:
             reply.set_exception(error_from(message["error"]))

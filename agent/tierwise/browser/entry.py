@@ -1,29 +1,41 @@
 """Where the agent worker hands over to Python: answers the page's calls."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from tierwise.browser.channel import Channel
+from tierwise.browser.feed import PageFeed
 from tierwise.browser.frames import open_frame
 from tierwise.browser.platform import WebPlatform
 from tierwise.browser.probe import probe
 from tierwise.core.agent import Agent
-from tierwise.core.config import Layers
+from tierwise.core.config import Layer, Layers
 from tierwise.core.release import read_release
 from tierwise.core.situation import Situation
-from tierwise.schema import camel_case
+from tierwise.errors import TierwiseError
+from tierwise.schema import camel_case, to_data
 
 
 class Visit:
+    _situation: Situation
     _agent: Agent
 
-    def __init__(self, port: Any, fetch_pinned: Callable[[Any], Awaitable[Any]]) -> None:
-        self._fetch_pinned = fetch_pinned
+    def __init__(self, port: Any, files: Any) -> None:
+        """`files` is the worker's `{ load, cached }`."""
+        self._files = files
+        self._feed_id = 0
+        self._watching: asyncio.Task[None] | None = None
         handlers: dict[str, Callable[[Any], Any]] = {
             "ping": lambda _: self._page.notify("pong"),
             "start": self._start,
-            "infer": lambda source: self._agent.infer(lambda: open_frame(source)),
+            "infer": lambda call: self._agent.infer(lambda: open_frame(**call)),
             "explain": lambda _: self._agent.explain(),
+            "configure": self._configure,
+            "camera": lambda _: to_data(self._situation.config.camera, camel_case),
+            "watch": self._watch,
+            "pause": lambda paused: self._agent.pause(paused),
+            "signal": self._signal,
         }
         self._page: Channel = Channel(port, handlers)
 
@@ -35,12 +47,38 @@ class Visit:
             .add(request["configFile"], "the config file")
             .add_text(request["attributes"], "the script tag", _attribute_name)
             .add(request["options"], "the options of start()", camel_case)
+            .add(request["changes"], "configure()")
         )
-        platform = WebPlatform(self._page, release, request["base"], self._fetch_pinned)
+        platform = WebPlatform(self._page, release, request["base"], self._files)
         platform.emit("progress", {"stage": "probe"})
         device = await probe(self._page, layers.resolve().probe_timeout_ms, request["hungSteps"])
-        self._agent = Agent(Situation(release, layers, device), platform)
+        self._situation = Situation(release, layers, device)
+        stored = await self._page.call("recall")
+        self._situation.recall(stored["memory"], stored["unfinished"], platform.epoch_ms())
+        platform.remember(self._situation.findings(platform.epoch_ms()))  # before it crashes again
+        self._agent = Agent(self._situation, platform)
+        self._signal(request["signals"])
+        await self._agent.pause(request["paused"])
         await self._agent.start()
+        self._watch(request["feed"])
+
+    async def _configure(self, change: Any) -> Layer:
+        layers = self._situation.layers.amend(change, "configure()", camel_case)
+        if {"release", "config"} & set(change):
+            problem = "configure() cannot change release or config. Start another agent."
+            raise TierwiseError("bad_config", problem)
+        await self._agent.configure(layers)
+        return self._situation.layers.stack[-1]
+
+    def _watch(self, feed: dict[str, Any] | None) -> None:
+        # An earlier loop ends by itself: the page tells it that its feed is over.
+        if feed and feed["id"] != self._feed_id:
+            self._feed_id = feed["id"]
+            source = PageFeed(self._page, feed["id"], feed["isLive"])
+            self._watching = asyncio.create_task(self._agent.watch(source))
+
+    def _signal(self, signals: dict[str, Any]) -> None:
+        self._agent.signal(signals["hidden"], signals["pressure"], signals["online"])
 
 
 def _attribute_name(setting: str) -> str:

@@ -16,8 +16,8 @@ from tierwise.vision.geometry import Placement
 class WebFrame:
     """Owns an ImageBitmap or a VideoFrame."""
 
-    def __init__(self, image: Any) -> None:
-        self._image = image
+    def __init__(self, image: Any, timestamp: float) -> None:
+        self._image, self.timestamp = image, timestamp
         self.width: int = interop.member(image, "displayWidth") or image.width
         self.height: int = interop.member(image, "displayHeight") or image.height
 
@@ -37,11 +37,11 @@ class WebFrame:
         self._image.close()
 
 
-async def open_frame(source: Any) -> WebFrame:
+async def open_frame(source: Any, timestamp: float) -> WebFrame:
     if not hasattr(source, "arrayBuffer"):
-        return WebFrame(source)
+        return WebFrame(source, timestamp)
     try:
-        return WebFrame(await js.createImageBitmap(source))
+        return WebFrame(await js.createImageBitmap(source), timestamp)
     except JsException:
         name = interop.member(source, "name") or "The blob"
         raise TierwiseError(

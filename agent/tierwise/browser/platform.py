@@ -1,7 +1,8 @@
 """The agent's platform inside a worker."""
 
-from collections.abc import Awaitable, Callable
-from time import perf_counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from time import perf_counter, time
 from typing import Any
 
 from pyodide.ffi import JsException
@@ -17,20 +18,26 @@ from tierwise.vision.pipeline import Pipeline
 
 
 class WebPlatform:
-    def __init__(
-        self,
-        page: Channel,
-        release: Release,
-        base_url: str,
-        fetch_pinned: Callable[[Any], Awaitable[Any]],
-    ) -> None:
-        self._page = page
-        self._release = release
-        self._base_url = base_url
-        self._fetch_pinned = fetch_pinned
+    def __init__(self, page: Channel, release: Release, base_url: str, files: Any) -> None:
+        self._page, self._release, self._base_url, self._files = page, release, base_url, files
+        self._cached: set[str] = set(files.cached)
 
     def now_ms(self) -> float:
         return perf_counter() * 1000
+
+    def epoch_ms(self) -> float:
+        return time() * 1000
+
+    def remember(self, recall: object) -> None:
+        self._page.notify("remember", recall)
+
+    @asynccontextmanager
+    async def attempting(self, plan: Plan) -> AsyncIterator[None]:
+        try:
+            await self._page.call("attempt", plan.id)
+            yield
+        finally:
+            self._page.notify("attempt")
 
     def emit(self, name: str, detail: object) -> None:
         self._page.notify(name, detail)
@@ -38,12 +45,15 @@ class WebPlatform:
     def pipeline(self, variant: Variant) -> Pipeline:
         return Pipeline(self._release.models[variant.model], variant.width, variant.height)
 
+    def has(self, file: PinnedFile) -> bool:
+        return file.sha256 in self._cached
+
+    async def prefetch(self, file: PinnedFile) -> None:
+        if not self.has(file):
+            await self._load(file)
+
     async def read(self, file: PinnedFile) -> bytes:
-        try:
-            content = await self._fetch_pinned(interop.options(**to_data(file)))
-        except JsException as error:
-            raise FileError(error.code, error.message, file.sha256) from None
-        return bytes(content.to_bytes())
+        return bytes((await self._load(file)).to_bytes())
 
     async def open(self, plan: Plan, timeout_ms: float) -> WebSession:
         session = WebSession(self._page, lambda progress: self.emit("progress", progress))
@@ -52,4 +62,13 @@ class WebPlatform:
         except BaseException:
             session.close()
             raise
+        self._cached.update(file.sha256 for file in plan.files)
         return session
+
+    async def _load(self, file: PinnedFile) -> Any:
+        try:
+            content = await self._files.load(interop.options(**to_data(file)))
+        except JsException as error:
+            raise FileError(error.code, error.message, file.sha256) from None
+        self._cached.add(file.sha256)
+        return content

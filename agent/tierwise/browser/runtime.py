@@ -24,11 +24,12 @@ class WebSession:
         self._on_progress = on_progress
         self._id = next(_worker_ids)
         self._ports = js.MessageChannel.new()
-        handlers = {"progress": self._progress, "died": lambda e: self._end(error_from(e))}
+        handlers = {"progress": self._progress, "died": lambda e: self._die(error_from(e))}
         self._worker = Channel(self._ports.port1, handlers)
         self._one_at_a_time = asyncio.Lock()
         self._deadline: tuple[float, str] | None = None
         self._waited_ms = 0.0
+        self._on_death: Callable[[TierwiseError], None] | None = None
         self._watchdog = asyncio.create_task(self._watch())
 
     async def load(self, plan: Plan, base_url: str, timeout_ms: float) -> None:
@@ -54,6 +55,9 @@ class WebSession:
             for name, tensor in outputs.items()
         }
 
+    def on_death(self, listener: Callable[[TierwiseError], None]) -> None:
+        self._on_death = listener
+
     def close(self) -> None:
         self._end(TierwiseError("runtime_closed", "the runtime was closed"))
 
@@ -75,9 +79,16 @@ class WebSession:
             await asyncio.sleep(TICK_MS / 1000)
             self._waited_ms += TICK_MS
         timeout_ms, code = self._deadline
-        self._end(TierwiseError(code, f"the runtime was silent for {timeout_ms / 1000:.1f} s"))
+        self._die(TierwiseError(code, f"the runtime was silent for {timeout_ms / 1000:.1f} s"))
+
+    def _die(self, cause: TierwiseError) -> None:
+        listener = self._on_death
+        self._end(cause)
+        if listener:
+            listener(cause)
 
     def _end(self, cause: TierwiseError) -> None:
+        self._on_death = None
         self._watchdog.cancel()
         self._worker.close(cause)
         self._page.notify("kill", self._id)

@@ -37,11 +37,16 @@ def build() -> None:
     say(f"Built release {release_id[:12]} in dist/. Try it with `tierwise serve`.")
 
 
-def serve(port: int = 8000, host: str = "127.0.0.1") -> None:
+def serve(
+    port: int = 8000,
+    host: str = "127.0.0.1",
+    page: Annotated[
+        Path, Option(exists=True, file_okay=False, help="The folder with index.html.")
+    ] = Path(),
+) -> None:
     """Serve the project's page and dist/ with the right headers."""
     from tierwise.lab.server import Server, Site, require_dist
 
-    require_dist(Path())
-    with Server(Site({"/": Path()}), host, port) as server:
+    with Server(Site({"/dist/": require_dist(Path()), "/": page}), host, port) as server:
         say(f"Serving on {server.url}/ (Ctrl-C stops it)")
         server.serve_forever()

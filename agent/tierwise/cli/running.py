@@ -11,6 +11,7 @@ from tierwise.errors import TierwiseError
 from tierwise.lab.server import require_dist
 from tierwise.lab.tiers import find_tier
 
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv", ".avi"}
 TIER_HELP = "An emulated device, such as webgpu, webgl, wasm or low-memory."
 
 
@@ -20,7 +21,7 @@ def run(
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the release on images."""
+    """Run the release on images, or on every frame of videos."""
     from tierwise.lab.driver import started_agent
 
     for file in files:
@@ -33,15 +34,14 @@ def run(
         with started_agent(dist, emulation, config) as agent:
             for file in files:
                 try:
-                    result = agent.infer(file)
+                    for result in agent.watch_file(file) if is_video(file) else [agent.infer(file)]:
+                        if as_json:
+                            show_json({"file": str(file), **snake_keys(result)})
+                        else:
+                            rows.append((name, _place(file, result), *_summary(result)))
                 except TierwiseError as error:
                     say(f"error: {error}")
                     failed = True
-                    continue
-                if as_json:
-                    show_json({"file": str(file), **snake_keys(result)})
-                else:
-                    rows.append((name, file.name, *_summary(result)))
     if rows:
         show_table(("device", "file", "tier", "plan", "label", "score", "latency"), rows)
     raise Exit(failed)
@@ -68,6 +68,15 @@ def probe(
         ("", "plan", "quality", "p95", "from", "memory", "reason"),
         map(_candidate, explanation["candidates"]),
     )
+
+
+def is_video(file: Path) -> bool:
+    return file.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _place(file: Path, result: dict[str, Any]) -> str:
+    moment = f" at {result['frame']['timestamp'] / 1000:.2f} s" if is_video(file) else ""
+    return file.name + moment
 
 
 def _summary(result: dict[str, Any]) -> tuple[str, ...]:

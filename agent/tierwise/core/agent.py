@@ -1,69 +1,182 @@
-"""The agent: finds a plan, and answers frames with it."""
+"""The agent: answers frames with whichever plan is serving, and reports what changes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from tierwise.core.launcher import Launcher, LivePlan
+from tierwise.core.config import Layers
+from tierwise.core.descriptor import Thermal
+from tierwise.core.governor import Sample
+from tierwise.core.launcher import LivePlan
+from tierwise.core.loop import FrameSource, Loop
 from tierwise.core.platform import Frame, Platform
-from tierwise.core.search import find_plan
-from tierwise.core.situation import Situation, describe
+from tierwise.core.reporting import Reporter
+from tierwise.core.situation import Situation
+from tierwise.core.steering import Steering
+from tierwise.core.supervisor import Change, Supervisor
 from tierwise.core.verification import require_finite
-from tierwise.schema import camel_case, to_data
+from tierwise.errors import TierwiseError
+from tierwise.spec import Tensors
+
+# A frame that brings down this many plans is the likelier culprit.
+MOST_TRIES_OF_A_FRAME = 4
+HANG_FACTOR = 10
 
 
 class Agent:
     def __init__(self, situation: Situation, platform: Platform) -> None:
-        self._situation = situation
-        self._platform = platform
-        self._turn = asyncio.Lock()
-        self._live: LivePlan
+        self._situation, self._platform = situation, platform
+        self._supervisor = Supervisor(situation, platform, self._changed)
+        self._steering = Steering(situation, self._supervisor, platform)
+        self._loop = Loop(situation, platform)
+        self._reporter = Reporter(situation, platform, self._supervisor, self._loop)
+        self._queue = asyncio.Lock()
+        self._prefetch: asyncio.Task[None] | None = None
+        self._disturbances = 0
 
     async def start(self) -> None:
-        launcher = Launcher(self._platform, self._situation.release.pictures, self._turn)
-        self._live = await find_plan(self._situation, launcher, self._platform)
-        device = to_data(self._situation.device, camel_case)
-        status = {"state": "serving", "plan": self._plan(), "capabilities": device}
-        self._platform.emit("status", status)
+        try:
+            await self._supervisor.start()
+        finally:
+            self._reporter.remember()
+
+    def stop(self) -> None:
+        if self._prefetch:
+            self._prefetch.cancel()
+        self._supervisor.stop()
 
     async def infer(self, open_frame: Callable[[], Awaitable[Frame]]) -> dict[str, Any]:
-        async with self._turn:
-            live, config, now = self._live, self._situation.config, self._platform.now_ms
+        """The frame is opened when its turn comes, so that a long queue holds few pixels."""
+        called_ms = self._platform.now_ms()
+        async with self._queue:
+            opening_ms = self._platform.now_ms()
             frame = await open_frame()
             try:
-                started = now()
-                feeds, context = live.pipeline.prepare(frame, config)
-                prepared = now()
-                outputs = await live.session.run(feeds, config.load_timeout_ms)
-                ran = now()
-                require_finite(outputs)
-                result = live.pipeline.decode(outputs, context, config).to_plain()
+                result = await self._answer(frame, self._platform.now_ms() - opening_ms)
             finally:
                 frame.close()
-            timings = {
-                "preprocessMs": prepared - started,
-                "runMs": ran - prepared,
-                "decodeMs": now() - ran,
-            }
-            size = {"width": frame.width, "height": frame.height}
-            return {**result, "timings": timings, "frame": size, "plan": self._plan()}
+        result["timings"]["queueMs"] += opening_ms - called_ms
+        return result
+
+    async def watch(self, source: FrameSource) -> None:
+        async def ready() -> None:
+            # A frame that is taken while a plan is being found or timed would only go stale.
+            await self._supervisor.serving(patient=True)
+            async with self._queue, self._supervisor.turn:
+                pass
+
+        async def answer(frame: Frame) -> dict[str, Any]:
+            async with self._queue:
+                return await self._answer(frame, open_ms=0)
+
+        try:
+            await self._loop.run(source, ready, answer)
+        finally:
+            self._reporter.status()
+
+    async def pause(self, paused: bool) -> None:
+        self._loop.paused_by_app = paused
+        self._loop.wake()
+        self._reporter.status()
+        if paused:
+            await self._loop.drain()
+
+    async def configure(self, layers: Layers) -> None:
+        """Returns once the plan suits the new settings."""
+        before = self._situation.config
+        self._situation.configure(layers, self._platform.now_ms())
+        self._loop.wake()
+        if self._situation.config.selects_differently_from(before):
+            self._steering.governor.forgive()
+            self._supervisor.reselect(Change("config", "the config changed"))
+        self._reporter.status()
+        await self._supervisor.settled()
+
+    def signal(self, hidden: bool, pressure: Thermal, came_online: bool = False) -> None:
+        situation, before = self._situation, self._situation.config
+        self._disturbances += hidden != situation.hidden
+        situation.hidden = hidden
+        situation.heat.report(pressure, self._platform.now_ms())
+        situation.refresh(self._platform.now_ms())
+        if self._supervisor.live and situation.config.selects_differently_from(before):
+            self._supervisor.reselect(Change("config", f"the tier is now {situation.device.tier}"))
+        if came_online:
+            self._supervisor.retry_now()
+        self._loop.wake()
+        self._reporter.status()
 
     def explain(self) -> dict[str, Any]:
-        ranking = self._situation.ranking(self._platform.now_ms())
-        return {
-            "descriptor": to_data(self._situation.device, camel_case),
-            "config": to_data(self._situation.config, camel_case),
-            "plan": self._plan(),
-            "candidates": [describe(c, c.plan == self._live.plan) for c in ranking],
-        }
+        return {**self._reporter.explanation(), "p95Ms": self._steering.governor.p95_ms()}
 
-    def _plan(self) -> dict[str, Any]:
-        plan = self._live.plan
-        over = self._live.median_ms * 1.15 > self._situation.config.budget_ms
-        return {
-            "variant": plan.variant.id,
-            "backend": plan.backend,
-            "threads": plan.threads,
-            "tier": self._situation.device.tier,
-            "overBudget": over,
+    async def _answer(self, frame: Frame, open_ms: float) -> dict[str, Any]:
+        arrived_ms, tries = self._platform.now_ms(), 0
+        while True:
+            live = await self._supervisor.serving()
+            async with self._supervisor.turn:
+                if live is not self._supervisor.live:
+                    continue
+                queue_ms = self._platform.now_ms() - arrived_ms
+                try:
+                    result = await self._process(live, frame, open_ms)
+                except _PlanFailedError as failure:
+                    self._supervisor.report_failure(live, failure.cause)
+                    if (tries := tries + 1) == MOST_TRIES_OF_A_FRAME:
+                        raise failure.cause from None
+                    continue
+            result["timings"]["queueMs"] = queue_ms
+            return result
+
+    async def _process(self, live: LivePlan, frame: Frame, open_ms: float) -> dict[str, Any]:
+        config, now = self._situation.config, self._platform.now_ms
+        disturbances, started = self._disturbances + self._supervisor.is_busy, now()
+        feeds, context = live.pipeline.prepare(frame, config)
+        prepared = now()
+        outputs = await self._run(live, feeds)
+        ran = now()
+        result = live.pipeline.decode(outputs, context, config).to_plain()
+        done = now()
+
+        is_fair = disturbances == self._disturbances and not self._supervisor.is_busy
+        if is_fair and not self._situation.hidden:
+            self._observe(live, Sample(done, open_ms + done - started, ran - prepared))
+        result["timings"] = {
+            "preprocessMs": open_ms + prepared - started,
+            "runMs": ran - prepared,
+            "decodeMs": done - ran,
         }
+        result["frame"] = {"width": frame.width, "height": frame.height}
+        result["plan"] = self._reporter.plan
+        return dict(result)
+
+    async def _run(self, live: LivePlan, feeds: Tensors) -> Tensors:
+        drift = self._situation.ledger.drift.get(live.plan.engine, 1)
+        timeout_ms = max(self._situation.config.run_timeout_ms, HANG_FACTOR * live.run_ms * drift)
+        try:
+            outputs = await live.session.run(feeds, timeout_ms)
+            require_finite(outputs, code="non_finite")
+        except TierwiseError as error:
+            raise _PlanFailedError(error) from None
+        return outputs
+
+    def _observe(self, live: LivePlan, sample: Sample) -> None:
+        if self._steering.observe(live.plan, sample):
+            self._reporter.status()
+            self._reporter.remember()
+        if self._prefetch is None:
+            fetching = self._steering.downloads.keep_fallbacks_ready(live.plan)
+            self._prefetch = asyncio.create_task(fetching)
+
+    def _changed(self, change: Change | None) -> None:
+        self._disturbances += 1
+        if change:
+            self._steering.governor.restart(self._platform.now_ms(), change.reason == "headroom")
+            if self._prefetch and self._prefetch.done():
+                self._prefetch = None
+        self._reporter.status(change)
+
+
+class _PlanFailedError(Exception):
+    """Sets a runtime's failures apart from those of the frame or of the user's code."""
+
+    def __init__(self, cause: TierwiseError) -> None:
+        self.cause = cause

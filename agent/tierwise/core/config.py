@@ -39,6 +39,22 @@ DEFAULT_TIERS = (
 )
 
 
+# The settings that a ranking depends on.
+SELECTING = (
+    *("budget_ms", "backends", "variant", "min_quality", "quality_tolerance"),
+    *("allow_software_gpu", "threads", "unknown_memory_mb", "descriptor"),
+)
+
+
+@dataclass(frozen=True)
+class Camera:
+    device: str | None = None
+    facing: Literal["user", "environment"] = "environment"
+    width: Count = 1280
+    height: Count = 720
+    fps: Annotated[float, Between(1)] = 30
+
+
 @dataclass(frozen=True)
 class Config(VisionSettings):
     release: str | None = None
@@ -53,6 +69,14 @@ class Config(VisionSettings):
     allow_software_gpu: bool = False
     threads: Count | None = None
     unknown_memory_mb: NonNegative = 300
+
+    optional_download_mb: NonNegative = 50
+    remember_days: NonNegative = 7
+
+    camera: Camera = field(default_factory=Camera)
+    max_fps: Annotated[float, Between(0.01)] | None = None
+    duty_cycle: Annotated[float, Between(0.01, 1)] = 1
+    background: Literal["pause", "continue"] = "pause"
 
     probe_timeout_ms: Milliseconds = 3_000
     load_timeout_ms: Milliseconds = 60_000
@@ -75,6 +99,9 @@ class Config(VisionSettings):
                     f'Did you mean "{nearest(name, names)}"?'
                 )
 
+    def selects_differently_from(self, other: "Config") -> bool:
+        return any(getattr(self, key) != getattr(other, key) for key in SELECTING)
+
     def headroom_mb(self, device: Descriptor) -> float:
         return known(device.memory_headroom_mb, self.unknown_memory_mb)
 
@@ -95,6 +122,11 @@ class Layers:
         for tier in (None, *layers._merged(None).get("tier_overrides", ())):
             reader.build(Config, layers._merged(tier))
         return layers
+
+    def amend(self, data: object, where: str, spell: Spelling = str) -> "Layers":
+        """Changes the last layer, so that a slider's thousand changes do not pile up."""
+        *earlier, last, change = self.add(data, where, spell).stack
+        return Layers((*earlier, merge(last, change)))
 
     def add_text(self, texts: Mapping[str, str], where: str, spell: Spelling = str) -> "Layers":
         """Adds settings that arrive as text, as a tag's attributes do."""

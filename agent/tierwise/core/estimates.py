@@ -24,7 +24,7 @@ class BackendTraits:
 
 # WASM is one fp32 thread at a CPU score of 1. The hardware GPU rates are assumptions, set low.
 TRAITS = {
-    "wasm": BackendTraits(gflops=24, overhead_ms=3, runtime_mb=60, copies_of_weights=3),
+    "wasm": BackendTraits(gflops=24, overhead_ms=1, runtime_mb=60, copies_of_weights=3),
     "webgpu": BackendTraits(500, 6, runtime_mb=100, copies_of_weights=4, software_gflops=0.45),
     "webgl": BackendTraits(250, 8, runtime_mb=40, copies_of_weights=5, software_gflops=1.3),
     "webnn": BackendTraits(300, 6, runtime_mb=100, copies_of_weights=4),
@@ -36,7 +36,7 @@ LIVE_TENSORS = 6
 
 
 def estimate_ms(plan: Plan, device: Descriptor, allow_software_gpu: bool) -> float:
-    """The median time of a frame."""
+    """The median time of one run of the model."""
     traits = TRAITS[plan.backend]
     rate = traits.gflops * PRECISION_SPEEDUP[plan.variant.precision]
     if plan.backend == "wasm":

@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
-from statistics import median
+from statistics import median, median_low
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +27,11 @@ class LivePlan:
     plan: Plan
     session: Session
     pipeline: Pipeline
-    median_ms: float
+    run_ms: float
 
-    def retire(self, successor: "LivePlan | None" = None) -> None:
-        if successor is None or successor.session is not self.session:
+    def retire(self, *survivors: "LivePlan | None") -> None:
+        """Closes the session, unless a surviving plan runs on it too."""
+        if all(other is None or other.session is not self.session for other in survivors):
             self.session.close()
 
 
@@ -43,42 +44,44 @@ class Launcher:
 
     async def launch(self, plan: Plan, config: Config, beside: LivePlan | None) -> LivePlan:
         """`beside` is a plan that is still loaded; its session is used if it is the right one."""
-        pictures = await self._read_pictures()
         shared = beside.session if beside and beside.plan.shares_session_with(plan) else None
         session = shared or await self._platform.open(plan, config.load_timeout_ms)
         try:
-            return await self._try_out(plan, session, pictures, config)
+            return await self._try_out(plan, session, shared is not None, config)
         except BaseException:
             if shared is None:
                 session.close()
             raise
 
     async def _try_out(
-        self, plan: Plan, session: Session, pictures: NDArray[np.uint8], config: Config
+        self, plan: Plan, session: Session, is_warm: bool, config: Config
     ) -> LivePlan:
-        pipeline = self._platform.pipeline(plan.variant)
+        pipeline, pictures = self._platform.pipeline(plan.variant), await self._read_pictures()
 
         async def check(index: int) -> float:
-            started = self._platform.now_ms()
             feeds = pipeline.prepare_picture(pictures[index])
+            started = self._platform.now_ms()
             outputs = await session.run(feeds, config.load_timeout_ms)
             elapsed = self._platform.now_ms() - started
             require_finite(outputs)
             require_match(pipeline.signature(outputs), plan.variant.references, index)
-            return max(elapsed, 0.1)  # coarse clocks can read zero
+            return elapsed
+
+        async def check_the_rest() -> list[float]:
+            return [await check(index) for index in range(1, len(pictures))]
 
         self._platform.emit("progress", {"stage": "verify"})
-        # The first run compiles shaders and warms caches, so its time says little.
-        first_ms = await check(0)
-        self._platform.emit("progress", {"stage": "verify"})
-        if first_ms > MOST_TIMING_MS:  # too slow to hold up the frames that are being served
-            times = [await check(index) for index in range(1, len(pictures))]
-            return LivePlan(plan, session, pipeline, median(times))
+        # A new session's first run compiles shaders and warms caches, so its time says little.
+        if not is_warm and await check(0) > MOST_TIMING_MS + config.budget_ms:
+            times = await check_the_rest()  # it may be too slow to hold up frames for
+            if min(times) > CLEAR_MARGIN * config.budget_ms:
+                return LivePlan(plan, session, pipeline, median(times))
         async with self._turn:
-            times = [await check(index) for index in range(1, len(pictures))]
+            times = [await check(0)] if is_warm else []
+            times += await check_the_rest()
             while _is_undecided(times, config.budget_ms):
                 times.append(await check(len(times) % len(pictures)))
-        return LivePlan(plan, session, pipeline, median(times))
+        return LivePlan(plan, session, pipeline, median_low(times))
 
     async def _read_pictures(self) -> NDArray[np.uint8]:
         if self._pictures is None:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from tierwise.core.descriptor import GPU_BACKENDS, Descriptor
 from tierwise.core.plan import Plan
 from tierwise.core.platform import FileError
-from tierwise.core.selection import Evidence, Timing
+from tierwise.core.selection import USUAL_OVERHEAD_MS, Evidence, Timing
 from tierwise.errors import TierwiseError
 
+# Coarse clocks can read zero.
+SHORTEST_RUN_MS = 0.1
 FIRST_BAN_MS = 30_000
 LONGEST_BAN_MS = 600_000
 # Keys for failures that are wider than one plan.
@@ -19,6 +21,7 @@ GPU, THREADS = "gpu", "threads"
 class Failure:
     reason: str
     until_ms: float
+    at_ms: float = 0
     strikes: int = 1
 
     @property
@@ -31,19 +34,46 @@ class Ledger:
     timings: dict[str, Timing] = field(default_factory=dict)
     drift: dict[str, float] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
+    wrong_answers: dict[str, str] = field(default_factory=dict)
+    overhead_ms: float = USUAL_OVERHEAD_MS
 
     def evidence(self, now_ms: float) -> Evidence:
-        return Evidence(self.timings, self.drift, self._in_force(now_ms))
+        return Evidence(self.timings, self.drift, self._in_force(now_ms), self.overhead_ms)
 
-    def record_timing(self, plan: Plan, median_ms: float) -> None:
-        self.timings[plan.id] = Timing(median_ms / self.drift.get(plan.engine, 1))
+    def record_timing(self, plan: Plan, run_ms: float, believed_cool_ms: float) -> None:
+        """Splits a launch's timing into the plan's cool time and its engine's drift."""
+        run_ms = max(run_ms, SHORTEST_RUN_MS)
+        if plan.id in self.timings and self.timings[plan.id].source == "measured":
+            cool_ms = min(run_ms, believed_cool_ms)
+        else:
+            # The slow-down may be over by now, so what was believed of the plan counts too.
+            cool_ms = max(run_ms / self.drift.get(plan.engine, 1), min(run_ms, believed_cool_ms))
+        self.timings[plan.id] = Timing(cool_ms)
+        self.drift[plan.engine] = run_ms / cool_ms
+
+    def record_pace(self, plan: Plan, run_ms: float, overhead_ms: float) -> None:
+        """Takes in the medians of frames that were served."""
+        run_ms, self.overhead_ms = max(run_ms, SHORTEST_RUN_MS), overhead_ms
+        drift = run_ms / self.timings.setdefault(plan.id, Timing(run_ms)).run_ms
+        self.drift[plan.engine] = max(drift, 1)
+        if drift < 1:  # the device was not yet at its best when this engine was timed
+            for key, timing in self.timings.items():
+                if key.endswith(f"@{plan.engine}"):
+                    self.timings[key] = replace(timing, run_ms=timing.run_ms * drift)
 
     def record_failure(self, plan: Plan, error: TierwiseError, now_ms: float) -> None:
+        if error.code == "wrong_answer":
+            self.wrong_answers[plan.id] = str(error)
+            self.rule_out(plan.id, str(error))
+            return
         key = _scope(plan, error)
-        strikes = self.failures[key].strikes + 1 if key in self.failures else 1
+        last = self.failures.get(key)
+        strikes = last.strikes + 1 if last and now_ms < last.at_ms + 2 * LONGEST_BAN_MS else 1
         ban_ms = min(FIRST_BAN_MS * 2 ** min(strikes - 1, 10), LONGEST_BAN_MS)
-        until_ms = math.inf if error.code == "wrong_answer" else now_ms + ban_ms
-        self.failures[key] = Failure(str(error), until_ms, strikes)
+        self.failures[key] = Failure(str(error), now_ms + ban_ms, now_ms, strikes)
+
+    def rule_out(self, plan_id: str, reason: str) -> None:
+        self.failures[plan_id] = Failure(reason, math.inf)
 
     def pardon(self) -> None:
         """Lifts every ban whose cause may have gone away."""

@@ -1,6 +1,7 @@
 """A plan: a variant, a backend and that backend's options."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from tierwise.core.config import Config
 from tierwise.core.descriptor import Descriptor, known
@@ -17,12 +18,12 @@ class Plan:
     runtime: Runtime
     threads: int = 1
 
-    @property
+    @cached_property
     def engine(self) -> str:
         """Plans on one engine speed up and slow down together."""
         return f"{self.backend}x{self.threads}" if self.threads > 1 else self.backend
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"{self.variant.id}@{self.engine}"
 

@@ -16,28 +16,32 @@ Status = Literal["fits", "over_budget", "rejected"]
 
 # How far the p95 lies above the median, until enough frames have been served to know.
 USUAL_TAIL = 1.15
+# What a frame costs besides its model, likewise.
+USUAL_OVERHEAD_MS = 3
 
 
 @dataclass(frozen=True)
 class Timing:
-    """A plan's median time for a frame, on a cool device."""
+    """A plan's median time for one run of its model, on a cool device."""
 
-    median_ms: float
+    run_ms: float
     source: Source = "measured"
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Timings by plan, slow-downs by engine, and failures by plan, file hash or backend."""
+    """Timings by plan, slow-downs by engine, and failures by plan or file hash."""
 
     timings: Mapping[str, Timing] = field(default_factory=dict)
     drift: Mapping[str, float] = field(default_factory=dict)
     failures: Mapping[str, str] = field(default_factory=dict)
+    overhead_ms: float = USUAL_OVERHEAD_MS
 
 
 @dataclass(frozen=True)
 class Candidate:
     plan: Plan
+    cool_ms: float
     expected_ms: float
     source: Source
     memory_mb: float
@@ -53,15 +57,13 @@ def rank(
     release: Release, device: Descriptor, config: Config, evidence: Evidence
 ) -> list[Candidate]:
     """Every plan, best first, each with the reason for its place."""
-    plans = all_plans(release, device, config)
     real, software, rejected = [], [], []
-    for plan, timing in zip(plans, _timings(plans, device, config, evidence), strict=True):
-        expected = timing.median_ms * evidence.drift.get(plan.engine, 1) * USUAL_TAIL
-        status: Status = "fits" if expected <= config.budget_ms else "over_budget"
-        candidate = Candidate(plan, expected, timing.source, memory_mb(plan), status, "")
-        if reason := next(_objections(plan, device, config, evidence), None):
-            rejected.append(replace(candidate, status="rejected", reason=reason))
-        elif device.backend(plan.backend).software is True and not config.allow_software_gpu:
+    plans = all_plans(release, device, config)
+    for plan in plans:
+        candidate = assess(plan, plans, device, config, evidence)
+        if candidate.status == "rejected":
+            rejected.append(candidate)
+        elif is_last_resort(plan, device, config):
             software.append(candidate)
         else:
             real.append(candidate)
@@ -72,18 +74,33 @@ def rank(
     return [*_order(real, config), *last, *rejected]
 
 
-def _timings(
-    plans: list[Plan], device: Descriptor, config: Config, evidence: Evidence
-) -> Iterator[Timing]:
-    estimates = {plan.id: estimate_ms(plan, device, config.allow_software_gpu) for plan in plans}
-    for plan in plans:
-        if plan.id in evidence.timings:
-            yield evidence.timings[plan.id]
-            continue
-        timed = [p for p in plans if p.engine == plan.engine and p.id in evidence.timings]
-        alike = [p for p in timed if p.variant.precision == plan.variant.precision] or timed
-        errors = [evidence.timings[p.id].median_ms / estimates[p.id] for p in alike]
-        yield Timing(estimates[plan.id] * geometric_mean(errors or [1]), "estimate")
+def assess(
+    plan: Plan, plans: list[Plan], device: Descriptor, config: Config, evidence: Evidence
+) -> Candidate:
+    timing = evidence.timings.get(plan.id) or _estimate(plan, plans, device, config, evidence)
+    run_ms = timing.run_ms * evidence.drift.get(plan.engine, 1)
+    expected_ms = (run_ms + evidence.overhead_ms) * USUAL_TAIL
+    objection = next(_objections(plan, device, config, evidence), "")
+    status: Status = "fits" if expected_ms <= config.budget_ms else "over_budget"
+    status = "rejected" if objection else status
+    memory = memory_mb(plan)
+    return Candidate(plan, timing.run_ms, expected_ms, timing.source, memory, status, objection)
+
+
+def is_last_resort(plan: Plan, device: Descriptor, config: Config) -> bool:
+    return device.backend(plan.backend).software is True and not config.allow_software_gpu
+
+
+def _estimate(
+    plan: Plan, plans: list[Plan], device: Descriptor, config: Config, evidence: Evidence
+) -> Timing:
+    def estimate(of: Plan) -> float:
+        return estimate_ms(of, device, config.allow_software_gpu)
+
+    timed = [p for p in plans if p.engine == plan.engine and p.id in evidence.timings]
+    alike = [p for p in timed if p.variant.precision == plan.variant.precision] or timed
+    errors = [evidence.timings[p.id].run_ms / estimate(p) for p in alike]
+    return Timing(estimate(plan) * geometric_mean(errors or [1]), "estimate")
 
 
 def _objections(

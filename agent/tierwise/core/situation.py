@@ -1,14 +1,19 @@
 """The device, the config and the evidence as they stand now, and the ranking that follows."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from tierwise.core.config import Config, Layers
 from tierwise.core.descriptor import Descriptor
+from tierwise.core.heat import Heat
 from tierwise.core.ledger import Ledger
+from tierwise.core.plan import Plan, all_plans
+from tierwise.core.recall import DAY_MS, Recall
 from tierwise.core.release import Release
-from tierwise.core.selection import Candidate, rank
+from tierwise.core.selection import Candidate, assess, is_last_resort, rank
 from tierwise.errors import TierwiseError
-from tierwise.schema import nearest
+from tierwise.schema import nearest, to_data
 
 
 class Situation:
@@ -18,8 +23,11 @@ class Situation:
     def __init__(self, release: Release, layers: Layers, probed: Descriptor) -> None:
         self.release = release
         self.ledger = Ledger()
+        self.heat = Heat()
+        self.hidden = False
         self._probed = probed
         self.configure(layers, now_ms=0)
+        self.recall(None, (), epoch_ms=0)
 
     def configure(self, layers: Layers, now_ms: float) -> None:
         base = layers.resolve()
@@ -31,32 +39,41 @@ class Situation:
         self.refresh(now_ms)
 
     def refresh(self, now_ms: float) -> None:
-        self.device = self._base.tiered(self.ledger.degrade(self._described, now_ms))
+        device = self.ledger.degrade(self._described, now_ms)
+        if "thermal" not in self._base.descriptor:
+            device = replace(device, thermal=self.heat.state(now_ms))
+        self.device = self._base.tiered(device)
         self.config = self._by_tier.get(self.device.tier, self._base)
 
-    def ranking(self, now_ms: float) -> list[Candidate]:
+    def ranking(self, now_ms: float, budget_ms: float | None = None) -> list[Candidate]:
         self.refresh(now_ms)
-        return rank(self.release, self.device, self.config, self.ledger.evidence(now_ms))
+        config = self.config if budget_ms is None else replace(self.config, budget_ms=budget_ms)
+        return rank(self.release, self.device, config, self.ledger.evidence(now_ms))
 
+    def candidate(self, plan: Plan, now_ms: float) -> Candidate:
+        plans = [] if plan.id in self.ledger.timings else self._plans()
+        return assess(plan, plans, self.device, self.config, self.ledger.evidence(now_ms))
 
-def describe(candidate: Candidate, serving: bool) -> dict[str, Any]:
-    """A row of `explain()`."""
-    plan = candidate.plan
-    return {
-        "id": plan.id,
-        "variant": plan.variant.id,
-        "backend": plan.backend,
-        "threads": plan.threads,
-        "runtime": plan.runtime.name,
-        "quality": candidate.quality,
-        "expectedMs": round(candidate.expected_ms, 1),
-        "source": candidate.source,
-        "memoryMb": round(candidate.memory_mb),
-        "downloadBytes": sum(file.size for file in plan.files),
-        "status": candidate.status,
-        "serving": serving,
-        "reason": candidate.reason,
-    }
+    def has_usable_plan(self, now_ms: float) -> bool:
+        return self.ranking(now_ms)[0].status != "rejected"
+
+    def is_last_resort(self, plan: Plan) -> bool:
+        return is_last_resort(plan, self.device, self.config)
+
+    def recall(self, stored: object, unfinished: Iterable[str], epoch_ms: float) -> None:
+        """Takes in what earlier visits stored, and the loads that they never finished."""
+        oldest_ms = epoch_ms - self.config.remember_days * DAY_MS
+        restored = Recall.restore(stored, self._described, oldest_ms)
+        self._recall = restored.with_crashes(unfinished, epoch_ms)
+        self._recall.brief(self.ledger, self._plans())
+
+    def findings(self, epoch_ms: float) -> dict[str, Any]:
+        expires_ms = epoch_ms + self.config.remember_days * DAY_MS
+        memory = to_data(self._recall.with_findings(self.ledger, epoch_ms))
+        return {"expires_ms": expires_ms, "memory": memory}
+
+    def _plans(self) -> list[Plan]:
+        return all_plans(self.release, self.device, self.config)
 
 
 def _require_variant(pinned: str | None, release: Release) -> None:

@@ -22,10 +22,10 @@ def separation(signatures: Sequence[Sequence[float]], index: int) -> float:
     return float(np.delete(distances, index).min())
 
 
-def require_finite(outputs: Tensors) -> None:
+def require_finite(outputs: Tensors, code: str = "wrong_answer") -> None:
     for name, tensor in outputs.items():
         if not np.isfinite(tensor).all():
-            raise TierwiseError("wrong_answer", f'output "{name}" holds NaN or infinity')
+            raise TierwiseError(code, f'gave NaN or infinity in output "{name}"')
 
 
 def require_match(signature: ArrayLike, references: References, index: int) -> None:

@@ -49,3 +49,14 @@ def launch(playwright: Playwright, flags: Sequence[str] = ()) -> Browser:
         cause = error.message.partition("\n")[0]
         problem = f"{Path(path).name} did not start ({cause}). {CURE}"
         raise TierwiseError("no_browser", problem) from None
+
+
+def renderer_pids(browser: Browser) -> list[int]:
+    session = browser.new_browser_cdp_session()
+    processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
+    session.detach()
+    return [process["id"] for process in processes if process["type"] == "renderer"]
+
+
+def crash_gpu(browser: Browser) -> None:
+    browser.new_browser_cdp_session().send("Browser.crashGpuProcess")

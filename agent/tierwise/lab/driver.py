@@ -50,6 +50,15 @@ class AgentPage:
         self.page.set_input_files("#file", image)
         return dict(self.evaluate("() => agent.infer(document.querySelector('#file').files[0])"))
 
+    def watch_file(self, video: Path) -> Iterator[dict[str, Any]]:
+        """The result of every frame of a video."""
+        self.page.set_input_files("#file", video)
+        self.evaluate(
+            "async () => { window.clip = await (await import('./clip.js')).play(agent); }"
+        )
+        while results := self.evaluate("() => clip.more()"):
+            yield from results
+
     def explain(self) -> dict[str, Any]:
         return dict(self.evaluate("() => agent.explain()"))
 

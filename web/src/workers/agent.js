@@ -5,7 +5,7 @@ import createPyodideModule from "pyodide/pyodide.asm.mjs";
 import { info } from "pyodide/pyodide-lock.json";
 import { Channel } from "../channel.js";
 import { TierwiseError } from "../errors.js";
-import { fetchPinned } from "../files.js";
+import { cachedHashes, fetchPinned } from "../files.js";
 
 /** @typedef {import("../files.js").PinnedFile} PinnedFile */
 /** @typedef {{ python: PinnedFile, stdlib: PinnedFile, wheels: PinnedFile[] }} Files */
@@ -32,7 +32,7 @@ self.onmessage = (/** @type {MessageEvent<MessagePort>} */ { data: port }) => {
     ]);
     for (const wheel of wheels)
       pyodide.unpackArchive(wheel, "wheel", { extractDir: SITE_PACKAGES });
-    pyodide.pyimport("tierwise.browser.entry").Visit(port, load);
+    pyodide.pyimport("tierwise.browser.entry").Visit(port, { load, cached: await cachedHashes() });
   }
 };
 

@@ -1,0 +1,180 @@
+"""Decides when to leave a plan. A pure state machine: timings and a clock in, moves out."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from tierwise.core.selection import USUAL_TAIL, Candidate
+
+WINDOW_FRAMES, WINDOW_MS = 100, 20_000
+# Old frames stay while the window is this short, so that rare calls of infer() are governed too.
+SHORTEST_WINDOW = 20
+RECENT_FRAMES = 9
+
+SEVERE_FRAMES, SEVERE_FACTOR = 2, 2.0
+LATE_FRAMES = 5
+
+SUSTAIN_MS = 8_000
+FIRST_BACK_OFF_MS, LONGEST_BACK_OFF_MS = 20_000, 600_000
+# A plan that overruns this soon after a step up was a failed try.
+PROBATION_MS = 60_000
+# The share of the budget that a better plan may use. One that overran on a device that had not
+# even slowed is marginal by nature, and has to show more.
+HEADROOM, HEADROOM_IF_MARGINAL, HEADROOM_IF_HOT = 0.95, 0.75, 0.6
+SLOWED = 1.4
+# Timings go stale, so a plan that seems this far over the budget is still timed now and then.
+WORTH_A_LOOK = 1.5
+
+
+@dataclass(frozen=True)
+class Sample:
+    at_ms: float
+    latency_ms: float
+    run_ms: float
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The medians of some frames."""
+
+    run_ms: float
+    overhead_ms: float
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample]) -> "Pace":
+        overheads = (sample.latency_ms - sample.run_ms for sample in samples)
+        return cls(median(sample.run_ms for sample in samples), median(overheads))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A better plan to time, and the p95 that it has to show."""
+
+    candidate: Candidate
+    limit_ms: float
+
+
+@dataclass
+class _History:
+    failed_tries: int = 0
+    not_before_ms: float = 0
+    looks: int = 0
+    next_look_ms: float = 0
+    is_marginal: bool = False
+
+
+class Governor:
+    def __init__(self) -> None:
+        self._window: deque[Sample] = deque(maxlen=WINDOW_FRAMES)
+        self._history: dict[str, _History] = {}
+        self._fitting_since: dict[str, float] = {}
+        self._calm_since_ms = 0.0
+        self._rose_at_ms = -math.inf
+        self._failed_rises = 0
+        self._no_rise_before_ms = 0.0
+
+    def restart(self, now_ms: float, rose: bool = False) -> None:
+        """Starts a new window, for a new plan."""
+        self._window.clear()
+        self._fitting_since.clear()
+        self._calm_since_ms = now_ms
+        if rose:
+            self._rose_at_ms = now_ms
+
+    def forgive(self) -> None:
+        self._history.clear()
+        self._failed_rises, self._no_rise_before_ms = 0, 0
+
+    def observe(self, sample: Sample) -> None:
+        self._window.append(sample)
+        oldest_ms = sample.at_ms - WINDOW_MS
+        while len(self._window) > SHORTEST_WINDOW and self._window[0].at_ms < oldest_ms:
+            self._window.popleft()
+
+    def pace(self) -> Pace | None:
+        recent = list(self._window)[-RECENT_FRAMES:]
+        return Pace.of(recent) if len(recent) == RECENT_FRAMES else None
+
+    def p95_ms(self) -> float | None:
+        """Of the window, but never its two worst frames: they may be lone spikes."""
+        latencies = sorted(sample.latency_ms for sample in self._window)
+        spared = max(2, len(latencies) // 20)
+        return latencies[-1 - spared] if len(latencies) >= RECENT_FRAMES else None
+
+    def overrun(self, budget_ms: float, under_pressure: bool) -> Pace | None:
+        """The pace of the late frames, if they are reason enough to step down."""
+        if not self._window or self._window[-1].latency_ms <= budget_ms:
+            return None
+        late = [sample for sample in self._window if sample.latency_ms > budget_ms]
+        last = list(self._window)[-SEVERE_FRAMES:]
+        if sum(s.latency_ms > SEVERE_FACTOR * budget_ms for s in last) == SEVERE_FRAMES:
+            return Pace.of(last)
+        enough = LATE_FRAMES - 2 if under_pressure else LATE_FRAMES
+        if len(late) >= enough and len(late) > 0.05 * len(self._window):
+            return Pace.of(late[-enough:])
+        return None
+
+    def note_overrun(self, plan_id: str, drift: float, now_ms: float) -> None:
+        history = self._history.setdefault(plan_id, _History())
+        history.is_marginal = drift < SLOWED
+        history.looks, history.next_look_ms = 0, 0
+        if now_ms - self._no_rise_before_ms > LONGEST_BACK_OFF_MS:
+            self._failed_rises = 0
+        if now_ms - self._rose_at_ms < PROBATION_MS:
+            # The user saw this one, so the wait grows fourfold, and for every plan.
+            self._no_rise_before_ms = now_ms + _back_off(2 * self._failed_rises + 1)
+            self._failed_rises += 1
+        self._rose_at_ms = -math.inf
+        self.restart(now_ms)
+
+    def note_refused(self, trial: Trial, now_ms: float) -> None:
+        history = self._history.setdefault(trial.candidate.plan.id, _History())
+        history.looks += 1
+        history.next_look_ms = now_ms + _back_off(history.looks)
+        if trial.candidate.expected_ms <= trial.limit_ms:
+            history.failed_tries += 1
+            history.not_before_ms = now_ms + _back_off(history.failed_tries)
+        self._fitting_since.clear()
+        self._calm_since_ms = now_ms
+
+    def propose(
+        self,
+        better: Sequence[Candidate],
+        budget_ms: float,
+        is_hot: bool,
+        is_at_hand: Callable[[Candidate], bool],
+        now_ms: float,
+    ) -> Trial | None:
+        """The first of the `better` plans that has earned a try."""
+        p95_ms = self.p95_ms()
+        if p95_ms is None or p95_ms > budget_ms or now_ms < self._no_rise_before_ms:
+            self._fitting_since.clear()
+            return None
+        typical_ms = median(sample.latency_ms for sample in self._window)
+        # A quick plan's jitter is large beside its own time, and would not grow with the model.
+        padding_ms = budget_ms / 4
+        extra_tail = max(1, (p95_ms + padding_ms) / (typical_ms + padding_ms) / USUAL_TAIL)
+        due = []
+        for candidate in better:
+            plan_id = candidate.plan.id
+            history = self._history.get(plan_id, _History())
+            share = HEADROOM_IF_MARGINAL if history.is_marginal else HEADROOM
+            limit_ms = budget_ms * (HEADROOM_IF_HOT if is_hot else share) / extra_tail
+            if candidate.expected_ms <= limit_ms:
+                is_due = now_ms - self._fitting_since.setdefault(plan_id, now_ms) >= SUSTAIN_MS
+            else:
+                self._fitting_since.pop(plan_id, None)
+                is_due = (
+                    candidate.cool_ms * USUAL_TAIL <= WORTH_A_LOOK * limit_ms
+                    and is_at_hand(candidate)
+                    and now_ms >= max(history.next_look_ms, self._calm_since_ms + FIRST_BACK_OFF_MS)
+                )
+            if is_due and now_ms >= history.not_before_ms:
+                due.append(Trial(candidate, limit_ms))
+        return due[0] if due else None
+
+
+def _back_off(failures: int) -> float:
+    return float(min(FIRST_BACK_OFF_MS * 2 ** min(failures, 10), LONGEST_BACK_OFF_MS))

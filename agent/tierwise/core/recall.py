@@ -1,0 +1,80 @@
+"""What one visit leaves for the next: timings, wrong answers, and loads that killed the tab."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal
+
+from tierwise.core.descriptor import Descriptor
+from tierwise.core.estimates import memory_mb
+from tierwise.core.ledger import Ledger
+from tierwise.core.plan import Plan
+from tierwise.core.selection import Timing
+from tierwise.errors import TierwiseError
+from tierwise.schema import Between, Reader
+
+DAY_MS = 86_400_000
+# One unfinished load may be a closed lid or a swiped-away app.
+CRASHES_TO_AVOID_A_PLAN = 2
+
+
+@dataclass(frozen=True)
+class Note:
+    at_ms: float
+    run_ms: Annotated[float, Between(0.01)] | None = None
+    wrong_answer: str | None = None
+    crashes: int = 0
+
+
+@dataclass(frozen=True)
+class Recall:
+    """Notes by plan. It is stored by release, which pins the runtimes."""
+
+    device: str
+    notes: dict[str, Note] = field(default_factory=dict)
+    format: Literal[1] = 1
+
+    @classmethod
+    def restore(cls, stored: object, device: Descriptor, oldest_ms: float) -> "Recall":
+        fresh = cls(_fingerprint(device))
+        try:
+            recall = Reader("storage").read(cls, stored)
+        except TierwiseError:  # absent, damaged or from the future: all of it can be learned again
+            return fresh
+        notes = {plan: note for plan, note in recall.notes.items() if note.at_ms > oldest_ms}
+        return replace(fresh, notes=notes) if recall.device == fresh.device else fresh
+
+    def with_crashes(self, plan_ids: Iterable[str], now_ms: float) -> "Recall":
+        notes = dict(self.notes)
+        for plan_id in plan_ids:
+            note = notes.get(plan_id, Note(now_ms))
+            notes[plan_id] = replace(note, at_ms=now_ms, crashes=note.crashes + 1)
+        return replace(self, notes=notes)
+
+    def with_findings(self, ledger: Ledger, now_ms: float) -> "Recall":
+        notes = dict(self.notes)
+        for plan_id, timing in ledger.timings.items():
+            if timing.source == "measured":
+                notes[plan_id] = Note(now_ms, run_ms=round(timing.run_ms, 2))
+        for plan_id, reason in ledger.wrong_answers.items():
+            notes[plan_id] = Note(now_ms, wrong_answer=reason)
+        return replace(self, notes=notes)
+
+    def brief(self, ledger: Ledger, plans: list[Plan]) -> None:
+        for plan in plans:
+            note = self.notes.get(plan.id)
+            if note and note.run_ms:
+                ledger.timings[plan.id] = Timing(note.run_ms, "remembered")
+            if note and note.wrong_answer:
+                ledger.rule_out(plan.id, f"on an earlier visit it {note.wrong_answer}")
+            if note and note.crashes >= CRASHES_TO_AVOID_A_PLAN:
+                reason = f"the tab died {note.crashes} times while loading {plan.id}"
+                for other in plans:
+                    is_same_load = other.variant.file == plan.variant.file
+                    if is_same_load or memory_mb(other) >= memory_mb(plan):
+                        ledger.rule_out(other.id, f"{reason}, and this is no lighter")
+
+
+def _fingerprint(device: Descriptor) -> str:
+    lasting = (device.browser, device.cores, device.memory_mb, sorted(device.backends.items()))
+    return f"{zlib.crc32(repr(lasting).encode()):08x}"

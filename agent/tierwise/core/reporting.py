@@ -1,0 +1,87 @@
+"""What the agent tells the app about itself: its status, its plan changes and its reasons."""
+
+from typing import Any
+
+from tierwise.core.loop import Loop
+from tierwise.core.platform import Platform
+from tierwise.core.selection import Candidate
+from tierwise.core.situation import Situation
+from tierwise.core.supervisor import Change, Supervisor
+from tierwise.schema import camel_case, to_data
+
+REMEMBER_EVERY_MS = 10_000
+
+
+class Reporter:
+    def __init__(
+        self, situation: Situation, platform: Platform, supervisor: Supervisor, loop: Loop
+    ) -> None:
+        self._situation, self._platform = situation, platform
+        self._supervisor, self._loop = supervisor, loop
+        self._told: object = None
+        self._remembered_at_ms: float | None = None
+        self.plan: dict[str, Any] | None = None
+
+    def status(self, change: Change | None = None) -> None:
+        """Tells the app, if there is anything new."""
+        situation, live, previous = self._situation, self._supervisor.live, self.plan
+        if live:
+            candidate = situation.candidate(live.plan, self._platform.now_ms())
+            is_over = candidate.expected_ms > situation.config.budget_ms
+            self.plan = {
+                "variant": live.plan.variant.id,
+                "backend": live.plan.backend,
+                "threads": live.plan.threads,
+                "tier": situation.device.tier,
+                "overBudget": is_over,
+            }
+        news = (self._state(), self.plan, situation.device)
+        if news != self._told:
+            self._told = news
+            device = to_data(situation.device, camel_case)
+            status = {"state": self._state(), "plan": self.plan, "capabilities": device}
+            self._platform.emit("status", status)
+        if change:
+            self._platform.emit(
+                "plan", {**(self.plan or {}), "previous": previous, **to_data(change)}
+            )
+            self._remembered_at_ms = None
+            self.remember()
+
+    def remember(self) -> None:
+        now_ms, last_ms = self._platform.now_ms(), self._remembered_at_ms
+        if last_ms is None or now_ms - last_ms >= REMEMBER_EVERY_MS:
+            self._remembered_at_ms = now_ms
+            self._platform.remember(self._situation.findings(self._platform.epoch_ms()))
+
+    def explanation(self) -> dict[str, Any]:
+        ranking = self._situation.ranking(self._platform.now_ms())
+        return {
+            "descriptor": to_data(self._situation.device, camel_case),
+            "config": to_data(self._situation.config, camel_case),
+            "plan": self.plan,
+            "candidates": [self._row(candidate) for candidate in ranking],
+        }
+
+    def _state(self) -> str:
+        if self._supervisor.live is None:
+            return "failed" if self._supervisor.failure else "recovering"
+        return "paused" if self._loop.is_paused else "serving"
+
+    def _row(self, candidate: Candidate) -> dict[str, Any]:
+        plan, live = candidate.plan, self._supervisor.live
+        return {
+            "id": plan.id,
+            "variant": plan.variant.id,
+            "backend": plan.backend,
+            "threads": plan.threads,
+            "runtime": plan.runtime.name,
+            "quality": candidate.quality,
+            "expectedMs": round(candidate.expected_ms, 1),
+            "source": candidate.source,
+            "memoryMb": round(candidate.memory_mb),
+            "downloadBytes": sum(file.size for file in plan.files),
+            "status": candidate.status,
+            "serving": live is not None and live.plan == plan,
+            "reason": candidate.reason,
+        }

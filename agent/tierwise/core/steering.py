@@ -1,0 +1,94 @@
+"""Feeds the governor with each frame's timing, and carries out what it decides."""
+
+from tierwise.core.downloads import OptionalDownloads
+from tierwise.core.governor import SLOWED, Governor, Pace, Sample, Trial
+from tierwise.core.plan import Plan
+from tierwise.core.platform import Platform
+from tierwise.core.selection import Candidate
+from tierwise.core.situation import Situation
+from tierwise.core.supervisor import Change, Supervisor
+
+# Ranking every plan is too slow to do for each frame.
+REVIEW_EVERY_MS = 1_000
+# A step down aims below the budget, since a device that is slowing may slow further.
+AIM_WHEN_LATE = 0.9
+# Added to both sides of the drift, so that jitter on a very quick model does not look like heat.
+JITTER_MS = 5
+
+
+class Steering:
+    def __init__(self, situation: Situation, supervisor: Supervisor, platform: Platform) -> None:
+        self.governor = Governor()
+        self.downloads = OptionalDownloads(situation, platform)
+        self._situation, self._supervisor, self._platform = situation, supervisor, platform
+        self._reviewed_at_ms = 0.0
+
+    def observe(self, plan: Plan, sample: Sample) -> bool:
+        """Returns whether the situation was reviewed."""
+        situation = self._situation
+        self.governor.observe(sample)
+        under_pressure = situation.heat.reported in ("serious", "critical")
+        if late := self.governor.overrun(situation.config.budget_ms, under_pressure):
+            self._step_down(plan, late, sample.at_ms)
+        elif sample.at_ms - self._reviewed_at_ms >= REVIEW_EVERY_MS and (
+            pace := self.governor.pace()
+        ):
+            self._reviewed_at_ms = sample.at_ms
+            self._review(plan, self._record(plan, pace, sample.at_ms), sample.at_ms)
+        else:
+            return False
+        return True
+
+    def _record(self, plan: Plan, pace: Pace, now_ms: float) -> float:
+        ledger = self._situation.ledger
+        ledger.record_pace(plan, pace.run_ms, pace.overhead_ms)
+        drift = (pace.run_ms + JITTER_MS) / (ledger.timings[plan.id].run_ms + JITTER_MS)
+        self._situation.heat.observe(drift, now_ms)
+        return drift
+
+    def _step_down(self, plan: Plan, late: Pace, now_ms: float) -> None:
+        self.governor.note_overrun(plan.id, self._record(plan, late, now_ms), now_ms)
+        took, budget = late.run_ms + late.overhead_ms, self._situation.config.budget_ms
+        detail = f"frames took {took:.0f} ms on {plan.id}, and the budget is {budget:g} ms"
+        self._supervisor.reselect(Change("overrun", detail), AIM_WHEN_LATE)
+
+    def _review(self, plan: Plan, drift: float, now_ms: float) -> None:
+        situation = self._situation
+        config_before = situation.config
+        usable = [c for c in situation.ranking(now_ms) if c.status != "rejected"]
+        if situation.config.selects_differently_from(config_before):
+            self._supervisor.reselect(Change("config", f"the tier is now {situation.device.tier}"))
+            return
+        floor = plan.variant.quality + situation.config.quality_tolerance
+        leaves_software = situation.is_last_resort(plan)
+        better = [
+            candidate
+            for candidate in usable
+            if (candidate.quality > floor or leaves_software)
+            and not situation.is_last_resort(candidate.plan)
+            and self.downloads.permits(candidate.plan)
+        ]
+
+        def is_at_hand(candidate: Candidate) -> bool:
+            return self.downloads.bytes_needed(candidate.plan) == 0
+
+        # The loop's own load is enough to make pressure critical, so drift has to confirm it.
+        is_hot = situation.heat.reported == "critical" and drift >= SLOWED
+        budget_ms = situation.config.budget_ms
+        if trial := self.governor.propose(better, budget_ms, is_hot, is_at_hand, now_ms):
+            self._step_up(trial)
+
+    def _step_up(self, trial: Trial) -> None:
+        plan = trial.candidate.plan
+
+        def accepts(came_up: bool) -> bool:
+            now_ms = self._platform.now_ms()
+            timed = self._situation.candidate(plan, now_ms)
+            if came_up and timed.expected_ms <= trial.limit_ms:
+                return True
+            self.governor.note_refused(trial, now_ms)
+            return False
+
+        self.downloads.charge(plan)
+        change = Change("headroom", f"there is room for {plan.id} within the budget")
+        self._supervisor.try_out(trial.candidate, accepts, change)

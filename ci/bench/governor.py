@@ -1,0 +1,67 @@
+"""The camera loop through a fourfold slow-down, beside the same build pinned to its first plan."""
+
+from statistics import quantiles
+from typing import Any
+
+from ci.bench.rig import at_least, at_most, camera_page
+from tierwise.lab.chromium import renderer_pids
+from tierwise.lab.throttle import Throttle
+
+BUDGET_MS = 200
+FACTOR = 4
+CALM_S, SLOW_S, RETURN_S = 15, 30, 75
+
+
+def measure() -> dict[str, Any]:
+    governed = _through_a_slow_down({}, RETURN_S)
+    pinned = _through_a_slow_down({"variant": governed["first"]}, 0)
+    start_ms, end_ms = governed["slow"]
+    slow_frames = [(at, ms) for at, ms in governed["frames"] if start_ms <= at < end_ms]
+    settled_ms = next(
+        (at - start_ms for i, (at, _) in enumerate(slow_frames) if _holds(slow_frames[i:])),
+        end_ms - start_ms,
+    )
+    returns = (at for at, plan in governed["plans"] if at > end_ms and plan == governed["first"])
+    returned_ms = next(returns, float("inf")) - end_ms
+    from_ms, until_ms = pinned["slow"]
+    pinned_slow = [ms for at, ms in pinned["frames"] if from_ms <= at < until_ms]
+    return {
+        "pinned p95 while slowed, ms (must miss the budget)": at_least(
+            BUDGET_MS, _p95(pinned_slow)
+        ),
+        "governed p95 from 5 s into the slow-down, ms": at_most(
+            BUDGET_MS, _p95([ms for at, ms in slow_frames if at >= start_ms + 5000])
+        ),
+        "back within the budget after, s": at_most(5, settled_ms / 1000),
+        "back on the first plan after the slow-down's end, s": at_most(
+            60, returned_ms / 1000, first=governed["first"], plans=governed["plans"]
+        ),
+    }
+
+
+def _p95(values: list[float]) -> float:
+    return quantiles(values, n=20, method="inclusive")[-1]
+
+
+def _holds(frames: list[tuple[float, float]]) -> bool:
+    """The next ten frames are within the budget, and so is the p95 of all that follow."""
+    latencies = [ms for _, ms in frames]
+    return len(latencies) > 10 and max(*latencies[:10], _p95(latencies)) <= BUDGET_MS
+
+
+def _through_a_slow_down(config: dict[str, Any], after_s: float) -> dict[str, Any]:
+    with camera_page(config) as (browser, agent), Throttle() as throttle:
+        agent.page.wait_for_timeout(1000 * CALM_S)
+        first, start_ms = agent.evaluate("() => [agent.plan.variant, performance.now()]")
+        throttle.slow(renderer_pids(browser), FACTOR)
+        agent.page.wait_for_timeout(1000 * SLOW_S)
+        throttle.release()
+        end_ms = agent.evaluate("() => performance.now()")
+        agent.evaluate(
+            """async ([first, seconds]) => {
+              for (let i = 0; i < seconds && agent.plan.variant !== first; i++)
+                await new Promise((resolve) => setTimeout(resolve, 1000));
+            }""",
+            [first, after_s],
+        )
+        return {"first": first, "slow": (start_ms, end_ms), **agent.evaluate("() => log")}

@@ -1,0 +1,96 @@
+import asyncio
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.support.ladders import OFFICE_LAPTOP, REAL_GPU, device
+from tests.support.simulation import World, simulate
+from tierwise import TierwiseError
+from tierwise.core.recall import DAY_MS
+
+WITH_GPU = device(webgpu=REAL_GPU, webgl=REAL_GPU, cores=4, cpu_score=1.0, memory_mb=8192)
+SPEED = {"webgpu": 20, "webgl": 40, "wasm": 220}
+
+
+def started(world, stored=None, unfinished=(), days_later=0):
+    world.situation.recall(stored, unfinished, world.epoch + days_later * DAY_MS)
+    simulate(world.agent.start())
+    return world
+
+
+def test_a_lost_gpu_loses_no_request_and_lowers_the_tier():
+    world = World(WITH_GPU, SPEED)
+
+    async def scenario():
+        await world.agent.start()
+        world.run_faults["webgpu"] = TierwiseError("gpu_lost", "the GPU was lost")
+        return await asyncio.gather(*(world.infer() for _ in range(5)))
+
+    plans = {(r["plan"]["backend"], r["plan"]["tier"]) for r in simulate(scenario())}
+    assert plans == {("wasm", "mid")}
+    assert world.emitted("plan")[0]["tier"] == "high"
+    assert "recovering" in [status["state"] for status in world.emitted("status")[1:]]
+
+
+def test_a_load_that_hangs_with_threads_is_tried_without():
+    world = World(device(("simd", "threads"), cores=4, cpu_score=1.0))
+    world.load_faults["wasmx4"] = TierwiseError("load_timeout", "silent")
+    assert started(world).emitted("plan")[0]["threads"] == 1
+
+
+def test_with_no_plan_left_calls_reject_at_once_until_the_cause_goes_away():
+    world = World()
+
+    async def scenario():
+        await world.agent.start()
+        world.load_faults["wasm"] = TierwiseError("runtime_error", "out of memory")
+        next(iter(world.sessions)).die(TierwiseError("runtime_crashed", "killed"))
+        await asyncio.sleep(100)
+        before_ms = world.now_ms()
+        with pytest.raises(TierwiseError, match=r"(?s)webgpu is unavailable.*out of memory"):
+            await world.infer()
+        assert world.now_ms() - before_ms < 20
+        assert world.emitted("status")[-1]["state"] == "failed"
+        world.load_faults.clear()
+        await asyncio.sleep(40)
+        return await world.infer()
+
+    assert simulate(scenario())["plan"]["variant"] == "int8-224"
+    assert len(world.emitted("error")) == len(world.sessions) == 1
+
+
+def test_the_next_visit_starts_from_what_this_one_learned():
+    first = World(WITH_GPU, {"webgpu": 5000, "webgl": 40, "wasm": 220})
+    first.wrong = {"webgl-224@webgl"}
+    stored = json.loads(json.dumps(started(first).stored))
+    assert "files/fp32" in first.fetched
+
+    second = started(World(WITH_GPU, first.speed), stored)
+    assert (second.plan, second.fetched) == (first.plan, {"files/wasm.js", "files/int8"})
+
+
+@pytest.mark.parametrize(
+    ("change", "days_later", "recalled"),
+    [
+        ({}, 6, True),
+        ({}, 8, False),
+        ({"browser": "Chrome 999"}, 0, False),
+        ({"cores": 2}, 0, False),
+    ],
+)
+def test_memories_expire_and_belong_to_one_browser_and_device(change, days_later, recalled):
+    stored = started(World()).stored
+    world = World(replace(OFFICE_LAPTOP, **change))
+    world.situation.recall(stored, (), world.epoch + days_later * DAY_MS)
+    assert (world.situation.ranking(0)[0].source == "remembered") is recalled
+
+
+@pytest.mark.parametrize("stored", ["junk", {"format": 2}, {"device": 1, "notes": []}])
+def test_a_damaged_memory_is_ignored(stored):
+    assert started(World(), stored).plan == "int8-224@wasm"
+
+
+@pytest.mark.parametrize(("crashes", "plan"), [(1, "fp32-224@webgpu"), (2, "webgl-224@webgl")])
+def test_two_unfinished_loads_lead_to_a_lighter_plan(crashes, plan):
+    assert started(World(WITH_GPU, SPEED), None, ["fp32-224@webgpu"] * crashes).plan == plan

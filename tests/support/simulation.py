@@ -1,0 +1,156 @@
+"""The real agent on a simulated device, with a clock that skips ahead."""
+
+import asyncio
+import random
+import selectors
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import numpy as np
+
+from tests.support.ladders import OFFICE_LAPTOP, RELEASE, SIGNATURES
+from tierwise.core.agent import Agent
+from tierwise.core.config import Layers
+from tierwise.core.situation import Situation
+
+
+class SkippingSelector(selectors.DefaultSelector):
+    now = 0.0
+
+    def select(self, timeout=None):
+        assert timeout is not None, "the agent is deadlocked"
+        self.now += timeout
+        return []
+
+
+def simulate(scenario):
+    """Runs a coroutine. It gets a thread of its own, since Playwright holds this one's loop."""
+
+    def new_loop():
+        selector = SkippingSelector()
+        loop = asyncio.SelectorEventLoop(selector)
+        loop.time = lambda: selector.now
+        return loop
+
+    def run():
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            return runner.run(scenario)
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(run).result()
+
+
+class Session:
+    def __init__(self, world, plan):
+        self.world, self.plan, self.die = world, plan, None
+
+    async def run(self, feeds, timeout_ms):
+        assert self in self.world.sessions, "a closed session was run"
+        await asyncio.sleep(self.world.run_ms(feeds["variant"], self.plan.backend) / 1000)
+        if fault := self.world.run_faults.get(self.plan.backend):
+            raise fault
+        is_wrong = f"{feeds['variant'].id}@{self.plan.backend}" in self.world.wrong
+        return {"scores": np.array(SIGNATURES[feeds["picture"] ^ is_wrong])}
+
+    def on_death(self, listener):
+        self.die = listener
+
+    def close(self):
+        self.world.sessions.discard(self)
+
+
+class World:
+    """A platform and a camera. `speed` is the time of fp32-224 on each backend."""
+
+    is_live = True
+
+    def __init__(self, device=OFFICE_LAPTOP, speed=None, noise=0.0, seed=0, **config):
+        self.speed, self.noise, self.random = speed or {"wasm": 220}, noise, random.Random(seed)
+        self.slowdown = lambda seconds, backend: 1
+        self.run_faults, self.load_faults, self.wrong = {}, {}, set()
+        self.sessions, self.most_sessions, self.fetched = set(), 0, set()
+        self.events, self.frames, self.stored, self.epoch = [], [], None, 1e12
+        self.situation = Situation(RELEASE, Layers().add(config, "test"), device)
+        self.agent = Agent(self.situation, self)
+
+    def cool_ms(self, variant, backend):
+        share = variant.cost.gflops / 3.64 / (2.2 if variant.precision == "int8" else 1)
+        return 1 + self.speed[backend] * share
+
+    def run_ms(self, variant, backend):
+        jitter = self.random.lognormvariate(0, self.noise)
+        return (
+            self.cool_ms(variant, backend) * jitter * self.slowdown(self.now_ms() / 1000, backend)
+        )
+
+    async def watch(self, seconds):
+        watching = asyncio.create_task(self.agent.watch(self))
+        await asyncio.sleep(seconds)
+        watching.cancel()
+
+    async def infer(self):
+        return await self.agent.infer(self.next)
+
+    def emitted(self, name):
+        return [detail for _, kind, detail in self.events if kind == name]
+
+    @property
+    def changes(self):
+        """(seconds, plan, reason) of each plan after the first."""
+        plans = [(at, detail) for at, kind, detail in self.events if kind == "plan"][1:]
+        return [(at, f"{d['variant']}@{d['backend']}", d["reason"]) for at, d in plans]
+
+    @property
+    def plan(self):
+        return "{variant}@{backend}".format(**self.emitted("plan")[-1])
+
+    async def next(self):
+        await asyncio.sleep(0.01)
+        return SimpleNamespace(width=1, height=1, timestamp=self.now_ms(), close=lambda: None)
+
+    def deliver(self, frame, result):
+        self.frames.append((frame.timestamp / 1000, self.now_ms() - frame.timestamp, result))
+
+    def now_ms(self):
+        return asyncio.get_running_loop().time() * 1000
+
+    def epoch_ms(self):
+        return self.epoch + self.now_ms()
+
+    def emit(self, name, detail):
+        self.events.append((self.now_ms() / 1000, name, detail))
+
+    def remember(self, recall):
+        self.stored = recall["memory"]
+
+    def has(self, file):
+        return file.uri in self.fetched
+
+    async def prefetch(self, file):
+        self.fetched.add(file.uri)
+
+    async def read(self, file):
+        return bytes([0, 0, 0, 1, 1, 1])
+
+    @asynccontextmanager
+    async def attempting(self, plan):
+        yield
+
+    async def open(self, plan, timeout_ms):
+        await asyncio.sleep(0.7)
+        if fault := self.load_faults.get(plan.engine):
+            raise fault
+        self.fetched.update(file.uri for file in plan.files)
+        session = Session(self, plan)
+        self.sessions.add(session)
+        self.most_sessions = max(self.most_sessions, len(self.sessions))
+        return session
+
+    def pipeline(self, variant):
+        return SimpleNamespace(
+            prepare=lambda frame, settings: ({"variant": variant, "picture": 0}, None),
+            decode=lambda outputs, context, settings: SimpleNamespace(to_plain=dict),
+            prepare_picture=lambda picture: {"variant": variant, "picture": int(picture[0, 0, 0])},
+            signature=lambda outputs: outputs["scores"],
+        )

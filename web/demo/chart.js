@@ -1,0 +1,69 @@
+const SPAN_MS = 40_000;
+const LEFT = 44;
+const MARGIN = 18;
+
+/** Recent latencies, with the budget as a line and each plan change as a mark. */
+export class Chart {
+  #canvas;
+  /** @type {{ ms: number, at: number, mark?: string }[]} */
+  #points = [];
+  /** @type {string | undefined} */
+  #nextMark;
+  budgetMs = 0;
+
+  /** @param {HTMLCanvasElement} canvas */
+  constructor(canvas) {
+    this.#canvas = canvas;
+    new ResizeObserver(() => this.draw()).observe(canvas);
+  }
+
+  /** @param {number} ms */
+  add(ms) {
+    this.#points.push({ ms, at: performance.now(), mark: this.#nextMark });
+    this.#points = this.#points.filter(({ at }) => at > performance.now() - SPAN_MS);
+    this.#nextMark = undefined;
+    this.draw();
+  }
+
+  /** @param {string} label */
+  mark(label) {
+    this.#nextMark = label;
+  }
+
+  get resultsPerSecond() {
+    return this.#points.filter(({ at }) => at > performance.now() - 3000).length / 3;
+  }
+
+  draw() {
+    const canvas = this.#canvas;
+    const { clientWidth: width, clientHeight: height } = canvas;
+    Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+    const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    // The style sheet picks the three colours, so that they follow light and dark.
+    const { color: accent, borderColor: soft, outlineColor: late } = getComputedStyle(canvas);
+    const top = 1.15 * Math.max(this.budgetMs, 10, ...this.#points.map(({ ms }) => ms));
+    const perMs = (width - LEFT - 4) / SPAN_MS;
+    const y = (/** @type {number} */ ms) => height - 6 - (ms / top) * (height - 6 - MARGIN);
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.font = "11px system-ui, sans-serif";
+
+    let freeFrom = 0;
+    this.#points.forEach(({ ms, at, mark }) => {
+      const x = LEFT + (at - this.#points[0].at) * perMs;
+      pen.fillStyle = ms > this.budgetMs ? late : accent;
+      pen.fillRect(x, y(ms), Math.max(ms * perMs, 1.5), y(0) - y(ms));
+      if (!mark) return;
+      pen.fillStyle = soft;
+      pen.fillRect(x - 1, 2, 1, y(0) - 2);
+      if (x > freeFrom) pen.fillText(mark, x + 3, 11);
+      freeFrom = x + pen.measureText(mark).width + 6;
+    });
+    pen.fillStyle = soft;
+    pen.fillText("0 ms", 0, y(0) + 3);
+    pen.fillRect(LEFT, y(0), width, 1);
+    if (!this.budgetMs) return;
+    pen.fillStyle = late;
+    pen.fillText(`${this.budgetMs} ms`, 0, y(this.budgetMs) + 4);
+    for (let x = LEFT; x < width; x += 9) pen.fillRect(x, y(this.budgetMs), 5, 1.5);
+  }
+}

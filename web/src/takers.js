@@ -1,0 +1,90 @@
+// The two ways to take frames from a video. Each gives a function that resolves to the next
+// frame, to null for "ask again", or to "end".
+import { TierwiseError } from "./errors.js";
+import { snapshot } from "./snapshot.js";
+
+const HAVE_CURRENT_DATA = 2;
+const SHORTEST_STEP_S = 1 / 240;
+const INTO_THE_FRAME_S = 0.001;
+
+/** @typedef {{ image: import("./snapshot.js").Snapshot, timestamp: number, dropped: number }} Taken */
+/** @typedef {() => Promise<Taken | null | "end">} Taker */
+
+/**
+ * @param {HTMLVideoElement} video
+ * @param {AbortSignal} signal
+ * @returns {Taker}
+ */
+export function newestFrame(video, signal) {
+  let presented = 0;
+  let taken = -1;
+  let wake = () => {};
+  const follow = () =>
+    video.requestVideoFrameCallback((_, { presentedFrames }) => {
+      if (!presented) taken = presentedFrames - 1; // earlier frames were not ours to drop
+      presented = presentedFrames;
+      wake();
+      if (!signal.aborted) follow();
+    });
+  follow();
+  signal.addEventListener("abort", () => wake());
+  document.addEventListener("visibilitychange", () => wake(), { signal });
+  for (const name of ["loadeddata", "ended"])
+    video.addEventListener(name, () => wake(), { signal });
+
+  return async () => {
+    // A hidden page presents no frames, but its video goes on.
+    const isNew = presented !== taken || (document.hidden && !video.paused);
+    if (isNew && video.readyState >= HAVE_CURRENT_DATA) {
+      const dropped = Math.max(0, presented - taken - 1);
+      const timestamp = performance.now();
+      taken = presented;
+      return { image: await snapshot(video), timestamp, dropped };
+    }
+    if (video.ended) return "end";
+    await new Promise((resolve) => (wake = () => resolve(null)));
+    return null;
+  };
+}
+
+/**
+ * Seeks from frame to frame, because a playing video waits for nobody.
+ * @param {HTMLVideoElement} video
+ * @param {AbortSignal} signal
+ * @returns {Taker}
+ */
+export function everyFrame(video, signal) {
+  let target = video.currentTime;
+  let last = -Infinity;
+  video.pause();
+  /** @param {string} name */
+  const event = (name) =>
+    new Promise((resolve) => {
+      const done = new AbortController();
+      const options = { signal: done.signal };
+      const finish = () => resolve(done.abort());
+      video.addEventListener(name, finish, options);
+      signal.addEventListener("abort", finish, options);
+    });
+
+  return async () => {
+    if (video.readyState < HAVE_CURRENT_DATA) return event("loadeddata").then(() => null);
+    if (!globalThis.VideoFrame || !(video.seekable.length && video.seekable.end(0))) {
+      const cure = "It needs WebCodecs, and a file from a blob or from a host with Range requests.";
+      throw new TierwiseError("bad_video", `everyFrame cannot step through this video. ${cure}`);
+    }
+    video.currentTime = target;
+    await event("seeked");
+    const image = new VideoFrame(video);
+    const seconds = image.timestamp / 1e6;
+    if (seconds > last) {
+      last = seconds;
+      target = seconds + (image.duration ?? 0) / 1e6 + INTO_THE_FRAME_S;
+      return { image, timestamp: image.timestamp / 1e3, dropped: 0 };
+    }
+    image.close();
+    if (target >= video.duration) return "end";
+    target += SHORTEST_STEP_S;
+    return null;
+  };
+}
