@@ -9,7 +9,7 @@ SOURCES := $(shell find agent web/src -name '*.py' -o -name '*.js') web/package-
 VENV := .venv/installed
 NPM := web/node_modules/.package-lock.json
 
-.PHONY: run demo test quick lint bench browser
+.PHONY: detr run demo test quick lint bench browser
 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
@@ -35,6 +35,15 @@ bench: browser $(NPM) $(DEMO)/dist/release.json
 
 browser: $(VENV)
 	@sh ci/install-chromium.sh
+
+# PyTorch is gigabytes, so it gets an environment of its own.
+detr: browser build/convert-venv/installed
+	build/convert-venv/bin/python -m ci.detr
+
+build/convert-venv/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable '.[convert]'
+	touch $@
 
 $(VENV): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,24 @@
 """In-browser vision inference that holds a p95 latency budget on every device."""
 
 from tierwise.errors import TierwiseError
+from tierwise.vision.classify import Classification
+from tierwise.vision.detect import Detections
+from tierwise.vision.embed import Embedding
+from tierwise.vision.hooks import Frame, decode, on_result, preprocess
+from tierwise.vision.raw import RawOutputs
+from tierwise.vision.segment import Mask
 
 __version__ = "0.1.0"
-__all__ = ["TierwiseError", "__version__"]
+__all__ = [
+    "Classification",
+    "Detections",
+    "Embedding",
+    "Frame",
+    "Mask",
+    "RawOutputs",
+    "TierwiseError",
+    "__version__",
+    "decode",
+    "on_result",
+    "preprocess",
+]

@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support.hosting import Hosting
 from tests.support.projects import CAT, COFFEE, run_on_host
 from tierwise import TierwiseError
+from tierwise.assets import PHOTOS
 
 
 @pytest.fixture(scope="module")
 def agent(browsers, resnet):
     with Hosting(browsers(), resnet) as hosting:
-        yield hosting.start(variant="int8-224", top_k=1000, budget_ms=60_000)
+        yield hosting.start(variant="fp32-224", top_k=1000, budget_ms=60_000)
 
 
 def logits_of(result):
@@ -53,7 +55,7 @@ def test_every_kind_of_source_agrees_with_pillow_and_stays_usable(agent, resnet,
           return agent.infer(source);
         }}"""
     )
-    expected = np.log(run_on_host(resnet, "int8-224", CAT).scores)
+    expected = np.log(run_on_host(resnet, "fp32-224", CAT).scores)
     assert centred_cosine(logits_of(result), expected) > 0.98
     assert result["predictions"][0]["label"] == "Egyptian cat"
     assert (result["frame"]["width"], result["frame"]["height"]) == (451, 300)
@@ -89,3 +91,22 @@ def test_a_bad_source_is_refused_and_the_agent_goes_on(agent, source, cure):
         agent.evaluate(f"() => agent.infer({source})")
     assert refusal.value.code == "bad_image"
     assert agent.infer(COFFEE)["predictions"][0]["index"] == 967
+
+
+@pytest.mark.parametrize("width", [200, 1000, 4240])
+@pytest.mark.parametrize(
+    "photo", [CAT, COFFEE, PHOTOS / "rocket.jpg", PHOTOS / "astronaut.jpg"], ids=lambda p: p.stem
+)
+def test_logits_agree_with_pillows_at_every_size_and_swapped_channels_do_not(
+    agent, resnet, tmp_path, photo, width
+):
+    image = Image.open(photo)
+    image = image.resize((width, width * image.height // image.width), Image.Resampling.BICUBIC)
+    image.save(tmp_path / "right.jpg", quality=95)
+    Image.merge("RGB", image.split()[::-1]).save(tmp_path / "swapped.jpg", quality=95)
+    logits = logits_of(agent.infer(tmp_path / "right.jpg"))
+    right, swapped = (
+        centred_cosine(logits, np.log(run_on_host(resnet, "fp32-224", tmp_path / name).scores))
+        for name in ("right.jpg", "swapped.jpg")
+    )
+    assert right >= 0.98 > swapped

@@ -50,7 +50,13 @@ def test_the_camera_gives_timed_results_and_drops_what_it_cannot_take(agent):
     assert (frames[0]["width"], frames[0]["height"]) == (640, 360)
     assert frames[5]["timestamp"] - frames[1]["timestamp"] > 900
     assert sum(frame["dropped"] for frame in frames) > 0
-    assert set(results[0]["timings"]) == {"queueMs", "preprocessMs", "runMs", "decodeMs"}
+    assert set(results[0]["timings"]) == {
+        "queueMs",
+        "preprocessMs",
+        "runMs",
+        "decodeMs",
+        "decideMs",
+    }
 
 
 def test_a_result_can_carry_its_frame_for_the_length_of_the_event(agent):

@@ -10,7 +10,9 @@ from tierwise.lab.server import Server, Site
 
 
 def scaffold(folder, model):
-    assumed = init(folder / "project", str(models.save(model, folder / "model.onnx")), None, None)
+    assumed, _ = init(
+        folder / "project", str(models.save(model, folder / "model.onnx")), None, None
+    )
     return load_project(folder / "project").model, assumed
 
 

@@ -32,6 +32,7 @@ def variant(kind, size, megabytes, backends, needs=()):
         needs=needs,
         cost=Cost(3.64 * (size / 224) ** 2, 3.2 * (size / 224) ** 2),
         quality=QUALITY[size] - (0.02 if kind == "int8" else 0),
+        agreement=1,
         references=References(SIGNATURES, 0.1),
     )
 

@@ -80,3 +80,79 @@ def save_timm_resnet(folder, bottleneck=False):
     }
     (folder / "config.json").write_text(json.dumps(config))
     return folder / "model.safetensors"
+
+
+def with_labels(model, names):
+    helper.set_model_props(model, {"names": repr(dict(enumerate(names)))})
+    return model
+
+
+def colour_yolo():
+    """Shaped like YOLOv8: scores and pixel coordinates share one tensor. It finds the red, green
+    and blue cells of a 4 by 4 grid on a 256-pixel input."""
+    centres = np.stack(np.meshgrid(*[np.arange(32, 256, 64)] * 2)).reshape(2, 16)
+    constants = {
+        "colours": np.tile((1.5 * np.eye(3) - 0.5)[:, :, None, None], (1, 1, 8, 8)) * 8 / 64,
+        "offset": np.full(3, -3),
+        "jitter": random(4, 3, 8, 8) / 200,
+        "anchors": np.vstack([centres, np.full((2, 16), 64)])[None],
+    }
+    constants = {name: value.astype(np.float32) for name, value in constants.items()}
+    constants |= {"four": [1, 4, 16], "three": [1, 3, 16]}
+    cells = {"kernel_shape": [8, 8], "strides": [8, 8]}
+    nodes = [
+        node("AveragePool", "images", "small", **cells),
+        node("Conv", "small colours offset", "logits", **cells),
+        node("Conv", "small jitter", "shifts", **cells),
+        node("Reshape", "shifts four", "flat_shifts"),
+        node("Add", "flat_shifts anchors", "boxes"),
+        node("Reshape", "logits three", "flat_logits"),
+        node("Sigmoid", "flat_logits", "scores"),
+        node("Concat", "boxes scores", "output0", axis=1),
+    ]
+    model = make_model(nodes, {"images": [1, 3, 256, 256]}, {"output0": [1, 7, 16]}, constants)
+    return with_labels(model, ["red", "green", "blue"])
+
+
+def colour_segmenter():
+    """Each pixel's class is its strongest channel. Dynamic, uint8 and channels last."""
+    nodes = [node("Cast", "frame", "logits", to=TensorProto.FLOAT)]
+    shape = [1, "h", "w", 3]
+    model = make_model(nodes, {"frame": (TensorProto.UINT8, shape)}, {"logits": shape})
+    return with_labels(model, ["red", "green", "blue"])
+
+
+def bright_matte():
+    """The foreground is whatever is bright. Grey, and not square."""
+    nodes = [
+        node("Mul", "luma gain", "steep"),
+        node("Add", "steep shift", "logits"),
+        node("Sigmoid", "logits", "alpha"),
+    ]
+    constants = {"gain": np.float32(40), "shift": np.float32(-20)}
+    return make_model(nodes, {"luma": [1, 1, 36, 64]}, {"alpha": [1, 1, 36, 64]}, constants)
+
+
+def with_extra_inputs():
+    """Takes a pixel mask, its own size and a gain beside an fp16 image, and gives them back."""
+    nodes = [
+        node("GlobalAveragePool", "image", "pooled"),
+        node("Flatten", "pooled", "embedding"),
+        node("ReduceSum", "pixel_mask", "area", keepdims=0),
+        node("Identity", "target_size", "size"),
+        node("Identity", "gain", "same_gain"),
+    ]
+    half, whole = TensorProto.FLOAT16, TensorProto.INT64
+    inputs = {
+        "pixel_mask": (whole, [1, "h", "w"]),
+        "image": (half, [1, 3, "h", "w"]),
+        "target_size": (whole, ["n", 2]),
+        "gain": [1],
+    }
+    outputs = {
+        "embedding": (half, [1, 3]),
+        "area": (whole, []),
+        "size": (whole, [1, 2]),
+        "same_gain": [1],
+    }
+    return make_model(nodes, inputs, outputs)

@@ -8,15 +8,17 @@ import subprocess
 import sys
 
 import tomlkit
+from PIL import Image
 
+from tests.support.models import save
 from tierwise.assets import PHOTOS
 from tierwise.build.builder import build
 from tierwise.build.scaffold import init
 from tierwise.core.release import read_release
 from tierwise.native.cpu import CpuModel
-from tierwise.native.frames import open_image
 from tierwise.schema import merge
 from tierwise.spec import VisionSettings
+from tierwise.vision.pillow import open_image
 from tierwise.vision.pipeline import Pipeline
 
 CAT, COFFEE = PHOTOS / "cat.jpg", PHOTOS / "coffee.jpg"
@@ -28,7 +30,19 @@ def edit_project(folder, **changes):
     path.write_text(tomlkit.dumps(merge(tomlkit.parse(path.read_text()).unwrap(), changes)))
 
 
+def painted(path, *patches, size=(512, 512), background="black"):
+    """Saves a picture of (colour, box) patches."""
+    image = Image.new("RGB", size, background)
+    for colour, box in patches:
+        image.paste(colour, box)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path)
+    return path
+
+
 def make_project(folder, source, task=None, say=lambda _: None, **changes):
+    if not isinstance(source, str | os.PathLike):
+        source = save(source, folder / "model.onnx")
     init(folder, str(source), task, None)
     edit_project(folder, **changes)
     build(folder, say)

@@ -64,6 +64,7 @@ class World:
     """A platform and a camera. `speed` is the time of fp32-224 on each backend."""
 
     is_live = True
+    decider = SimpleNamespace(decide=lambda *_: {}, new_scene=lambda: None)
 
     def __init__(self, device=OFFICE_LAPTOP, speed=None, noise=0.0, seed=0, **config):
         self.speed, self.noise, self.random = speed or {"wasm": 220}, noise, random.Random(seed)
@@ -150,7 +151,7 @@ class World:
     def pipeline(self, variant):
         return SimpleNamespace(
             prepare=lambda frame, settings: ({"variant": variant, "picture": 0}, None),
-            decode=lambda outputs, context, settings: SimpleNamespace(to_plain=dict),
+            decode=lambda outputs, context, settings: None,
             prepare_picture=lambda picture: {"variant": variant, "picture": int(picture[0, 0, 0])},
             signature=lambda outputs: outputs["scores"],
         )

@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from tests.support.projects import COFFEE
-from tierwise.native.frames import PillowFrame, open_image
 from tierwise.spec import InputSpec, ModelSpec, OutputSpec, VisionSettings
+from tierwise.vision.pillow import PillowFrame, open_image
 from tierwise.vision.pipeline import Pipeline
 
 

@@ -11,7 +11,6 @@ export async function play(agent) {
   const on = (name, act) =>
     agent.addEventListener(name, ({ detail }) => wake(act(detail)), { signal: listening.signal });
   on("result", (result) => results.push(result));
-  on("error", (error) => (ending = { error }));
   on("end", (detail) => (ending = detail));
   const video = document.createElement("video");
   video.src = URL.createObjectURL(document.querySelector("#file").files[0]);

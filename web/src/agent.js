@@ -202,6 +202,7 @@ class Agent extends EventTarget {
   #finish(result, arrivedAt) {
     result.frame.id = ++this.#lastFrameId;
     result.latencyMs = performance.now() - arrivedAt;
+    for (const event of result.events) this.#dispatch("event", event);
     return result;
   }
 

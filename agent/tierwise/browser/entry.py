@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tierwise.browser.channel import Channel
+from tierwise.browser.decoding import open_frame
 from tierwise.browser.feed import PageFeed
-from tierwise.browser.frames import open_frame
+from tierwise.browser.packages import load_script
 from tierwise.browser.platform import WebPlatform
 from tierwise.browser.probe import probe
 from tierwise.core.agent import Agent
@@ -20,6 +21,7 @@ from tierwise.schema import camel_case, to_data
 class Visit:
     _situation: Situation
     _agent: Agent
+    _pillow: bool
 
     def __init__(self, port: Any, files: Any) -> None:
         """`files` is the worker's `{ load, cached }`."""
@@ -29,7 +31,9 @@ class Visit:
         handlers: dict[str, Callable[[Any], Any]] = {
             "ping": lambda _: self._page.notify("pong"),
             "start": self._start,
-            "infer": lambda call: self._agent.infer(lambda: open_frame(**call)),
+            "infer": lambda call: self._agent.infer(
+                lambda: open_frame(**call, with_pillow=self._pillow)
+            ),
             "explain": lambda _: self._agent.explain(),
             "configure": self._configure,
             "camera": lambda _: to_data(self._situation.config.camera, camel_case),
@@ -56,6 +60,8 @@ class Visit:
         stored = await self._page.call("recall")
         self._situation.recall(stored["memory"], stored["unfinished"], platform.epoch_ms())
         platform.remember(self._situation.findings(platform.epoch_ms()))  # before it crashes again
+        platform.use(await load_script(release, platform, self._page, request["hungSteps"]))
+        self._pillow = any(p.filename.lower().startswith("pillow-") for p in release.packages)
         self._agent = Agent(self._situation, platform)
         self._signal(request["signals"])
         await self._agent.pause(request["paused"])
@@ -74,7 +80,7 @@ class Visit:
         # An earlier loop ends by itself: the page tells it that its feed is over.
         if feed and feed["id"] != self._feed_id:
             self._feed_id = feed["id"]
-            source = PageFeed(self._page, feed["id"], feed["isLive"])
+            source = PageFeed(self._page, feed["id"], feed["isLive"], self._pillow)
             self._watching = asyncio.create_task(self._agent.watch(source))
 
     def _signal(self, signals: dict[str, Any]) -> None:

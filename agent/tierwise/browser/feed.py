@@ -3,20 +3,22 @@
 from typing import Any
 
 from tierwise.browser.channel import Channel
-from tierwise.browser.frames import WebFrame
+from tierwise.browser.decoding import open_frame
 from tierwise.core.platform import Frame
 
 
 class PageFeed:
-    def __init__(self, page: Channel, feed_id: int, is_live: bool) -> None:
-        self._page, self._id = page, feed_id
+    def __init__(self, page: Channel, feed_id: int, is_live: bool, with_pillow: bool) -> None:
+        self._page, self._id, self._with_pillow = page, feed_id, with_pillow
         self.is_live = is_live
 
-    async def next(self) -> WebFrame | None:
+    async def next(self) -> Frame | None:
         offer = await self._page.call("frame", self._id)
         if offer == "end":
             raise StopAsyncIteration
-        return WebFrame(offer["image"], offer["timestamp"]) if offer else None
+        if not offer:
+            return None
+        return await open_frame(offer["image"], offer["timestamp"], self._with_pillow)
 
     def deliver(self, frame: Frame, result: dict[str, Any] | None) -> None:
         self._page.notify("result", {"feed": self._id, "result": result})

@@ -6,11 +6,11 @@ from typing import Any
 import js
 import numpy as np
 from numpy.typing import NDArray
-from pyodide.ffi import JsException
 
 from tierwise.browser import interop
 from tierwise.errors import TierwiseError
 from tierwise.vision.geometry import Placement
+from tierwise.vision.headers import require_within_limit
 
 
 class WebFrame:
@@ -20,35 +20,27 @@ class WebFrame:
         self._image, self.timestamp = image, timestamp
         self.width: int = interop.member(image, "displayWidth") or image.width
         self.height: int = interop.member(image, "displayHeight") or image.height
+        try:
+            require_within_limit(self.width, self.height)
+        except TierwiseError:
+            image.close()
+            raise
 
     def render(self, placement: Placement) -> NDArray[np.uint8]:
         width, height = placement.width, placement.height
         context = _canvas(width, height)
-        if placement.target != (0, 0, width, height):
-            context.fillStyle = f"#{placement.padding * 0x010101:06x}"
-            context.fillRect(0, 0, width, height)
-            context.fillStyle = "#fff"
-        context.fillRect(*placement.target)
-        context.drawImage(self._image, *placement.source, *placement.target)
+        source, target = placement.source, placement.target
+        context.fillRect(*target)
+        context.drawImage(self._image, *source, *target)
         rgba = context.getImageData(0, 0, width, height).data
-        return interop.numpy_array(rgba, "uint8", (height, width, 4))[..., :3]
+        pixels = interop.numpy_array(rgba, "uint8", (height, width, 4))
+        x, y, inner_width, inner_height = map(int, target)
+        pixels[:y] = pixels[y + inner_height :] = placement.padding
+        pixels[:, :x] = pixels[:, x + inner_width :] = placement.padding
+        return pixels[..., :3]
 
     def close(self) -> None:
         self._image.close()
-
-
-async def open_frame(source: Any, timestamp: float) -> WebFrame:
-    if not hasattr(source, "arrayBuffer"):
-        return WebFrame(source, timestamp)
-    try:
-        return WebFrame(await js.createImageBitmap(source), timestamp)
-    except JsException:
-        name = interop.member(source, "name") or "The blob"
-        raise TierwiseError(
-            "bad_image",
-            f"{name} ({source.size} bytes) is not an image that this browser can decode. "
-            "Use JPEG, PNG or WebP.",
-        ) from None
 
 
 @lru_cache(maxsize=4)

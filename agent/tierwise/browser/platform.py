@@ -13,7 +13,10 @@ from tierwise.browser.runtime import WebSession
 from tierwise.core.plan import Plan
 from tierwise.core.platform import FileError
 from tierwise.core.release import PinnedFile, Release, Variant
+from tierwise.errors import as_plain
 from tierwise.schema import to_data
+from tierwise.vision.decisions import Decider
+from tierwise.vision.hooks import Script
 from tierwise.vision.pipeline import Pipeline
 
 
@@ -21,6 +24,11 @@ class WebPlatform:
     def __init__(self, page: Channel, release: Release, base_url: str, files: Any) -> None:
         self._page, self._release, self._base_url, self._files = page, release, base_url, files
         self._cached: set[str] = set(files.cached)
+        self.use(Script())
+
+    def use(self, script: Script) -> None:
+        self._script = script
+        self.decider = Decider(script, lambda error: self.emit("error", as_plain(error)))
 
     def now_ms(self) -> float:
         return perf_counter() * 1000
@@ -43,7 +51,8 @@ class WebPlatform:
         self._page.notify(name, detail)
 
     def pipeline(self, variant: Variant) -> Pipeline:
-        return Pipeline(self._release.models[variant.model], variant.width, variant.height)
+        model = self._release.models[variant.model]
+        return Pipeline(model, variant.width, variant.height, self._script)
 
     def has(self, file: PinnedFile) -> bool:
         return file.sha256 in self._cached

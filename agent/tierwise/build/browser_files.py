@@ -37,15 +37,17 @@ def page_script() -> bytes:
     return (_bundles() / "tierwise.js").read_bytes()
 
 
-def stage_agent(staging: Staging) -> AgentFiles:
+def stage_agent(staging: Staging, with_installer: bool = False) -> AgentFiles:
     python = cached("python", [*NPM_PINS, WHEEL_PINS, COMPILER], _compile_python)
     agent = cached("agent", [*NPM_PINS, COMPILER, *_agent_sources()], _compile_agent)
+    wheels = [*python.glob("numpy-*"), *agent.glob("*.whl")]
+    wheels += python.glob("micropip-*") if with_installer else []
     return AgentFiles(
         version=__version__,
         worker=staging.add_file(_bundles() / "agent.js"),
         python=staging.add_file(npm_packages() / "node_modules/pyodide/pyodide.asm.wasm"),
         stdlib=staging.add_file(python / "python_stdlib.zip"),
-        wheels=tuple(map(staging.add_file, [*sorted(python.glob("*.whl")), *agent.glob("*.whl")])),
+        wheels=tuple(map(staging.add_file, wheels)),
     )
 
 
@@ -90,7 +92,10 @@ def _bundle(folder: Path) -> None:
 
 
 def _compile_python(folder: Path) -> None:
-    archives = [npm_packages() / "node_modules/pyodide/python_stdlib.zip", *pinned_wheels()]
+    archives = [
+        npm_packages() / "node_modules/pyodide/python_stdlib.zip",
+        *pinned_wheels().values(),
+    ]
     node_tool("compile.mjs", COMPILER, *(p for a in archives for p in (a, folder / a.name)))
 
 

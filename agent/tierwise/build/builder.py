@@ -4,38 +4,65 @@ from pathlib import Path
 
 from tierwise.build import browser_files
 from tierwise.build.dist import staging_for
-from tierwise.build.ladder import Ladder, Say
+from tierwise.build.judge import Judge
+from tierwise.build.ladder import Ladder, Say, Workshop
 from tierwise.build.project import load_project
 from tierwise.build.samples import VERIFY_SIDE, gather_samples
+from tierwise.build.scripts import read_script, resolve_packages
 from tierwise.build.sources import fetch_source
-from tierwise.core.release import FORMAT, Pictures, Release
+from tierwise.core.config import Layers
+from tierwise.core.release import FORMAT, Package, Pictures, Release, Variant
 from tierwise.errors import TierwiseError
+from tierwise.vision.hooks import Script
+
+ONE_RUNG = (
+    "The model was exported at one fixed size, so a slow device has no smaller size to step down "
+    "to. Export it again with dynamic height and width (dynamic=True in Ultralytics, "
+    "dynamic_shapes in PyTorch, --dynamic in `tierwise convert`), or add smaller exports under "
+    "[[more_models]]."
+)
 
 
 def build(folder: Path, say: Say = lambda _: None) -> str:
     """Builds `folder/dist`, and returns the release's id."""
     project = load_project(folder)
-    entry = project.model
-    spec = entry.spec(folder)
+    config, spec = Layers((project.config,)).resolve(), project.model.spec(folder)
+    config.require_fit(spec)
     samples = gather_samples(project, folder)
-    say(f"Reading {entry.source}")
-    ladder = Ladder(entry, spec, fetch_source(entry.source, folder, entry.sha256).load(), samples)
+    source, script = read_script(folder / project.script) if project.script else ("", Script())
+    wheels = resolve_packages(project.packages, folder)
+    judge = Judge(samples.judging, spec, config)
+    say(f"Samples: {project.samples or 'the bundled photos; set `samples` to use your own'}")
+    say(f"Quality is {judge.measure}")
+
     with staging_for(folder / "dist") as staging:
-        origin = project.samples or "the bundled photos; set `samples` to use your own"
-        say(f"Making variants (calibrating and judging on {origin})")
-        variants = ladder.climb(staging, project.min_agreement, say)
+        workshop = Workshop(samples, judge, script, config, project.min_agreement, staging, say)
+        variants: list[Variant] = []
+        models, are_all_fixed = {}, True
+        for entry in project.entries:
+            say(f"Making variants of {entry.source}")
+            model = fetch_source(entry.source, folder, entry.sha256).load()
+            ladder = Ladder(entry, entry.spec(folder), model, workshop)
+            models[entry.name] = ladder.spec
+            variants += ladder.climb()
+            are_all_fixed &= ladder.is_fixed_size
         if not variants:
             raise TierwiseError("bad_model", "Every variant was left out, for the reasons above.")
+        if are_all_fixed and len(models) == 1:
+            say(ONE_RUNG)
         say("Adding Python and the runtimes (the first build downloads and compiles them)")
         backends = {backend for variant in variants for backend in variant.backends}
         pictures = staging.add("pictures.rgb", samples.verification.tobytes())
+        script_name = Path(project.script or "").name
         release = Release(
             format=FORMAT,
-            agent=browser_files.stage_agent(staging),
+            agent=browser_files.stage_agent(staging, with_installer=bool(wheels)),
             runtimes=browser_files.stage_runtimes(staging, backends),
-            models={"main": ladder.spec},
+            models=models,
             variants=tuple(variants),
             pictures=Pictures(pictures, len(samples.verification), VERIFY_SIDE),
+            script=staging.add(script_name, source.encode()) if project.script else None,
+            packages=tuple(Package(wheel.name, staging.add_file(wheel)) for wheel in wheels),
             config=project.config,
         )
         return staging.publish(release, browser_files.page_script())

@@ -19,6 +19,7 @@ Shape = tuple[int | None, ...]
 LARGEST_MODEL_BYTES = 1_500_000_000
 INPUT_TYPES: dict[int, Literal["float32", "uint8"]] = {
     TensorProto.FLOAT: "float32",
+    TensorProto.FLOAT16: "float32",  # `adapt` adds the cast
     TensorProto.UINT8: "uint8",
 }
 QUANTISED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv"}
@@ -70,7 +71,7 @@ def fed_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
 
 
 def image_input(model: onnx.ModelProto, name: str = "") -> ImageInput:
-    inputs = fed_inputs(model)
+    inputs = sorted(fed_inputs(model), key=lambda value: "mask" in value.name.lower())
     for value in inputs:
         shape = shape_of(value)
         if len(shape) != 4 or name not in ("", value.name):

@@ -28,16 +28,19 @@ class Hints:
     input: dict[str, Any] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)
     labels_origin: str = ""
+    model_type: str = ""
+
+
+def read_preprocessing(source: Source) -> Hints:
+    if timm_config := source.json_beside("config.json").get("pretrained_cfg"):
+        return _from_timm(timm_config)
+    processor = source.json_beside("preprocessor_config.json")
+    return _from_transformers(processor) if processor else Hints()
 
 
 def read_hints(source: Source, model: onnx.ModelProto) -> Hints:
-    config = source.json_beside("config.json")
-    if "pretrained_cfg" in config:
-        hints = _from_timm(config["pretrained_cfg"])
-    elif processor := source.json_beside("preprocessor_config.json"):
-        hints = _from_transformers(processor)
-    else:
-        hints = Hints()
+    config, hints = source.json_beside("config.json"), read_preprocessing(source)
+    hints.model_type = str(config.get("model_type", ""))
     if labels := _listed(config.get("id2label") or config.get("label_names")):
         hints.labels, hints.labels_origin = labels, "config.json"
     elif labels := _from_metadata(model):

@@ -1,35 +1,44 @@
-"""Makes the variants of one source model, and measures each against it."""
+"""Makes the variants of one source model, and measures each."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
-from typing import Any
+from functools import cache, partial
 
 import numpy as np
 import onnx
 
 from tierwise.build import graph, precisions
+from tierwise.build.adapt import adapted
 from tierwise.build.dist import Staging
-from tierwise.build.project import ModelEntry, Size, parse_sizes, size_name
+from tierwise.build.judge import Judge
+from tierwise.build.outputs import with_output_names
+from tierwise.build.project import MAIN, ModelEntry, Size, parse_sizes, size_name
 from tierwise.build.samples import Samples, views
 from tierwise.build.webgl import for_webgl
-from tierwise.core.release import Cost, Precision, References, Variant
-from tierwise.core.verification import TOLERANCES, require_finite, separation
+from tierwise.core.release import Precision, References, Variant
+from tierwise.core.verification import TOLERANCES, separation
 from tierwise.errors import TierwiseError
 from tierwise.native.cpu import CpuModel
 from tierwise.spec import ModelSpec, Tensors, VisionSettings
-from tierwise.vision import classify
+from tierwise.vision.hooks import Script
 from tierwise.vision.pipeline import Pipeline
 
 Say = Callable[[str], None]
-BACKENDS: dict[str, tuple[str, ...]] = {
-    "fp32": ("webgpu", "wasm"),
-    "fp16": ("webgpu",),
-    "int8": ("wasm",),
-    "webgl": ("webgl",),
-}
 # Outputs closer than this share of their size differ by little more than rounding.
 LEAST_SEPARATION = 1e-3
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What all the ladders of one build share."""
+
+    samples: Samples
+    judge: Judge
+    script: Script
+    settings: VisionSettings
+    min_agreement: float
+    staging: Staging
+    say: Say
 
 
 @dataclass(frozen=True)
@@ -37,96 +46,125 @@ class Rung:
     kind: str
     precision: Precision
     size: Size
-    make: Callable[[], bytes]
-
-    @property
-    def id(self) -> str:
-        return f"{self.kind}-{size_name(self.size)}"
+    make: Callable[[], onnx.ModelProto]
+    backends: tuple[str, ...]
+    needs: tuple[str, ...] = ()
 
 
 class Ladder:
     def __init__(
-        self, entry: ModelEntry, spec: ModelSpec, model: onnx.ModelProto, samples: Samples
+        self, entry: ModelEntry, spec: ModelSpec, model: onnx.ModelProto, workshop: Workshop
     ) -> None:
-        self._entry, self._model, self._samples = entry, model, samples
-        self._sizes = parse_sizes(entry.sizes)
-        self._source = model.SerializeToString()
-        self._cost = cache(self._count_cost)
-        self.spec = _completed(spec, model)
+        image = graph.image_input(model, spec.input.name)
+        self.is_fixed_size = bool(image.width and image.height)
+        self.spec = replace(spec, input=replace(spec.input, name=image.name))
+        self._entry, self._shop, self._sizes = entry, workshop, parse_sizes(entry.sizes)
+        self._model = adapted(model, image, entry.constants)
+        self._cost = cache(lambda size: graph.cost_of(self._fixed(size)))
+        top = self._sizes[0]
+        try:
+            self._run_source = CpuModel(self._model.SerializeToString())
+            outputs = self._try_source(top)
+        except Exception as error:  # onnx and onnxruntime share no narrower base class
+            problem = f"The model does not run at size {size_name(top)}: {_one_line(error)}"
+            cure = "Check `sizes` and [model.input] in tierwise.toml."
+            raise TierwiseError("bad_model", f"{problem} {cure}") from None
+        self.spec = with_output_names(self.spec, outputs)
+        try:
+            self._source_results = workshop.judge.results(self._run_source, self._pipeline(top))
+        except (ValueError, IndexError) as error:
+            problem = f"The model's outputs cannot be read as [model.output] says: {error}."
+            raise TierwiseError("bad_config", f"{problem} Check its layout.") from None
 
-    def climb(self, staging: Staging, min_agreement: float, say: Say) -> list[Variant]:
-        self._check_source()
-        variants = []
+    def climb(self) -> Iterator[Variant]:
+        prefix = "" if self._entry.name == MAIN else f"{self._entry.name}-"
         for rung in self._rungs():
+            name = f"{prefix}{rung.kind}-{size_name(rung.size)}"
             try:
-                content = rung.make()
-                references, agreement = self._measure(rung, CpuModel(content))
-                if agreement < min_agreement:
-                    raise ValueError(
-                        f"it agrees {agreement:.2f} with the source, "
-                        f"and min_agreement is {min_agreement:g}"
-                    )
-                cost = self._cost(rung.size)
-            except Exception as error:  # onnx and onnxruntime share no narrower base class
-                say(f"  left out {rung.id}: {_first_line(error)}")
+                variant = self._make(rung, name, f"{prefix}{rung.kind}.onnx")
+            except OSError:
+                raise
+            except Exception as error:
+                self._shop.say(f"  left out {name}: {_one_line(error)}")
                 continue
-            file = staging.add(f"{rung.kind}.onnx", content)
-            backends, needs = self._requirements(rung)
-            variants.append(
-                Variant(
-                    rung.id, "main", file, *rung.size, rung.precision,
-                    backends, needs, cost, round(agreement, 3), references,
-                )
-            )  # fmt: skip
-            say(f"  {rung.id}: {file.size / 1e6:.1f} MB, agreement {agreement:.3f}")
-        return variants
+            self._shop.say(
+                f"  {name}: {variant.file.size / 1e6:.1f} MB, quality {variant.quality:.3f}"
+            )
+            yield variant
 
     def _rungs(self) -> Iterator[Rung]:
         given = graph.precision_of(self._model)
-        makers: dict[Precision, Callable[[], bytes]] = {given: lambda: self._source}
-        if given == "fp32":
-            makers["fp16"] = cache(lambda: precisions.to_fp16(self._model).SerializeToString())
-            makers["int8"] = cache(self._quantise)
-            makers = {kind: makers[kind] for kind in self._entry.precisions}
-        for precision, make in makers.items():
-            yield from (Rung(precision, precision, size, make) for size in self._sizes)
-        for size in parse_sizes(self._entry.webgl_sizes):
-            yield Rung("webgl", given, size, partial(self._rewrite_for_webgl, size))
+        half, quantised = cache(partial(precisions.to_fp16, self._model)), cache(self._quantise)
+        for precision in self._entry.precisions if given == "fp32" else (given,):
+            for size in self._sizes:
+                if precision == given:  # the user's own file serves wherever it can
+                    backends = ("wasm",) if given == "int8" else ("webgpu", "wasm")
+                    yield Rung(given, given, size, lambda: self._model, backends)
+                elif precision == "fp16":
+                    yield Rung("fp16", "fp16", size, half, ("webgpu",), ("shader-f16",))
+                else:
+                    yield Rung("int8", "int8", size, quantised, ("wasm",))
+        for size in parse_sizes(self._entry.webgl_sizes) if given == "fp32" else ():
+            yield Rung("webgl", "fp32", size, partial(self._for_webgl, size), ("webgl",))
 
-    def _requirements(self, rung: Rung) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        if rung.kind == "fp16" == graph.precision_of(self._model):
-            return ("webgpu", "wasm"), ()  # with no fp32 form, this has to serve CPUs too
-        return BACKENDS[rung.kind], ("shader-f16",) if rung.kind == "fp16" else ()
+    def _make(self, rung: Rung, name: str, file_name: str) -> Variant:
+        content, shop = rung.make().SerializeToString(), self._shop
+        run, pipeline = CpuModel(content), self._pipeline(rung.size)
+        references = self._references(run, pipeline, rung.precision)
+        results = shop.judge.results(run, pipeline)
+        agreement = shop.judge.agreement(results, self._source_results)
+        if agreement < shop.min_agreement:
+            least = f"min_agreement is {shop.min_agreement:g}"
+            raise ValueError(f"it agrees {agreement:.2f} with its source, and {least}")
+        return Variant(
+            id=name,
+            model=self._entry.name,
+            width=rung.size[0],
+            height=rung.size[1],
+            precision=rung.precision,
+            backends=rung.backends,
+            needs=rung.needs,
+            cost=self._cost(rung.size),
+            quality=round(shop.judge.quality(results), 3),
+            agreement=round(agreement, 3),
+            references=references,
+            file=shop.staging.add(file_name, content),
+        )
 
-    def _quantise(self) -> bytes:
+    def _references(self, run: CpuModel, pipeline: Pipeline, precision: Precision) -> References:
+        signatures = tuple(
+            tuple(float(f"{value:.5g}") for value in pipeline.signature(run(feeds)))
+            for feeds in map(pipeline.prepare_picture, self._shop.samples.verification)
+        )
+        for index, signature in enumerate(signatures):
+            if not separation(signatures, index) > LEAST_SEPARATION * np.linalg.norm(signature):
+                raise ValueError(
+                    "it answers the verification pictures alike, so they could prove nothing. "
+                    "Name pictures that it tells apart in verify_images"
+                )
+        return References(signatures, TOLERANCES[precision])
+
+    def _quantise(self) -> onnx.ModelProto:
         # Ranges differ with the input size, and one file serves them all.
         pipelines = [self._pipeline(size) for size in self._sizes if self._runs_at(size)]
-        feeds = (
-            pipeline.prepare(frame, VisionSettings())[0]
-            for frame in views(self._samples.calibration)
-            for pipeline in pipelines
-        )
-        return bytes(precisions.to_int8(self._model, feeds).SerializeToString())
+        settings = VisionSettings(settings=self._shop.settings.settings)
+        frames = views(self._shop.samples.calibration)
+        feeds = (pipeline.prepare(frame, settings)[0] for frame in frames for pipeline in pipelines)
+        return precisions.to_int8(self._model, feeds)
 
-    def _rewrite_for_webgl(self, size: Size) -> bytes:
-        return bytes(for_webgl(self._fixed(size)).SerializeToString())
-
-    def _count_cost(self, size: Size) -> Cost:
-        return graph.cost_of(self._fixed(size))
+    def _for_webgl(self, size: Size) -> onnx.ModelProto:
+        return for_webgl(self._fixed(size))
 
     def _fixed(self, size: Size) -> onnx.ModelProto:
         spec = self.spec.input
         return graph.with_fixed_input(self._model, spec.name, spec.shape(*size))
 
     def _pipeline(self, size: Size) -> Pipeline:
-        return Pipeline(self.spec, *size)
-
-    @cached_property
-    def _run_source(self) -> CpuModel:
-        return CpuModel(self._source)
+        return Pipeline(self.spec, *size, self._shop.script)
 
     def _try_source(self, size: Size) -> Tensors:
-        return self._run_source(self._pipeline(size).prepare_picture(self._samples.verification[0]))
+        picture = self._shop.samples.verification[0]
+        return self._run_source(self._pipeline(size).prepare_picture(picture))
 
     def _runs_at(self, size: Size) -> bool:
         try:
@@ -135,64 +173,6 @@ class Ladder:
             return False
         return True
 
-    def _check_source(self) -> None:
-        try:
-            outputs = self._try_source(self._sizes[0])
-        except Exception as error:
-            raise TierwiseError(
-                "bad_model",
-                f"The model does not run at size {size_name(self._sizes[0])}: "
-                f"{_first_line(error)} Check `sizes` and [model.input] in tierwise.toml.",
-            ) from None
-        classes, labels = outputs[self.spec.output.name].size, len(self.spec.labels)
-        if labels not in (0, classes):
-            raise TierwiseError(
-                "bad_config",
-                f"{self._entry.labels} has {labels} labels, but the model has {classes} classes. "
-                "Give one label a line, in the model's order.",
-            )
 
-    @cached_property
-    def _best_results(self) -> list[Any]:
-        return list(self._results(self._run_source, self._pipeline(self._sizes[0])))
-
-    def _results(self, run: CpuModel, pipeline: Pipeline) -> Iterator[Any]:
-        for frame in views(self._samples.judging):
-            feeds, context = pipeline.prepare(frame, VisionSettings())
-            outputs = run(feeds)
-            require_finite(outputs)
-            yield pipeline.decode(outputs, context, VisionSettings())
-
-    def _measure(self, rung: Rung, run: CpuModel) -> tuple[References, float]:
-        pipeline = self._pipeline(rung.size)
-        signatures = tuple(
-            tuple(float(f"{value:.5g}") for value in pipeline.signature(run(feeds)))
-            for feeds in map(pipeline.prepare_picture, self._samples.verification)
-        )
-        for index, signature in enumerate(signatures):
-            if not separation(signatures, index) > LEAST_SEPARATION * np.linalg.norm(signature):
-                raise ValueError(
-                    "it answers the verification pictures alike, so they could prove nothing. "
-                    "Name pictures that it tells apart in verify_images"
-                )
-        agreement = classify.agreement(list(self._results(run, pipeline)), self._best_results)
-        return References(signatures, TOLERANCES[rung.precision]), agreement
-
-
-def _completed(spec: ModelSpec, model: onnx.ModelProto) -> ModelSpec:
-    """Fills in the tensor names that the project left to the graph."""
-    outputs = [output.name for output in model.graph.output]
-    if spec.output.name not in ("", *outputs):
-        problem = (
-            f'The model has no output "{spec.output.name}". Set output.name to one of {outputs}.'
-        )
-        raise TierwiseError("bad_config", problem)
-    return replace(
-        spec,
-        input=replace(spec.input, name=graph.image_input(model, spec.input.name).name),
-        output=replace(spec.output, name=spec.output.name or outputs[0]),
-    )
-
-
-def _first_line(error: Exception) -> str:
+def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:300]

@@ -8,11 +8,14 @@ from typing import Any, Literal
 from tierwise.core.config import Layers
 from tierwise.core.release import Precision
 from tierwise.errors import TierwiseError
-from tierwise.schema import Count, Reader, Share
+from tierwise.schema import Count, Reader, Share, merge
 from tierwise.spec import InputSpec, ModelSpec, OutputSpec, TaskName
 from tierwise.textfiles import read_text, read_toml
 
 PROJECT_FILE = "tierwise.toml"
+MAIN = "main"
+# What a model under [[more_models]] does not take over from [model].
+OWN_KEYS = ("name", "source", "sha256", "constants", "webgl_sizes")
 LARGEST_SIDE = 4096
 Size = tuple[int, int]
 
@@ -21,17 +24,21 @@ Size = tuple[int, int]
 class ModelEntry:
     source: str
     sizes: tuple[Count | str, ...]
+    name: str = MAIN
     sha256: str | None = None
     task: TaskName = "classify"
     labels: str | None = None
     precisions: tuple[Precision, ...] = ("fp32", "fp16", "int8")
     webgl_sizes: tuple[Count | str, ...] = ()
+    constants: dict[str, Any] = field(default_factory=dict)
     input: InputSpec = field(default_factory=InputSpec)
     output: OutputSpec = field(default_factory=OutputSpec)
 
     def __post_init__(self) -> None:
         if not self.sizes:
             raise ValueError("sizes is empty. Give the model's input size, as in sizes = [224].")
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", self.name):
+            raise ValueError(f'the name "{self.name}" may have only letters, digits, - _ and dots.')
         parse_sizes((*self.sizes, *self.webgl_sizes))
 
     def spec(self, folder: Path) -> ModelSpec:
@@ -43,6 +50,9 @@ class ModelEntry:
 class Project:
     model: ModelEntry
     format: Literal[1] = 1
+    more_models: tuple[ModelEntry, ...] = ()
+    script: str | None = None
+    packages: tuple[str, ...] = ()
     samples: str | None = None
     verify_images: tuple[str, ...] = ()
     min_agreement: Share = 0.4
@@ -51,6 +61,14 @@ class Project:
     def __post_init__(self) -> None:
         if len(self.verify_images) == 1:
             raise ValueError("verify_images needs at least two pictures. Add one.")
+        if len({entry.name for entry in self.entries}) < len(self.entries):
+            raise ValueError("each of [[more_models]] needs a name of its own.")
+        if len({(entry.task, entry.labels) for entry in self.entries}) > 1:
+            raise ValueError("all models must have the same task and labels. Set them in [model].")
+
+    @property
+    def entries(self) -> tuple[ModelEntry, ...]:
+        return (self.model, *self.more_models)
 
 
 def load_project(folder: Path) -> Project:
@@ -61,7 +79,12 @@ def load_project(folder: Path) -> Project:
             f"There is no {PROJECT_FILE} in {folder.resolve()}. Change to your project's folder, "
             "or make one with `tierwise init DIR --model SOURCE`.",
         )
-    project = Reader(PROJECT_FILE).read(Project, read_toml(path))
+    reader = Reader(PROJECT_FILE)
+    data = reader.check(Project, read_toml(path))
+    shared = {key: value for key, value in data.get("model", {}).items() if key not in OWN_KEYS}
+    shared = merge(shared, {"input": {"name": ""}, "output": {"name": ""}})
+    data["more_models"] = [merge(shared, entry) for entry in data.get("more_models", ())]
+    project = reader.build(Project, data)
     Layers().add(project.config, f"{PROJECT_FILE}, [config]")
     return project
 

@@ -24,7 +24,8 @@ def resnet_to_onnx(weights: Path, architecture: str | None) -> onnx.ModelProto:
         raise TierwiseError(
             "bad_model",
             f"{weights.name} holds weights ({architecture or 'not a timm model'}), not a graph, "
-            "and only plain timm ResNets are converted. Export the model to ONNX and name that.",
+            "and only plain timm ResNets are converted. "
+            "Export it with `tierwise convert`, and name that.",
         )
     return _Writer(load_file(weights)).write()
 

@@ -13,10 +13,11 @@ from tierwise.assets import PHOTOS
 from tierwise.build.project import Project
 from tierwise.build.sources import hash_file
 from tierwise.errors import TierwiseError
-from tierwise.native.frames import PillowFrame, open_image
+from tierwise.vision.pillow import PillowFrame, open_image
 
 T = TypeVar("T")
 BUNDLED_VERIFY_IMAGES = (PHOTOS / "cat.jpg", PHOTOS / "coffee.jpg")
+MASK_SUFFIX = ".mask.png"
 VERIFY_SIDE = 160
 MOST_CALIBRATION_IMAGES = 64
 MOST_JUDGING_IMAGES = 256
@@ -72,7 +73,9 @@ def _images_in(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not path.name.startswith(".")
+        and not path.name.endswith(MASK_SUFFIX)
     )
 
 

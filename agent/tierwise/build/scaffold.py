@@ -1,29 +1,37 @@
 """`tierwise init`: a project file that says what it read and what it assumed, and a page."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import tomlkit
 from tomlkit.items import Table
 
-from tierwise.assets import WEB
-from tierwise.build.graph import ImageInput, image_input, shape_of
+from tierwise.assets import PHOTOS, WEB
+from tierwise.build.adapt import adapted
+from tierwise.build.graph import ImageInput, fed_inputs, image_input
 from tierwise.build.hints import Hints, read_hints
 from tierwise.build.project import PROJECT_FILE, Size, size_name
+from tierwise.build.recognise import READ, Findings, describe_output, guess_constant, guess_task
 from tierwise.build.sources import Source, fetch_source, is_remote
 from tierwise.errors import TierwiseError
-from tierwise.spec import TaskName
+from tierwise.native.cpu import CpuModel
+from tierwise.spec import InputSpec, TaskName, Tensors
+from tierwise.vision.pillow import open_image
+from tierwise.vision.preprocess import resize_exactly, to_tensor
 
 LABELS_FILE = "labels.txt"
 USUAL_SIZE = (224, 224)
+USUAL_SIZES = {"detect": (640, 640), "segment": (256, 256)}
+QUESTION = "SET THIS"
 # Each step halves the work, or nearly. Most networks need sides that are multiples of 32.
 LADDER_STEPS = (1, 5 / 7, 4 / 7, 3 / 7)
 STRIDE = 32
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
-READ = "read from the graph"
 
 HEADER = """\
 # What `tierwise build` turns into a release. Check each line that says "assumed":
@@ -37,6 +45,10 @@ format = 1
 # Two or more pictures that every plan must answer correctly. They ARE published.
 # verify_images = ["public/one.jpg", "public/two.jpg"]
 
+# Your own Python, with hooks that decide what a result means, and the packages that it needs.
+# script = "decide.py"
+# packages = ["pillow"]
+
 """
 FOOTER = """
 # Defaults of the settings that can change without a build.
@@ -45,17 +57,28 @@ budget_ms = 200
 """
 
 
-def init(folder: Path, address: str, task: TaskName | None, samples: Path | None) -> list[str]:
-    """Writes a project, and returns the keys whose values were assumed."""
+def init(
+    folder: Path, address: str, task: TaskName | None, samples: Path | None
+) -> tuple[list[str], list[str]]:
+    """Writes a project. Returns the keys that were assumed, and those left for the user to set."""
     if (folder / PROJECT_FILE).exists():
         problem = f"{folder / PROJECT_FILE} already exists. Edit it, or choose another folder."
         raise TierwiseError("exists", problem)
     source = fetch_source(address, Path())
     model = source.load()
     image, hints = image_input(model), read_hints(source, model)
-    table = _model_table(source, folder, image, hints, task)
-    table["input"] = _input_table(image, hints)
-    table["output"] = _output_table(model)
+    extras = {v.name: guess_constant(v) for v in fed_inputs(model) if v.name != image.name}
+    outputs = _trial_run(model, image, hints, extras)
+    task_note, task = "from --task" if task else "assumed", task or guess_task(outputs)
+    found = describe_output(task, model, outputs, len(hints.labels), hints.model_type)
+    is_yolo = task == "detect" and "name" in found.values
+    table = _model_table(source, folder, image, hints, (task, task_note))
+    if extras:
+        known = {name: guess for name, guess in extras.items() if guess}
+        unknown = {name: "a number or a list" for name in extras if name not in known}
+        table["constants"] = _findings_table(Findings(known, unknown))
+    table["input"] = _input_table(image, hints, task, is_yolo)
+    table["output"] = _findings_table(found)
 
     folder.mkdir(parents=True, exist_ok=True)
     if hints.labels and not (folder / LABELS_FILE).exists():
@@ -69,18 +92,38 @@ def init(folder: Path, address: str, task: TaskName | None, samples: Path | None
     body = tomlkit.dumps({"model": table})
     text = HEADER.format(samples=samples_line) + body + FOOTER
     (folder / PROJECT_FILE).write_text(text, encoding="utf-8")
-    return [line.partition(" =")[0] for line in body.splitlines() if "# assumed" in line]
+    assumed = re.findall(r"^(\S+) = .* # assumed", body, re.MULTILINE)
+    return assumed, re.findall(rf"^# (\S+) = {QUESTION}", body, re.MULTILINE)
+
+
+def _trial_run(
+    model: onnx.ModelProto, image: ImageInput, hints: Hints, extras: dict[str, Any]
+) -> Tensors:
+    """Real outputs, since a graph may leave their shapes open."""
+    width, height = hints.size or USUAL_SIZE
+    colour: Any = "gray" if image.channels == 1 else "RGB"
+    spec = InputSpec(image.name, image.layout, colour, image.dtype)
+    photo = np.asarray(open_image(PHOTOS / "coffee.jpg").image)
+    pixels = resize_exactly(photo, image.width or width, image.height or height)
+    constants = {name: guess[0] if guess else 1 for name, guess in extras.items()}
+    try:
+        run = CpuModel(adapted(model, image, constants).SerializeToString())
+        return run({image.name: to_tensor(pixels, spec)})
+    except Exception as error:  # onnx and onnxruntime share no narrower base class
+        cause = " ".join(str(error).split())[:300]
+        cure = "Export it again, with standard operators and a fixed input size."
+        raise TierwiseError("bad_model", f"The model does not run: {cause} {cure}") from None
 
 
 def _model_table(
-    source: Source, folder: Path, image: ImageInput, hints: Hints, task: TaskName | None
+    source: Source, folder: Path, image: ImageInput, hints: Hints, task: tuple[TaskName, str]
 ) -> Table:
     table = tomlkit.table()
     if is_remote(source.address):
         table["source"], table["sha256"] = source.address, source.sha256
     else:
         table["source"] = _relative(source.path, folder)
-    _put(table, "task", task or "classify", "from --task" if task else "assumed")
+    _put(table, "task", *task)
     if hints.labels:
         _put(table, "labels", LABELS_FILE, f"from {hints.labels_origin}")
     else:
@@ -88,7 +131,8 @@ def _model_table(
     if image.width and image.height:
         sizes, note = [(image.width, image.height)], f"{READ}, which allows no other"
     else:
-        sizes = _ladder_below(hints.size or USUAL_SIZE, image)
+        sizes = _ladder_below(hints.size or USUAL_SIZES.get(task[0], USUAL_SIZE), image)
+        sizes = sizes[:1] if task[0] == "raw" else sizes  # its tensors must keep their shapes
         note = f"the first is from {hints.origin}" if hints.size else "assumed; put its own first"
     _put(table, "sizes", _written(sizes), note)
     _put(table, "precisions", ["fp32", "fp16", "int8"], "fp16 serves WebGPU, and int8 WASM")
@@ -96,7 +140,7 @@ def _model_table(
     return table
 
 
-def _input_table(image: ImageInput, hints: Hints) -> Table:
+def _input_table(image: ImageInput, hints: Hints, task: TaskName, is_yolo: bool) -> Table:
     table = tomlkit.table()
     for key in ("name", "layout", "dtype"):
         _put(table, key, getattr(image, key), READ)
@@ -109,11 +153,19 @@ def _input_table(image: ImageInput, hints: Hints) -> Table:
         "crop_fraction": (0.875, "the share of the shorter side that is kept"),
         "interpolation": ("bicubic", 'or "bilinear"'),
     }
+    if task not in ("classify", "embed"):  # a crop would leave part of the frame unseen
+        assumed["resize"] = (
+            ("letterbox", 'or "stretch"') if is_yolo else ("stretch", 'or "letterbox"')
+        )
+        assumed["interpolation"] = ("bilinear", 'or "bicubic"')
+        del assumed["crop_fraction"]
     if image.dtype != "uint8":
-        is_colour = image.channels == 3
+        is_like_imagenet = image.channels == 3 and not is_yolo
         assumed["scale"] = (1 / 255, "input = (pixel * scale - mean) / std")
         for key, neutral in (("mean", [0.0]), ("std", [1.0])):
-            assumed[key] = (IMAGENET[key], "ImageNet's") if is_colour else (neutral, "no change")
+            assumed[key] = (
+                (IMAGENET[key], "ImageNet's") if is_like_imagenet else (neutral, "no change")
+            )
     for key, (value, note) in assumed.items():
         if key in hints.input:
             _put(table, key, hints.input[key], f"from {hints.origin}")
@@ -122,16 +174,12 @@ def _input_table(image: ImageInput, hints: Hints) -> Table:
     return table
 
 
-def _output_table(model: onnx.ModelProto) -> Table:
-    table, output = tomlkit.table(), model.graph.output[0]
-    _put(table, "name", output.name, READ if len(model.graph.output) == 1 else "assumed; the first")
-    last = next((node.op_type for node in model.graph.node if output.name in node.output), "")
-    if last in ("Softmax", "Sigmoid"):
-        _put(table, "activation", "none", f"{READ}, which ends in {last}")
-    elif shape_of(output)[-1:] == (1,) and set(shape_of(output)) <= {1, None}:
-        _put(table, "activation", "sigmoid", "assumed, since there is one output")
-    else:
-        _put(table, "activation", "softmax", 'assumed; or "sigmoid", or "none" for probabilities')
+def _findings_table(found: Findings) -> Table:
+    table = tomlkit.table()
+    for key, (value, note) in found.values.items():
+        _put(table, key, value, note)
+    for key, choices in found.questions.items():
+        table.add(tomlkit.comment(f"{key} = {QUESTION} to {choices}"))
     return table
 
 

@@ -50,7 +50,7 @@ def fetch_source(address: str, folder: Path, sha256: str | None = None) -> Sourc
         path = file.download()
         source = Source(str(file), path, hash_file(path), file.sibling)
     elif is_remote(address):
-        path = _download(address, sha256)
+        path = download(address, sha256)
         source = Source(address, path, hash_file(path), lambda _: None)
     else:
         path = folder / Path(address).expanduser()
@@ -58,13 +58,17 @@ def fetch_source(address: str, folder: Path, sha256: str | None = None) -> Sourc
             problem = f"{path} is not a file. Give an ONNX file's path, an https URL or hf://…."
             raise TierwiseError("missing_file", problem)
         source = Source(address, path, hash_file(path), lambda name: _beside(path, name))
-    if sha256 and source.sha256 != sha256.lower():
+    _require_hash(address, source.sha256, sha256)
+    return source
+
+
+def _require_hash(address: str, found: str, pinned: str | None) -> None:
+    if pinned and found != pinned.lower():
         raise TierwiseError(
             "bad_file",
-            f"{address} has SHA-256 {source.sha256}, but tierwise.toml pins {sha256}. "
-            "If you changed the model, put the new hash there.",
+            f"{address} has SHA-256 {found}, but the project pins {pinned}. "
+            "If you changed the model, put the new hash in tierwise.toml.",
         )
-    return source
 
 
 def hash_file(path: Path) -> str:
@@ -76,9 +80,9 @@ def _beside(path: Path, name: str) -> Path | None:
     return path.parent / name if (path.parent / name).is_file() else None
 
 
-def _download(url: str, sha256: str | None) -> Path:
-    folder = cache_dir("models")
-    if sha256 and (cached := folder / f"{sha256}.onnx").is_file() and hash_file(cached) == sha256:
+def download(url: str, sha256: str | None) -> Path:
+    folder = cache_dir("downloads")
+    if sha256 and (cached := folder / sha256).is_file() and hash_file(cached) == sha256:
         return cached
     with TemporaryDirectory(dir=folder) as scratch:
         partial = Path(scratch) / "model"
@@ -91,4 +95,6 @@ def _download(url: str, sha256: str | None) -> Path:
         except (OSError, HTTPException) as error:
             problem = f"Could not fetch {url}: {error}. Check the URL and the network."
             raise TierwiseError("fetch_failed", problem) from None
-        return partial.replace(folder / f"{hash_file(partial)}.onnx")
+        found = hash_file(partial)
+        _require_hash(url, found, sha256)
+        return partial.replace(folder / found)

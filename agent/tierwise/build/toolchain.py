@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -46,7 +48,7 @@ def npm_packages() -> Path:
     return cached("npm", NPM_PINS, install)
 
 
-def pyodide_lock() -> dict[str, dict[str, object]]:
+def pyodide_lock() -> dict[str, Any]:
     lock = npm_packages() / "node_modules/pyodide/pyodide-lock.json"
     return dict(json.loads(lock.read_bytes()))
 
@@ -62,10 +64,10 @@ def pip_download(folder: Path, *arguments: str | Path) -> None:
     )  # fmt: skip
 
 
-def pinned_wheels() -> list[Path]:
+def pinned_wheels() -> dict[str, Path]:
     pip_download(wheels_dir(), "--no-deps", "--require-hashes", "-r", WHEEL_PINS)
-    pins = (line.split()[0] for line in WHEEL_PINS.read_text().splitlines() if "==" in line)
-    return [next(wheels_dir().glob(f"{pin.replace('==', '-')}-*.whl")) for pin in pins]
+    pins = re.findall(r"^(\w+)==(\S+)", WHEEL_PINS.read_text(), re.MULTILINE)
+    return {name: next(wheels_dir().glob(f"{name}-{version}-*.whl")) for name, version in pins}
 
 
 def node_tool(script: str, *arguments: str | Path) -> None:

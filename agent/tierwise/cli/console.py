@@ -13,7 +13,7 @@ from rich.table import Table
 _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 PIPED_WIDTH = 160
 # Keys whose own keys are data: names that a user or a browser chose.
-VERBATIM = {"limits", "data", "tensors", "settings"}
+VERBATIM = {"limits", "data", "tensors", "settings", "thresholds"}
 
 
 def say(text: str) -> None:

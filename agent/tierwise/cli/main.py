@@ -14,7 +14,14 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (project.init, project.build, project.serve, running.run, running.probe):
+for command in (
+    project.init,
+    project.convert,
+    project.build,
+    project.serve,
+    running.run,
+    running.probe,
+):
     app.command()(command)
 
 

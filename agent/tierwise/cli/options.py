@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Annotated, Any
 
@@ -39,3 +41,15 @@ def _toml_value(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return text
+
+
+@contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise TierwiseError(
+            "missing_extra",
+            f"This needs the `{name}` extra ({error.name} is missing). Install Tierwise again "
+            f'with it: pip install ".[{name}]" in the clone, or "tierwise[{name}] @ git+URL".',
+        ) from None

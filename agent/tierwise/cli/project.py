@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tierwise.cli.console import say
+from tierwise.cli.options import needing_extra
+from tierwise.errors import TierwiseError
 from tierwise.spec import TaskName
 
 
@@ -22,11 +24,32 @@ def init(
     """Write tierwise.toml and a page for a model."""
     from tierwise.build import scaffold
 
-    assumed = scaffold.init(folder, model, task, samples)
+    assumed, missing = scaffold.init(folder, model, task, samples)
     say(f"Wrote {folder / 'tierwise.toml'} and a page.")
     if assumed:
         say(f"Check what was assumed there: {', '.join(assumed)}.")
+    if missing:
+        say(f"Set what could not be told: {', '.join(missing)}.")
     say(f"Next: cd {folder} && tierwise build && tierwise serve")
+
+
+def convert(
+    model: Annotated[str, Argument(metavar="hf://OWNER/REPO")],
+    out: Annotated[Path, Option(help="The ONNX file to write.")] = Path("model.onnx"),
+    size: Annotated[str | None, Option(help="224, or 640x480. Default: the model's own.")] = None,
+    dynamic: Annotated[bool, Option("--dynamic", help="Leave height and width open.")] = False,
+) -> None:
+    """Export a timm or transformers vision model from the hub to ONNX."""
+    from tierwise.build.project import parse_sizes
+
+    try:
+        sizes = parse_sizes((size,) if size else ())
+    except ValueError as error:
+        raise TierwiseError("bad_config", f"--size: {error}") from None
+    with needing_extra("convert"):
+        from tierwise.build import convert
+    convert.convert(model, out, next(iter(sizes), None), dynamic)
+    say(f"Wrote {out}. Next: tierwise init DIR --model {out}")
 
 
 def build() -> None:

@@ -39,6 +39,7 @@ def run(
                             show_json({"file": str(file), **snake_keys(result)})
                         else:
                             rows.append((name, _place(file, result), *_summary(result)))
+                    agent.raise_reported()
                 except TierwiseError as error:
                     say(f"error: {error}")
                     failed = True
@@ -80,12 +81,14 @@ def _place(file: Path, result: dict[str, Any]) -> str:
 
 
 def _summary(result: dict[str, Any]) -> tuple[str, ...]:
-    plan, best = result["plan"], result["predictions"][0]
+    plan, predictions = result["plan"], result.get("predictions", [])
+    shown = predictions[: 1 if result["task"] == "classify" else 6]
+    events = [f"event {event['name']}" for event in result["events"]]
     return (
         plan["tier"],
         f"{plan['variant']} on {plan['backend']}" + (", over budget" if plan["overBudget"] else ""),
-        f"{best['label']} ({best['index']})",
-        f"{best['score']:.2f}",
+        "\n".join([f"{p['label']} ({p['index']})" for p in shown] + events) or "-",
+        "\n".join(f"{prediction['score']:.2f}" for prediction in shown),
         f"{result['latencyMs']:.0f} ms",
     )
 

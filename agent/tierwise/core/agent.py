@@ -51,11 +51,14 @@ class Agent:
         async with self._queue:
             opening_ms = self._platform.now_ms()
             frame = await open_frame()
+            opened_ms = self._platform.now_ms()
             try:
-                result = await self._answer(frame, self._platform.now_ms() - opening_ms)
+                result = await self._answer(frame)
             finally:
                 frame.close()
         result["timings"]["queueMs"] += opening_ms - called_ms
+        # No plan could decode a file faster, so the governor is not told of this part.
+        result["timings"]["preprocessMs"] += opened_ms - opening_ms
         return result
 
     async def watch(self, source: FrameSource) -> None:
@@ -67,9 +70,11 @@ class Agent:
 
         async def answer(frame: Frame) -> dict[str, Any]:
             async with self._queue:
-                return await self._answer(frame, open_ms=0)
+                return await self._answer(frame)
 
         try:
+            async with self._queue:
+                self._platform.decider.new_scene()
             await self._loop.run(source, ready, answer)
         finally:
             self._reporter.status()
@@ -108,7 +113,7 @@ class Agent:
     def explain(self) -> dict[str, Any]:
         return {**self._reporter.explanation(), "p95Ms": self._steering.governor.p95_ms()}
 
-    async def _answer(self, frame: Frame, open_ms: float) -> dict[str, Any]:
+    async def _answer(self, frame: Frame) -> dict[str, Any]:
         arrived_ms, tries = self._platform.now_ms(), 0
         while True:
             live = await self._supervisor.serving()
@@ -117,7 +122,7 @@ class Agent:
                     continue
                 queue_ms = self._platform.now_ms() - arrived_ms
                 try:
-                    result = await self._process(live, frame, open_ms)
+                    result = await self._process(live, frame)
                 except _PlanFailedError as failure:
                     self._supervisor.report_failure(live, failure.cause)
                     if (tries := tries + 1) == MOST_TRIES_OF_A_FRAME:
@@ -126,27 +131,30 @@ class Agent:
             result["timings"]["queueMs"] = queue_ms
             return result
 
-    async def _process(self, live: LivePlan, frame: Frame, open_ms: float) -> dict[str, Any]:
+    async def _process(self, live: LivePlan, frame: Frame) -> dict[str, Any]:
         config, now = self._situation.config, self._platform.now_ms
         disturbances, started = self._disturbances + self._supervisor.is_busy, now()
         feeds, context = live.pipeline.prepare(frame, config)
         prepared = now()
         outputs = await self._run(live, feeds)
         ran = now()
-        result = live.pipeline.decode(outputs, context, config).to_plain()
+        result = live.pipeline.decode(outputs, context, config)
+        decoded = now()
+        plain = self._platform.decider.decide(result, frame, config)
         done = now()
 
         is_fair = disturbances == self._disturbances and not self._supervisor.is_busy
         if is_fair and not self._situation.hidden:
-            self._observe(live, Sample(done, open_ms + done - started, ran - prepared))
-        result["timings"] = {
-            "preprocessMs": open_ms + prepared - started,
+            self._observe(live, Sample(done, done - started, ran - prepared))
+        plain["timings"] = {
+            "preprocessMs": prepared - started,
             "runMs": ran - prepared,
-            "decodeMs": done - ran,
+            "decodeMs": decoded - ran,
+            "decideMs": done - decoded,
         }
-        result["frame"] = {"width": frame.width, "height": frame.height}
-        result["plan"] = self._reporter.plan
-        return dict(result)
+        plain["frame"] = {"width": frame.width, "height": frame.height}
+        plain["plan"] = self._reporter.plan
+        return plain
 
     async def _run(self, live: LivePlan, feeds: Tensors) -> Tensors:
         drift = self._situation.ledger.drift.get(live.plan.engine, 1)

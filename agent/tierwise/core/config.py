@@ -47,15 +47,6 @@ SELECTING = (
 
 
 @dataclass(frozen=True)
-class Camera:
-    device: str | None = None
-    facing: Literal["user", "environment"] = "environment"
-    width: Count = 1280
-    height: Count = 720
-    fps: Annotated[float, Between(1)] = 30
-
-
-@dataclass(frozen=True)
 class Config(VisionSettings):
     release: str | None = None
     config: str | None = None
@@ -73,7 +64,6 @@ class Config(VisionSettings):
     optional_download_mb: NonNegative = 50
     remember_days: NonNegative = 7
 
-    camera: Camera = field(default_factory=Camera)
     max_fps: Annotated[float, Between(0.01)] | None = None
     duty_cycle: Annotated[float, Between(0.01, 1)] = 1
     background: Literal["pause", "continue"] = "pause"

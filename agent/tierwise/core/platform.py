@@ -42,6 +42,13 @@ class Pipeline(Protocol):
     def signature(self, outputs: Tensors) -> NDArray[np.float64]: ...
 
 
+class Decider(Protocol):
+    def decide(self, result: Any, frame: Any, settings: VisionSettings) -> dict[str, Any]:
+        """Tracks, applies rules and hooks, and returns the plain result with its events."""
+
+    def new_scene(self) -> None: ...
+
+
 class Session(Protocol):
     """A loaded model in a disposable runtime. Failures are raised as `TierwiseError`."""
 
@@ -53,6 +60,8 @@ class Session(Protocol):
 
 
 class Platform(Protocol):
+    @property
+    def decider(self) -> Decider: ...
     def now_ms(self) -> float: ...
     def epoch_ms(self) -> float: ...
     def remember(self, recall: object) -> None: ...

@@ -30,6 +30,14 @@ class AgentFiles:
 
 
 @dataclass(frozen=True)
+class Package:
+    """A wheel for the user's script. micropip reads its tags from `filename`."""
+
+    filename: str
+    file: PinnedFile
+
+
+@dataclass(frozen=True)
 class Runtime:
     """One build of onnxruntime-web. `needs` lists WebAssembly features."""
 
@@ -70,7 +78,7 @@ class Cost:
 
 @dataclass(frozen=True)
 class Variant:
-    """`needs` lists features that the backend must have."""
+    """`needs` lists features that the backend must have. `agreement` is with its own source."""
 
     id: str
     model: str
@@ -82,6 +90,7 @@ class Variant:
     needs: tuple[str, ...]
     cost: Cost
     quality: float
+    agreement: float
     references: References
 
 
@@ -93,6 +102,8 @@ class Release:
     models: dict[str, ModelSpec]
     variants: tuple[Variant, ...]
     pictures: Pictures
+    script: PinnedFile | None = None
+    packages: tuple[Package, ...] = ()
     config: dict[str, Any] = field(default_factory=dict)
 
 

@@ -34,6 +34,8 @@ class Situation:
         by_tier = {row.name: layers.resolve(row.name) for row in base.tiers}
         for config in (base, *by_tier.values()):
             _require_variant(config.variant, self.release)
+            for model in self.release.models.values():
+                config.require_fit(model)
         self.layers, self._base, self._by_tier = layers, base, by_tier
         self._described = self._probed.overridden(base.descriptor)
         self.refresh(now_ms)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import ImageOps
 
-from tierwise.native.frames import open_image
+from tierwise.vision.pillow import open_image
 
 FPS = 30
 

@@ -1,5 +1,6 @@
 """Runs a release's agent in a headless page."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,11 +22,18 @@ GUARDED = """async ([argument, deadline]) => {{
   const late = new Promise((_, reject) => setTimeout(reject, deadline, {{
     code: "timeout", message: `The page gave no answer in ${{deadline / 1000}} s.` }}));
   try {{
-    return {{ value: await Promise.race([({})(argument), late]) }};
+    const value = await Promise.race([({})(argument), late]);
+    return {{ value: JSON.stringify(value ?? null, (_, v) =>
+      ArrayBuffer.isView(v) ? Array.from(v, Number) : v) }};
   }} catch ({{ code, message }}) {{
     return {{ code: code ?? "internal", message }};
   }}
 }}"""
+START = """async (options) => {
+  window.agent = await Tierwise.start(options);
+  window.errors = [];
+  agent.addEventListener("error", ({ detail }) => errors.push(detail));
+}"""
 
 
 class AgentPage:
@@ -40,11 +48,14 @@ class AgentPage:
             raise TierwiseError("browser_died", f"The browser went away: {error.message}") from None
         if "code" in outcome:
             raise TierwiseError(outcome["code"], outcome["message"])
-        return outcome.get("value")
+        return json.loads(outcome["value"])
 
     def start(self, config: Layer) -> None:
-        start = "async (options) => { window.agent = await Tierwise.start(options); }"
-        self.evaluate(start, respell(Config, config, camel_case))
+        self.evaluate(START, respell(Config, config, camel_case))
+
+    def raise_reported(self) -> None:
+        """Raises the first error that no call was waiting for, such as a hook's."""
+        self.evaluate("() => { const [error] = errors.splice(0); if (error) throw error; }")
 
     def infer(self, image: Path) -> dict[str, Any]:
         self.page.set_input_files("#file", image)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.spec import ModelSpec, Tensors, VisionSettings
+from tierwise.vision.geometry import View
 from tierwise.vision.sketch import sketch
 
 TINY = 1e-30
@@ -21,6 +22,18 @@ class Classification:
     top: NDArray[np.intp]
     labels: tuple[str, ...]
 
+    @property
+    def label(self) -> str:
+        return label_of(self.labels, int(self.top[0]))
+
+    @property
+    def score(self) -> float:
+        return float(self.scores[self.top[0]])
+
+    def score_of(self, label: str) -> float:
+        known = [index for index in indices_of(self.labels, label) if index < len(self.scores)]
+        return float(self.scores[known].max(initial=0))
+
     def to_plain(self) -> dict[str, Any]:
         predictions = [
             {"index": i, "label": label_of(self.labels, i), "score": float(self.scores[i])}
@@ -33,6 +46,13 @@ def label_of(labels: tuple[str, ...], index: int) -> str:
     return labels[index] if index < len(labels) else str(index)
 
 
+def indices_of(labels: tuple[str, ...], label: str) -> list[int]:
+    """Labels can repeat. Without labels, a class goes by its number."""
+    if not labels:
+        return [int(label)] if label.isdecimal() else []
+    return [index for index, name in enumerate(labels) if name == label]
+
+
 def activate(values: NDArray[Any], activation: str, axis: int = -1) -> NDArray[np.float32]:
     values = values.astype(np.float32, copy=False)
     if activation == "softmax":
@@ -43,12 +63,14 @@ def activate(values: NDArray[Any], activation: str, axis: int = -1) -> NDArray[n
     return values
 
 
-def decode(outputs: Tensors, model: ModelSpec, settings: VisionSettings) -> Classification:
+def decode(
+    outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings
+) -> Classification:
     scores = activate(outputs[model.output.name].ravel(), model.output.activation)
     return Classification(scores, np.argsort(-scores)[: settings.top_k], model.labels)
 
 
-def signature(outputs: Tensors, model: ModelSpec) -> NDArray[np.float64]:
+def signature(outputs: Tensors, model: ModelSpec, size: tuple[int, int]) -> NDArray[np.float64]:
     values = outputs[model.output.name].ravel().astype(np.float64)
     if model.output.activation == "none":
         # Confident probabilities all look alike; their logarithms do not.

@@ -1,14 +1,28 @@
 """One variant's way from a frame to tensors, and from tensors to a result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.spec import ModelSpec, Tensors, VisionSettings
-from tierwise.vision import classify
-from tierwise.vision.geometry import Picture, Placement, Rect, place
+from tierwise.errors import TierwiseError
+from tierwise.spec import ModelSpec, TaskName, Tensors, VisionSettings
+from tierwise.vision import classify, detect, embed, raw, segment
+from tierwise.vision.decisions import plain_copy
+from tierwise.vision.geometry import Picture, View
+from tierwise.vision.hooks import Frame, Script
 from tierwise.vision.preprocess import resize_exactly, to_tensor
+
+# Each module has `decode`, `signature` and `agreement`.
+TASKS: dict[TaskName, ModuleType] = {
+    "classify": classify,
+    "embed": embed,
+    "detect": detect,
+    "segment": segment,
+    "raw": raw,
+}
 
 
 @dataclass(frozen=True)
@@ -16,22 +30,58 @@ class Pipeline:
     model: ModelSpec
     width: int
     height: int
+    script: Script = field(default_factory=Script)
 
-    def prepare(self, frame: Picture, settings: VisionSettings) -> tuple[Tensors, Placement]:
-        whole = Rect(0, 0, frame.width, frame.height)
-        placement = place(whole, self.model.input, self.width, self.height)
-        return self._feeds(frame.render(placement)), placement
+    def prepare(self, frame: Picture, settings: VisionSettings) -> tuple[Tensors, View]:
+        spec = self.model.input
+        view = View.of(frame, spec, (self.width, self.height), settings.camera)
+        for hook in self.script.hooks("preprocess"):
+            offered = {"frame": Frame(frame), "settings": settings.settings}
+            offered["pixels"] = view.pixels() if "pixels" in hook.parameters else None
+            made = self.script.call(hook, settings.hook_timeout_ms, **offered)
+            return {spec.name: self._as_input(made)}, view
+        return {spec.name: to_tensor(view.pixels(), spec)}, view
 
-    def decode(
-        self, outputs: Tensors, context: Placement, settings: VisionSettings
-    ) -> classify.Classification:
-        return classify.decode(outputs, self.model, settings)
+    def decode(self, outputs: Tensors, context: View, settings: VisionSettings) -> Any:
+        for hook in self.script.hooks("decode"):
+            result = self.script.call(
+                hook,
+                settings.hook_timeout_ms,
+                outputs=outputs,
+                to_frame=context.to_frame,
+                labels=self.model.labels,
+                frame=Frame(context.frame),
+                settings=settings.settings,
+            )
+            return result if hasattr(result, "to_plain") else _as_json(result)
+        return self.decode_as_declared(outputs, context, settings)
+
+    def decode_as_declared(self, outputs: Tensors, view: View, settings: VisionSettings) -> Any:
+        return TASKS[self.model.task].decode(outputs, self.model, view, settings)
 
     def prepare_picture(self, picture: NDArray[np.uint8]) -> Tensors:
-        return self._feeds(resize_exactly(picture, self.width, self.height))
+        pixels = resize_exactly(picture, self.width, self.height)
+        return {self.model.input.name: to_tensor(pixels, self.model.input)}
 
     def signature(self, outputs: Tensors) -> NDArray[np.float64]:
-        return classify.signature(outputs, self.model)
+        size = (self.width, self.height)
+        return np.asarray(TASKS[self.model.task].signature(outputs, self.model, size))
 
-    def _feeds(self, rgb: NDArray[np.uint8]) -> Tensors:
-        return {self.model.input.name: to_tensor(rgb, self.model.input)}
+    def _as_input(self, made: Any) -> NDArray[Any]:
+        """Checked here, so that a hook's mistake is not blamed on the plan."""
+        shape = self.model.input.shape(self.width, self.height)
+        if not isinstance(made, np.ndarray) or made.shape not in (shape, shape[1:]):
+            found = getattr(made, "shape", type(made).__name__)
+            problem = f"The preprocess hook returned {found}. Return an array of shape {shape}."
+            raise TierwiseError("hook_error", problem)
+        if not np.isfinite(made).all():
+            raise TierwiseError("hook_error", "The preprocess hook returned NaN or infinity.")
+        return made.reshape(shape).astype(self.model.input.dtype, copy=False)
+
+
+def _as_json(result: Any) -> Any:
+    try:
+        return plain_copy(result)
+    except (TypeError, ValueError) as error:
+        problem = f"What the decode hook returned cannot be sent: {error}."
+        raise TierwiseError("hook_error", problem) from None

@@ -1,6 +1,11 @@
-"""Frames held by Pillow. This is the preprocessing that the browser has to agree with."""
+"""Frames held by Pillow. This is the preprocessing that the browser has to agree with.
+
+In the browser, it is imported only if the release brings Pillow.
+"""
 
 from pathlib import Path
+from typing import BinaryIO
+from warnings import catch_warnings
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +13,12 @@ from PIL import Image, ImageOps
 
 from tierwise.errors import TierwiseError
 from tierwise.vision.geometry import Placement
+from tierwise.vision.headers import MOST_PIXELS, require_within_limit
 
 
 class PillowFrame:
-    def __init__(self, image: Image.Image) -> None:
-        self.image = image
+    def __init__(self, image: Image.Image, timestamp: float = 0) -> None:
+        self.image, self.timestamp = image, timestamp
         self.width, self.height = image.size
 
     def render(self, placement: Placement) -> NDArray[np.uint8]:
@@ -34,14 +40,18 @@ class PillowFrame:
         """Nothing to free: the garbage collector owns the pixels."""
 
 
-def open_image(path: Path) -> PillowFrame:
+def open_image(file: Path | BinaryIO, timestamp: float = 0) -> PillowFrame:
     try:
-        with Image.open(path) as stored:
-            return PillowFrame(_as_displayed(ImageOps.exif_transpose(stored)))
+        with catch_warnings(action="ignore"), Image.open(file) as stored:  # our limit is higher
+            require_within_limit(*stored.size)
+            return PillowFrame(_as_displayed(ImageOps.exif_transpose(stored)), timestamp)
     except FileNotFoundError:
-        raise TierwiseError("missing_file", f"{path} does not exist. Check the path.") from None
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        problem = f"{path} is not an image that can be decoded ({error}). Use JPEG, PNG or WebP."
+        raise TierwiseError("missing_file", f"{file} does not exist. Check the path.") from None
+    except Image.DecompressionBombError:
+        problem = f"{file} is over the limit of {MOST_PIXELS // 10**6} megapixels. Scale it down."
+        raise TierwiseError("image_too_large", problem) from None
+    except (OSError, SyntaxError) as error:
+        problem = f"{file} is not an image that can be decoded ({error}). Use JPEG, PNG or WebP."
         raise TierwiseError("bad_image", problem) from None
 
 

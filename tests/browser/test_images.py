@@ -1,0 +1,93 @@
+"""Images as people have them give what Pillow's pipeline gives."""
+
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms
+
+from tests.support import models
+from tests.support.hosting import Hosting
+from tests.support.projects import CAT, COFFEE, make_project, run_on_host
+from tierwise import TierwiseError
+from tierwise.vision.headers import declared_size
+
+
+@pytest.fixture(scope="module")
+def mirror(browsers, tmp_path_factory):
+    """An agent whose model gives back its input."""
+    shape = [1, 3, 32, 32]
+    model = models.make_model([models.node("Identity", "x", "y")], {"x": shape}, {"y": shape})
+    ladder = {"precisions": ["fp32"], "input": {"mean": [0], "std": [1], "scale": 1}}
+    dist = make_project(tmp_path_factory.mktemp("mirror"), model, "raw", model=ladder)
+    with Hosting(browsers(), dist) as hosting:
+        yield hosting.start(budget_ms=60_000), dist
+
+
+def oriented(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return {"exif": exif}
+
+
+def half_clear(image):
+    image.putalpha(Image.linear_gradient("L").resize(image.size))
+    return image
+
+
+def swapped_primaries():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"_XYZ").replace(b"bXYZ", b"rXYZ").replace(b"_XYZ", b"bXYZ")
+
+
+def same(image):
+    return image
+
+
+FORMS = {
+    **{f"orientation {n}.jpg": (same, oriented(n)) for n in range(1, 9)},
+    **{f"orientation.{kind}": (same, oriented(6)) for kind in ("png", "avif")},
+    **{f"orientation {n}.webp": (same, oriented(n)) for n in range(1, 9)},
+    "transparent.png": (half_clear, {}),
+    "grey.jpg": (lambda image: image.convert("L"), {}),
+    "palette.png": (lambda image: image.convert("P"), {"transparency": 0}),
+    "palette.gif": (lambda image: image.convert("P"), {}),
+    "cmyk.jpg": (lambda image: image.convert("CMYK"), {}),
+    "16 bit.png": (
+        lambda image: Image.fromarray(np.asarray(image.convert("L"), np.uint16) * 257),
+        {},
+    ),
+    "progressive.jpg": (same, {"progressive": True}),
+    "profile.jpg": (same, {"icc_profile": swapped_primaries()}),
+    "plain.webp": (same, {}),
+    "lossless.webp": (same, {"lossless": True}),
+    "plain.avif": (same, {}),
+    "plain.bmp": (same, {}),
+    "48 megapixels.jpg": (lambda image: image.resize((8000, 6000), 0), {}),
+    "one pixel.png": (lambda image: image.resize((1, 1)), {}),
+    "panorama.jpg": (
+        lambda image: Image.fromarray(np.tile(image.resize((1350, 900)), (1, 15, 1))),
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_the_model_sees_what_it_would_on_the_host(mirror, tmp_path, name):
+    (agent, dist), (change, options), path = mirror, FORMS[name], tmp_path / name
+    change(Image.open(COFFEE)).save(path, **options)
+    seen = np.reshape(agent.infer(path)["tensors"]["y"]["data"], (1, 3, 32, 32))
+    assert np.abs(seen - run_on_host(dist, "fp32-32", path).tensors["y"]).mean() < 6
+    assert sorted(declared_size(path.read_bytes())) == sorted(Image.open(path).size)
+
+
+def test_a_format_that_the_browser_lacks_and_a_huge_image_are_refused(mirror, tmp_path):
+    agent, _ = mirror
+    Image.open(CAT).save(tmp_path / "cat.tiff")
+    with pytest.raises(TierwiseError, match="Use JPEG, PNG or WebP"):
+        agent.infer(tmp_path / "cat.tiff")
+    (tmp_path / "huge.png").write_bytes(
+        b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 30_000, 30_000)
+    )
+    with pytest.raises(TierwiseError, match=r"30000 by 30000.*120 megapixels"):
+        agent.infer(tmp_path / "huge.png")

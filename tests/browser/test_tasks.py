@@ -1,0 +1,154 @@
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import models
+from tests.support.hosting import NO_GPU
+from tests.support.projects import CAT, COFFEE, make_project, painted, republish, run_on_host
+from tierwise.assets import WEB
+from tierwise.build.dist import staging_for
+from tierwise.lab.camera import fake_camera
+from tierwise.lab.server import Server, Site
+from tierwise.schema import to_data
+
+RED_CELL = (128, 256, 256, 384)
+
+
+@pytest.fixture(scope="module")
+def yolo(tmp_path_factory):
+    return make_project(tmp_path_factory.mktemp("yolo"), models.colour_yolo())
+
+
+@pytest.fixture(scope="module")
+def matte(tmp_path_factory):
+    return make_project(tmp_path_factory.mktemp("matte"), models.bright_matte())
+
+
+@pytest.fixture
+def show(browsers):
+    """Opens one of the project's own pages on a release."""
+    with ExitStack() as stack:
+
+        def open_page(folder, dist, flags=NO_GPU):
+            server = stack.enter_context(
+                Server(Site({"/dist/": dist, "/": WEB / folder})).running()
+            )
+            page = stack.enter_context(browsers(flags).new_context()).new_page()
+            page.goto(server.url)
+            return page
+
+        yield open_page
+
+
+def test_detections_keep_their_ids_across_plans_and_rules_change_while_running(
+    host, yolo, tmp_path
+):
+    picture = painted(tmp_path / "red.png", ("red", RED_CELL))
+    agent = host(yolo).start(variant="fp32-256")
+    [first] = agent.infer(picture)["predictions"]
+    assert (first["label"], first["trackId"]) == ("red", 1)
+    assert list(first["box"].values()) == pytest.approx([128, 256, 128, 128], abs=2)
+    agent.evaluate(
+        """() => agent.configure({
+          variant: "int8-256",
+          trackTimeoutMs: 60000,
+          camera: { mirror: true, intrinsics: { fx: 64, fy: 64, cx: 256, cy: 320, width: 512, height: 512 } },
+          rules: { door: { when: "enter", label: "red", threshold: 0.4, zone: [[0, 0], [0.5, 0], [0.5, 1], [0, 1]] } },
+        })"""
+    )
+    [second] = agent.infer(picture)["predictions"]
+    assert second["trackId"] == 1
+    assert second["bearing"]["azimuth"] == pytest.approx(45, abs=1)
+    [event] = agent.evaluate("() => seen.event")
+    assert (event["name"], event["data"]["trackId"]) == ("door", 1)
+    agent.evaluate("() => agent.configure({ thresholds: { red: 1 } })")
+    assert agent.infer(picture)["predictions"] == []
+
+
+def test_a_class_mask_comes_at_the_models_resolution_with_its_transform(host, tmp_path):
+    dist = make_project(tmp_path, models.colour_segmenter(), model={"sizes": ["32x16"]})
+    picture = painted(
+        tmp_path / "p.png", ("blue", (0, 0, 160, 320)), size=(640, 320), background="lime"
+    )
+    result = host(dist).start().infer(picture)
+    mask = result["mask"]
+    assert (mask["kind"], mask["transform"]) == ("classes", [20, 0, 0, 20, 0, 0])
+    assert np.reshape(mask["data"], (16, 32)).tolist() == [[2] * 8 + [1] * 24] * 16
+    assert [(p["label"], p["score"]) for p in result["predictions"]] == [
+        ("green", 0.75),
+        ("blue", 0.25),
+    ]
+
+
+@pytest.mark.parametrize("task", ["embed", "raw"])
+def test_embeddings_and_raw_tensors_are_typed_arrays(host, tmp_path, task):
+    dist = make_project(tmp_path, models.plain_classifier(), task)
+    agent = host(dist).start(variant="fp32-32")
+    is_typed, values = agent.evaluate(
+        """async () => {
+          const { embedding, tensors } = await agent.infer(await photo("cat"));
+          const data = embedding ?? tensors.scores.data;
+          return [data instanceof Float32Array, data];
+        }"""
+    )
+    expected = run_on_host(dist, "fp32-32", CAT)
+    expected = expected.vector if task == "embed" else expected.tensors["scores"][0]
+    assert is_typed
+    assert np.linalg.norm(values - expected) < 0.1 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(("task", "point"), [("yolo", (129, 350)), ("matte", (200, 350))])
+def test_the_demo_draws_boxes_and_masks(show, request, tmp_path, task, point):
+    page = show("demo", request.getfixturevalue(task))
+    expect(page.locator("#camera")).to_be_enabled(timeout=60_000)
+    page.set_input_files(
+        "#file",
+        painted(tmp_path / "p.png", ((255, 150, 150) if task == "matte" else "red", RED_CELL)),
+    )
+    page.wait_for_selector("#picture")
+    red, green, _, _ = page.evaluate(
+        "([x, y]) => [...picture.getContext('2d').getImageData(x - 1, y, 1, 1).data]", point
+    )
+    assert red < 200 and green > 150, "the overlay's teal is missing"
+
+
+def test_the_scene_example_emits_one_event_from_cat_to_coffee(show, resnet, tmp_path):
+    example = "examples/scene-change"
+    with staging_for(tmp_path / "staged") as staging:
+        source = (WEB / example / "decide.py").read_bytes()
+        script = staging.add("decide.py", source)
+    dist = republish(
+        resnet, tmp_path / "dist", lambda release: release.update(script=to_data(script))
+    )
+    (dist / script.uri).write_bytes(source)
+    page = show(
+        example,
+        dist,
+        (*NO_GPU, *fake_camera([(CAT, 6), (COFFEE, 30)], tmp_path / "film.mjpeg", (400, 300))),
+    )
+    expect(page.locator("li")).to_have_count(1, timeout=60_000)
+    page.wait_for_timeout(1500)
+    [line] = page.locator("li").all_inner_texts()
+    assert line.endswith("cat → espresso")
+
+
+def test_the_blur_example_blurs_only_the_background(show, matte, tmp_path):
+    stripes = [((0, 0, 100), (x, 0, x + 8, 360)) for x in range(0, 320, 16)]
+    stripes += [((255, 255, 255 * (x // 8 % 2)), (x, 0, x + 8, 360)) for x in range(320, 640, 8)]
+    scene = painted(tmp_path / "scene.png", *stripes, size=(640, 360))
+    page = show(
+        "examples/background-blur",
+        matte,
+        (*NO_GPU, *fake_camera([(scene, 0)], tmp_path / "f.mjpeg", (640, 360))),
+    )
+    page.wait_for_function("document.querySelector('video').videoWidth === 640", timeout=60_000)
+    row = page.evaluate(
+        """() => {
+          const pen = new OffscreenCanvas(640, 360).getContext("2d");
+          pen.drawImage(document.querySelector("video"), 0, 0);
+          return [...pen.getImageData(0, 180, 640, 1).data].filter((_, i) => i % 4 === 2);
+        }"""
+    )
+    assert np.std(row[80:240]) < 10 < 60 < np.std(row[400:560])
