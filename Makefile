@@ -1,5 +1,5 @@
 PYTHON ?= python3
-export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/build/tools/bin
 
 DEMO := build/demo
 DEMO_MODEL := hf://timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf/model.safetensors
@@ -9,7 +9,7 @@ SOURCES := $(shell find agent web/src -name '*.py' -o -name '*.js') web/package-
 VENV := .venv/installed
 NPM := web/node_modules/.package-lock.json
 
-.PHONY: detr run demo test quick lint bench browser
+.PHONY: tools matrix detr run demo test quick lint bench browser
 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
@@ -17,8 +17,14 @@ run: browser $(DEMO)/dist/release.json
 demo: $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise serve --page $(CURDIR)/web/demo
 
-test: browser lint
+test: browser tools lint matrix
 	.venv/bin/pytest
+
+matrix: browser $(DEMO)/dist/release.json
+	cd $(DEMO) && tierwise matrix
+
+tools:
+	@sh ci/install-tools.sh
 
 quick: lint
 	.venv/bin/pytest -m "not slow"

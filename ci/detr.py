@@ -10,7 +10,7 @@ from tierwise.assets import PHOTOS
 from tierwise.build.builder import build
 from tierwise.build.convert import convert
 from tierwise.build.scaffold import init
-from tierwise.lab.driver import started_agent
+from tierwise.lab.device import started_agent
 from tierwise.lab.tiers import find_tier
 from tierwise.vision.boxes import iou
 

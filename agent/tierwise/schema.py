@@ -4,6 +4,7 @@ Pydantic would do this, but it costs a compiled wheel and its import on every pa
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cache
@@ -14,6 +15,8 @@ from tierwise.errors import TierwiseError
 
 T = TypeVar("T")
 Spelling = Callable[[str], str]
+# Keys whose own keys are data: names that a user or a browser chose.
+VERBATIM = {"limits", "data", "tensors", "settings", "thresholds"}
 
 
 @dataclass(frozen=True)
@@ -221,3 +224,15 @@ def _describe(kind: Any) -> str:
         return " or ".join(f'"{o}"' if isinstance(o, str) else str(o) for o in arguments)
     names = {tuple: "a list", int: "a whole number", float: "a number", str: "text"}
     return "true or false" if kind is bool else names.get(origin or kind, "a table")
+
+
+def snake_keys(value: Any) -> Any:
+    """A value from the page, spelled as the command line's JSON is."""
+    if isinstance(value, list):
+        return [snake_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        re.sub("[A-Z]", r"_\g<0>", key).lower(): item if key in VERBATIM else snake_keys(item)
+        for key, item in value.items()
+    }

@@ -1,4 +1,4 @@
-"""Reads the text files that users write."""
+"""The text files that users write and keep."""
 
 import json
 import tomllib
@@ -39,3 +39,11 @@ def read_json(path: Path) -> Any:
     except (json.JSONDecodeError, RecursionError) as error:
         problem = f"{path} is not valid JSON: {error}. Correct that line."
         raise TierwiseError("bad_file", problem) from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replaces the file in one step, so that an interruption loses nothing."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)

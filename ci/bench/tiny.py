@@ -13,9 +13,9 @@ from tierwise.build.scaffold import init
 from tierwise.spec import TaskName
 
 
-def tiny_classifier(name: str = "tiny", side: int = 32, layers: int = 1, width: int = 16) -> Path:
+def tiny_classifier(name: str = "tiny", side: int = 32, layers: int = 1) -> Path:
     tail = [helper.make_node("GlobalAveragePool", ["x"], ["y"])]
-    return _release(name, "classify", side, [width] * layers, tail)
+    return _release(name, "classify", side, [16] * layers, tail)
 
 
 def _release(

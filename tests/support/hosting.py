@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 from tierwise.assets import PHOTOS, WEB
+from tierwise.lab.device import patch_workers
 from tierwise.lab.driver import AgentPage
 from tierwise.lab.server import ISOLATION, Handler, Server, Site
 
@@ -48,7 +49,7 @@ class Hosting(ExitStack):
         super().__init__()
         self.cdn = self.serve(Site({"/dist/": dist}, {}))
         self.origin = self.serve(
-            Site({"/photos/": PHOTOS, "/": WEB / "lab"}, dict(ISOLATION) if isolated else {})
+            Site({"/photos/": PHOTOS, "/.lab/": WEB / "lab"}, dict(ISOLATION) if isolated else {})
         )
         if csp:
             self.origin.site.headers["Content-Security-Policy"] = csp.replace("CDN", self.cdn.url)
@@ -79,18 +80,7 @@ class Hosting(ExitStack):
         return [path for path in self.cdn.requests if part in path]
 
     def patch_workers(self, name, source):
-        """Runs `source` first in each worker of that name, since init scripts do not reach them."""
-        self.context.add_init_script(
-            """{
-              const blobs = new Map(), create = URL.createObjectURL, Real = Worker;
-              URL.createObjectURL = (blob) => { const url = create(blob); blobs.set(url, blob); return url; };
-              window.Worker = function (url, options) {
-                if (options?.name === "tierwise-NAME")
-                  url = URL.createObjectURL(new Blob([SOURCE, ";", blobs.get(url)], { type: "text/javascript" }));
-                return new Real(url, options);
-              };
-            }""".replace("NAME", name).replace("SOURCE", repr(f"{{{source}}}"))
-        )
+        patch_workers(self.context, name, source)
 
 
 def reasons(explanation):

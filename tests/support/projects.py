@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import tomlkit
 from PIL import Image
@@ -95,3 +96,9 @@ def tierwise(*arguments, cwd, **environment):
         text=True,
         timeout=240,
     )
+
+
+def in_a_thread(function, *arguments):
+    """For code that starts Playwright, since the main thread's is taken."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function, *arguments).result()

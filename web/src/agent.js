@@ -2,12 +2,11 @@
 import { closeCamera, openCamera } from "./camera.js";
 import { fromPlain, TierwiseError } from "./errors.js";
 import { Feed } from "./feed.js";
-import { Keeper } from "./keeper.js";
 import { progressReporter } from "./progress.js";
-import { locate } from "./release.js";
+import { locator } from "./release.js";
+import { Rollout } from "./rollout.js";
 import { followSignals } from "./signals.js";
 import { copyOf, release, snapshot, unreadable } from "./snapshot.js";
-import { notebook } from "./storage.js";
 
 const MOST_PENDING_CALLS = 1_000;
 
@@ -23,14 +22,14 @@ export async function start({ url, attributes }, { onProgress, ...options } = {}
     release: options.release ?? attributes["data-release"],
     config: options.config ?? attributes["data-config"],
   };
-  return Agent.start(await locate(named, url), { attributes, options }, onProgress);
+  return Agent.start(locator(named, url), { attributes, options }, onProgress);
 }
 
 class Agent extends EventTarget {
   /** @type {{ state: string, plan?: object, capabilities?: object }} */
   #status = { state: "recovering" };
   #life = new AbortController();
-  #keeper;
+  #rollout;
   #readSignals;
   /** @type {Feed | undefined} */
   #feed;
@@ -43,7 +42,7 @@ class Agent extends EventTarget {
   /** @param {ConstructorParameters<typeof Agent>} parameters */
   static async start(...parameters) {
     const agent = new Agent(...parameters);
-    await agent.#keeper.ready.catch((error) => {
+    await agent.#rollout.start().catch((error) => {
       agent.stop();
       throw error;
     });
@@ -52,17 +51,17 @@ class Agent extends EventTarget {
   }
 
   /**
-   * @param {import("./release.js").Deployment} deployment
+   * @param {ReturnType<typeof locator>} releases
    * @param {{ attributes: object, options: object }} layers
    * @param {Parameters<typeof progressReporter>[0]} onProgress
    */
-  constructor(deployment, layers, onProgress) {
+  constructor(releases, layers, onProgress) {
     super();
     const progress = progressReporter(onProgress);
     this.#readSignals = followSignals(() => this.#sendSignals(), this.#life.signal);
-    this.#keeper = new Keeper(deployment, {
+    /** @type {ConstructorParameters<typeof Rollout>[1]} */
+    const owner = {
       handlers: {
-        ...notebook(deployment.id, this.#life.signal),
         progress: (report) => this.plan || progress(report),
         status: (status) => this.#update(status),
         plan: (change) => this.#dispatch("plan", change),
@@ -81,7 +80,13 @@ class Agent extends EventTarget {
         this.#update({ state: error ? "failed" : "recovering" });
         if (error) this.#dispatch("error", error);
       },
-    });
+      onTakeOver: () => {
+        this.#sendSignals();
+        this.#setPaused(this.#paused);
+        this.#rollout.notify("watch", this.#describeFeed());
+      },
+    };
+    this.#rollout = new Rollout(releases, owner, this.#life.signal);
   }
 
   get state() {
@@ -108,7 +113,7 @@ class Agent extends EventTarget {
     try {
       const held = (picture = await snapshot(source));
       const request = async () => ({ source: await copyOf(held), timestamp });
-      const result = await this.#keeper.call("infer", request);
+      const result = await this.#rollout.call("infer", request);
       result.frame.timestamp = timestamp;
       return this.#finish(result, timestamp);
     } catch (error) {
@@ -128,7 +133,7 @@ class Agent extends EventTarget {
     const call = this.#watchCalls;
     this.#life.signal.throwIfAborted();
     const camera =
-      source === undefined ? await openCamera(await this.#keeper.call("camera")) : null;
+      source === undefined ? await openCamera(await this.#rollout.call("camera")) : null;
     if (camera && call !== this.#watchCalls) {
       closeCamera(camera);
       throw new TierwiseError("stopped", "The watch ended before the camera had opened.");
@@ -139,7 +144,7 @@ class Agent extends EventTarget {
       this.#dispatch("end", { error });
     });
     this.#feed = feed;
-    this.#keeper.notify("watch", this.#describeFeed());
+    this.#rollout.notify("watch", this.#describeFeed());
     return { stream: feed.stream };
   }
 
@@ -159,17 +164,16 @@ class Agent extends EventTarget {
 
   /** @param {Options} change */
   async configure(change) {
-    this.#changes = await this.#keeper.call("configure", () => change);
+    this.#changes = await this.#rollout.call("configure", () => change);
   }
 
-  explain() {
-    return this.#keeper.call("explain");
+  async explain() {
+    return { ...(await this.#rollout.call("explain")), release: this.#rollout.releaseId };
   }
 
   async stop() {
     const cause = new TierwiseError("stopped", "This agent was stopped. Start another.");
     this.unwatch();
-    this.#keeper.end(cause);
     this.#life.abort(cause);
     this.#update({ state: "stopped" });
   }
@@ -177,11 +181,11 @@ class Agent extends EventTarget {
   /** @param {boolean} paused */
   async #setPaused(paused) {
     this.#paused = paused;
-    await this.#keeper.call("pause", () => this.#paused).catch(() => {}); // a new worker is told
+    await this.#rollout.call("pause", () => this.#paused).catch(() => {}); // a new worker is told
   }
 
   #sendSignals() {
-    this.#keeper.notify("signal", this.#readSignals());
+    this.#rollout.notify("signal", this.#readSignals());
   }
 
   #describeFeed() {

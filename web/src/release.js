@@ -1,46 +1,85 @@
-// Finds the config file and the release that an agent starts from.
+// Finds the config file and the release that an agent runs. Rollback and canaries act here.
 import { TierwiseError } from "./errors.js";
 import { describe, fetchPinned, request } from "./files.js";
+import { read, write } from "./storage.js";
 
 const FORMAT = 1;
 const TIMEOUT_MS = 15_000;
 const RELEASE_URL = /^(.*\/)releases\/([0-9a-f]{64})\.json(\?.*)?$/;
+const LOT = "tierwise:lot";
+const lotOfThisVisit = Math.random();
 
 /**
  * @typedef {object} Deployment
  * @property {string} id The release's hash.
  * @property {string} base The URL that the release's files are relative to.
  * @property {any} release
- * @property {object} configFile
+ * @property {any} configFile
  */
 
 /**
  * @param {{ release?: unknown, config?: unknown }} named By the tag and the options of `start()`.
  * @param {string} scriptUrl
+ */
+export function locator(named, scriptUrl) {
+  const configUrl = urlOf(named.config, document.baseURI);
+  const lastGoodKey = `tierwise:last:${[scriptUrl, configUrl, named.release]}`;
+  /** A bare id names a release beside the script. */
+  const releaseUrl = (/** @type {any} */ name, /** @type {string} */ base = document.baseURI) =>
+    /^[0-9a-f]{64}$/.test(name) ? urlOf(`releases/${name}.json`, scriptUrl) : urlOf(name, base);
+
+  async function latest() {
+    const configFile = configUrl ? await fetchJson(configUrl, "bad_config") : {};
+    const { canary, release } = configFile ?? {};
+    let url =
+      releaseUrl(named.release) ??
+      releaseUrl(canary && lot() < canary.share ? canary.release : release, configUrl) ??
+      new URL("release.json", scriptUrl).href;
+    if (!RELEASE_URL.test(url))
+      url = urlOf((await fetchJson(url, "bad_release"))?.release, url) ?? url;
+    return open(url, configFile);
+  }
+
+  return {
+    latest,
+    /** Offline, the config and release that last served do so again. */
+    latestOrLastGood: () =>
+      latest().catch((error) => {
+        const last = read(lastGoodKey);
+        if (error.code !== "fetch_failed" || last?.format !== FORMAT) throw error;
+        return open(last.url, last.config);
+      }),
+    /** @param {Deployment} deployment */
+    markGood: ({ base, id, configFile }) =>
+      write(lastGoodKey, { format: FORMAT, url: `${base}releases/${id}.json`, config: configFile }),
+  };
+}
+
+/**
+ * @param {string} url
+ * @param {unknown} configFile
  * @returns {Promise<Deployment>}
  */
-export async function locate(named, scriptUrl) {
-  const configUrl = urlOf(named.config, document.baseURI);
-  const configFile = configUrl ? await fetchJson(configUrl, "bad_config") : {};
-  let url =
-    urlOf(named.release, document.baseURI) ??
-    urlOf(configFile?.release, configUrl) ??
-    new URL("release.json", scriptUrl).href;
-  if (!RELEASE_URL.test(url))
-    url = urlOf((await fetchJson(url, "bad_release"))?.release, url) ?? url;
+async function open(url, configFile) {
   const [, base, id] = RELEASE_URL.exec(url) ?? [];
   if (!id) {
     const problem = `${url} names no release. Point "release" at the release.json in dist/.`;
     throw new TierwiseError("bad_release", problem);
   }
-  const release = JSON.parse(
-    new TextDecoder().decode(await fetchPinned({ uri: url, sha256: id }, base)),
-  );
+  const bytes = await fetchPinned({ uri: url, sha256: id }, base);
+  const release = JSON.parse(new TextDecoder().decode(bytes));
   if (release.format !== FORMAT) {
     const problem = `${url} has format ${release.format}. Load the tierwise.js built with it.`;
     throw new TierwiseError("bad_release", problem);
   }
   return { id, base, release, configFile };
+}
+
+/** This browser's lasting place between 0 and 1, so that a canary keeps its visitors. */
+function lot() {
+  const drawn = read(LOT) ?? { format: FORMAT, lot: lotOfThisVisit };
+  write(LOT, drawn);
+  return drawn.lot;
 }
 
 /**
@@ -64,7 +103,7 @@ function urlOf(value, base) {
  * @param {string} url
  * @param {string} code
  */
-async function fetchJson(url, code) {
+export async function fetchJson(url, code) {
   const response = await request(url, {
     cache: "no-cache",
     signal: AbortSignal.timeout(TIMEOUT_MS),

@@ -11,11 +11,14 @@ from tierwise.browser.packages import load_script
 from tierwise.browser.platform import WebPlatform
 from tierwise.browser.probe import probe
 from tierwise.core.agent import Agent
+from tierwise.core.baseline import Baseline
 from tierwise.core.config import Layer, Layers
 from tierwise.core.release import read_release
 from tierwise.core.situation import Situation
 from tierwise.errors import TierwiseError
-from tierwise.schema import camel_case, to_data
+from tierwise.schema import Reader, camel_case, to_data
+
+CONFIG_FILE_LAYER = 1
 
 
 class Visit:
@@ -36,6 +39,7 @@ class Visit:
             ),
             "explain": lambda _: self._agent.explain(),
             "configure": self._configure,
+            "config_file": self._take_config_file,
             "camera": lambda _: to_data(self._situation.config.camera, camel_case),
             "watch": self._watch,
             "pause": lambda paused: self._agent.pause(paused),
@@ -65,7 +69,9 @@ class Visit:
         self._agent = Agent(self._situation, platform)
         self._signal(request["signals"])
         await self._agent.pause(request["paused"])
+        await self._read_baseline()
         await self._agent.start()
+        self._page.notify("poll", self._situation.config.config_poll_s)
         self._watch(request["feed"])
 
     async def _configure(self, change: Any) -> Layer:
@@ -73,8 +79,25 @@ class Visit:
         if {"release", "config"} & set(change):
             problem = "configure() cannot change release or config. Start another agent."
             raise TierwiseError("bad_config", problem)
-        await self._agent.configure(layers)
+        await self._apply(layers)
         return self._situation.layers.stack[-1]
+
+    async def _take_config_file(self, content: object) -> None:
+        await self._apply(
+            self._situation.layers.replacing(CONFIG_FILE_LAYER, content, "the config file")
+        )
+
+    async def _apply(self, layers: Layers) -> None:
+        await self._agent.configure(layers)
+        self._page.notify("poll", self._situation.config.config_poll_s)
+
+    async def _read_baseline(self) -> None:
+        if url := self._situation.config.baseline:
+            try:
+                content = await self._page.call("json", url)
+                self._situation.use_baseline(Reader(url).read(Baseline, content))
+            except TierwiseError as error:  # it only improves a first guess
+                self._situation.baseline_notice = f"it was ignored: {error}"
 
     def _watch(self, feed: dict[str, Any] | None) -> None:
         # An earlier loop ends by itself: the page tells it that its feed is over.

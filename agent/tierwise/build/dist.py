@@ -10,9 +10,9 @@ from pathlib import Path, PurePath
 from filelock import FileLock
 
 from tierwise.core.release import FORMAT, PinnedFile, Release
+from tierwise.published import HISTORY, POINTER, history, history_file, release_uri
 from tierwise.schema import to_data
 
-POINTER = "release.json"
 SCRIPT = "tierwise.js"
 NAME_HASH_LENGTH = 16
 
@@ -34,8 +34,10 @@ class Staging:
     def publish(self, release: Release, page_script: bytes) -> str:
         content = json.dumps(to_data(release), separators=(",", ":"), sort_keys=True).encode()
         release_id = hashlib.sha256(content).hexdigest()
-        pointer = {"format": FORMAT, "release": f"releases/{release_id}.json"}
-        self._write(f"releases/{release_id}.json", content)
+        pointer = {"format": FORMAT, "release": release_uri(release_id)}
+        self._write(release_uri(release_id), content)
+        earlier = [other for other in history(self._dist) if other != release_id]
+        self._write(HISTORY, history_file([*earlier, release_id]))
         self._write(SCRIPT, page_script)
         self._write(POINTER, f"{json.dumps(pointer)}\n".encode())
         # Each rename is atomic, and the pointer moves last.

@@ -1,6 +1,5 @@
 """The user's Python file, and the packages that it needs in the browser."""
 
-import ast
 import hashlib
 import json
 import shutil
@@ -21,7 +20,7 @@ from tierwise.build.toolchain import (
 )
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_text
-from tierwise.vision.hooks import Script
+from tierwise.vision.hooks import Script, hook_kinds
 
 PYODIDE_FILES = "https://cdn.jsdelivr.net/pyodide/v{version}/full/{name}"
 
@@ -31,13 +30,11 @@ def read_script(path: Path) -> tuple[str, Script]:
     it may import what only the browser has."""
     source = read_text(path)
     try:
-        tree = ast.parse(source, path.name)
+        kinds = hook_kinds(source)
     except SyntaxError as error:
         problem = f"{path.name}, line {error.lineno}: {error.msg}. Correct that line."
         raise TierwiseError("hook_error", problem) from None
-    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-    decorators = {ast.unparse(d).rpartition(".")[2] for f in functions for d in f.decorator_list}
-    return source, Script(source, path.name) if "preprocess" in decorators else Script()
+    return source, Script(source, path.name) if "preprocess" in kinds else Script()
 
 
 def resolve_packages(packages: tuple[str, ...], folder: Path) -> list[Path]:

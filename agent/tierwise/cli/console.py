@@ -1,7 +1,6 @@
 """Terminal output: results on standard output, and everything else on standard error."""
 
 import json
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,8 +11,6 @@ from rich.table import Table
 # Labels and file names are users' text, so nothing in them counts as markup.
 _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 PIPED_WIDTH = 160
-# Keys whose own keys are data: names that a user or a browser chose.
-VERBATIM = {"limits", "data", "tensors", "settings", "thresholds"}
 
 
 def say(text: str) -> None:
@@ -35,15 +32,3 @@ def show_table(columns: Iterable[str], rows: Iterable[Iterable[object]]) -> None
 
 def show_json(value: object) -> None:
     print(json.dumps(value), flush=True)
-
-
-def snake_keys(value: Any) -> Any:
-    """A value from the page, spelled as the command line's JSON is."""
-    if isinstance(value, list):
-        return [snake_keys(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        re.sub("[A-Z]", r"_\g<0>", key).lower(): item if key in VERBATIM else snake_keys(item)
-        for key, item in value.items()
-    }

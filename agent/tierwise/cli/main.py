@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from tierwise.cli import project, running
+from tierwise.cli import guarding, measuring, project, running
 from tierwise.cli.console import say
 from tierwise.errors import TierwiseError
 
@@ -14,15 +14,14 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (
-    project.init,
-    project.convert,
-    project.build,
-    project.serve,
-    running.run,
-    running.probe,
-):
+COMMANDS = (
+    *(project.init, project.convert, project.build, project.serve),
+    *(running.run, running.probe),
+    *(guarding.matrix, guarding.audit, guarding.releases, measuring.baseline),
+)
+for command in COMMANDS:
     app.command()(command)
+app.add_typer(measuring.envelope, name="envelope")
 
 
 def main() -> None:

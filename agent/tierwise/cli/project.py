@@ -68,7 +68,8 @@ def serve(
     ] = Path(),
 ) -> None:
     """Serve the project's page and dist/ with the right headers."""
-    from tierwise.lab.server import Server, Site, require_dist
+    from tierwise.lab.server import Server, Site
+    from tierwise.published import require_dist
 
     with Server(Site({"/dist/": require_dist(Path()), "/": page}), host, port) as server:
         say(f"Serving on {server.url}/ (Ctrl-C stops it)")

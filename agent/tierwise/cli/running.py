@@ -5,11 +5,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from tierwise.cli.console import say, show, show_json, show_table, snake_keys
+from tierwise.cli.console import say, show, show_json, show_table
 from tierwise.cli.options import AsJson, Settings, parse_settings
 from tierwise.errors import TierwiseError
-from tierwise.lab.server import require_dist
 from tierwise.lab.tiers import find_tier
+from tierwise.published import require_dist
+from tierwise.schema import snake_keys
 
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv", ".avi"}
 TIER_HELP = "An emulated device, such as webgpu, webgl, wasm or low-memory."
@@ -22,7 +23,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run the release on images, or on every frame of videos."""
-    from tierwise.lab.driver import started_agent
+    from tierwise.lab.device import started_agent
 
     for file in files:
         if not file.is_file():
@@ -54,7 +55,7 @@ def probe(
     as_json: AsJson = False,
 ) -> None:
     """Print the descriptor, and every candidate plan with its reason."""
-    from tierwise.lab.driver import started_agent
+    from tierwise.lab.device import started_agent
 
     with started_agent(require_dist(Path()), find_tier(tier), parse_settings(settings)) as agent:
         explanation = snake_keys(agent.explain())

@@ -47,9 +47,18 @@ SELECTING = (
 
 
 @dataclass(frozen=True)
+class Canary:
+    release: str
+    share: Share
+
+
+@dataclass(frozen=True)
 class Config(VisionSettings):
     release: str | None = None
     config: str | None = None
+    canary: Canary | None = None
+    config_poll_s: Annotated[float, Between(0.5, 1e6)] | None = None
+    baseline: str | None = None
     cohort: str | None = None
 
     budget_ms: Milliseconds = 200
@@ -117,6 +126,12 @@ class Layers:
         """Changes the last layer, so that a slider's thousand changes do not pile up."""
         *earlier, last, change = self.add(data, where, spell).stack
         return Layers((*earlier, merge(last, change)))
+
+    def replacing(self, index: int, data: object, where: str) -> "Layers":
+        changed = Layers(self.stack[:index]).add(data, where)
+        return reduce(
+            lambda layers, later: layers.add(later, where), self.stack[index + 1 :], changed
+        )
 
     def add_text(self, texts: Mapping[str, str], where: str, spell: Spelling = str) -> "Layers":
         """Adds settings that arrive as text, as a tag's attributes do."""

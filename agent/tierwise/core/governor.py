@@ -168,6 +168,8 @@ class Governor:
                 self._fitting_since.pop(plan_id, None)
                 is_due = (
                     candidate.cool_ms * USUAL_TAIL <= WORTH_A_LOOK * limit_ms
+                    and candidate.source
+                    != "baseline"  # a cool timing cannot refute a sustained one
                     and is_at_hand(candidate)
                     and now_ms >= max(history.next_look_ms, self._calm_since_ms + FIRST_BACK_OFF_MS)
                 )

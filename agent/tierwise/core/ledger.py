@@ -58,7 +58,7 @@ class Ledger:
         self.drift[plan.engine] = max(drift, 1)
         if drift < 1:  # the device was not yet at its best when this engine was timed
             for key, timing in self.timings.items():
-                if key.endswith(f"@{plan.engine}"):
+                if key.endswith(f"@{plan.engine}") and timing.source != "baseline":
                     self.timings[key] = replace(timing, run_ms=timing.run_ms * drift)
 
     def record_failure(self, plan: Plan, error: TierwiseError, now_ms: float) -> None:

@@ -49,6 +49,11 @@ class Runtime:
     wasm: PinnedFile | None = None
 
     @property
+    def pin(self) -> str:
+        """Names this build for as long as it computes the same."""
+        return f"{self.name} {self.version}"
+
+    @property
     def files(self) -> tuple[PinnedFile, ...]:
         return (self.worker, self.wasm) if self.wasm else (self.worker,)
 
@@ -105,6 +110,20 @@ class Release:
     script: PinnedFile | None = None
     packages: tuple[Package, ...] = ()
     config: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def files(self) -> set[PinnedFile]:
+        agent = self.agent
+        return {
+            *(agent.worker, agent.python, agent.stdlib, *agent.wheels, self.pictures.file),
+            *(file for runtime in self.runtimes for file in runtime.files),
+            *(variant.file for variant in self.variants),
+            *(package.file for package in self.packages),
+            *filter(None, [self.script]),
+        }
+
+    def variant(self, variant_id: str) -> Variant:
+        return {variant.id: variant for variant in self.variants}[variant_id]
 
 
 def read_release(data: Any) -> Release:

@@ -60,6 +60,7 @@ class Reporter:
             "descriptor": to_data(self._situation.device, camel_case),
             "config": to_data(self._situation.config, camel_case),
             "plan": self.plan,
+            "baseline": self._situation.baseline_notice,
             "candidates": [self._row(candidate) for candidate in ranking],
         }
 

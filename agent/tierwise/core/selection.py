@@ -11,7 +11,7 @@ from tierwise.core.estimates import MB, estimate_ms, memory_mb
 from tierwise.core.plan import Plan, all_plans
 from tierwise.core.release import Release
 
-Source = Literal["measured", "remembered", "estimate"]
+Source = Literal["measured", "remembered", "baseline", "estimate"]
 Status = Literal["fits", "over_budget", "rejected"]
 
 # How far the p95 lies above the median, until enough frames have been served to know.

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from tierwise.core.baseline import Baseline
 from tierwise.core.config import Config, Layers
 from tierwise.core.descriptor import Descriptor
 from tierwise.core.heat import Heat
@@ -25,6 +26,7 @@ class Situation:
         self.ledger = Ledger()
         self.heat = Heat()
         self.hidden = False
+        self.baseline_notice: str | None = None
         self._probed = probed
         self.configure(layers, now_ms=0)
         self.recall(None, (), epoch_ms=0)
@@ -68,6 +70,11 @@ class Situation:
         restored = Recall.restore(stored, self._described, oldest_ms)
         self._recall = restored.with_crashes(unfinished, epoch_ms)
         self._recall.brief(self.ledger, self._plans())
+
+    def use_baseline(self, baseline: Baseline) -> None:
+        """What this device has measured for itself comes first."""
+        timings, self.baseline_notice = baseline.timings(self._described, self._plans())
+        self.ledger.timings = timings | self.ledger.timings
 
     def findings(self, epoch_ms: float) -> dict[str, Any]:
         expires_ms = epoch_ms + self.config.remember_days * DAY_MS

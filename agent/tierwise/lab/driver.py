@@ -2,19 +2,14 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Error, Page, sync_playwright
+from playwright.sync_api import Error, Page
 
-from tierwise.assets import WEB
 from tierwise.core.config import Config, Layer
 from tierwise.errors import TierwiseError
-from tierwise.lab.chromium import launch
-from tierwise.lab.server import ISOLATION, Server, Site
-from tierwise.lab.tiers import Emulation
-from tierwise.schema import camel_case, merge, respell
+from tierwise.schema import camel_case, respell
 
 DEADLINE_MS = 600_000
 # Playwright keeps only an error's message, so the code comes back as a value.
@@ -39,11 +34,11 @@ START = """async (options) => {
 class AgentPage:
     def __init__(self, page: Page, deadline_ms: float = DEADLINE_MS) -> None:
         self.page = page
-        self._deadline_ms = deadline_ms
+        self.deadline_ms = deadline_ms
 
     def evaluate(self, function: str, argument: object = None) -> Any:
         try:
-            outcome = self.page.evaluate(GUARDED.format(function), [argument, self._deadline_ms])
+            outcome = self.page.evaluate(GUARDED.format(function), [argument, self.deadline_ms])
         except Error as error:
             raise TierwiseError("browser_died", f"The browser went away: {error.message}") from None
         if "code" in outcome:
@@ -52,6 +47,9 @@ class AgentPage:
 
     def start(self, config: Layer) -> None:
         self.evaluate(START, respell(Config, config, camel_case))
+
+    def configure(self, config: Layer) -> None:
+        self.evaluate("(change) => agent.configure(change)", respell(Config, config, camel_case))
 
     def raise_reported(self) -> None:
         """Raises the first error that no call was waiting for, such as a hook's."""
@@ -65,24 +63,10 @@ class AgentPage:
         """The result of every frame of a video."""
         self.page.set_input_files("#file", video)
         self.evaluate(
-            "async () => { window.clip = await (await import('./clip.js')).play(agent); }"
+            "async () => { window.clip = await (await import('/.lab/clip.js')).play(agent); }"
         )
         while results := self.evaluate("() => clip.more()"):
             yield from results
 
     def explain(self) -> dict[str, Any]:
         return dict(self.evaluate("() => agent.explain()"))
-
-
-@contextmanager
-def started_agent(dist: Path, tier: Emulation, config: Layer) -> Iterator[AgentPage]:
-    site = Site({"/dist/": dist, "/": WEB / "lab"}, ISOLATION if tier.isolated else {})
-    with (
-        Server(site).running() as server,
-        sync_playwright() as playwright,
-        launch(playwright, tier.flags) as browser,
-    ):
-        agent = AgentPage(browser.new_page())
-        agent.page.goto(server.url)
-        agent.start(merge(tier.config, config))
-        yield agent

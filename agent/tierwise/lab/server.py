@@ -87,12 +87,3 @@ class Server(ThreadingHTTPServer):
         finally:
             self.shutdown()
             self.server_close()
-
-
-def require_dist(folder: Path) -> Path:
-    if not (folder / "dist" / "release.json").is_file():
-        raise TierwiseError(
-            "missing_file",
-            f"There is no dist/release.json in {folder.resolve()}. Run `tierwise build` first.",
-        )
-    return folder / "dist"

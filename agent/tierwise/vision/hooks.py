@@ -148,3 +148,11 @@ class Script:
                 trace = trace.tb_next
             details = "".join(format_exception(type(error), error, trace))
             raise TierwiseError("hook_error", f"{name} raised an error:\n{details}") from error
+
+
+def hook_kinds(source: str) -> set[str]:
+    """The names of a script's decorators, found without running it."""
+    import ast  # only the host's tools pay for this import
+
+    functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    return {ast.unparse(d).rpartition(".")[2] for f in functions for d in f.decorator_list}

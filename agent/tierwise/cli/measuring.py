@@ -1,0 +1,149 @@
+"""Commands that measure a release's plans: envelopes and baselines."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from tierwise.cli.console import say, show_json, show_table
+from tierwise.cli.options import AsJson
+from tierwise.core.baseline import Baseline
+from tierwise.errors import TierwiseError
+from tierwise.lab.tiers import find_tier
+from tierwise.published import current_id, find_release, history, require_dist
+from tierwise.schema import Reader, to_data
+from tierwise.textfiles import read_json, write_text
+
+if TYPE_CHECKING:
+    from tierwise.lab.envelope import EnvelopeFile
+
+envelope = Typer(
+    help="Record latency and accuracy, and catch what changes them.", no_args_is_help=True
+)
+Tier = Annotated[str, Option(help="The emulated device.")]
+Variants = Annotated[list[str] | None, Option(help="Only this variant. May be repeated.")]
+Tolerance = Annotated[
+    float, Option(min=0, help="The slow-down to allow; a fifth of it in quality.")
+]
+EnvelopePath = Annotated[Path, Argument(metavar="FILE")]
+
+
+@envelope.command()
+def record(
+    file: EnvelopePath = Path("envelope.json"), tier: Tier = "wasm-single", variant: Variants = None
+) -> None:
+    """Measure the current release, and store its envelopes."""
+    from tierwise.lab.envelope import measure
+
+    dist = require_dist(Path())
+    [measured] = measure([(dist, current_id(dist))], tier, find_tier(tier), variant or (), say)
+    write_text(file, json.dumps(to_data(measured)) + "\n")
+    rows = ((e.plan, e.p50_ms, e.p95_ms, e.quality) for e in measured.envelopes)
+    show_table(("plan", "p50 ms", "p95 ms", "quality"), rows)
+
+
+@envelope.command()
+def check(
+    file: EnvelopePath = Path("envelope.json"),
+    tier: Annotated[str | None, Option(help="Default: the tier that was recorded.")] = None,
+    tolerance: Tolerance = 0.1,
+    as_json: AsJson = False,
+) -> None:
+    """Hold the current release against stored envelopes. Fails on a regression."""
+    from tierwise.lab.envelope import EnvelopeFile, measure
+
+    dist, stored = (
+        require_dist(Path()),
+        Reader(str(file), code="bad_file").read(EnvelopeFile, read_json(file)),
+    )
+    variants, tier = {e.plan.partition("@")[0] for e in stored.envelopes}, tier or stored.tier
+    ids = [id for id in history(dist) if id == stored.release] + [current_id(dist)]
+    *again, new = measure([(dist, id) for id in ids], tier, find_tier(tier), variants, say)
+    # Today's run of the stored release can stand in for the stored one only on the same device.
+    is_paired = bool(again) and {e.triple for e in again[0].envelopes} == {
+        e.triple for e in stored.envelopes
+    }
+    if not is_paired:
+        say("Comparing with the stored timings. Run by turns, on one device, is safer from noise.")
+    old = again[0] if is_paired else stored
+    _report(old, new, tolerance, is_paired, as_json)
+
+
+@envelope.command()
+def compare(
+    old: Annotated[str, Argument(help="The start of a release's id, or another project's folder.")],
+    new: Annotated[str, Argument(help="Likewise. Default: the current release.")] = ".",
+    tier: Tier = "wasm-single",
+    variant: Variants = None,
+    tolerance: Tolerance = 0.1,
+    as_json: AsJson = False,
+) -> None:
+    """Run two releases by turns, frame by frame. Fails on a regression."""
+    from tierwise.lab.envelope import measure
+
+    def version(name: str) -> tuple[Path, str]:
+        dist = require_dist(Path(name) if Path(name).is_dir() else Path())
+        return dist, current_id(dist) if Path(name).is_dir() else find_release(dist, name)
+
+    before, after = measure([version(old), version(new)], tier, find_tier(tier), variant or (), say)
+    _report(before, after, tolerance, True, as_json)
+
+
+def baseline(
+    tier: Annotated[
+        list[str] | None, Option(help="An emulated device. Without one, real devices open a URL.")
+    ] = None,
+    merge: Annotated[list[Path] | None, Option(help="Add this baseline; measure nothing.")] = None,
+    out: Annotated[Path, Option(help="Results are merged into it.")] = Path("baseline.json"),
+    seconds: Annotated[float, Option(min=0.1, help="The sustained run of each plan.")] = 300,
+    variant: Variants = None,
+    host: str = "127.0.0.1",
+    port: int = 8001,
+    cert: Annotated[Path | None, Option(exists=True, help="A certificate, for HTTPS.")] = None,
+    key: Annotated[Path | None, Option(exists=True, help="Its key.")] = None,
+) -> None:
+    """Measure every plan on a device, cold and sustained, for first visits to start from."""
+    from tierwise.lab import baselines
+
+    if bool(cert) != bool(key):
+        raise TierwiseError("bad_config", "HTTPS needs both --cert and --key. Give the other too.")
+    if out.exists():
+        baselines.read_baseline(out)  # a bad file is better refused before an hour of measuring
+    results: Iterable[Baseline]
+    if merge:
+        results = map(baselines.read_baseline, merge)
+    elif tier:
+        dist, tiers = require_dist(Path()), [find_tier(name) for name in tier]
+        results = (baselines.on_tier(dist, one, seconds, variant or (), say) for one in tiers)
+    else:
+        tls = (cert, key) if cert and key else None
+        dist = require_dist(Path())
+        results = baselines.from_visitors(dist, (host, port), tls, seconds, variant or (), say)
+    for result in results:
+        baselines.add_to_file(out, result)
+        rows = ((e.device, e.plan, e.cold_p95_ms, e.sustained_p95_ms) for e in result.entries)
+        show_table(("device class", "plan", "cold p95 ms", "sustained p95 ms"), rows)
+        say(f"Saved in {out}")
+
+
+def _report(
+    old: "EnvelopeFile", new: "EnvelopeFile", tolerance: float, is_paired: bool, as_json: bool
+) -> None:
+    from tierwise.lab.envelope import judge
+
+    verdicts = list(judge(old, new, tolerance, is_paired))
+    if as_json:
+        show_json(
+            [{**to_data(verdict), "attribution": verdict.attribution} for verdict in verdicts]
+        )
+    else:
+        show_table(
+            ("plan", "outcome", "time, new / old", "99% interval", "quality", "cause"),
+            (
+                (v.plan, v.outcome, v.ratio, v.interval, v.quality_change, v.attribution)
+                for v in verdicts
+            ),
+        )
+    raise Exit(any(verdict.is_regression for verdict in verdicts))

@@ -1,0 +1,52 @@
+"""Reads a built `dist/`: its current release, and the earlier ones that it still holds."""
+
+import json
+from pathlib import Path
+
+from tierwise.core.release import Release, read_release
+from tierwise.errors import TierwiseError
+from tierwise.textfiles import read_json
+
+POINTER = "release.json"
+HISTORY = "history.json"
+HISTORY_FORMAT = 1
+
+
+def require_dist(folder: Path) -> Path:
+    if not (folder / "dist" / POINTER).is_file():
+        raise TierwiseError(
+            "missing_file",
+            f"There is no dist/{POINTER} in {folder.resolve()}. Run `tierwise build` first.",
+        )
+    return folder / "dist"
+
+
+def release_uri(release_id: str) -> str:
+    return f"releases/{release_id}.json"
+
+
+def current_id(dist: Path) -> str:
+    return Path(read_json(dist / POINTER)["release"]).stem
+
+
+def load_release(dist: Path, release_id: str | None = None) -> Release:
+    return read_release(read_json(dist / release_uri(release_id or current_id(dist))))
+
+
+def history(dist: Path) -> list[str]:
+    """The ids of the releases in `dist`, oldest first. Any that the list lacks count as oldest."""
+    present = sorted(path.stem for path in dist.glob(release_uri("*")))
+    listed = read_json(dist / HISTORY)["releases"] if (dist / HISTORY).is_file() else []
+    return [*(id for id in present if id not in listed), *(id for id in listed if id in present)]
+
+
+def history_file(ids: list[str]) -> bytes:
+    return f"{json.dumps({'format': HISTORY_FORMAT, 'releases': ids}, indent=1)}\n".encode()
+
+
+def find_release(dist: Path, prefix: str) -> str:
+    matches = [release_id for release_id in history(dist) if release_id.startswith(prefix)]
+    if len(matches) != 1:
+        problem = f'{len(matches)} releases start with "{prefix}". `tierwise releases` lists them.'
+        raise TierwiseError("bad_release", problem)
+    return matches[0]

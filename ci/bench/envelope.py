@@ -1,0 +1,32 @@
+"""Whether `envelope` tells a model that is 30% slower from an unchanged one, run after run."""
+
+from typing import Any
+
+from ci.bench.rig import at_least, spread
+from ci.bench.tiny import tiny_classifier
+from tierwise.lab import envelope
+from tierwise.lab.tiers import find_tier
+from tierwise.published import current_id
+
+RUNS, SIDE, TIER = 10, 96, "wasm-single"
+LAYERS, SLOWER_LAYERS = 21, 27  # after the cheap first, 20 and 26 equal ones
+
+
+def measure() -> dict[str, Any]:
+    first, slower = (tiny_classifier(f"deep-{n}", SIDE, n) for n in (LAYERS, SLOWER_LAYERS))
+    versions = [(dist, current_id(dist)) for dist in (first, first, slower)]
+    unchanged: list[envelope.Verdict] = []
+    slowed: list[envelope.Verdict] = []
+    for _ in range(RUNS):
+        old, same, new = envelope.measure(versions, TIER, find_tier(TIER), [f"fp32-{SIDE}"], print)
+        unchanged += envelope.judge(old, same, 0.1, is_paired=True)
+        slowed += envelope.judge(old, new, 0.1, is_paired=True)
+    blamed = [v.outcome == "slower" and v.changed == ("model",) for v in slowed]
+    return {
+        f"runs of {RUNS} that flag the slower model and blame it": at_least(
+            RUNS, sum(blamed), ratio=spread([verdict.ratio or 0 for verdict in slowed])
+        ),
+        f"runs of {RUNS} that pass the unchanged model": at_least(
+            RUNS, sum(not verdict.is_regression for verdict in unchanged)
+        ),
+    }

@@ -1,0 +1,86 @@
+"""Rollback, canaries and history: all by the config file alone."""
+
+import json
+
+import pytest
+
+from tests.support import models
+from tests.support.hosting import drop_connection
+from tests.support.projects import CAT, edit_project, make_project, tierwise
+from tierwise.build.builder import build
+from tierwise.published import current_id, load_release
+
+
+def two_releases(folder):
+    ladder = {"precisions": ["fp32"], "webgl_sizes": []}
+    dist = make_project(folder, models.plain_classifier(), model=ladder)
+    old = current_id(dist)
+    edit_project(folder, model={"precisions": ["int8"]})
+    return dist, old, build(folder)
+
+
+@pytest.fixture(scope="module")
+def deployed(tmp_path_factory):
+    return two_releases(tmp_path_factory.mktemp("deployed"))
+
+
+def publish(hosting, **config):
+    hosting.origin.answers["config.json"] = json.dumps(config).encode()
+
+
+def test_a_running_agent_follows_its_config_and_keeps_its_release_if_the_next_fails(
+    host, deployed, camera
+):
+    dist, old, new = deployed
+    hosting = host(dist, camera, attributes='data-config="/config.json" data-config-poll-s="0.5"')
+    publish(hosting)
+    agent = hosting.start(max_fps=5)
+    agent.evaluate("async () => { await agent.watch(); await moreResults(1); }")
+
+    publish(hosting, top_k=1)
+    agent.evaluate("() => until(() => seen.result.at(-1).predictions.length === 1)")
+
+    hosting.cdn.answers["fp32."] = b"not the model"
+    publish(hosting, release=old)
+    agent.evaluate("() => until(() => seen.error.length)")
+    assert agent.evaluate("() => seen.error[0].code") == "update_failed"
+    assert agent.explain()["release"] == new
+
+    hosting.cdn.answers.clear()
+    publish(hosting, release=old, top_k=2)
+    agent.evaluate("() => until(() => seen.result.at(-1).plan.variant === 'fp32-32')")
+    assert agent.explain()["release"] == old
+    assert agent.evaluate("() => [seen.plan.at(-1).reason, seen.state]") == ["release", []]
+
+
+def test_a_canary_keeps_its_visitors_and_the_last_good_config_serves_offline(host, deployed):
+    dist, old, new = deployed
+    hosting = host(dist, attributes='data-config="/config.json"')
+    publish(hosting, release=old, canary={"release": new, "share": 0})
+    agent = hosting.start()
+    assert agent.explain()["release"] == old
+
+    lot = agent.evaluate("() => JSON.parse(localStorage['tierwise:lot']).lot")
+    publish(hosting, release=old, canary={"release": new, "share": lot + 1e-9}, top_k=2)
+    assert hosting.start().explain()["release"] == new
+
+    offline = hosting.open()
+    hosting.origin.answers["config.json"] = hosting.cdn.answers["/"] = drop_connection
+    offline.start({})
+    assert (offline.explain()["release"], len(offline.infer(CAT)["predictions"])) == (new, 2)
+
+
+@pytest.mark.slow
+def test_pruning_removes_only_what_no_kept_release_needs(tmp_path):
+    dist, old, new = two_releases(tmp_path)
+
+    def listed(*options):
+        return [
+            row["id"]
+            for row in json.loads(tierwise("releases", "--json", *options, cwd=tmp_path).stdout)
+        ]
+
+    assert listed("--prune", "1", "--protect", old[:8]) == [new, old]
+    assert listed("--prune", "1") == [new]
+    on_disk = {f"files/{path.name}" for path in dist.glob("files/*")}
+    assert on_disk == {file.uri for file in load_release(dist).files}

@@ -1,0 +1,145 @@
+"""The built-in tiers run on the demo release in `make matrix`. These are the ways to fail."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+import yaml
+
+from tests.support.projects import in_a_thread, republish, tierwise
+from tierwise import TierwiseError
+from tierwise.lab import matrix, throttle
+from tierwise.lab.tiers import BUILT_IN, Emulation, load_tiers
+
+WORKFLOW = Path(__file__).parents[2] / "ci/workflow.yml"
+TIERS = """
+matrix = ["fine", "webgl", "<b>unmet</b>", "no-effect"]
+[tiers.fine]
+seconds = 0.5
+memory_mb = 1024
+[tiers."<b>unmet</b>"]
+seconds = 0
+expect = { threads = 7, max_p95_ms = 0.001 }
+[tiers.no-effect]
+seconds = 0
+memory_mb = 2048
+config = { descriptor = { memory_mb = 4096 } }
+"""
+
+
+def test_the_exit_status_and_every_report_say_what_failed(tiny, tmp_path):
+    republish(tiny, tmp_path / "dist", lambda release: release["variants"].pop())
+    (tmp_path / "tiers.toml").write_text(TIERS, "utf-8-sig", newline="\r\n")
+    outcome = tierwise("matrix", "--json", cwd=tmp_path)
+    fine, skipped, unmet, no_effect = json.loads(outcome.stdout)["tiers"]
+    assert (outcome.returncode, fine["status"], fine["descriptor"]["memory_mb"]) == (
+        1,
+        "passed",
+        1024,
+    )
+    assert fine["p50_ms"] <= fine["p99_ms"] and fine["bytes"] > 1e7 and fine["peak_memory_mb"] > 100
+    assert (skipped["status"], skipped["problems"]) == (
+        "skipped",
+        ["the release has no variant for webgl"],
+    )
+    assert "expected threads 7" in unmet["problems"][0] and "p95" in unmet["problems"][1]
+    assert no_effect["problems"] == ["the memory size did not take effect"]
+    reports = tmp_path / "matrix-report"
+    assert ElementTree.parse(reports / "junit.xml").getroot().get("failures") == "2"
+    for name in ("matrix.html", "matrix.md"):
+        text = (reports / name).read_text()
+        assert "unmet" in text and "<b>" not in text
+
+
+def test_a_slow_down_that_did_not_happen_and_wrong_answers_fail_the_tier(tiny, monkeypatch):
+    monkeypatch.setattr(throttle.Throttle, "slow", lambda *_: None)
+    monkeypatch.setattr(
+        "tierwise.lab.correctness.CpuModel",
+        lambda _: lambda feeds: {"logits": -feeds["image"].ravel()[:10]},
+    )
+    result = in_a_thread(matrix.run_tier, tiny, "slow", Emulation(cpu_slowdown=8, seconds=0), {})
+    assert result.status == "failed"
+    assert "a slow-down of 8 did not take effect" in result.problems[0]
+    assert "with the host's" in result.problems[1]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_stays_stopped_however_the_lab_ends(ending):
+    sleeper = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
+    script = f"from tierwise.lab.throttle import Throttle\nwith Throttle() as t: t.slow([{sleeper.pid}], 20); input()"
+    lab = subprocess.Popen(
+        [sys.executable, "-c", script],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    with sleeper, lab:
+        victim = psutil.Process(sleeper.pid)
+        while victim.status() != psutil.STATUS_STOPPED:
+            assert lab.poll() is None
+        [pulser] = psutil.Process(lab.pid).children()
+        os.killpg(lab.pid, ending)  # as Ctrl-C does, to the whole group
+        lab.wait()
+        while pulser.is_running() and not is_over(pulser):
+            pass
+        assert victim.status() != psutil.STATUS_STOPPED
+        sleeper.kill()
+
+
+def is_over(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_projects_tiers_change_and_join_the_built_in_ones(tmp_path):
+    (tmp_path / "t.toml").write_text("[tiers.slow-phone]\ncpu_slowdown = 6\n[tiers.kiosk]")
+    tiers = load_tiers(tmp_path / "t.toml").pick(None)
+    assert (tiers["slow-phone"].cpu_slowdown, tiers["slow-phone"].memory_mb, list(tiers)[-1]) == (
+        6,
+        2048,
+        "kiosk",
+    )
+    with pytest.raises(TierwiseError, match='Did you mean "webgpu"'):
+        load_tiers().pick(["wepgpu"])
+
+
+def test_the_plugin_runs_a_users_test_once_for_each_tier(tiny, tmp_path):
+    (tmp_path / "test_app.py").write_text(
+        """
+def test_ready(tier_page, tier_device):
+    tier_page.get_by_text("Ready").wait_for(timeout=60_000)
+    assert tier_device.name.replace("offline", "wasm") in tier_page.inner_text("#status")
+"""
+    )
+    options = [
+        "--tierwise-project",
+        tiny.parent,
+        "--tierwise-tier=webgl",
+        "--tierwise-tier=offline",
+    ]
+    outcome = subprocess.run(
+        [sys.executable, "-m", "pytest", *options], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "2 passed" in outcome.stdout, outcome.stdout
+
+
+def test_the_workflow_has_a_job_for_each_tier():
+    jobs = yaml.safe_load(WORKFLOW.read_text())["jobs"]
+    assert (
+        jobs["tier"]["strategy"]["matrix"]["tier"] == tomllib.loads(BUILT_IN.read_text())["matrix"]
+    )
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_the_workflow_passes_actionlint():
+    assert subprocess.run(["actionlint", WORKFLOW]).returncode == 0

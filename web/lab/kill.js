@@ -1,0 +1,14 @@
+// Keeps hold of the page's workers, so that `killWorkers(name)` can end them behind its back.
+{
+  const workers = [];
+  window.Worker = class extends Worker {
+    constructor(url, options) {
+      super(url, options);
+      workers.push([options?.name, this]);
+    }
+  };
+  window.killWorkers = (wanted) => {
+    for (const [name, worker] of workers) if (name === wanted) worker.terminate();
+    window.awaitsRecovery = true;
+  };
+}

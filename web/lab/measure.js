@@ -1,0 +1,155 @@
+// What the lab does inside a page, through the agent's public API alone.
+
+const COLD_MS = 1_500;
+const WARM_UP_FRAMES = 5;
+// A sustained figure is taken from this last share of the run, when heat has had its effect.
+const SUSTAINED_SHARE = 0.2;
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const percentile = (values, share) =>
+  values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1];
+const rounded = (ms) => Math.max(0.01, Math.round(ms * 100) / 100);
+
+let frame;
+async function photoFrame() {
+  const size = { resizeWidth: 1280, resizeHeight: 720 };
+  frame ??= await createImageBitmap(await (await fetch("/.photos/cat.jpg")).blob(), size);
+  return frame;
+}
+
+export async function hasGpu(backend) {
+  if (backend === "webgl") return !!new OffscreenCanvas(1, 1).getContext("webgl2");
+  return !!(await navigator.gpu?.requestAdapter());
+}
+
+/** Work done in a worker in a fixed time: the slow-down that inference really gets. */
+export function workerSpeed() {
+  const source = `
+    const rates = [0, 1, 2].map(() => {
+      let rounds = 0, x = 1;
+      for (const end = performance.now() + 150; performance.now() < end; rounds++)
+        for (let i = 0; i < 20000; i++) x = Math.sqrt(x + i);
+      return rounds + x * 0;
+    });
+    postMessage(Math.max(...rates));
+    close();`;
+  const worker = new Worker(URL.createObjectURL(new Blob([source])));
+  return new Promise((resolve) => (worker.onmessage = ({ data }) => resolve(data)));
+}
+
+let startedAt = 0;
+const log = { latencies: [], changes: [], states: [], errors: [] };
+
+export function markStart() {
+  startedAt = performance.now();
+}
+
+async function moreResults(count) {
+  const goal = log.latencies.length + count;
+  while (log.latencies.length < goal) {
+    if (agent.state === "failed" || log.errors.length > 20) throw new Error(log.errors.at(-1));
+    await sleep(10);
+  }
+}
+
+export async function beginWatch() {
+  const on = (name, act) => agent.addEventListener(name, ({ detail }) => act(detail));
+  on("result", ({ latencyMs }) => log.latencies.push(latencyMs));
+  on("plan", (change) => log.changes.push({ ...change, frame: log.latencies.length }));
+  on("state", ({ state }) => log.states.push(state));
+  on("error", ({ message }) => log.errors.push(message));
+  const { plan, capabilities } = agent;
+  await agent.watch();
+  await moreResults(1);
+  return { afterMs: performance.now() - startedAt, plan, descriptor: capabilities };
+}
+
+/** A budget in proportion to this machine's pace, so that a script acts alike on every machine. */
+export async function setBudget(factor) {
+  await moreResults(15);
+  const budgetMs = Math.max(1, factor * percentile(log.latencies.slice(-10), 0.5));
+  await agent.configure({ variant: agent.plan.variant, budgetMs });
+  await agent.configure({ variant: null });
+}
+
+export async function endWatch(afterMs) {
+  await sleep(afterMs);
+  for (let i = 0; window.awaitsRecovery && !log.states.includes("recovering") && i < 300; i++) {
+    await sleep(100);
+  }
+  await moreResults(1);
+  await agent.pause();
+  agent.unwatch();
+  const { budgetMs } = (await agent.explain()).config;
+  const ending = { plan: agent.plan, thermal: agent.capabilities.thermal, budgetMs };
+  return structuredClone({ ...log, ...ending });
+}
+
+async function plansOf(someAgent) {
+  const { candidates, descriptor, config } = await someAgent.explain();
+  const isWorthTiming = ({ status, backend }) =>
+    status !== "rejected" &&
+    (descriptor.backends[backend].software !== true || config.allowSoftwareGpu);
+  return candidates
+    .filter(isWorthTiming)
+    .map(({ id, variant, backend, runtime }) => ({ id, variant, backend, runtime }))
+    .sort((a, b) => a.id.localeCompare(b.id));
+}
+
+/** Resolves to whether the plan now serves. */
+async function pin(someAgent, { variant, backend }) {
+  await someAgent.configure({ variant, backends: [backend] }).catch(() => {});
+  const { state, plan } = someAgent;
+  return state === "serving" && plan.variant === variant && plan.backend === backend;
+}
+
+async function latenciesFor(milliseconds) {
+  const latencies = [];
+  const end = performance.now() + milliseconds;
+  do latencies.push((await agent.infer(await photoFrame())).latencyMs);
+  while (performance.now() < end);
+  return latencies;
+}
+
+export async function listPlans(variants) {
+  const plans = await plansOf(agent);
+  return [
+    agent.capabilities,
+    plans.filter((p) => !variants.length || variants.includes(p.variant)),
+  ];
+}
+
+export async function coldP95(plan) {
+  return (await pin(agent, plan)) ? rounded(percentile(await latenciesFor(COLD_MS), 0.95)) : null;
+}
+
+export async function sustainedP95(plan, seconds) {
+  if (!(await pin(agent, plan))) throw new Error(`${plan.id} stopped working.`);
+  await latenciesFor(1000 * seconds * (1 - SUSTAINED_SHARE));
+  return rounded(percentile(await latenciesFor(1000 * seconds * SUSTAINED_SHARE), 0.95));
+}
+
+const rivals = [];
+
+export async function startRivals(optionsOfEach) {
+  for (const options of optionsOfEach) rivals.push(await Tierwise.start(options));
+  return plansOf(rivals[0]);
+}
+
+/** Each rival's run of a plan, or null where it cannot serve. They take turns, frame by frame. */
+export async function race(plan, frames) {
+  const runs = [];
+  for (const rival of rivals) {
+    const isUp = await pin(rival, plan);
+    const serving = isUp && (await rival.explain()).candidates.find((c) => c.serving);
+    runs.push(serving ? { variant: plan.variant, runtime: serving.runtime, latencies: [] } : null);
+  }
+  const entrants = [...runs.keys()].filter((index) => runs[index]);
+  for (let round = -WARM_UP_FRAMES; round < frames; round++) {
+    for (const index of entrants.reverse()) {
+      const { latencyMs } = await rivals[index].infer(await photoFrame());
+      if (round >= 0) runs[index].latencies.push(latencyMs);
+    }
+  }
+  return runs;
+}

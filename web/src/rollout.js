@@ -1,0 +1,151 @@
+// Runs the release that the config names. A kiosk never reloads, so the config can be polled: a
+// new release starts beside the old one, and takes over only once it serves.
+import { TierwiseError } from "./errors.js";
+import { Keeper } from "./keeper.js";
+import { fetchJson } from "./release.js";
+import { notebook } from "./storage.js";
+
+// A release that failed may have met a bad network, so it gets another try after this many polls.
+const POLLS_BEFORE_A_RETRY = 20;
+
+/** @typedef {import("./release.js").Deployment} Deployment */
+/** @typedef {{ deployment: Deployment, keeper: Keeper, end: (cause: Error) => void }} Running */
+
+export class Rollout {
+  #locator;
+  #owner;
+  #signal;
+  /** @type {Running | undefined} */
+  #current;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #timer;
+  #pollMs = 0;
+  #refused = { state: "", polls: 0 };
+
+  /**
+   * @param {ReturnType<typeof import("./release.js").locator>} locator
+   * @param {import("./keeper.js").Owner & { onTakeOver: () => void }} owner
+   * @param {AbortSignal} signal
+   */
+  constructor(locator, owner, signal) {
+    this.#locator = locator;
+    this.#owner = owner;
+    this.#signal = signal;
+    signal.addEventListener("abort", () => clearTimeout(this.#timer));
+  }
+
+  get releaseId() {
+    return this.#current?.deployment.id;
+  }
+
+  async start() {
+    const deployment = await this.#locator.latestOrLastGood();
+    this.#signal.throwIfAborted();
+    this.#current = this.#run(deployment);
+    await this.#current.keeper.ready;
+    this.#locator.markGood(deployment);
+  }
+
+  /** @type {Keeper["call"]} */
+  async call(method, makeData) {
+    for (;;) {
+      const asked = /** @type {Running} */ (this.#current);
+      try {
+        return await asked.keeper.call(method, makeData);
+      } catch (error) {
+        if (asked === this.#current) throw error;
+      }
+    }
+  }
+
+  /** @type {Keeper["notify"]} */
+  notify(method, data) {
+    this.#current?.keeper.notify(method, data);
+  }
+
+  /**
+   * @param {Deployment} deployment
+   * @param {Map<string, unknown>} [held] Gathers what a release says before it takes over.
+   * @returns {Running}
+   */
+  #run(deployment, held) {
+    const life = new AbortController();
+    const isCurrent = () => !held || this.#current?.deployment === deployment;
+    /** @type {import("./channel.js").Handlers} */
+    const handlers = {
+      ...notebook(deployment.id, life.signal),
+      json: (url) => fetchJson(new URL(url, deployment.base).href, "bad_file"),
+    };
+    for (const [name, handle] of Object.entries({ ...this.#owner.handlers, poll: this.#setPoll })) {
+      handlers[name] = (data) => (isCurrent() ? handle(data) : held?.set(name, data).size);
+    }
+    const keeper = new Keeper(deployment, {
+      handlers,
+      request: () => ({ ...this.#owner.request(), ...(isCurrent() ? {} : { feed: null }) }),
+      onDown: this.#owner.onDown,
+    });
+    const end = (/** @type {Error} */ cause) => {
+      keeper.end(cause);
+      life.abort();
+    };
+    this.#signal.addEventListener("abort", () => end(this.#signal.reason), { signal: life.signal });
+    return { deployment, keeper, end };
+  }
+
+  #setPoll = (/** @type {number | null} */ seconds) => {
+    this.#pollMs = 1000 * (seconds ?? 0);
+    this.#schedule();
+  };
+
+  #schedule() {
+    if (this.#timer || !this.#pollMs || this.#signal.aborted) return;
+    this.#timer = setTimeout(async () => {
+      if (this.#pollMs) await this.#poll();
+      this.#timer = undefined;
+      this.#schedule();
+    }, this.#pollMs);
+  }
+
+  async #poll() {
+    const stateOf = (/** @type {Deployment} */ { id, configFile }) =>
+      JSON.stringify([id, configFile]);
+    const { deployment } = /** @type {Running} */ (this.#current);
+    let state = "";
+    try {
+      const next = await this.#locator.latest();
+      state = stateOf(next);
+      if (state === stateOf(deployment) || this.#signal.aborted) return;
+      if (state === this.#refused.state && ++this.#refused.polls % POLLS_BEFORE_A_RETRY) return;
+      if (next.id !== deployment.id) await this.#moveTo(next);
+      else {
+        await this.call("config_file", () => next.configFile);
+        deployment.configFile = next.configFile;
+      }
+      this.#locator.markGood(next);
+    } catch (/** @type {any} */ error) {
+      const isNews = (state || error.message) !== this.#refused.state;
+      if (!isNews || this.#signal.aborted) return;
+      this.#refused = { state: state || error.message, polls: 0 };
+      const message = `The config could not be taken up, so the last one stays. ${error.message}`;
+      this.#owner.handlers.error({ code: "update_failed", message });
+    }
+  }
+
+  /** @param {Deployment} deployment */
+  async #moveTo(deployment) {
+    const held = new Map();
+    const next = this.#run(deployment, held);
+    await next.keeper.ready.catch((error) => {
+      next.end(error);
+      throw error;
+    });
+    const previous = this.#current;
+    this.#current = next;
+    previous?.end(new TierwiseError("stopped", "Another release took over."));
+    const detail = `release ${deployment.id.slice(0, 12)} took over`;
+    this.#setPoll(held.get("poll"));
+    this.#owner.handlers.status(held.get("status"));
+    this.#owner.handlers.plan({ ...held.get("plan"), reason: "release", detail });
+    this.#owner.onTakeOver();
+  }
+}
