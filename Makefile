@@ -15,7 +15,7 @@ run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
 
 demo: $(DEMO)/dist/release.json
-	cd $(DEMO) && tierwise serve --page $(CURDIR)/web/demo
+	.venv/bin/python -m ci.demo
 
 test: browser tools lint matrix
 	.venv/bin/pytest

@@ -1,7 +1,15 @@
 #!/bin/sh
-# Installs the programs that some tests check against. Without one, its tests are skipped by name.
-tools=build/tools
+# Installs the programs that tests check against. Without one, its tests are skipped by name.
+here=$(dirname "$0")
 
-if ! command -v actionlint >/dev/null && command -v micromamba >/dev/null; then
-  micromamba create -q -y -p "$PWD/$tools" -c conda-forge actionlint
+has_postgres() { command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; }
+
+wanted=
+command -v actionlint >/dev/null || wanted="$wanted actionlint"
+command -v prometheus >/dev/null || sh "$here/install-system.sh" prometheus || wanted="$wanted prometheus"
+has_postgres || sh "$here/install-system.sh" postgresql || wanted="$wanted postgresql"
+
+if [ -n "$wanted" ] && command -v micromamba >/dev/null; then
+  # shellcheck disable=SC2086
+  micromamba create -q -y -p "$PWD/build/tools" -c conda-forge $wanted
 fi

@@ -6,7 +6,7 @@ import sys
 
 from ci.bench.rig import BUILD
 
-BENCHMARKS = ("frame", "governor", "steady", "gpu_loss", "leak", "envelope")
+BENCHMARKS = ("frame", "governor", "steady", "gpu_loss", "leak", "envelope", "collector")
 REPORT = BUILD / "bench.json"
 
 chosen = sys.argv[1:]

@@ -118,7 +118,9 @@ byId("budget").oninput = () => {
   agent.configure({ budgetMs: chart.budgetMs }).catch(showProblem);
 };
 
-const { budgetMs } = (await refresh()).config;
+const { budgetMs, collector } = (await refresh()).config;
+if (collector)
+  Object.assign(byId("dashboard"), { href: collector, target: "_blank", hidden: false });
 Object.assign(byId("budget"), { max: Math.max(500, budgetMs), value: budgetMs, disabled: false });
 showBudget(budgetMs);
 byId("sources").disabled = false;

@@ -7,6 +7,7 @@ import { locator } from "./release.js";
 import { Rollout } from "./rollout.js";
 import { followSignals } from "./signals.js";
 import { copyOf, release, snapshot, unreadable } from "./snapshot.js";
+import { earlySettings, Telemetry } from "./telemetry.js";
 
 const MOST_PENDING_CALLS = 1_000;
 
@@ -17,12 +18,12 @@ const MOST_PENDING_CALLS = 1_000;
  * @param {Tag} tag
  * @param {Options} [options]
  */
-export async function start({ url, attributes }, { onProgress, ...options } = {}) {
+export async function start({ url, attributes }, { onProgress, onTelemetry, ...options } = {}) {
   const named = {
     release: options.release ?? attributes["data-release"],
     config: options.config ?? attributes["data-config"],
   };
-  return Agent.start(locator(named, url), { attributes, options }, onProgress);
+  return Agent.start(locator(named, url), { attributes, options }, onProgress, onTelemetry);
 }
 
 class Agent extends EventTarget {
@@ -30,6 +31,7 @@ class Agent extends EventTarget {
   #status = { state: "recovering" };
   #life = new AbortController();
   #rollout;
+  #telemetry;
   #readSignals;
   /** @type {Feed | undefined} */
   #feed;
@@ -41,22 +43,28 @@ class Agent extends EventTarget {
 
   /** @param {ConstructorParameters<typeof Agent>} parameters */
   static async start(...parameters) {
+    const startedAt = performance.now();
     const agent = new Agent(...parameters);
     await agent.#rollout.start().catch((error) => {
+      const early = earlySettings(agent.#rollout.configFiles, parameters[1]);
+      agent.#telemetry.failedToStart(error, { ...early, release: agent.#rollout.releaseId });
       agent.stop();
       throw error;
     });
+    agent.#telemetry.started(performance.now() - startedAt);
     agent.#sendSignals();
     return agent;
   }
 
   /**
    * @param {ReturnType<typeof locator>} releases
-   * @param {{ attributes: object, options: object }} layers
+   * @param {{ attributes: Record<string, string>, options: object }} layers
    * @param {Parameters<typeof progressReporter>[0]} onProgress
+   * @param {(batch: object) => unknown} [onTelemetry]
    */
-  constructor(releases, layers, onProgress) {
+  constructor(releases, layers, onProgress, onTelemetry) {
     super();
+    this.#telemetry = new Telemetry(onTelemetry, this.#life.signal);
     const progress = progressReporter(onProgress);
     this.#readSignals = followSignals(() => this.#sendSignals(), this.#life.signal);
     /** @type {ConstructorParameters<typeof Rollout>[1]} */
@@ -64,7 +72,12 @@ class Agent extends EventTarget {
       handlers: {
         progress: (report) => this.plan || progress(report),
         status: (status) => this.#update(status),
-        plan: (change) => this.#dispatch("plan", change),
+        settings: (settings) => this.#telemetry.learn(settings),
+        plan_failed: ({ plan, code }) => this.#telemetry.incident("plan_failed", code, plan),
+        plan: (change) => {
+          this.#telemetry.planChanged(change);
+          this.#dispatch("plan", change);
+        },
         error: (error) => this.#dispatch("error", fromPlain(error)),
         frame: (id) => (this.#feed?.id === id ? this.#feed?.next() : "end"),
         result: ({ feed, result }) => this.#feed?.id === feed && this.#deliver(result),
@@ -174,6 +187,7 @@ class Agent extends EventTarget {
   async stop() {
     const cause = new TierwiseError("stopped", "This agent was stopped. Start another.");
     this.unwatch();
+    this.#telemetry.flush(true);
     this.#life.abort(cause);
     this.#update({ state: "stopped" });
   }
@@ -206,6 +220,7 @@ class Agent extends EventTarget {
   #finish(result, arrivedAt) {
     result.frame.id = ++this.#lastFrameId;
     result.latencyMs = performance.now() - arrivedAt;
+    this.#telemetry.frame(result);
     for (const event of result.events) this.#dispatch("event", event);
     return result;
   }
@@ -219,9 +234,10 @@ class Agent extends EventTarget {
 
   /**
    * @param {string} name
-   * @param {unknown} detail
+   * @param {any} detail
    */
   #dispatch(name, detail) {
+    if (name === "error") this.#telemetry.incident("error", detail.code, this.plan);
     this.dispatchEvent(new CustomEvent(name, { detail }));
   }
 }

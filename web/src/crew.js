@@ -19,7 +19,7 @@ export class Crew {
   #ports = new MessageChannel();
   #ended = false;
   #silentMs = 0;
-  #allowedSilenceMs = BOOT_SILENCE_MS;
+  #hasBooted = false;
   /** @type {{ name: string, timeoutMs: number } | null} */
   #step = null;
   #watchdog = setInterval(() => this.#tick(), TICK_MS);
@@ -54,7 +54,7 @@ export class Crew {
     const { base, release } = this.#deployment;
     await this.#spawn(0, release.agent.worker, "python", this.#ports.port2);
     await this.channel.call("boot", { base, files: release.agent });
-    this.#allowedSilenceMs = SILENCE_MS;
+    this.#hasBooted = true;
     await this.channel.call("start", { ...this.#deployment, ...request() });
   }
 
@@ -90,8 +90,8 @@ export class Crew {
       worker.terminate();
       URL.revokeObjectURL(url);
     });
-    // A running worker reports its own errors; this one means that it never ran.
-    worker.onerror = (event) => id || this.end(neverRan(event.message));
+    // A runtime reports its own errors, and so does an agent that has booted.
+    worker.onerror = (event) => id || this.#hasBooted || this.end(neverRan(event.message));
     worker.postMessage(port, [port]);
   }
 
@@ -104,7 +104,8 @@ export class Crew {
   // Counting ticks, not reading a clock: a frozen tab or a sleeping laptop is no hang.
   #tick() {
     this.#silentMs += TICK_MS;
-    if (this.#silentMs > (this.#step?.timeoutMs ?? this.#allowedSilenceMs) + TICK_MS) {
+    const usualMs = this.#hasBooted ? SILENCE_MS : BOOT_SILENCE_MS;
+    if (this.#silentMs > (this.#step?.timeoutMs ?? usualMs) + TICK_MS) {
       this.#onDeath(this.#step?.name);
       this.end(new TierwiseError("agent_died", "The agent worker stopped answering."));
     } else if (this.#silentMs === 2 * TICK_MS) this.channel.notify("ping");

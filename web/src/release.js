@@ -28,8 +28,11 @@ export function locator(named, scriptUrl) {
   const releaseUrl = (/** @type {any} */ name, /** @type {string} */ base = document.baseURI) =>
     /^[0-9a-f]{64}$/.test(name) ? urlOf(`releases/${name}.json`, scriptUrl) : urlOf(name, base);
 
+  /** @type {any} */
+  let configFile;
+
   async function latest() {
-    const configFile = configUrl ? await fetchJson(configUrl, "bad_config") : {};
+    configFile = configUrl ? await fetchJson(configUrl, "bad_config") : {};
     const { canary, release } = configFile ?? {};
     let url =
       releaseUrl(named.release) ??
@@ -42,6 +45,7 @@ export function locator(named, scriptUrl) {
 
   return {
     latest,
+    configFile: () => configFile,
     /** Offline, the config and release that last served do so again. */
     latestOrLastGood: () =>
       latest().catch((error) => {

@@ -38,6 +38,12 @@ export class Rollout {
     return this.#current?.deployment.id;
   }
 
+  /** The layers of config that came from files, as far as they were fetched. */
+  get configFiles() {
+    const deployment = this.#current?.deployment;
+    return [deployment?.release.config, deployment?.configFile ?? this.#locator.configFile()];
+  }
+
   async start() {
     const deployment = await this.#locator.latestOrLastGood();
     this.#signal.throwIfAborted();
@@ -76,7 +82,8 @@ export class Rollout {
       ...notebook(deployment.id, life.signal),
       json: (url) => fetchJson(new URL(url, deployment.base).href, "bad_file"),
     };
-    for (const [name, handle] of Object.entries({ ...this.#owner.handlers, poll: this.#setPoll })) {
+    const settings = (/** @type {any} */ values) => this.#takeSettings(values);
+    for (const [name, handle] of Object.entries({ ...this.#owner.handlers, settings })) {
       handlers[name] = (data) => (isCurrent() ? handle(data) : held?.set(name, data).size);
     }
     const keeper = new Keeper(deployment, {
@@ -92,10 +99,12 @@ export class Rollout {
     return { deployment, keeper, end };
   }
 
-  #setPoll = (/** @type {number | null} */ seconds) => {
-    this.#pollMs = 1000 * (seconds ?? 0);
+  /** @param {{ pollS: number | null }} settings */
+  #takeSettings(settings) {
+    this.#pollMs = 1000 * (settings.pollS ?? 0);
     this.#schedule();
-  };
+    this.#owner.handlers.settings({ ...settings, release: this.releaseId });
+  }
 
   #schedule() {
     if (this.#timer || !this.#pollMs || this.#signal.aborted) return;
@@ -143,7 +152,7 @@ export class Rollout {
     this.#current = next;
     previous?.end(new TierwiseError("stopped", "Another release took over."));
     const detail = `release ${deployment.id.slice(0, 12)} took over`;
-    this.#setPoll(held.get("poll"));
+    this.#takeSettings(held.get("settings"));
     this.#owner.handlers.status(held.get("status"));
     this.#owner.handlers.plan({ ...held.get("plan"), reason: "release", detail });
     this.#owner.onTakeOver();

@@ -71,7 +71,6 @@ class Visit:
         await self._agent.pause(request["paused"])
         await self._read_baseline()
         await self._agent.start()
-        self._page.notify("poll", self._situation.config.config_poll_s)
         self._watch(request["feed"])
 
     async def _configure(self, change: Any) -> Layer:
@@ -79,17 +78,13 @@ class Visit:
         if {"release", "config"} & set(change):
             problem = "configure() cannot change release or config. Start another agent."
             raise TierwiseError("bad_config", problem)
-        await self._apply(layers)
+        await self._agent.configure(layers)
         return self._situation.layers.stack[-1]
 
     async def _take_config_file(self, content: object) -> None:
-        await self._apply(
+        await self._agent.configure(
             self._situation.layers.replacing(CONFIG_FILE_LAYER, content, "the config file")
         )
-
-    async def _apply(self, layers: Layers) -> None:
-        await self._agent.configure(layers)
-        self._page.notify("poll", self._situation.config.config_poll_s)
 
     async def _read_baseline(self) -> None:
         if url := self._situation.config.baseline:

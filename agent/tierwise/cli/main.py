@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from tierwise.cli import guarding, measuring, project, running
+from tierwise.cli import fleet, guarding, measuring, project, running
 from tierwise.cli.console import say
 from tierwise.errors import TierwiseError
 
@@ -18,6 +18,7 @@ COMMANDS = (
     *(project.init, project.convert, project.build, project.serve),
     *(running.run, running.probe),
     *(guarding.matrix, guarding.audit, guarding.releases, measuring.baseline),
+    *(fleet.collect, fleet.report, fleet.parity),
 )
 for command in COMMANDS:
     app.command()(command)

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from tierwise.cli.console import say, show_json, show_table
+from tierwise.cli.fleet import DEFAULT_DB, Days, Db, open_fleet
 from tierwise.cli.options import AsJson
 from tierwise.core.baseline import Baseline
 from tierwise.errors import TierwiseError
 from tierwise.lab.tiers import find_tier
-from tierwise.published import current_id, find_release, history, require_dist
+from tierwise.published import current_id, find_release, history, load_release, require_dist
 from tierwise.schema import Reader, to_data
 from tierwise.textfiles import read_json, write_text
 
@@ -96,6 +97,12 @@ def baseline(
         list[str] | None, Option(help="An emulated device. Without one, real devices open a URL.")
     ] = None,
     merge: Annotated[list[Path] | None, Option(help="Add this baseline; measure nothing.")] = None,
+    from_fleet: Annotated[
+        bool, Option("--from-fleet", help="Use telemetry; measure nothing.")
+    ] = False,
+    db: Db = DEFAULT_DB,
+    days: Days = 14,
+    min_visits: Annotated[int, Option(min=1, help="Classes with fewer are left out.")] = 20,
     out: Annotated[Path, Option(help="Results are merged into it.")] = Path("baseline.json"),
     seconds: Annotated[float, Option(min=0.1, help="The sustained run of each plan.")] = 300,
     variant: Variants = None,
@@ -107,6 +114,9 @@ def baseline(
     """Measure every plan on a device, cold and sustained, for first visits to start from."""
     from tierwise.lab import baselines
 
+    if from_fleet:
+        _baseline_from_fleet(db, days, min_visits, out)
+        return
     if bool(cert) != bool(key):
         raise TierwiseError("bad_config", "HTTPS needs both --cert and --key. Give the other too.")
     if out.exists():
@@ -126,6 +136,23 @@ def baseline(
         rows = ((e.device, e.plan, e.cold_p95_ms, e.sustained_p95_ms) for e in result.entries)
         show_table(("device class", "plan", "cold p95 ms", "sustained p95 ms"), rows)
         say(f"Saved in {out}")
+
+
+def _baseline_from_fleet(db: str, days: float, min_visits: int, out: Path) -> None:
+    store, selection = open_fleet(db, days, None)
+    from tierwise.collector.fleet import baseline_from_fleet
+    from tierwise.lab.baselines import add_to_file
+
+    dist = require_dist(Path())
+    releases = {release_id: load_release(dist, release_id) for release_id in history(dist)}
+    result = baseline_from_fleet(store, selection, releases, min_visits)
+    if not result.entries:
+        problem = f"No class of device has {min_visits} visits on a release in dist/."
+        raise TierwiseError("no_data", f"{problem} Try more --days, or fewer --min-visits.")
+    add_to_file(out, result, supersedes=True)
+    rows = ((e.device, e.plan, e.sustained_p95_ms, e.runs) for e in result.entries)
+    show_table(("device class", "plan", "median visit's p95 ms", "visits"), rows)
+    say(f"Saved in {out}")
 
 
 def _report(

@@ -54,6 +54,10 @@ class Measured:
     cold_p95_ms: Duration | None = None
     runs: Count = 1
 
+    @property
+    def subject(self) -> tuple[DeviceClass, str, str, str]:
+        return self.device, self.plan, self.model, self.runtime
+
 
 @dataclass(frozen=True)
 class Baseline:
@@ -86,7 +90,7 @@ def merged(baselines: Iterable[Baseline]) -> Baseline:
     """Measurements of the same thing are averaged, weighted by their runs."""
     groups: dict[tuple[DeviceClass, str, str, str], list[Measured]] = {}
     for entry in (entry for baseline in baselines for entry in baseline.entries):
-        groups.setdefault((entry.device, entry.plan, entry.model, entry.runtime), []).append(entry)
+        groups.setdefault(entry.subject, []).append(entry)
 
     def mean(pairs: list[tuple[float, int]]) -> float:
         return round(sum(ms * runs for ms, runs in pairs) / sum(runs for _, runs in pairs), 2)

@@ -59,7 +59,13 @@ class Config(VisionSettings):
     canary: Canary | None = None
     config_poll_s: Annotated[float, Between(0.5, 1e6)] | None = None
     baseline: str | None = None
+
+    collector: str | None = None
     cohort: str | None = None
+    device_id: str | None = None
+    telemetry_sample: Share = 1
+    telemetry_consent: bool = True
+    telemetry_interval_s: Annotated[float, Between(0.1, 3600)] = 30
 
     budget_ms: Milliseconds = 200
     backends: tuple[BackendName, ...] = ("webgpu", "webgl", "wasm")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tierwise.core.baseline import DeviceClass
 from tierwise.core.loop import Loop
 from tierwise.core.platform import Platform
 from tierwise.core.selection import Candidate
@@ -19,6 +20,7 @@ class Reporter:
         self._situation, self._platform = situation, platform
         self._supervisor, self._loop = supervisor, loop
         self._told: object = None
+        self._told_config: object = None
         self._remembered_at_ms: float | None = None
         self.plan: dict[str, Any] | None = None
 
@@ -35,6 +37,7 @@ class Reporter:
                 "tier": situation.device.tier,
                 "overBudget": is_over,
             }
+        self._tell_settings()
         news = (self._state(), self.plan, situation.device)
         if news != self._told:
             self._told = news
@@ -63,6 +66,27 @@ class Reporter:
             "baseline": self._situation.baseline_notice,
             "candidates": [self._row(candidate) for candidate in ranking],
         }
+
+    def _tell_settings(self) -> None:
+        """The settings that the platform acts on itself, and the device as telemetry has it."""
+        config, device = self._situation.config, self._situation.device
+        if config is self._told_config:
+            return
+        self._told_config = config
+        coarse = to_data(DeviceClass.of(device))
+        del coarse["browser"]
+        settings = {
+            "pollS": config.config_poll_s,
+            "budgetMs": config.budget_ms,
+            "collector": config.collector,
+            "cohort": config.cohort,
+            "deviceId": config.device_id,
+            "sample": config.telemetry_sample,
+            "consent": config.telemetry_consent,
+            "intervalS": config.telemetry_interval_s,
+        }
+        facts = {"tier": device.tier, "browser": device.browser, "device": coarse}
+        self._platform.emit("settings", settings | facts)
 
     def _state(self) -> str:
         if self._supervisor.live is None:

@@ -115,9 +115,12 @@ def read_baseline(path: Path) -> Baseline:
     return Reader(str(path), code="bad_file").read(Baseline, read_json(path))
 
 
-def add_to_file(path: Path, *baselines: Baseline) -> None:
-    earlier = [read_baseline(path)] if path.exists() else []
-    write_text(path, json.dumps(to_data(merged([*earlier, *baselines])), indent=1) + "\n")
+def add_to_file(path: Path, baseline: Baseline, supersedes: bool = False) -> None:
+    """With `supersedes`, figures replace their like, so that no visit is averaged in twice."""
+    earlier = read_baseline(path).entries if path.exists() else ()
+    replaced = {entry.subject for entry in baseline.entries} if supersedes else set()
+    kept = Baseline(tuple(entry for entry in earlier if entry.subject not in replaced))
+    write_text(path, json.dumps(to_data(merged([kept, baseline])), indent=1) + "\n")
 
 
 def _baseline(data: object, release: Release) -> Baseline:

@@ -21,6 +21,7 @@ from tierwise.lab.correctness import LEAST_AGREEMENT, check_answers
 from tierwise.lab.device import Device, cannot_emulate, emulated
 from tierwise.lab.tiers import Emulation
 from tierwise.published import load_release
+from tierwise.schema import merge
 
 # A slow-down has taken effect if at least this share of it was measured.
 LEAST_SHARE_OF_SLOWDOWN = 0.5
@@ -38,6 +39,8 @@ class TierResult:
     agreement: float | None = None
     software_gpu: bool = False
     slowdown: float | None = None
+    slowdown_at_start: float = 1
+    cpu_score: float | None = None
     budget_ms: float | None = None
     p50_ms: float | None = None
     p95_ms: float | None = None
@@ -95,6 +98,11 @@ def _exercise(
     first = device.lab("beginWatch")
     result.first_result_ms, result.bytes = round(first["afterMs"]), device.link.bytes_sent
     result.descriptor, result.plan = first["descriptor"], first["plan"]
+    if "cpu_score" not in merge(tier.config, config).get("descriptor", {}):  # measured, then
+        result.cpu_score, result.slowdown_at_start = (
+            first["descriptor"]["cpuScore"],
+            tier.cpu_slowdown,
+        )
     if tier.budget_factor:
         device.lab("setBudget", tier.budget_factor)
     started = time.monotonic()

@@ -1,0 +1,138 @@
+"""Commands that receive and read the fleet's telemetry."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+from tierwise.cli.console import say, show, show_json, show_table
+from tierwise.cli.options import AsJson, needing_extra
+from tierwise.errors import TierwiseError
+from tierwise.schema import to_data
+from tierwise.textfiles import read_json
+
+if TYPE_CHECKING:
+    from tierwise.collector.report import Selection
+    from tierwise.collector.store import Store
+
+DEFAULT_DB = "tierwise.db"
+Db = Annotated[str, Option(envvar="TIERWISE_DB", help="A SQLite file, or postgresql://…")]
+Days = Annotated[float, Option(min=0, max=10_000, help="How far back to look.")]
+Where = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Such as cohort=beta.")]
+SHOWN = ("count", "p50_ms", "p95_ms", "p99_ms", "budget_ms", "visits", "visits_within_budget")
+# A p95 holds if no more than this share of frames, or of visits, misses it.
+MISSES_ALLOWED = 0.05
+
+
+def collect(
+    db: Db = DEFAULT_DB,
+    host: Annotated[str, Option(envvar="TIERWISE_HOST")] = "127.0.0.1",
+    port: Annotated[int, Option(envvar=["TIERWISE_PORT", "PORT"])] = 8100,
+    origin: Annotated[
+        list[str] | None,
+        Option(envvar="TIERWISE_ORIGINS", help="Pages that may send. Default: this machine's."),
+    ] = None,
+    token: Annotated[str | None, Option(envvar="TIERWISE_TOKEN", help="Needed to read.")] = None,
+    rate: Annotated[
+        int, Option(min=1, envvar="TIERWISE_RATE", help="Batches a second from one address.")
+    ] = 200,
+    retention_days: Annotated[int, Option(min=1, envvar="TIERWISE_RETENTION_DAYS")] = 90,
+) -> None:
+    """Receive telemetry, and serve the dashboard and /metrics."""
+    with needing_extra("collector"):
+        from tierwise.collector.app import Settings, make_app, serve
+    origins = tuple(name for names in origin or () for name in names.split(",") if name)
+    settings = Settings(db, host, port, origins, token, rate, retention_days)
+    serve(make_app(settings), settings)
+
+
+def report(
+    db: Db = DEFAULT_DB,
+    by: Annotated[str, Option(help="What to group by, with commas.")] = "tier,cohort",
+    days: Days = 7,
+    where: Where = None,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    fail_over_budget: Annotated[
+        bool, Option("--fail-over-budget", help="Exit with 1 if a row misses its budget.")
+    ] = False,
+) -> None:
+    """Print the fleet's latency."""
+    store, selection = open_fleet(db, days, where)
+    from tierwise.collector import report
+
+    dimensions = [name.strip() for name in by.split(",") if name.strip()]
+    rows = report.report(store, dimensions, selection, detailed=as_json)
+    if as_json:
+        show_json(rows)
+    elif as_csv:
+        csv.writer(sys.stdout).writerows([*rows[:1], *(map(_inert, row.values()) for row in rows)])
+    else:
+        columns = (*dimensions, *SHOWN)
+        show_table(
+            columns, (("-" if row[c] in (None, "") else row[c] for c in columns) for row in rows)
+        )
+    if not rows:
+        say("No telemetry was reported in this period.")
+    missed = [row for row in rows if _misses_budget(row)]
+    if fail_over_budget and (missed or not rows):
+        for row in missed:
+            say(f"Over budget: {', '.join(f'{name}={row[name]}' for name in dimensions)}")
+        raise Exit(1)
+
+
+def parity(
+    db: Db = DEFAULT_DB,
+    matrix: Annotated[Path, Option(help="From `tierwise matrix`.")] = Path(
+        "matrix-report/matrix.json"
+    ),
+    days: Days = 7,
+    where: Where = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fail if even the matrix's slowest device is faster than the fleet's median."""
+    store, selection = open_fleet(db, days, where)
+    from tierwise.collector import fleet
+
+    data = read_json(matrix)
+    results = data.get("tiers", ()) if isinstance(data, dict) else ()
+    tiers = {t["name"]: (t["cpu_score"], t["slowdown_at_start"]) for t in results if t["cpu_score"]}
+    if not tiers:
+        raise TierwiseError("bad_file", f"{matrix} has no tier that ran. Run `tierwise matrix`.")
+    found = fleet.parity(store, selection, tiers)
+    if as_json:
+        show_json({**to_data(found), "holds": found.holds})
+    else:
+        show(f"The matrix's slowest device, {found.slowest_tier}, scores {found.ci_cpu_score}.")
+        show(f"The median of {found.visits} visits scores {found.fleet_cpu_score}.")
+    if not found.holds:
+        cure = f"cpu_slowdown = {found.needed_slowdown:g} for {found.slowest_tier} in tiers.toml"
+        say(f"CI is faster than the fleet. Set {cure}.")
+        raise Exit(1)
+
+
+def open_fleet(db: str, days: float, where: list[str] | None) -> "tuple[Store, Selection]":
+    with needing_extra("collector"):
+        from tierwise.collector.database import Database
+        from tierwise.collector.report import Selection
+        from tierwise.collector.store import Store
+    filters = {key: value for key, _, value in (pair.partition("=") for pair in where or ())}
+    return Store(Database(db, must_exist=True)), Selection(round(24 * days), filters)
+
+
+def _misses_budget(row: dict[str, Any]) -> bool:
+    within = row["visits_within_budget"]
+    return (row["late_share"] or 0) > MISSES_ALLOWED or (
+        within is not None and within < 1 - MISSES_ALLOWED
+    )
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run a label that starts like a formula."""
+    return (
+        f"'{cell}"
+        if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        else cell
+    )

@@ -1,0 +1,1 @@
+"""Receives telemetry, rolls it up and reports on it."""

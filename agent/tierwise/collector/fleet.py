@@ -1,0 +1,74 @@
+"""Feeds what the fleet reported back into selection and into CI."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tierwise.collector.histogram import bucket_of, quantile_ms
+from tierwise.collector.report import Selection, device_class
+from tierwise.collector.rollup import Tally, add, new_tally
+from tierwise.collector.store import Store
+from tierwise.core.baseline import Baseline, DeviceClass, Measured
+from tierwise.core.config import Config
+from tierwise.core.plan import Plan
+from tierwise.core.release import Release
+from tierwise.errors import TierwiseError
+
+# A visit that had to leave a plan votes for this multiple of its budget. Otherwise a plan would
+# be judged only by the devices that could hold it.
+GAVE_UP_FACTOR = 1.5
+
+
+@dataclass(frozen=True)
+class Parity:
+    slowest_tier: str
+    ci_cpu_score: float
+    fleet_cpu_score: float
+    visits: int
+    needed_slowdown: float
+
+    @property
+    def holds(self) -> bool:
+        return self.ci_cpu_score <= self.fleet_cpu_score
+
+
+def baseline_from_fleet(
+    store: Store, selection: Selection, releases: Mapping[str, Release], least_visits: int
+) -> Baseline:
+    """Each visit has one vote, and the median wins, so a few wild reports cannot move it."""
+    sums: dict[tuple[DeviceClass, str, str, str], Tally] = defaultdict(new_tally)
+    for _, group, tally in selection.read(store):
+        release, device = releases.get(group.release), device_class(group)
+        if not (release and device):
+            continue
+        for variant in (variant for variant in release.variants if variant.id == group.variant):
+            for runtime in (r for r in release.runtimes if group.backend in r.backends):
+                plan = Plan(variant, group.backend, runtime, int(group.threads))
+                add(sums[device, plan.id, variant.file.sha256, runtime.pin], tally)
+    entries = []
+    for key, tally in sums.items():
+        budgets, votes = tally["budget"], Counter(tally["visit_p95"])
+        budget_ms = float(max(budgets, key=budgets.__getitem__, default=Config.budget_ms))
+        votes[str(bucket_of(GAVE_UP_FACTOR * budget_ms))] += tally["incidents"].get(
+            "gave_up:overrun", 0
+        )
+        if votes.total() >= least_visits and (median_ms := quantile_ms(votes, 0.5)):
+            entries.append(Measured(*key, sustained_p95_ms=median_ms, runs=votes.total()))
+    return Baseline(tuple(entries))
+
+
+def parity(store: Store, selection: Selection, tiers: Mapping[str, tuple[float, float]]) -> Parity:
+    """`tiers` gives the CPU score that each measured, and the slow-down that it had then."""
+    visits_by_score: Counter[float] = Counter()
+    for _, group, tally in selection.read(store):
+        if device := device_class(group):
+            visits_by_score[device.cpu_score] += tally.get("n", {}).get("visits", 0)
+    if not (total := visits_by_score.total()):
+        raise TierwiseError("no_data", "No visits were reported in this period. Try more --days.")
+    passed = 0
+    for median in sorted(visits_by_score):
+        if (passed := passed + visits_by_score[median]) >= total / 2:
+            break
+    name = min(tiers, key=tiers.__getitem__)
+    score, slowdown = tiers[name]
+    return Parity(name, score, median, total, round(slowdown * score / median + 0.05, 1))

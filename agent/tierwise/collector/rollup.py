@@ -1,0 +1,134 @@
+"""Turns batches into additions to a few running tallies."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tierwise.collector.batch import Batch, Device, Plan
+
+HOUR_S, DAY_S = 3_600, 86_400
+# A visit that has missed this many separate runs of batches forgets the oldest of them.
+MOST_GAPS = 200
+
+# By metric, counts by key. For the stages, "startup" and "visit_p95", the keys are buckets.
+Tally = dict[str, dict[Any, int]]
+
+
+class Group(NamedTuple):
+    release: str
+    tier: str
+    cohort: str
+    browser: str
+    device: str
+    device_id: str
+    variant: str
+    backend: str
+    threads: str
+
+
+class Visit(msgspec.Struct, array_like=True):
+    """What is kept of a visit: which batches have come, and how it is counted at present."""
+
+    began_s: int
+    seen_up_to: int = -1
+    gaps: list[tuple[int, int]] = msgspec.field(default_factory=list)
+    group: Group | None = None
+    counted: dict[str, dict[str, int]] = msgspec.field(default_factory=dict)
+
+    def admit(self, sequence: int) -> bool:
+        """Whether this batch is new."""
+        if sequence > self.seen_up_to:
+            pieces, index = [(self.seen_up_to + 1, sequence - 1)], len(self.gaps)
+            self.seen_up_to = sequence
+        else:
+            index = next((i for i, (a, b) in enumerate(self.gaps) if a <= sequence <= b), -1)
+            if index < 0:
+                return False
+            first, last = self.gaps[index]
+            pieces = [(first, sequence - 1), (sequence + 1, last)]
+        self.gaps[index : index + 1] = [(first, last) for first, last in pieces if first <= last]
+        del self.gaps[:-MOST_GAPS]
+        return True
+
+
+def new_tally() -> Tally:
+    return defaultdict(dict)
+
+
+def add(tally: Tally, more: Mapping[str, Mapping[Any, int]], sign: int = 1) -> None:
+    for metric, counts in more.items():
+        own = tally[metric]
+        for key, count in counts.items():
+            own[key] = own.get(key, 0) + sign * count
+
+
+def group_of(batch: Batch, plan: Plan) -> Group:
+    visitor = (batch.release, batch.tier, batch.cohort, batch.browser, _text(batch.device))
+    return Group(*visitor, batch.device_id, plan.variant, plan.backend, str(plan.threads))
+
+
+def groups_of(batch: Batch) -> set[Group]:
+    plans = {
+        batch.summary.plan,
+        *(f.plan for f in batch.frames),
+        *(i.plan for i in batch.incidents),
+    }
+    return {group_of(batch, plan) for plan in plans}
+
+
+def labels_of(batch: Batch, groups: set[Group]) -> Iterator[tuple[str, str]]:
+    for group in groups:
+        yield from zip(Group._fields, group, strict=True)
+    yield from (("reason", incident.reason) for incident in batch.incidents)
+
+
+class Rollup:
+    """Additions by (hour, group)."""
+
+    def __init__(self, now_s: int) -> None:
+        self._hour = now_s - now_s % HOUR_S
+        self.tallies: dict[tuple[int, Group], Tally] = defaultdict(new_tally)
+
+    def take(self, batch: Batch, visit: Visit) -> None:
+        for frames in batch.frames:
+            tally = self.tallies[self._hour, group_of(batch, frames.plan)]
+            served = sum(frames.stages.get("total", {}).values())
+            # Two digits, so that a slider makes no endless list of budgets.
+            budget = {f"{float(f'{frames.budget_ms:.2g}'):g}": served}
+            add(tally, {"n": {"late": frames.late, "dropped": frames.dropped}, "budget": budget})
+            add(tally, frames.stages)  # type: ignore[arg-type]
+        for incident in batch.incidents:
+            counted = {"incidents": {f"{incident.kind}:{incident.reason}": incident.count}}
+            add(self.tallies[self._hour, group_of(batch, incident.plan)], counted)
+        group = group_of(batch, batch.summary.plan)
+        if batch.lost_batches:
+            add(self.tallies[self._hour, group], {"n": {"lost_batches": batch.lost_batches}})
+        if batch.startup_bucket is not None:
+            add(self.tallies[self._hour, group], {"startup": {batch.startup_bucket: 1}})
+        if batch.sequence == visit.seen_up_to:
+            self._recount(visit, group, batch)
+
+    def _recount(self, visit: Visit, group: Group, batch: Batch) -> None:
+        """A visit counts once, however long it is: its latest summary replaces the one before."""
+        summary, hour = batch.summary, visit.began_s - visit.began_s % HOUR_S
+        if visit.group:
+            add(self.tallies[hour, visit.group], visit.counted, sign=-1)
+        has_frames = summary.p95_bucket is not None
+        flags = {
+            "visits": True,
+            "judged": has_frames or summary.failed,
+            "within": has_frames and summary.within_budget and not summary.failed,
+            "failed": summary.failed,
+        }
+        visit.group, visit.counted = group, {"n": {name: 1 for name, on in flags.items() if on}}
+        if has_frames:
+            visit.counted["visit_p95"] = {str(summary.p95_bucket): 1}
+        add(self.tallies[hour, group], visit.counted)
+
+
+@lru_cache(maxsize=4096)
+def _text(device: Device | None) -> str:
+    return msgspec.json.encode(device).decode() if device else ""

@@ -1,0 +1,183 @@
+"""Writes batches exactly once, reads tallies, and forgets what is old."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import msgspec
+import sqlalchemy as sa
+
+from tierwise.collector.batch import Batch
+from tierwise.collector.database import Database, labels, tallies, visits
+from tierwise.collector.rollup import (
+    DAY_S,
+    HOUR_S,
+    Group,
+    Rollup,
+    Tally,
+    Visit,
+    add,
+    groups_of,
+    labels_of,
+    new_tally,
+)
+
+Span = Literal["hour", "day", "all"]
+HOURS_KEPT = 72
+# Pages give up on a batch after 7 days, so no duplicate can come later than this.
+VISIT_DAYS_KEPT = 8
+# Distinct values a day. "group" counts whole combinations.
+MOST_LABELS = {"device_id": 10_000, "device": 5_000, "browser": 1_000, "group": 50_000}
+MOST_OTHER_LABELS = 200
+ROWS_A_STATEMENT = 500
+
+_read_counts = msgspec.json.Decoder(dict[str, dict[str, int]]).decode
+_read_group = msgspec.json.Decoder(Group).decode
+_read_visit = msgspec.json.Decoder(Visit).decode
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._save_visits, self._save_tallies = database.upsert(visits), database.upsert(tallies)
+        # What is known to be in the labels table. Only a cache: the table decides.
+        self._day_s = 0
+        self._admitted: set[tuple[str, str]] = set()
+        self._admitted_groups: set[Group] = set()
+
+    def write(self, batches: Sequence[Batch], now_s: int) -> list[str | None]:
+        """One transaction. For each batch, None if it is stored (now or before), else why not."""
+        day_s, rollup, refusals = now_s - now_s % DAY_S, Rollup(now_s), []
+        try:
+            with self.database.writing() as connection:
+                known, changed = self._visits(connection, {b.visit for b in batches}), {}
+                for batch in batches:
+                    refusals.append(self._admit_labels(connection, batch, day_s))
+                    visit = known.setdefault(batch.visit, Visit(now_s))
+                    if refusals[-1] is None and visit.admit(batch.sequence):
+                        rollup.take(batch, visit)
+                        changed[batch.visit] = visit
+                if changed:
+                    rows = [
+                        {"id": k, "day_s": day_s, "state": _json(v)} for k, v in changed.items()
+                    ]
+                    connection.execute(self._save_visits, rows)
+                    self._add(connection, rollup)
+        except BaseException:
+            self._day_s = 0  # the cache may name labels that were rolled back
+            raise
+        return refusals
+
+    def read(self, span: Span, since_s: int = 0) -> Iterator[tuple[int, Group, Tally]]:
+        query = sa.select(tallies).where(tallies.c.span == span, tallies.c.start_s >= since_s)
+        with self.database.engine.connect() as connection:
+            for row in connection.execute(query):
+                yield row.start_s, _read_group(row.labels), _read_counts(row.counts)
+
+    def forget(self, retention_days: int, now_s: int) -> None:
+        today_s, oldest_s = now_s - now_s % DAY_S, now_s - retention_days * DAY_S
+        is_old = sa.or_(
+            sa.and_(tallies.c.span == "day", tallies.c.start_s + DAY_S <= oldest_s),
+            sa.and_(
+                tallies.c.span == "hour",
+                tallies.c.start_s < max(oldest_s, now_s - HOURS_KEPT * HOUR_S),
+            ),
+        )
+        with self.database.writing() as connection:
+            connection.execute(sa.delete(tallies).where(is_old))
+            connection.execute(sa.delete(labels).where(labels.c.day_s < today_s))
+        stale = sa.select(visits.c.id).where(visits.c.day_s < today_s - VISIT_DAYS_KEPT * DAY_S)
+        while True:  # in bites, so that writers get their turns
+            with self.database.writing() as connection:
+                bite = sa.delete(visits).where(visits.c.id.in_(stale.limit(10_000)))
+                if not connection.execute(bite).rowcount:
+                    return
+
+    def is_reachable(self) -> bool:
+        try:
+            with self.database.engine.connect() as connection:
+                connection.execute(sa.select(1))
+        except sa.exc.DBAPIError:
+            return False
+        return True
+
+    def _visits(self, connection: sa.Connection, ids: set[str]) -> dict[str, Visit]:
+        rows = connection.execute(
+            sa.select(visits.c.id, visits.c.state).where(visits.c.id.in_(ids))
+        )
+        return {row.id: _read_visit(row.state) for row in rows}
+
+    def _admit_labels(self, connection: sa.Connection, batch: Batch, day_s: int) -> str | None:
+        if day_s != self._day_s:
+            self._day_s, self._admitted, self._admitted_groups = day_s, set(), set()
+        groups = groups_of(batch)
+        unseen = groups - self._admitted_groups
+        wanted = {*labels_of(batch, unseen), *(("group", _json(group)) for group in unseen)}
+        wanted -= self._admitted
+        if not wanted:
+            return None
+        today = labels.c.day_s == day_s
+        pair = sa.tuple_(labels.c.field, labels.c.value)
+        present = connection.execute(sa.select(*pair.clauses).where(today, pair.in_(wanted)))
+        new = wanted - {tuple(row) for row in present}
+        for field, more in Counter(field for field, _ in new).items():
+            count = sa.select(sa.func.count()).where(today, labels.c.field == field)
+            most = MOST_LABELS.get(field, MOST_OTHER_LABELS)
+            if connection.execute(count).scalar_one() + more > most:
+                return f"there are already {most} distinct values of {field} today"
+        if new:
+            rows = [{"day_s": day_s, "field": field, "value": value} for field, value in new]
+            connection.execute(sa.insert(labels), rows)
+        self._admitted |= wanted
+        self._admitted_groups |= groups
+        return None
+
+    def _add(self, connection: sa.Connection, rollup: Rollup) -> None:
+        additions: dict[tuple[str, int], dict[str, Tally]] = defaultdict(
+            lambda: defaultdict(new_tally)
+        )
+        for (hour_s, group), tally in rollup.tallies.items():
+            more, key = _with_text_keys(tally), _json(group)
+            add(additions["hour", hour_s][key], more)
+            add(additions["day", hour_s - hour_s % DAY_S][key], more)
+            # Counters for Prometheus, which may never fall: few labels, and nothing recounted.
+            coarse = Group("", group.tier, group.cohort, "", "", "", "", group.backend, "")
+            lasting: Tally = {
+                metric: more[metric]
+                for metric in ("total", "incidents", "startup")
+                if metric in more
+            }
+            counts = {
+                key: n
+                for key, n in more.get("n", {}).items()
+                if key in ("late", "dropped", "lost_batches")
+            }
+            add(additions["all", 0][_json(coarse)], {**lasting, "n": counts})
+        rows = []
+        for (span, start_s), by_labels in additions.items():
+            keys = list(by_labels)
+            period = sa.select(tallies.c.labels, tallies.c.counts).where(
+                tallies.c.span == span, tallies.c.start_s == start_s
+            )
+            for at in range(0, len(keys), ROWS_A_STATEMENT):
+                some = period.where(tallies.c.labels.in_(keys[at : at + ROWS_A_STATEMENT]))
+                for key, counts_text in connection.execute(some):
+                    add(by_labels[key], _read_counts(counts_text))
+            rows += [
+                {"span": span, "start_s": start_s, "labels": key, "counts": _json(_positive(tally))}
+                for key, tally in by_labels.items()
+            ]
+        connection.execute(self._save_tallies, rows)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _with_text_keys(tally: Tally) -> Tally:
+    return {metric: {str(key): n for key, n in counts.items()} for metric, counts in tally.items()}
+
+
+def _positive(tally: Tally) -> Tally:
+    """A recount can reach back to a period that has been forgotten."""
+    return {metric: {k: n for k, n in counts.items() if n > 0} for metric, counts in tally.items()}

@@ -1,0 +1,108 @@
+"""Each test runs on SQLite and on PostgreSQL."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import sqlalchemy as sa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.fleet import Collector, batch, write
+from tierwise import TierwiseError
+from tierwise.collector import database
+from tierwise.collector.report import Selection, report
+from tierwise.collector.rollup import Visit
+
+
+def whole(store, hours=24 * 365):
+    [row] = report(store, [], Selection(hours))
+    return row
+
+
+@given(st.lists(st.integers(0, 30)))
+def test_a_visit_admits_each_batch_once_in_any_order(sequences):
+    visit = Visit(0)
+    assert [n for n in sequences if visit.admit(n)] == list(dict.fromkeys(sequences))
+
+
+def test_shuffled_and_repeated_batches_give_exact_counts_and_close_quantiles(store):
+    latencies = np.random.default_rng(0).lognormal(4, 0.6, (20, 5, 30))
+    batches = [batch(v, latencies[v, n].tolist(), n) for v in range(20) for n in range(5)] * 2
+    random.Random(0).shuffle(batches)
+    for at in range(0, 200, 7):
+        write(store, *batches[at : at + 7])
+    for row in (whole(store), whole(store, hours=2)):
+        assert (row["count"], row["visits"]) == (3000, 20)
+        for rank in (50, 95, 99):
+            exact = np.percentile(latencies, rank, method="inverted_cdf")
+            assert row[f"p{rank}_ms"] == pytest.approx(exact, rel=0.012)
+
+
+def test_one_long_visit_cannot_hide_many_slow_ones(store):
+    write(
+        store,
+        *(batch(0, [20] * 1000, n) for n in range(9)),
+        *(batch(v, [400]) for v in range(1, 10)),
+    )
+    row = whole(store)
+    assert row["p95_ms"] < 21 < 390 < row["visit_p95_ms"]
+    assert row["visits_within_budget"] == 0.1
+
+
+def test_a_visit_is_counted_by_its_latest_summary(store):
+    write(store, batch(1, [50], 0), days_ago=1)
+    write(store, batch(1, [300], 2, variant="int8-96"), batch(1, [50], 1))
+    rows = report(store, ["variant"], Selection())
+    assert [(r["variant"], r["count"], r["visits"], r["visits_within_budget"]) for r in rows] == [
+        ("int8-224", 2, 0, None),
+        ("int8-96", 1, 1, 0),
+    ]
+
+
+def test_labels_past_the_limit_are_refused_and_change_nothing(store):
+    refusals = write(
+        store, *(batch(n, cohort=f"c{n}") for n in range(201)), batch(999, cohort="c0")
+    )
+    assert refusals[199:] == [None, "there are already 200 distinct values of cohort today", None]
+    assert whole(store)["visits"] == 201
+
+
+def test_old_data_is_forgotten_but_prometheus_counters_do_not_fall(store):
+    write(store, batch(1), days_ago=40)
+    write(store, batch(2))
+    store.forget(30, int(time.time()))
+    assert whole(store)["count"] == 1
+    assert [sum(tally["total"].values()) for _, _, tally in store.read("all")] == [2]
+    with store.database.engine.connect() as connection:
+        assert len(connection.execute(sa.select(database.visits)).all()) == 1
+
+
+def test_migrations_run_once_and_a_newer_database_is_left_alone(store, db, monkeypatch):
+    write(store, batch(1))
+    steps = []
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, steps.append])
+        database.Database(db), database.Database(db)
+    assert (len(steps), whole(store)["count"]) == (1, 1)
+    with pytest.raises(TierwiseError, match="version 2, from a newer Tierwise"):
+        database.Database(db)
+
+
+@pytest.mark.slow
+def test_two_collectors_count_each_batch_once(db):
+    batches = [batch(v, [50] * 3, n) for v in range(25) for n in range(4)]
+    with (
+        Collector(db, "--rate", "9999") as first,
+        Collector(db, "--rate", "9999") as second,
+        ThreadPoolExecutor(8) as pool,
+    ):
+        sent = [
+            pool.submit(collector.post, one) for one in batches for collector in (first, second)
+        ]
+        assert {answer.result() for answer in sent} == {204}
+        assert [(row["count"], row["visits"]) for c in (first, second) for row in c.report()] == [
+            (300, 25)
+        ] * 2

@@ -1,0 +1,118 @@
+"""Batches, and real collectors to send them to."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections import Counter
+from urllib.error import HTTPError, URLError
+
+from tierwise.collector.batch import read_batch
+from tierwise.collector.histogram import bucket_of
+
+RELEASE_ID = "a" * 64
+DEVICE = {"gpu": "none", "cores": 4, "memory_mb": 8192, "cpu_score": 1.0}
+
+
+def batch(visit, latencies=(50,), sequence=0, variant="int8-224", **more):
+    plan = {"variant": variant, "backend": "wasm"}
+    late = sum(ms > 200 for ms in latencies)
+    return {
+        "format": 1,
+        "visit": f"{visit:032x}",
+        "sequence": sequence,
+        "release": RELEASE_ID,
+        "tier": "mid",
+        "browser": "unknown",
+        "device": DEVICE,
+        "summary": {
+            "plan": plan,
+            "p95_bucket": bucket_of(max(latencies)),
+            "within_budget": not late,
+        },
+        "frames": [
+            {
+                "plan": plan,
+                "budget_ms": 200,
+                "late": late,
+                "stages": {"total": Counter(map(bucket_of, latencies))},
+            }
+        ],
+        **more,
+    }
+
+
+def write(store, *batches, days_ago=0):
+    return store.write(
+        [read_batch(json.dumps(one)) for one in batches], int(time.time() - 86_400 * days_ago)
+    )
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def request(url, body=None, **headers):
+    """(status, text)"""
+    data = json.dumps(body).encode() if isinstance(body, dict) else body
+    try:
+        with urllib.request.urlopen(
+            urllib.request.Request(url, data, headers), timeout=30
+        ) as answer:
+            return answer.status, answer.read().decode()
+    except HTTPError as refusal:
+        return refusal.code, refusal.read().decode()
+
+
+def wait_until(read, seconds=60):
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if found := read():
+                return found
+        except (URLError, ConnectionError):
+            pass
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)
+
+
+class Collector:
+    def __init__(self, db, *options):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        self._command = [
+            sys.executable,
+            "-m",
+            "tierwise",
+            "collect",
+            "--db",
+            str(db),
+            "--port",
+            str(port),
+            *options,
+        ]
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stdout=subprocess.PIPE, text=True)
+        wait_until(lambda: request(f"{self.url}/health")[0] == 200)
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
+
+    def post(self, body, **headers):
+        return request(f"{self.url}/v1/batches", body, **headers)[0]
+
+    def report(self, by="tier,cohort"):
+        return json.loads(request(f"{self.url}/v1/report?by={by}")[1])
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        if self.process.returncode is None:
+            self.kill()
