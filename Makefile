@@ -18,7 +18,7 @@ demo: $(DEMO)/dist/release.json
 	.venv/bin/python -m ci.demo
 
 test: browser tools lint matrix
-	.venv/bin/pytest
+	.venv/bin/pytest -n 2 --dist loadfile
 
 matrix: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise matrix
@@ -27,7 +27,7 @@ tools:
 	@sh ci/install-tools.sh
 
 quick: lint
-	.venv/bin/pytest -m "not slow"
+	.venv/bin/pytest -n 2 -m "not slow"
 
 lint: $(VENV) $(NPM)
 	.venv/bin/ruff check .

@@ -1,10 +1,10 @@
 """The pause after a GPU crash, beside a WASM start that no crash caused."""
 
+import time
 from statistics import median
 from typing import Any
 
 from ci.bench.rig import at_most, bench_page, chromium, paired_ratio
-from tierwise.lab.chromium import crash_gpu
 
 ROUNDS = 3
 # The smallest variant, since a software GPU takes seconds even for that.
@@ -23,8 +23,8 @@ PREPARE = """async () => {
   window.states = [];
   agent.addEventListener("state", ({ detail }) => states.push(detail.state));
   window.pending = Promise.allSettled([1, 2, 3].map(() =>
-    agent.infer(frame).then(({ plan }) => [plan.backend, performance.now()])));
-  return [plainStart, performance.now()];
+    agent.infer(frame).then(({ plan }) => [plan.backend, Date.now()])));
+  return plainStart;
 }"""
 
 
@@ -33,8 +33,9 @@ def measure() -> dict[str, Any]:
     for _ in range(ROUNDS):
         with chromium(["--enable-unsafe-webgpu"]) as browser, bench_page(browser) as agent:
             agent.start(ON_GPU | SETTINGS)
-            start_ms, crashed_at_ms = agent.evaluate(PREPARE)
-            crash_gpu(browser)
+            start_ms = agent.evaluate(PREPARE)
+            devtools, crashed_at_ms = browser.new_browser_cdp_session(), 1000 * time.time()
+            devtools.send("Browser.crashGpuProcess")
             outcomes, states = agent.evaluate("async () => [await pending, states]")
         answers = [outcome["value"] for outcome in outcomes if "value" in outcome]
         if states != ["recovering", "serving"] or answers[0][0] != "wasm":

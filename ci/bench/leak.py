@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ci.bench.rig import at_most, bench_page, chromium, renderer_mb
+from ci.bench.rig import EXPOSE_GC, NO_GPU, at_most, bench_page, chromium, renderer_mb
 from ci.bench.tiny import tiny_classifier
 
 FRAMES, CHANGES = 10_000, 50
@@ -18,7 +18,7 @@ RUN = """async ([changes, framesEach]) => {
 
 
 def measure() -> dict[str, Any]:
-    with chromium() as browser, bench_page(browser, tiny_classifier()) as agent:
+    with chromium([*NO_GPU, EXPOSE_GC]) as browser, bench_page(browser, tiny_classifier()) as agent:
         agent.start({"variant": "fp32-32", "threads": 1})
         agent.evaluate(RUN, [6, FRAMES // CHANGES])
         before = renderer_mb(browser, agent.page)

@@ -18,6 +18,7 @@ from tierwise.lab.server import Server, Site
 
 BUILD = Path(__file__).parents[2] / "build"
 DEMO = BUILD / "demo" / "dist"
+EXPOSE_GC = "--js-flags=--expose-gc"
 NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
 
 
@@ -60,12 +61,11 @@ def camera_page(config: dict[str, Any]) -> Iterator[tuple[Browser, AgentPage]]:
 
 
 def renderer_mb(browser: Browser, page: Page) -> float:
-    """The page's process, after the browser has been told to give back what it can."""
-    session = page.context.new_cdp_session(page)
+    """The page's process, without garbage. It needs the flag `EXPOSE_GC`."""
     for _ in range(2):
-        session.send("HeapProfiler.collectGarbage")
-        session.send("Memory.simulatePressureNotification", {"level": "critical"})
-        page.wait_for_timeout(2000)
+        for thread in (page, *page.workers):
+            thread.evaluate("gc()")
+        page.wait_for_timeout(1500)
     used = max(psutil.Process(pid).memory_full_info().uss for pid in renderer_pids(browser))
     return round(used / 1e6, 1)
 

@@ -1,5 +1,8 @@
 """Reads a frame's pixels at the model's size, through a canvas."""
 
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +12,7 @@ from numpy.typing import NDArray
 
 from tierwise.browser import interop
 from tierwise.errors import TierwiseError
-from tierwise.vision.geometry import Placement
+from tierwise.vision.geometry import Placement, Rect
 from tierwise.vision.headers import require_within_limit
 
 
@@ -31,13 +34,31 @@ class WebFrame:
         context = _canvas(width, height)
         source, target = placement.source, placement.target
         context.fillRect(*target)
-        context.drawImage(self._image, *source, *target)
+        with self._narrowed(source) as (image, area):
+            context.drawImage(image, *area, *target)
         rgba = context.getImageData(0, 0, width, height).data
         pixels = interop.numpy_array(rgba, "uint8", (height, width, 4))
         x, y, inner_width, inner_height = map(int, target)
         pixels[:y] = pixels[y + inner_height :] = placement.padding
         pixels[:, :x] = pixels[:, x + inner_width :] = placement.padding
         return pixels[..., :3]
+
+    @contextmanager
+    def _narrowed(self, area: Rect) -> Iterator[tuple[Any, Rect]]:
+        """A canvas converts all of a video frame to RGB, so it is handed only the part in use."""
+        image, visible = self._image, interop.member(self._image, "visibleRect")
+        is_turned = interop.member(image, "rotation") or interop.member(image, "flip")
+        if not visible or is_turned or (visible.width, visible.height) != (self.width, self.height):
+            yield image, area
+            return
+        # Colour is stored for pairs of pixels, so edges are even.
+        left, top = 2 * int(area.x / 2), 2 * int(area.y / 2)
+        width = min(2 * math.ceil((area.x + area.width) / 2), self.width) - left
+        height = min(2 * math.ceil((area.y + area.height) / 2), self.height) - top
+        part = {"x": visible.x + left, "y": visible.y + top, "width": width, "height": height}
+        shown = interop.options(visibleRect=part, displayWidth=width, displayHeight=height)
+        with closing(js.VideoFrame.new(image, shown)) as narrow:
+            yield narrow, area._replace(x=area.x - left, y=area.y - top)
 
     def close(self) -> None:
         self._image.close()
