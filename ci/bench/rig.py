@@ -63,8 +63,9 @@ def camera_page(config: dict[str, Any]) -> Iterator[tuple[Browser, AgentPage]]:
 def renderer_mb(browser: Browser, page: Page) -> float:
     """The page's process, without garbage. It needs the flag `EXPOSE_GC`."""
     for _ in range(2):
-        for thread in (page, *page.workers):
-            thread.evaluate("gc()")
+        page.evaluate("gc()")
+        for worker in page.workers:
+            worker.evaluate("gc()")
         page.wait_for_timeout(1500)
     used = max(psutil.Process(pid).memory_full_info().uss for pid in renderer_pids(browser))
     return round(used / 1e6, 1)
