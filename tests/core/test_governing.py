@@ -5,14 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.support.ladders import OFFICE_LAPTOP, REAL_GPU, RELEASE, device
 from tests.support.simulation import World, simulate
 
 WITH_GPU = device(webgpu=REAL_GPU, cores=4, cpu_score=1.0, memory_mb=8192)
-seeds = st.integers(0, 1000)
+
+
+def devices(count, **ranges):
+    """Seeded draws from each range. Hypothesis would draw others as the source code changes."""
+    rng = np.random.default_rng(0)
+    draws = [
+        (*(round(rng.uniform(*span), 2) for span in ranges.values()), seed) for seed in range(count)
+    ]
+    return pytest.mark.parametrize((*ranges, "seed"), draws)
 
 
 def watched(world, seconds, slowdown=None):
@@ -49,16 +55,14 @@ def assert_on_the_best_plan_that_fits(world, seconds, slowdown=1):
         assert p95(world, seconds - 30, seconds) <= 200 * 1.03
 
 
-@settings(max_examples=12)
-@given(st.floats(100, 1800), st.floats(0, 0.15), seeds)
+@devices(12, speed=(100, 1800), noise=(0, 0.15))
 def test_at_a_steady_load_it_settles_without_flapping(speed, noise, seed):
     world = watched(World(speed={"wasm": speed}, noise=noise, seed=seed), 300)
     assert len(world.changes) <= 2
     assert_on_the_best_plan_that_fits(world, 300)
 
 
-@settings(max_examples=6)
-@given(st.floats(130, 300), st.floats(0, 0.1), seeds)
+@devices(6, speed=(130, 300), noise=(0, 0.1))
 def test_a_fourfold_slow_down_is_absorbed_in_seconds_and_undone(speed, noise, seed):
     world = watched(World(speed={"wasm": speed}, noise=noise, seed=seed), 150, between(30, 90, 4))
     assert p95(world, 35, 90) <= 200
@@ -66,8 +70,7 @@ def test_a_fourfold_slow_down_is_absorbed_in_seconds_and_undone(speed, noise, se
     assert world.plan == "int8-224@wasm"
 
 
-@settings(max_examples=6)
-@given(st.floats(1.5, 5), st.floats(0, 0.1), seeds)
+@devices(6, peak=(1.5, 5), noise=(0, 0.1))
 def test_slow_heating_walks_down_the_ladder_and_shows_in_the_descriptor(peak, noise, seed):
     world = World(noise=noise, seed=seed)
     watched(world, 260, lambda seconds, _: 1 + (peak - 1) * min(seconds / 180, 1))
@@ -77,16 +80,15 @@ def test_slow_heating_walks_down_the_ladder_and_shows_in_the_descriptor(peak, no
     assert found["thermal"] in ("fair", "serious")
 
 
-@settings(max_examples=6)
-@given(st.floats(15, 40), st.floats(0.5, 3), seeds)
+@devices(6, period=(15, 40), length=(0.5, 3))
 def test_repeated_bursts_are_met_with_back_off(period, length, seed):
     world = World(noise=0.05, seed=seed)
     watched(world, 400, lambda seconds, _: 6 if (seconds + 5) % period < length else 1)
-    assert len([reason for *_, reason in world.changes if reason == "headroom"]) <= 4
+    # The first, and one after each of the waits of 0, 40 and 160 seconds.
+    assert len([reason for *_, reason in world.changes if reason == "overrun"]) <= 4
 
 
-@settings(max_examples=6)
-@given(st.floats(20, 6000), st.floats(100, 600), seeds)
+@devices(6, gpu=(20, 6000), cpu=(100, 600))
 def test_a_gpu_is_kept_only_if_it_is_worth_it(gpu, cpu, seed):
     world = watched(World(WITH_GPU, {"webgpu": gpu, "wasm": cpu}, 0.05, seed), 90)
     assert_on_the_best_plan_that_fits(world, 90)
@@ -190,3 +192,11 @@ def test_the_next_plan_loads_beside_the_current_one_if_memory_allows(headroom_mb
 @pytest.mark.parametrize(("config", "fps"), [({"max_fps": 2}, 2), ({"duty_cycle": 0.25}, 2.45)])
 def test_the_loop_rests_as_the_config_says(config, fps):
     assert len(watched(World(**config), 100).frames) / 100 == pytest.approx(fps, rel=0.05)
+
+
+def test_a_slow_download_of_a_better_plan_does_not_blind_the_governor():
+    world = World(speed={"wasm": 150}, quality_tolerance=0)
+    world.download_s = 200
+    watched(world, 70, lambda seconds, _: 1.5 if seconds < 10 else 1 if seconds < 50 else 5)
+    assert world.emitted("plan")[0]["variant"] == "int8-224"
+    assert p95(world, 55, 70) <= 200

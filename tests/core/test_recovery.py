@@ -94,3 +94,24 @@ def test_a_damaged_memory_is_ignored(stored):
 @pytest.mark.parametrize(("crashes", "plan"), [(1, "fp32-224@webgpu"), (2, "webgl-224@webgl")])
 def test_two_unfinished_loads_lead_to_a_lighter_plan(crashes, plan):
     assert started(World(WITH_GPU, SPEED), None, ["fp32-224@webgpu"] * crashes).plan == plan
+
+
+def test_an_unforeseen_error_in_a_load_leads_to_the_next_plan():
+    world = World(WITH_GPU, SPEED)
+    world.load_faults["webgpu"] = MemoryError()
+    assert started(world).plan == "webgl-224@webgl"
+
+
+def test_a_setting_that_cures_a_failure_is_waited_for():
+    world = World()
+
+    async def scenario():
+        await world.agent.start()
+        for backends in (["webgl"], ["wasm"]):
+            await world.agent.configure(
+                world.situation.layers.amend({"backends": backends}, "test")
+            )
+        return await world.infer()
+
+    assert simulate(scenario())["plan"]["backend"] == "wasm"
+    assert [error["code"] for error in world.emitted("error")] == ["no_plan"]

@@ -64,6 +64,7 @@ class World:
     """A platform and a camera. `speed` is the time of fp32-224 on each backend."""
 
     is_live = True
+    download_s = 0
     decider = SimpleNamespace(decide=lambda *_: {}, new_scene=lambda: None)
 
     def __init__(self, device=OFFICE_LAPTOP, speed=None, noise=0.0, seed=0, **config):
@@ -108,10 +109,11 @@ class World:
 
     async def next(self):
         await asyncio.sleep(0.01)
+        self.taken_ms = self.now_ms()
         return SimpleNamespace(width=1, height=1, timestamp=self.now_ms(), close=lambda: None)
 
-    def deliver(self, frame, result):
-        self.frames.append((frame.timestamp / 1000, self.now_ms() - frame.timestamp, result))
+    def deliver(self, result):
+        self.frames.append((self.taken_ms / 1000, self.now_ms() - self.taken_ms, result))
 
     def now_ms(self):
         return asyncio.get_running_loop().time() * 1000
@@ -129,6 +131,7 @@ class World:
         return file.uri in self.fetched
 
     async def prefetch(self, file):
+        await asyncio.sleep(self.download_s)
         self.fetched.add(file.uri)
 
     async def read(self, file):

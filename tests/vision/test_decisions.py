@@ -50,6 +50,19 @@ def test_jitter_on_a_zones_border_is_one_entry_and_vanishing_is_leaving():
     assert times(play({"when": "leave", "zone": RIGHT_HALF}, walk)) == [1700]
 
 
+@pytest.mark.parametrize(
+    "rule", [{"when": "enter", "zone": RIGHT_HALF}, {"when": "count", "at_least": 1}]
+)
+def test_one_sighting_is_no_duration(rule):
+    assert play({**rule, "for_ms": 500}, [[person(400)]] + [[]] * 20) == []
+    assert times(play({**rule, "for_ms": 500}, [[person(400)]] * 20)) == [500]
+
+
+def test_a_dip_in_score_does_not_reset_an_objects_cool_down():
+    rule = {"when": "enter", "zone": RIGHT_HALF, "threshold": 0.8, "cooldown_ms": 60_000}
+    assert times(play(rule, [[person(400, score=score)] for score in (0.9, 0.55) * 3])) == [0]
+
+
 def test_a_line_counts_both_directions_but_only_between_its_ends():
     rule = {"when": "cross", "line": [[0.5, 1], [0.5, 0.4]]}
     xs = (260, 300, 322, 318, 350, 380, 340, 300)

@@ -93,7 +93,9 @@ class Agent extends EventTarget {
         this.#update({ state: error ? "failed" : "recovering" });
         if (error) this.#dispatch("error", error);
       },
+      // The app may have changed any of these while the new release was starting.
       onTakeOver: () => {
+        this.#rollout.call("changes", () => this.#changes).catch((e) => this.#dispatch("error", e));
         this.#sendSignals();
         this.#setPaused(this.#paused);
         this.#rollout.notify("watch", this.#describeFeed());

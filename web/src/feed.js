@@ -13,6 +13,7 @@ export class Feed {
   #take;
   #includeFrame;
   #onEnd;
+  #skipped = 0;
   /** @type {import("./takers.js").Taken & { arrivedAt: number } | undefined} */
   #unanswered;
 
@@ -52,12 +53,14 @@ export class Feed {
     try {
       // A worker died with the last frame. Where every frame counts, it is offered again.
       if (this.isLive || !this.#unanswered) {
+        if (this.#unanswered) this.#skipped += this.#unanswered.dropped + 1;
         this.#forget();
         const taken = await this.#take();
         if (taken === "end") this.#end();
         else if (taken) {
           const arrivedAt = this.isLive ? taken.timestamp : performance.now();
-          this.#unanswered = { ...taken, arrivedAt };
+          this.#unanswered = { ...taken, arrivedAt, dropped: taken.dropped + this.#skipped };
+          this.#skipped = 0;
         }
       }
       const frame = this.#unanswered;

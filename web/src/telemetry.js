@@ -201,6 +201,7 @@ export class Telemetry {
       plan: JSON.parse(mainPlan),
       p95_bucket: p95,
       within_budget: late <= 0.05 * frames,
+      gave_up: this.#visit.gaveUp.has(mainPlan),
       failed,
     };
   }
@@ -237,9 +238,11 @@ function newBatch() {
  */
 export function earlySettings(files, { attributes, options }) {
   const setting = (/** @type {string} */ name) =>
-    options[name.replace(/_(.)/g, (_, letter) => letter.toUpperCase())] ??
-    attributes[`data-${name.replaceAll("_", "-")}`] ??
-    files.findLast((file) => file?.[name] !== undefined)?.[name];
+    [
+      ...files.map((file) => file?.[name]),
+      attributes[`data-${name.replaceAll("_", "-")}`],
+      options[name.replace(/_(.)/g, (_, letter) => letter.toUpperCase())],
+    ].findLast((value) => value !== undefined);
   return {
     collector: setting("collector"),
     cohort: setting("cohort"),

@@ -18,7 +18,7 @@ from tierwise.core.situation import Situation
 from tierwise.errors import TierwiseError
 from tierwise.schema import Reader, camel_case, to_data
 
-CONFIG_FILE_LAYER = 1
+FILE_LAYER, CHANGES_LAYER = 1, 4
 
 
 class Visit:
@@ -39,7 +39,8 @@ class Visit:
             ),
             "explain": lambda _: self._agent.explain(),
             "configure": self._configure,
-            "config_file": self._take_config_file,
+            "config_file": lambda file: self._replace_layer(FILE_LAYER, file, "the config file"),
+            "changes": lambda changes: self._replace_layer(CHANGES_LAYER, changes, "configure()"),
             "camera": lambda _: to_data(self._situation.config.camera, camel_case),
             "watch": self._watch,
             "pause": lambda paused: self._agent.pause(paused),
@@ -81,10 +82,8 @@ class Visit:
         await self._agent.configure(layers)
         return self._situation.layers.stack[-1]
 
-    async def _take_config_file(self, content: object) -> None:
-        await self._agent.configure(
-            self._situation.layers.replacing(CONFIG_FILE_LAYER, content, "the config file")
-        )
+    async def _replace_layer(self, index: int, content: object, where: str) -> None:
+        await self._agent.configure(self._situation.layers.replacing(index, content, where))
 
     async def _read_baseline(self) -> None:
         if url := self._situation.config.baseline:

@@ -20,5 +20,5 @@ class PageFeed:
             return None
         return await open_frame(offer["image"], offer["timestamp"], self._with_pillow)
 
-    def deliver(self, frame: Frame, result: dict[str, Any] | None) -> None:
+    def deliver(self, result: dict[str, Any] | None) -> None:
         self._page.notify("result", {"feed": self._id, "result": result})

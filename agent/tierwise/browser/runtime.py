@@ -49,7 +49,8 @@ class WebSession:
             name: {"type": array.dtype.name, "dims": array.shape, "data": array}
             for name, array in feeds.items()
         }
-        outputs = await self._call("run", tensors, timeout_ms, "run_timeout")
+        # A cancelled caller must not free the session while the worker is still running.
+        outputs = await asyncio.shield(self._call("run", tensors, timeout_ms, "run_timeout"))
         return {
             name: interop.numpy_array(tensor["data"], tensor["type"], tuple(tensor["dims"]))
             for name, tensor in outputs.items()

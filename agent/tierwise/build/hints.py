@@ -65,8 +65,11 @@ def _from_timm(config: dict[str, Any]) -> Hints:
 
 
 def _from_transformers(config: dict[str, Any]) -> Hints:
-    normalises = config.get("do_normalize", True) and "image_mean" in config
+    normalises = config.get("do_normalize", True) and all(
+        map(config.get, ("image_mean", "image_std"))
+    )
     settings: dict[str, Any] = {
+        "color": "BGR" if config.get("do_flip_channel_order") else "RGB",
         "resize": "stretch",
         "crop_fraction": 1.0,
         "interpolation": "bilinear" if config.get("resample") == PILLOW_BILINEAR else "bicubic",

@@ -73,7 +73,8 @@ class Judge:
 def _truth(path: Path, spec: ModelSpec) -> Any:
     """A folder named after the class, a YOLO text file, or a mask, as the task has it."""
     if spec.task == "classify":
-        return indices_of(spec.labels, path.parent.name) or None
+        # Without a label file, a folder called 2024 is likelier a year than a class.
+        return (spec.labels and indices_of(spec.labels, path.parent.name)) or None
     if spec.task == "detect" and (boxes_file := _boxes_file(path)):
         frame, rows = open_image(path), _read_boxes(boxes_file)
         xyxy = to_xyxy(rows[:, 1:], "cxcywh") * np.array(

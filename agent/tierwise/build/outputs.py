@@ -30,6 +30,8 @@ def with_output_names(spec: ModelSpec, outputs: Tensors) -> ModelSpec:
     if output.layout in classes and len(shape) > 1:
         axis, other_values = classes[output.layout]
         count = shape[axis] - other_values
+    if output.layout in ("detr", "rt-detr"):
+        count = outputs[output.scores].shape[-1] - (output.layout == "detr")
     if spec.labels and count not in (None, len(spec.labels)):
         raise _ask(
             f"There are {len(spec.labels)} labels for {count} classes. Give one label a line, in "

@@ -110,4 +110,9 @@ def size_name(size: Size) -> str:
 
 
 def read_labels(path: Path) -> tuple[str, ...]:
-    return tuple(line.strip() for line in read_text(path).split("\n") if line.strip())
+    labels = tuple(line.strip() for line in read_text(path).split("\n") if line.strip())
+    if not labels:
+        raise TierwiseError(
+            "bad_file", f"{path} is empty. Give one label a line, or remove `labels`."
+        )
+    return labels

@@ -64,6 +64,13 @@ def describe_output(
         _describe_mask(found, tensor, labels)
     elif task == "classify" and last in ("Softmax", "Sigmoid"):
         found.values["activation"] = "none", f"{READ}, which ends in {last}"
+    elif (
+        task == "classify"
+        and tensor.size > 1
+        and tensor.min() >= 0
+        and abs(tensor.sum() - 1) < 0.02
+    ):
+        found.values["activation"] = "none", "assumed, since a trial run summed to 1"
     elif task == "classify" and tensor.size == 1:
         found.values["activation"] = "sigmoid", "assumed, since there is one output"
     elif task == "classify":
@@ -100,7 +107,9 @@ def _describe_yolo(found: Findings, tensor: Any, labels: int, model: onnx.ModelP
     rows, columns = (0, 0, *tensor.shape)[-2:]
     is_end_to_end = any(e.key == "end2end" and e.value == "True" for e in model.metadata_props)
     fitting = {
-        "yolov10": columns == 6 and (rows <= MOST_READY_ROWS or is_end_to_end),
+        "yolov10": columns == 6
+        and not np.any(tensor[..., -1] % 1)
+        and (rows <= MOST_READY_ROWS or is_end_to_end),
         "yolov8": rows == labels + 4 if labels else 4 < rows < columns,
         "rows": bool(labels) and columns == labels + 4,
         "yolov5": columns == labels + 5 if labels else 5 < columns < rows,

@@ -147,7 +147,12 @@ def _input_table(image: ImageInput, hints: Hints, task: TaskName, is_yolo: bool)
     if image.channels == 1:
         _put(table, "color", "gray", READ)
     else:
-        _put(table, "color", "RGB", f"from {hints.origin}" if hints.origin else 'assumed; or "BGR"')
+        _put(
+            table,
+            "color",
+            hints.input.get("color", "RGB"),
+            f"from {hints.origin}" if hints.origin else 'assumed; or "BGR"',
+        )
     assumed: dict[str, tuple[Any, str]] = {
         "resize": ("crop", 'or "stretch" or "letterbox"'),
         "crop_fraction": (0.875, "the share of the shorter side that is kept"),

@@ -1,6 +1,7 @@
 """The command table. Commands import their heavy modules late, so that `--help` is quick."""
 
 import sys
+from io import TextIOWrapper
 
 from typer import Typer
 
@@ -26,6 +27,8 @@ app.add_typer(measuring.envelope, name="envelope")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # a label may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (TierwiseError, OSError) as error:

@@ -57,6 +57,7 @@ class Summary(Struct, forbid_unknown_fields=True):
     plan: Plan
     p95_bucket: Bucket | None = None
     within_budget: bool = False
+    gave_up: bool = False
     failed: bool = False
 
 

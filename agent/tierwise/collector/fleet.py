@@ -8,7 +8,7 @@ from tierwise.collector.histogram import bucket_of, quantile_ms
 from tierwise.collector.report import Selection, device_class
 from tierwise.collector.rollup import Tally, add, new_tally
 from tierwise.collector.store import Store
-from tierwise.core.baseline import Baseline, DeviceClass, Measured
+from tierwise.core.baseline import Baseline, DeviceClass, Measured, rounded_score
 from tierwise.core.config import Config
 from tierwise.core.plan import Plan
 from tierwise.core.release import Release
@@ -29,13 +29,13 @@ class Parity:
 
     @property
     def holds(self) -> bool:
-        return self.ci_cpu_score <= self.fleet_cpu_score
+        return rounded_score(self.ci_cpu_score) <= self.fleet_cpu_score  # as the fleet's are
 
 
 def baseline_from_fleet(
     store: Store, selection: Selection, releases: Mapping[str, Release], least_visits: int
 ) -> Baseline:
-    """Each visit has one vote, and the median wins, so a few wild reports cannot move it."""
+    """A visit has one vote on a plan, and the median wins, so a few wild reports cannot move it."""
     sums: dict[tuple[DeviceClass, str, str, str], Tally] = defaultdict(new_tally)
     for _, group, tally in selection.read(store):
         release, device = releases.get(group.release), device_class(group)
@@ -47,7 +47,7 @@ def baseline_from_fleet(
                 add(sums[device, plan.id, variant.file.sha256, runtime.pin], tally)
     entries = []
     for key, tally in sums.items():
-        budgets, votes = tally["budget"], Counter(tally["visit_p95"])
+        budgets, votes = tally["budget"], Counter(tally["held_p95"])
         budget_ms = float(max(budgets, key=budgets.__getitem__, default=Config.budget_ms))
         votes[str(bucket_of(GAVE_UP_FACTOR * budget_ms))] += tally["incidents"].get(
             "gave_up:overrun", 0

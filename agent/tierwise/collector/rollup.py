@@ -13,7 +13,7 @@ HOUR_S, DAY_S = 3_600, 86_400
 # A visit that has missed this many separate runs of batches forgets the oldest of them.
 MOST_GAPS = 200
 
-# By metric, counts by key. For the stages, "startup" and "visit_p95", the keys are buckets.
+# By metric, counts by key. For the stages, "startup" and "*_p95", the keys are buckets.
 Tally = dict[str, dict[Any, int]]
 
 
@@ -126,6 +126,8 @@ class Rollup:
         visit.group, visit.counted = group, {"n": {name: 1 for name, on in flags.items() if on}}
         if has_frames:
             visit.counted["visit_p95"] = {str(summary.p95_bucket): 1}
+        if has_frames and not summary.gave_up:  # else its vote on the plan is the incident
+            visit.counted["held_p95"] = visit.counted["visit_p95"]
         add(self.tallies[hour, group], visit.counted)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from tierwise.core.config import Layers
 from tierwise.core.descriptor import Thermal
 from tierwise.core.governor import Sample
-from tierwise.core.launcher import LivePlan
+from tierwise.core.launcher import HANG_FACTOR, LivePlan
 from tierwise.core.loop import FrameSource, Loop
 from tierwise.core.platform import Frame, Platform
 from tierwise.core.reporting import Reporter
@@ -20,7 +20,8 @@ from tierwise.spec import Tensors
 
 # A frame that brings down this many plans is the likelier culprit.
 MOST_TRIES_OF_A_FRAME = 4
-HANG_FACTOR = 10
+# Starting up is work enough to raise Compute Pressure, and that says nothing of the device.
+OWN_LOAD_S = 3
 
 
 class Agent:
@@ -28,21 +29,22 @@ class Agent:
         self._situation, self._platform = situation, platform
         self._supervisor = Supervisor(situation, platform, self._changed)
         self._steering = Steering(situation, self._supervisor, platform)
-        self._loop = Loop(situation, platform)
+        self._loop = Loop(situation, platform, self._supervisor.turn)
         self._reporter = Reporter(situation, platform, self._supervisor, self._loop)
         self._queue = asyncio.Lock()
-        self._prefetch: asyncio.Task[None] | None = None
         self._disturbances = 0
+        self._pressure: Thermal = "unknown"
+        self._is_starting = True
 
     async def start(self) -> None:
         try:
             await self._supervisor.start()
         finally:
             self._reporter.remember()
+        asyncio.get_running_loop().call_later(OWN_LOAD_S, self._believe_pressure)
 
     def stop(self) -> None:
-        if self._prefetch:
-            self._prefetch.cancel()
+        self._steering.downloads.stop()
         self._supervisor.stop()
 
     async def infer(self, open_frame: Callable[[], Awaitable[Frame]]) -> dict[str, Any]:
@@ -101,7 +103,9 @@ class Agent:
         situation, before = self._situation, self._situation.config
         self._disturbances += hidden != situation.hidden
         situation.hidden = hidden
-        situation.heat.report(pressure, self._platform.now_ms())
+        self._pressure = pressure
+        if not (self._is_starting and pressure in ("serious", "critical")):
+            situation.heat.report(pressure, self._platform.now_ms())
         situation.refresh(self._platform.now_ms())
         if self._supervisor.live and situation.config.selects_differently_from(before):
             self._supervisor.reselect(Change("config", f"the tier is now {situation.device.tier}"))
@@ -112,6 +116,10 @@ class Agent:
 
     def explain(self) -> dict[str, Any]:
         return {**self._reporter.explanation(), "p95Ms": self._steering.governor.p95_ms()}
+
+    def _believe_pressure(self) -> None:
+        self._is_starting = False
+        self.signal(self._situation.hidden, self._pressure)
 
     async def _answer(self, frame: Frame) -> dict[str, Any]:
         arrived_ms, tries = self._platform.now_ms(), 0
@@ -170,16 +178,12 @@ class Agent:
         if self._steering.observe(live.plan, sample):
             self._reporter.status()
             self._reporter.remember()
-        if self._prefetch is None:
-            fetching = self._steering.downloads.keep_fallbacks_ready(live.plan)
-            self._prefetch = asyncio.create_task(fetching)
+        self._steering.downloads.keep_fallbacks_ready(live.plan)
 
     def _changed(self, change: Change | None) -> None:
         self._disturbances += 1
         if change:
             self._steering.governor.restart(self._platform.now_ms(), change.reason == "headroom")
-            if self._prefetch and self._prefetch.done():
-                self._prefetch = None
         self._reporter.status(change)
 
 

@@ -15,6 +15,10 @@ Duration = Annotated[float, Between(0.01)]
 SCORE_STEP = math.sqrt(2)
 
 
+def rounded_score(cpu_score: float) -> float:
+    return max(round(SCORE_STEP ** round(math.log(cpu_score, SCORE_STEP)), 2), 0.01)
+
+
 @dataclass(frozen=True)
 class DeviceClass:
     browser: str
@@ -27,8 +31,10 @@ class DeviceClass:
     def of(cls, device: Descriptor) -> "DeviceClass":
         gpus = ((name, device.backend(name)) for name in GPU_BACKENDS)
         real = [name for name, gpu in gpus if gpu.available and gpu.software is not True]
-        steps = round(math.log(known(device.cpu_score, 0.01), SCORE_STEP))
-        family, score = device.browser.partition(" ")[0], max(round(SCORE_STEP**steps, 2), 0.01)
+        family, score = (
+            device.browser.partition(" ")[0],
+            rounded_score(known(device.cpu_score, 0.01)),
+        )
         return cls(family, next(iter(real), "none"), device.cores, device.memory_mb, score)
 
     def __str__(self) -> str:

@@ -11,9 +11,11 @@ from tierwise.core.config import Config
 from tierwise.core.plan import Plan
 from tierwise.core.platform import Pipeline, Platform, Session
 from tierwise.core.release import Pictures
-from tierwise.core.selection import USUAL_TAIL
+from tierwise.core.selection import USUAL_TAIL, Candidate
 from tierwise.core.verification import require_finite, require_match
 
+# A run that takes this many times too long has hung.
+HANG_FACTOR = 10
 MOST_TIMED_RUNS = 5
 # One run settles the question when it is this many times under or over the budget.
 CLEAR_MARGIN = 2
@@ -42,26 +44,30 @@ class Launcher:
         self._pictures: NDArray[np.uint8] | None = None
         self._turn = turn
 
-    async def launch(self, plan: Plan, config: Config, beside: LivePlan | None) -> LivePlan:
+    async def launch(
+        self, candidate: Candidate, config: Config, beside: LivePlan | None
+    ) -> LivePlan:
         """`beside` is a plan that is still loaded; its session is used if it is the right one."""
+        plan = candidate.plan
         shared = beside.session if beside and beside.plan.shares_session_with(plan) else None
         session = shared or await self._platform.open(plan, config.load_timeout_ms)
         try:
-            return await self._try_out(plan, session, shared is not None, config)
+            return await self._try_out(candidate, session, shared is not None, config)
         except BaseException:
             if shared is None:
                 session.close()
             raise
 
     async def _try_out(
-        self, plan: Plan, session: Session, is_warm: bool, config: Config
+        self, candidate: Candidate, session: Session, is_warm: bool, config: Config
     ) -> LivePlan:
+        plan, timeout_ms = candidate.plan, config.load_timeout_ms
         pipeline, pictures = self._platform.pipeline(plan.variant), await self._read_pictures()
 
         async def check(index: int) -> float:
             feeds = pipeline.prepare_picture(pictures[index])
             started = self._platform.now_ms()
-            outputs = await session.run(feeds, config.load_timeout_ms)
+            outputs = await session.run(feeds, timeout_ms)
             elapsed = self._platform.now_ms() - started
             require_finite(outputs)
             require_match(pipeline.signature(outputs), plan.variant.references, index)
@@ -72,10 +78,14 @@ class Launcher:
 
         self._platform.emit("progress", {"stage": "verify"})
         # A new session's first run compiles shaders and warms caches, so its time says little.
-        if not is_warm and await check(0) > MOST_TIMING_MS + config.budget_ms:
+        usual_ms = candidate.expected_ms if is_warm else await check(0)
+        if not is_warm and usual_ms > MOST_TIMING_MS + config.budget_ms:
             times = await check_the_rest()  # it may be too slow to hold up frames for
             if min(times) > CLEAR_MARGIN * config.budget_ms:
                 return LivePlan(plan, session, pipeline, median(times))
+        # Frames wait from here on. Only a GPU, with shaders to compile for a new size, may be long.
+        if not is_warm or plan.backend == "wasm":
+            timeout_ms = max(config.run_timeout_ms, HANG_FACTOR * usual_ms)
         async with self._turn:
             times = [await check(0)] if is_warm else []
             times += await check_the_rest()

@@ -8,6 +8,8 @@ from tierwise.core.platform import Frame, Platform
 from tierwise.core.situation import Situation
 from tierwise.errors import as_plain
 
+PAUSE_AFTER_A_BAD_FRAME_S = 0.5
+
 
 class FrameSource(Protocol):
     """A live source gives its newest frame; any other gives each frame in turn."""
@@ -18,12 +20,13 @@ class FrameSource(Protocol):
     async def next(self) -> Frame | None:
         """None means "ask again". At the end, it raises `StopAsyncIteration`."""
 
-    def deliver(self, frame: Frame, result: dict[str, Any] | None) -> None: ...
+    def deliver(self, result: dict[str, Any] | None) -> None:
+        """Answers the last frame; None says that it failed."""
 
 
 class Loop:
-    def __init__(self, situation: Situation, platform: Platform) -> None:
-        self._situation, self._platform = situation, platform
+    def __init__(self, situation: Situation, platform: Platform, turn: asyncio.Lock) -> None:
+        self._situation, self._platform, self._turn = situation, platform, turn
         self._source: FrameSource | None = None
         self._changed = asyncio.Event()
         self._in_flight = asyncio.Lock()
@@ -54,14 +57,24 @@ class Loop:
             while True:
                 await self._unpaused()
                 await ready()
-                frame = await source.next()
-                if frame:
+                if frame := await self._next(source):
                     await self._handle(source, frame, answer)
         except StopAsyncIteration:
             return
         finally:
             if self._source is source:
                 self._source = None
+
+    async def _next(self, source: FrameSource) -> Frame | None:
+        try:
+            return await source.next()
+        except StopAsyncIteration:
+            raise
+        except Exception as error:
+            self._platform.emit("error", as_plain(error))
+            source.deliver(None)
+            await asyncio.sleep(PAUSE_AFTER_A_BAD_FRAME_S)
+            return None
 
     async def _handle(
         self,
@@ -70,16 +83,16 @@ class Loop:
         answer: Callable[[Frame], Awaitable[dict[str, Any]]],
     ) -> None:
         try:
-            if source.is_live and self.is_paused:
-                return
+            if source.is_live and (self.is_paused or self._turn.locked()):
+                return  # it would be stale by its turn
             await self._unpaused()
             started_ms = self._platform.now_ms()
             async with self._in_flight:
                 try:
-                    source.deliver(frame, await answer(frame))
+                    source.deliver(await answer(frame))
                 except Exception as error:  # one bad frame must not end the loop
                     self._platform.emit("error", as_plain(error))
-                    source.deliver(frame, None)
+                    source.deliver(None)
         finally:
             frame.close()
         await self._rest(source, started_ms, self._platform.now_ms() - started_ms)

@@ -89,6 +89,9 @@ class Steering:
             self.governor.note_refused(trial, now_ms)
             return False
 
-        self.downloads.charge(plan)
+        if self.downloads.bytes_needed(plan):
+            # Frames are not judged during a trial, so a long download must not be part of one.
+            self.downloads.fetch(plan)
+            return
         change = Change("headroom", f"there is room for {plan.id} within the budget")
         self._supervisor.try_out(trial.candidate, accepts, change)

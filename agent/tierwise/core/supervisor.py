@@ -68,6 +68,7 @@ class Supervisor:
         async def move() -> None:
             await self._install(await self._search(share_of_budget), change)
 
+        self.failure = None  # calls wait for this search, which may well succeed
         self._begin(move, change)
 
     def try_out(
@@ -157,9 +158,14 @@ class Supervisor:
         was_hidden = situation.hidden
         try:
             async with self._platform.attempting(plan):
-                live = await self._launcher.launch(plan, situation.config, held or self.live)
-        except TierwiseError as error:
-            self._record_failure(plan, error)
+                live = await self._launcher.launch(candidate, situation.config, held or self.live)
+        except Exception as error:  # whatever it is, the next plan may do better
+            known = (
+                error
+                if isinstance(error, TierwiseError)
+                else TierwiseError("internal", repr(error))
+            )
+            self._record_failure(plan, known)
             return None
         if not (was_hidden or situation.hidden):  # a hidden tab gets less of the processor
             situation.ledger.record_timing(plan, live.run_ms, candidate.cool_ms)

@@ -77,7 +77,8 @@ class Device:
     def config(self) -> Layer:
         memory = self.tier.memory_mb
         injected = {"descriptor": {"memory_mb": memory}} if memory not in (None, LOW_END_MB) else {}
-        return merge(injected, self.tier.config)
+        # An emulated device is no part of the fleet, whatever collector the release names.
+        return merge({**injected, "collector": None}, self.tier.config)
 
     def start(self, config: Layer | None = None) -> AgentPage:
         self.agent.start(merge(self.config, config or {}))

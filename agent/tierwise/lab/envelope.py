@@ -21,7 +21,13 @@ FRAMES = 40
 CONFIDENCE = 0.99
 RESAMPLES = 2_000
 # Measuring must not be steered by the budget, by memories or by other plans' downloads.
-UNGOVERNED = {"budget_ms": 1e9, "remember_days": 0, "optional_download_mb": 0, "min_quality": 0}
+UNGOVERNED = {
+    "budget_ms": 1e9,
+    "remember_days": 0,
+    "optional_download_mb": 0,
+    "min_quality": 0,
+    "collector": None,
+}
 
 
 @dataclass(frozen=True)

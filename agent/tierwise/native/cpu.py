@@ -19,7 +19,10 @@ class CpuModel:
     def __init__(self, model: bytes) -> None:
         providers = ["CPUExecutionProvider"]
         self._session = onnxruntime.InferenceSession(model, session_options(), providers)
-        self._outputs = [output.name for output in self._session.get_outputs()]
+        kinds = {output.name: output.type for output in self._session.get_outputs()}
+        if others := [name for name, kind in kinds.items() if not kind.startswith("tensor(")]:
+            raise ValueError(f"its output {others[0]} is no tensor; leave out ZipMap.")
+        self._outputs = list(kinds)
 
     def __call__(self, feeds: Tensors) -> Tensors:
         return dict(zip(self._outputs, self._session.run(None, feeds), strict=True))

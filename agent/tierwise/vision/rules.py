@@ -50,6 +50,10 @@ class Follower:
     place: Latch
     last_point: Point | None = None
     passed_through: bool = False
+    is_confident: bool = False
+
+    def is_inside(self, rule: Rule) -> bool | None:
+        return self.is_confident and _is_inside(rule, self.track)
 
 
 @dataclass
@@ -96,19 +100,29 @@ class Watcher:
         """Takes up the objects that the rule is about, and returns those that are gone."""
         before, self.followers = self.followers, {}
         for track in tracks:
-            is_confident = _confidence(rule, track.score)
-            is_kept = is_confident or (is_confident is None and track.id in before)
-            if is_kept and rule.label in (None, track.name):
+            if rule.label in (None, track.name):
                 unplaced = Latch(None if rule.when == "cross" else False)
-                self.followers[track.id] = before.pop(track.id, Follower(track, unplaced))
+                follower = self.followers[track.id] = before.pop(
+                    track.id, Follower(track, unplaced)
+                )
+                if (is_confident := _confidence(rule, track.score)) is not None:
+                    follower.is_confident = is_confident
         return list(before.values())
 
+    def _in_sight(self, now_ms: float) -> list[Follower]:
+        """An object that is missing for a moment keeps its state, but earns no new one."""
+        return [f for f in self.followers.values() if f.track.seen_at_ms == now_ms]
+
     def _count(self, rule: Rule, now_ms: float) -> Iterator[EventData]:
-        for follower in self.followers.values():
-            follower.place.flips(_is_inside(rule, follower.track), now_ms, hold_ms=0)
+        seen = self._in_sight(now_ms)
+        for follower in seen:
+            follower.place.flips(follower.is_inside(rule), now_ms, hold_ms=0)
         count = sum(bool(follower.place.state) for follower in self.followers.values())
-        most = math.inf if rule.at_most is None else rule.at_most
-        if self._rises(rule, (rule.at_least or 0) <= count <= most, now_ms):
+        least, most = rule.at_least or 0, math.inf if rule.at_most is None else rule.at_most
+        holds = least <= count <= most
+        if holds and not self.latch.state and sum(bool(f.place.state) for f in seen) < least:
+            return
+        if self._rises(rule, holds, now_ms):
             yield {"count": count}
 
     def _visits(self, rule: Rule, gone: list[Follower], now_ms: float) -> Iterator[EventData]:
@@ -116,8 +130,8 @@ class Watcher:
         changed = [f for f in gone if f.place.flips(False, now_ms, hold_ms=0)]
         changed += [
             follower
-            for follower in self.followers.values()
-            if follower.place.flips(_is_inside(rule, follower.track), now_ms, rule.for_ms)
+            for follower in self._in_sight(now_ms)
+            if follower.place.flips(follower.is_inside(rule), now_ms, rule.for_ms)
         ]
         for follower in changed:
             is_wanted = follower.place.state == (rule.when == "enter")
@@ -126,7 +140,7 @@ class Watcher:
 
     def _crossings(self, rule: Rule, now_ms: float) -> Iterator[EventData]:
         start, end = rule.line
-        for follower in self.followers.values():
+        for follower in (f for f in self._in_sight(now_ms) if f.is_confident):
             point, last, place = _anchor(rule, follower.track), follower.last_point, follower.place
             side = _side(start, end, point)
             if last and (_side(start, end, last) > 0) != (side > 0):
