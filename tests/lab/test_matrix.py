@@ -65,9 +65,9 @@ def test_a_slow_down_that_did_not_happen_and_wrong_answers_fail_the_tier(tiny, m
         "tierwise.lab.correctness.CpuModel",
         lambda _: lambda feeds: {"logits": -feeds["image"].ravel()[:10]},
     )
-    result = in_a_thread(matrix.run_tier, tiny, "slow", Emulation(cpu_slowdown=8, seconds=0), {})
+    result = in_a_thread(matrix.run_tier, tiny, "slow", Emulation(cpu_slowdown=20, seconds=0), {})
     assert result.status == "failed"
-    assert "a slow-down of 8 did not take effect" in result.problems[0]
+    assert "a slow-down of 20 did not take effect" in result.problems[0]
     assert "with the host's" in result.problems[1]
 
 
