@@ -144,11 +144,12 @@ def test_the_blur_example_blurs_only_the_background(show, matte, tmp_path):
         (*NO_GPU, *fake_camera([(scene, 0)], tmp_path / "f.mjpeg", (640, 360))),
     )
     page.wait_for_function("document.querySelector('video').videoWidth === 640", timeout=60_000)
-    row = page.evaluate(
+    row = page.wait_for_function(  # the stream may begin with a blank frame
         """() => {
           const pen = new OffscreenCanvas(640, 360).getContext("2d");
           pen.drawImage(document.querySelector("video"), 0, 0);
-          return [...pen.getImageData(0, 180, 640, 1).data].filter((_, i) => i % 4 === 2);
+          const blue = [...pen.getImageData(0, 180, 640, 1).data].filter((_, i) => i % 4 === 2);
+          return blue.some(Boolean) && blue;
         }"""
-    )
+    ).json_value()
     assert np.std(row[80:240]) < 10 < 60 < np.std(row[400:560])

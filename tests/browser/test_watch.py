@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.fleet import wait_until
 from tests.support.hosting import NO_GPU, Hosting
 from tests.support.projects import CAT, COFFEE, run_on_host
 from tests.support.videos import save_video
@@ -204,10 +205,7 @@ def test_configure_acts_at_once_and_stop_frees_everything(host, tiny, camera):
         False,
         "stopped",
     ]
-    for worker in agent.page.workers:
-        if worker in agent.page.workers:
-            worker.wait_for_event("close")
-    assert agent.page.workers == []
+    wait_until(lambda: agent.evaluate("() => true") and not agent.page.workers)
 
 
 def test_compute_pressure_reaches_the_descriptor(host, tiny):

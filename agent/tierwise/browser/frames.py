@@ -35,7 +35,7 @@ class WebFrame:
         source, target = placement.source, placement.target
         context.fillRect(*target)
         with self._narrowed(source) as (image, area):
-            context.drawImage(image, *area, *target)
+            context.drawImage(*_evened(image, area, target), *target)
         rgba = context.getImageData(0, 0, width, height).data
         pixels = interop.numpy_array(rgba, "uint8", (height, width, 4))
         x, y, inner_width, inner_height = map(int, target)
@@ -62,6 +62,21 @@ class WebFrame:
 
     def close(self) -> None:
         self._image.close()
+
+
+def _evened(image: Any, area: Rect, target: Rect) -> tuple[Any, float, float, float, float]:
+    """A canvas filters for the axis that shrinks less, so a squashed panorama would alias. The
+    other axis is halved until they are alike. Returns the image, and the area of it to draw."""
+    while True:
+        across, down = area.width / target.width, area.height / target.height
+        if max(across, down) <= 2 * max(min(across, down), 1):
+            return image, *area
+        width = math.ceil(area.width / (2 if across > down else 1))
+        height = math.ceil(area.height / (1 if across > down else 2))
+        half = js.OffscreenCanvas.new(width, height)
+        context = half.getContext("2d", interop.options(willReadFrequently=True))
+        context.drawImage(image, *area, 0, 0, width, height)
+        image, area = half, Rect(0, 0, width, height)
 
 
 @lru_cache(maxsize=4)

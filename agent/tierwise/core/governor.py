@@ -23,7 +23,7 @@ PROBATION_MS = 60_000
 # The share of the budget that a better plan may use. One that overran on a device that had not
 # even slowed is marginal by nature, and has to show more.
 HEADROOM, HEADROOM_IF_MARGINAL, HEADROOM_IF_HOT = 0.95, 0.75, 0.6
-SLOWED = 1.4
+SLOWED, SUDDEN = 1.4, 1.7
 # Timings go stale, so a plan that seems this far over the budget is still timed now and then.
 WORTH_A_LOOK = 1.5
 
@@ -116,9 +116,11 @@ class Governor:
             return Pace.of(late[-enough:])
         return None
 
-    def note_overrun(self, plan_id: str, drift: float, now_ms: float) -> None:
+    def note_overrun(self, plan_id: str, late: Pace, cool_ms: float, now_ms: float) -> None:
         history = self._history.setdefault(plan_id, _History())
-        history.is_marginal = drift < SLOWED
+        # The late frames alone cannot tell: they are the tail, and a tail is always slow.
+        usual_ms = Pace.of(self._window).run_ms
+        history.is_marginal = usual_ms < SLOWED * cool_ms and late.run_ms < SUDDEN * usual_ms
         history.looks, history.next_look_ms = 0, 0
         if now_ms - self._no_rise_before_ms > LONGEST_BACK_OFF_MS:
             self._failed_rises = 0

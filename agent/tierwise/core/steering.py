@@ -47,7 +47,9 @@ class Steering:
         return drift
 
     def _step_down(self, plan: Plan, late: Pace, now_ms: float) -> None:
-        self.governor.note_overrun(plan.id, self._record(plan, late, now_ms), now_ms)
+        self._record(plan, late, now_ms)
+        cool_ms = self._situation.ledger.timings[plan.id].run_ms
+        self.governor.note_overrun(plan.id, late, cool_ms, now_ms)
         took, budget = late.run_ms + late.overhead_ms, self._situation.config.budget_ms
         detail = f"frames took {took:.0f} ms on {plan.id}, and the budget is {budget:g} ms"
         self._supervisor.reselect(Change("overrun", detail), AIM_WHEN_LATE)
