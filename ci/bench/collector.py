@@ -87,6 +87,7 @@ def _ingest(db: Path) -> dict[str, Any]:
             rounds = [[asyncio.run(_rate(path, bodies)) for path in paths] for _ in range(ROUNDS)]
         finally:
             server.terminate()
+            server.communicate()
     ingest, empty = zip(*rounds, strict=True)
     return {
         "ingest rate / an empty route's": at_least(

@@ -18,6 +18,7 @@ from tierwise.lab.server import Server, Site
 
 BUILD = Path(__file__).parents[2] / "build"
 DEMO = BUILD / "demo" / "dist"
+SETTLING_ROUNDS = 5
 EXPOSE_GC = "--js-flags=--expose-gc"
 NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
 
@@ -61,12 +62,15 @@ def camera_page(config: dict[str, Any]) -> Iterator[tuple[Browser, AgentPage]]:
 
 
 def renderer_mb(browser: Browser, page: Page) -> float:
-    """The page's process, without garbage. It needs the flag `EXPOSE_GC`."""
-    for _ in range(2):
+    """The page's process at rest: allocators keep what a busy loop has freed for some seconds.
+    It needs the flag `EXPOSE_GC`."""
+    devtools = page.context.new_cdp_session(page)
+    for _ in range(SETTLING_ROUNDS):
         page.evaluate("gc()")
         for worker in page.workers:
             worker.evaluate("gc()")
-        page.wait_for_timeout(1500)
+        devtools.send("Memory.simulatePressureNotification", {"level": "critical"})
+        page.wait_for_timeout(4000)
     used = max(psutil.Process(pid).memory_full_info().uss for pid in renderer_pids(browser))
     return round(used / 1e6, 1)
 

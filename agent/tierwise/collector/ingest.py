@@ -16,6 +16,8 @@ from tierwise.collector.store import Store
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 MOST_WAITING = 5_000
+# A commit costs much the same for one batch as for a hundred, and no page is waiting for it.
+GATHER_S = 0.02
 BODY_TIMEOUT_S = 20
 log = logging.getLogger("tierwise")
 
@@ -63,6 +65,7 @@ class Ingest:
     async def _write(self) -> None:
         """Whatever arrived during one commit shares the next."""
         while self._waiting:
+            await asyncio.sleep(GATHER_S)
             taken, self._waiting = self._waiting, []
             batches = [batch for batch, _ in taken]
             try:
