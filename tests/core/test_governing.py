@@ -200,3 +200,18 @@ def test_a_slow_download_of_a_better_plan_does_not_blind_the_governor():
     watched(world, 70, lambda seconds, _: 1.5 if seconds < 10 else 1 if seconds < 50 else 5)
     assert world.emitted("plan")[0]["variant"] == "int8-224"
     assert p95(world, 55, 70) <= 200
+
+
+def test_a_burst_while_the_lightest_plan_is_timed_does_not_leave_a_heavier_one_as_the_fastest():
+    two_rungs = (RELEASE.variant("int8-224"), RELEASE.variant("int8-96"))
+    world = World(release=replace(RELEASE, variants=two_rungs))
+
+    async def scenario():
+        await world.agent.start()
+        await asyncio.sleep(10)
+        await world.agent.configure(world.situation.layers.amend({"budget_ms": 10}, "test"))
+        await world.watch(30)
+
+    world.slowdown = between(10, 12, 12)
+    simulate(scenario())
+    assert world.plan == "int8-96@wasm"

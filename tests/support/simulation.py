@@ -67,13 +67,15 @@ class World:
     download_s = 0
     decider = SimpleNamespace(decide=lambda *_: {}, new_scene=lambda: None)
 
-    def __init__(self, device=OFFICE_LAPTOP, speed=None, noise=0.0, seed=0, **config):
+    def __init__(
+        self, device=OFFICE_LAPTOP, speed=None, noise=0.0, seed=0, release=RELEASE, **config
+    ):
         self.speed, self.noise, self.random = speed or {"wasm": 220}, noise, random.Random(seed)
         self.slowdown = lambda seconds, backend: 1
         self.run_faults, self.load_faults, self.wrong = {}, {}, set()
         self.sessions, self.most_sessions, self.fetched = set(), 0, set()
         self.events, self.frames, self.stored, self.epoch = [], [], None, 1e12
-        self.situation = Situation(RELEASE, Layers().add(config, "test"), device)
+        self.situation = Situation(release, Layers().add(config, "test"), device)
         self.agent = Agent(self.situation, self)
 
     def cool_ms(self, variant, backend):

@@ -77,7 +77,7 @@ def rank(
 def assess(
     plan: Plan, plans: list[Plan], device: Descriptor, config: Config, evidence: Evidence
 ) -> Candidate:
-    timing = evidence.timings.get(plan.id) or _estimate(plan, plans, device, config, evidence)
+    timing = _believed(plan, plans, device, config, evidence)
     run_ms = timing.run_ms * evidence.drift.get(plan.engine, 1)
     expected_ms = (run_ms + evidence.overhead_ms) * USUAL_TAIL
     objection = next(_objections(plan, device, config, evidence), "")
@@ -89,6 +89,25 @@ def assess(
 
 def is_last_resort(plan: Plan, device: Descriptor, config: Config) -> bool:
     return device.backend(plan.backend).software is True and not config.allow_software_gpu
+
+
+def _believed(
+    plan: Plan, plans: list[Plan], device: Descriptor, config: Config, evidence: Evidence
+) -> Timing:
+    """A session cannot take longer for a smaller input. A timing that says so met a burst of
+    other work, and an estimate from the larger inputs is the better guide."""
+    own = evidence.timings.get(plan.id) or _estimate(plan, plans, device, config, evidence)
+    quicker_though_larger = [
+        other
+        for other in plans
+        if other.variant.cost.gflops > plan.variant.cost.gflops
+        and other.id in evidence.timings
+        and evidence.timings[other.id].run_ms <= own.run_ms
+        and other.shares_session_with(plan)
+    ]
+    if not quicker_though_larger:
+        return own
+    return _estimate(plan, quicker_though_larger, device, config, evidence)
 
 
 def _estimate(
