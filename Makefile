@@ -8,6 +8,7 @@ PHOTOS := $(addprefix $(CURDIR)/web/photos/,cat.jpg coffee.jpg)
 SOURCES := $(shell find agent web/src -name '*.py' -o -name '*.js') web/package-lock.json
 VENV := .venv/installed
 NPM := web/node_modules/.package-lock.json
+PEERS := ci/bench/peers/node_modules/.package-lock.json
 
 .PHONY: tools matrix detr run demo test quick lint bench browser
 
@@ -36,7 +37,7 @@ lint: $(VENV) $(NPM)
 	.venv/bin/lint-imports --no-logo --cache-dir build/import-linter
 	cd web && npm run --silent lint
 
-bench: browser $(NPM) $(DEMO)/dist/release.json
+bench: browser $(NPM) $(PEERS) $(DEMO)/dist/release.json
 	.venv/bin/python -m ci.bench $(ONLY)
 
 browser: $(VENV)
@@ -56,8 +57,8 @@ $(VENV): pyproject.toml
 	.venv/bin/pip install --quiet --editable '.[dev]'
 	touch $@
 
-$(NPM): web/package-lock.json
-	cd web && npm ci --ignore-scripts --no-audit --no-fund
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 
 $(DEMO)/tierwise.toml: | $(VENV)
 	.venv/bin/tierwise init $(DEMO) --model $(DEMO_MODEL) --task classify

@@ -6,7 +6,17 @@ import sys
 
 from ci.bench.rig import BUILD
 
-BENCHMARKS = ("frame", "governor", "steady", "gpu_loss", "leak", "envelope", "collector")
+BENCHMARKS = (
+    "start",
+    "frame",
+    "page",
+    "governor",
+    "steady",
+    "gpu_loss",
+    "leak",
+    "envelope",
+    "collector",
+)
 REPORT = BUILD / "bench.json"
 
 chosen = sys.argv[1:]

@@ -1,23 +1,71 @@
-"""The time of a frame as the page sees it, beside a bare `session.run`."""
+"""A frame as the page sees it, beside a bare `session.run` and transformers.js."""
 
+from pathlib import Path
 from typing import Any
 
-from ci.bench.rig import at_most, bench_page, chromium, model_url, paired_ratio, spread
-
-VARIANT = "int8-224"
+from ci.bench.rig import (
+    DEMO,
+    VARIANT,
+    at_least,
+    at_most,
+    bench_page,
+    chromium,
+    model_url,
+    paired_ratio,
+    spread,
+    with_camera,
+)
+from ci.bench.tiny import tiny_segmenter, yolo_head
 
 
 def measure() -> dict[str, Any]:
-    results = {}
-    for threads in (1, 2):
-        with chromium() as browser, bench_page(browser) as page:
-            times = page.evaluate(
-                "async (setup) => (await import('/frame.js')).compare(setup)",
-                {"variant": VARIANT, "model": model_url(VARIANT), "threads": threads},
-            )
-        results[f"frame / bare session.run, {threads} thread(s)"] = at_most(
-            1.2,
-            paired_ratio(times["agent"], times["bare"]),
-            **{f"{name}_ms": spread(values) for name, values in times.items()},
+    return {**_peers(1), **_peers(2), **_watch(), **_mask(), **_large_frames(), **_yolo()}
+
+
+def _in_page(function: str, dist: Path = DEMO, **setup: object) -> Any:
+    with chromium(with_camera()) as browser, bench_page(browser, dist) as page:
+        call = f"async (setup) => (await import('/frame.js')).{function}(setup)"
+        return page.evaluate(call, {"variant": VARIANT, "threads": 1, **setup})
+
+
+def _peers(threads: int) -> dict[str, Any]:
+    times = _in_page("againstPeers", names=["tierwise", "bare", "transformers"], threads=threads)
+    details = {f"{name}_ms": spread(values) for name, values in times.items()}
+    return {
+        f"frame / {peer}, {threads} thread(s)": at_most(
+            target, paired_ratio(times["tierwise"], times[peer]), **details
         )
-    return results
+        for peer, target in (("bare", 1.08), ("transformers", 0.7))
+    }
+
+
+def _watch() -> dict[str, Any]:
+    outcome = _in_page("rates")
+    details = {f"{name}_fps": spread(values) for name, values in outcome["fps"].items()}
+    ratio = paired_ratio(outcome["fps"]["tierwise"], outcome["fps"]["bare"])
+    latency = spread(outcome["latencies"])
+    return {"watch() frames a second / bare": at_least(0.95, ratio, **details, latency_ms=latency)}
+
+
+def _mask() -> dict[str, Any]:
+    dist, variant = tiny_segmenter(), "fp32-256"
+    setup = {"variant": variant, "model": model_url(variant, dist), "side": 256}
+    times = _in_page("againstPeers", dist, names=["tierwise", "bare"], **setup)
+    overheads = [ours - bare for ours, bare in zip(times["tierwise"], times["bare"], strict=True)]
+    details = {"overhead_ms": spread(overheads), "model_ms": spread(times["bare"])}
+    ratio = paired_ratio(overheads, times["bare"])
+    return {"overhead / a 5 ms model with a 256 px mask": at_most(1, ratio, **details)}
+
+
+def _large_frames() -> dict[str, Any]:
+    small, large = _in_page("overheadBySize")
+    details = {"720p_ms": spread(small), "4K_ms": spread(large)}
+    return {"overhead of 4K / 720p": at_most(9, paired_ratio(large, small), **details)}
+
+
+def _yolo() -> dict[str, Any]:
+    outcome = _in_page("decodeTimes", yolo_head(), variant="fp32-640")
+    times = spread(outcome["ms"])
+    return {
+        "YOLO decoding and NMS, ms": at_most(5, times["median"], ms=times, found=outcome["found"])
+    }

@@ -1,8 +1,9 @@
 """What the benchmarks share: the demo release, a server, a browser and summaries."""
 
-import json
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
@@ -11,21 +12,53 @@ import psutil
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from tierwise.assets import PHOTOS, WEB
+from tierwise.build.compression import COMPRESSORS
 from tierwise.lab.camera import fake_camera
 from tierwise.lab.chromium import launch, renderer_pids
 from tierwise.lab.driver import AgentPage
 from tierwise.lab.server import Server, Site
+from tierwise.published import load_release
 
 BUILD = Path(__file__).parents[2] / "build"
 DEMO = BUILD / "demo" / "dist"
+PAGES = Path(__file__).with_name("pages")
+VARIANT = "int8-224"
+PEER_FILES = (
+    "@huggingface/transformers/dist/transformers.min.js",
+    "onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify.mjs",
+    "onnxruntime-web/dist/ort-wasm-simd-threaded.asyncify.wasm",
+)
 SETTLING_ROUNDS = 5
 EXPOSE_GC = "--js-flags=--expose-gc"
 NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
 
 
-def site(dist: Path = DEMO) -> Site:
-    pages = Path(__file__).with_name("pages")
-    return Site({"/dist/": dist, "/photos/": PHOTOS, "/npm/": WEB / "node_modules", "/": pages})
+def site(dist: Path = DEMO, encodings: Sequence[str] = ()) -> Site:
+    mounts = {"/dist/": dist, "/photos/": PHOTOS, "/npm/": WEB / "node_modules", "/": PAGES}
+    return Site(
+        {**mounts, "/peers/": peers() / "peers", "/models/": peers() / "models"},
+        encodings=encodings,
+    )
+
+
+@cache
+def peers() -> Path:
+    """The files of transformers.js and the demo's int8 model, with gzipped copies."""
+    folder = BUILD / "bench" / "peers"
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(PAGES / "models", folder / "models")
+    sources = {f"peers/{name}": PAGES.parent / "peers/node_modules" / name for name in PEER_FILES}
+    model = load_release(DEMO).variant(VARIANT).file
+    sources["models/resnet/onnx/model_quantized.onnx"] = DEMO / model.uri
+    for name, source in sources.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, folder / name)
+        (folder / f"{name}.gz").write_bytes(COMPRESSORS[".gz"](source.read_bytes()))
+    return folder
+
+
+def with_camera() -> tuple[str, ...]:
+    return (*NO_GPU, *fake_camera([(PHOTOS / "cat.jpg", 0)], BUILD / "camera.mjpeg"))
 
 
 @contextmanager
@@ -45,8 +78,7 @@ def bench_page(browser: Browser, dist: Path = DEMO) -> Iterator[AgentPage]:
 @contextmanager
 def camera_page(config: dict[str, Any]) -> Iterator[tuple[Browser, AgentPage]]:
     """An agent that watches a 720p camera, and keeps its frames and plans in `log`."""
-    camera = fake_camera([(PHOTOS / "cat.jpg", 0)], BUILD / "camera.mjpeg")
-    with chromium([*NO_GPU, *camera]) as browser, bench_page(browser) as agent:
+    with chromium(with_camera()) as browser, bench_page(browser) as agent:
         agent.start(config)
         agent.evaluate(
             """async () => {
@@ -61,11 +93,11 @@ def camera_page(config: dict[str, Any]) -> Iterator[tuple[Browser, AgentPage]]:
         yield browser, agent
 
 
-def renderer_mb(browser: Browser, page: Page) -> float:
+def renderer_mb(browser: Browser, page: Page, rounds: int = SETTLING_ROUNDS) -> float:
     """The page's process at rest: allocators keep what a busy loop has freed for some seconds.
     It needs the flag `EXPOSE_GC`."""
     devtools = page.context.new_cdp_session(page)
-    for _ in range(SETTLING_ROUNDS):
+    for _ in range(rounds):
         page.evaluate("gc()")
         for worker in page.workers:
             worker.evaluate("gc()")
@@ -76,9 +108,7 @@ def renderer_mb(browser: Browser, page: Page) -> float:
 
 
 def model_url(variant: str, dist: Path = DEMO) -> str:
-    pointer = json.loads((dist / "release.json").read_bytes())
-    variants = json.loads((dist / pointer["release"]).read_bytes())["variants"]
-    return "/dist/" + str(next(v["file"]["uri"] for v in variants if v["id"] == variant))
+    return f"/dist/{load_release(dist).variant(variant).file.uri}"
 
 
 def spread(values: Sequence[float]) -> dict[str, float]:

@@ -12,16 +12,42 @@ from tierwise.build.builder import build
 from tierwise.build.scaffold import init
 from tierwise.spec import TaskName
 
+YOLO_OBJECTS, CANDIDATES_OF_AN_OBJECT = 20, 10
+
 
 def tiny_classifier(name: str = "tiny", side: int = 32, layers: int = 1) -> Path:
-    tail = [helper.make_node("GlobalAveragePool", ["x"], ["y"])]
-    return _release(name, "classify", side, [16] * layers, tail)
+    nodes, weights = _convolutions([16] * layers)
+    nodes.append(helper.make_node("GlobalAveragePool", ["x"], ["y"]))
+    return _release(name, "classify", side, nodes, weights, [1, 16, "h", "w"])
 
 
-def _release(
-    name: str, task: TaskName, side: int, widths: list[int], tail: list[onnx.NodeProto]
-) -> Path:
-    """3 by 3 convolutions of the given widths give "x", which `tail` turns into "y"."""
+def tiny_segmenter() -> Path:
+    """A matte of 256 by 256 from a model of about 5 ms."""
+    nodes, weights = _convolutions([8, 4, 1])
+    nodes.append(helper.make_node("Sigmoid", ["x"], ["y"]))
+    return _release("matte", "segment", 256, nodes, weights, [1, 1, 256, 256])
+
+
+def yolo_head() -> Path:
+    """YOLOv8's output for a busy scene, scaled a little by the picture's brightness."""
+    random = np.random.default_rng(0)
+    table = random.uniform(0, 0.02, (1, 84, 8400)).astype(np.float32)
+    table[0, :4] = random.uniform(20, 600, (4, 8400))
+    for columns in random.choice(8400, (YOLO_OBJECTS, CANDIDATES_OF_AN_OBJECT), replace=False):
+        box = [*random.uniform(200, 440, 2), *random.uniform(40, 150, 2)]
+        table[0, :4, columns] = box + random.normal(0, 2, (len(columns), 4))
+        table[0, 4 + random.integers(10), columns] = random.uniform(0.6, 0.9, len(columns))
+    nodes = [
+        helper.make_node("ReduceMean", ["image"], ["brightness"], keepdims=0),
+        helper.make_node("Cos", ["brightness"], ["scale"]),
+        helper.make_node("Mul", ["table", "scale"], ["y"]),
+    ]
+    weights = [numpy_helper.from_array(table, "table")]
+    return _release("yolo", "detect", 640, nodes, weights, [1, 84, 8400])
+
+
+def _convolutions(widths: list[int]) -> tuple[list[onnx.NodeProto], list[TensorProto]]:
+    """3 by 3 convolutions of the given widths, from "image" to "x"."""
     random = np.random.default_rng(0)
     nodes, weights, source, channels = [], [], "image", 3
     for index, width in enumerate(widths):
@@ -30,11 +56,22 @@ def _release(
         target = "x" if index == len(widths) - 1 else f"x{index}"
         nodes.append(helper.make_node("Conv", [source, f"w{index}"], [target], pads=[1] * 4))
         source, channels = target, width
+    return nodes, weights
+
+
+def _release(
+    name: str,
+    task: TaskName,
+    side: int,
+    nodes: list[onnx.NodeProto],
+    weights: list[TensorProto],
+    output_shape: list[int | str],
+) -> Path:
     graph = helper.make_graph(
-        nodes + tail,
+        nodes,
         name,
         [helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, side, side])],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, channels, "h", "w"])],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, output_shape)],
         weights,
     )
     folder = BUILD / "bench" / name

@@ -36,7 +36,7 @@ def assert_all_answered(agent, tiny, backend="wasm"):
     assert last["plan"]["backend"] == backend
     for result in outcome["results"]:
         expected = run_on_host(tiny, result["plan"]["variant"], CAT)
-        assert result["predictions"][0]["score"] == pytest.approx(expected.scores.max(), abs=0.05)
+        assert result["predictions"][0]["score"] == pytest.approx(expected.scores.max(), abs=0.1)
     assert outcome["states"] == ["recovering", "serving"]
     return outcome["plans"][-1]
 

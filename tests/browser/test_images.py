@@ -91,3 +91,17 @@ def test_a_format_that_the_browser_lacks_and_a_huge_image_are_refused(mirror, tm
     )
     with pytest.raises(TierwiseError, match=r"30000 by 30000.*120 megapixels"):
         agent.infer(tmp_path / "huge.png")
+
+
+@pytest.mark.parametrize("source", ["canvas", "await createImageBitmap(canvas)"])
+def test_a_translucent_canvas_or_bitmap_shows_white_through(mirror, source):
+    result = mirror[0].evaluate(
+        f"""async () => {{
+          const canvas = new OffscreenCanvas(200, 200), context = canvas.getContext("2d");
+          context.fillStyle = "rgb(200 100 0 / 50%)";
+          context.fillRect(0, 0, 200, 200);
+          return agent.infer({source});
+        }}"""
+    )
+    seen = np.reshape(result["tensors"]["y"]["data"], (3, -1)).mean(1)
+    assert seen == pytest.approx([227, 177, 127], abs=2)

@@ -110,3 +110,21 @@ def test_logits_agree_with_pillows_at_every_size_and_swapped_channels_do_not(
         for name in ("right.jpg", "swapped.jpg")
     )
     assert right >= 0.98 > swapped
+
+
+@pytest.mark.parametrize("source", ["canvas", "bitmap"])
+@pytest.mark.parametrize("size", [(640, 480), (1280, 720), (3840, 2160)])
+@pytest.mark.parametrize("photo", [COFFEE, PHOTOS / "astronaut.jpg"], ids=lambda p: p.stem)
+def test_frames_agree_with_pillow_too(agent, resnet, tmp_path, photo, size, source):
+    Image.open(photo).resize(size, Image.Resampling.BICUBIC).save(tmp_path / "frame.bmp")
+    agent.page.set_input_files("#file", tmp_path / "frame.bmp")
+    result = agent.evaluate(
+        f"""async () => {{
+          const bitmap = await createImageBitmap(file.files[0]);
+          const canvas = new OffscreenCanvas(bitmap.width, bitmap.height);
+          canvas.getContext("2d").drawImage(bitmap, 0, 0);
+          return agent.infer({source});
+        }}"""
+    )
+    expected = np.log(run_on_host(resnet, "fp32-224", tmp_path / "frame.bmp").scores)
+    assert centred_cosine(logits_of(result), expected) >= 0.98

@@ -11,7 +11,7 @@ from tierwise import TierwiseError
 
 SCRIPT = """
 import decimal, sqlite3
-import numpy as np, numpy.fft, numpy.random, numpy.ma, numpy.polynomial
+import numpy as np, numpy.fft, numpy.random, numpy.ma, numpy.polynomial, numpy.testing
 import tierwise
 from pydantic_core import SchemaValidator
 

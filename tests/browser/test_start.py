@@ -37,7 +37,7 @@ def test_the_plain_graph_is_caught_on_webgl_and_never_serves(host, resnet, tmp_p
     from tierwise.schema import to_data
 
     source = load_onnx(resnet / variant_of(resnet, "fp32-96").file.uri, "source")
-    plain = with_fixed_input(source, "image", (1, 3, 96, 96)).SerializeToString()
+    plain = with_fixed_input(source, "pixel_values", (1, 3, 96, 96)).SerializeToString()
     with staging_for(tmp_path / "dist") as staging:
         file = staging.add("plain.onnx", plain)
 

@@ -63,7 +63,7 @@ def test_a_slow_down_that_did_not_happen_and_wrong_answers_fail_the_tier(tiny, m
     monkeypatch.setattr(throttle.Throttle, "slow", lambda *_: None)
     monkeypatch.setattr(
         "tierwise.lab.correctness.CpuModel",
-        lambda _: lambda feeds: {"logits": -feeds["image"].ravel()[:10]},
+        lambda _: lambda feeds: {"logits": -feeds["pixel_values"].ravel()[:10]},
     )
     result = in_a_thread(matrix.run_tier, tiny, "slow", Emulation(cpu_slowdown=20, seconds=0), {})
     assert result.status == "failed"

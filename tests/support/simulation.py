@@ -47,7 +47,9 @@ class Session:
 
     async def run(self, feeds, timeout_ms):
         assert self in self.world.sessions, "a closed session was run"
-        await asyncio.sleep(self.world.run_ms(feeds["variant"], self.plan.backend) / 1000)
+        usual_ms = self.world.run_ms(feeds["variant"], self.plan.backend)
+        self.world.runs += 1
+        await asyncio.sleep(usual_ms * self.world.engine_cost.get(self.plan.engine, 1) / 1000)
         if fault := self.world.run_faults.get(self.plan.backend):
             raise fault
         is_wrong = f"{feeds['variant'].id}@{self.plan.backend}" in self.world.wrong
@@ -64,7 +66,8 @@ class World:
     """A platform and a camera. `speed` is the time of fp32-224 on each backend."""
 
     is_live = True
-    download_s = 0
+    download_s, take_ms, prepare_ms = 0, 10, 0
+    head_start = None
     decider = SimpleNamespace(decide=lambda *_: {}, new_scene=lambda: None)
 
     def __init__(
@@ -72,6 +75,7 @@ class World:
     ):
         self.speed, self.noise, self.random = speed or {"wasm": 220}, noise, random.Random(seed)
         self.slowdown = lambda seconds, backend: 1
+        self.engine_cost, self.runs = {}, 0
         self.run_faults, self.load_faults, self.wrong = {}, {}, set()
         self.sessions, self.most_sessions, self.fetched = set(), 0, set()
         self.events, self.frames, self.stored, self.epoch = [], [], None, 1e12
@@ -110,12 +114,16 @@ class World:
         return "{variant}@{backend}".format(**self.emitted("plan")[-1])
 
     async def next(self):
-        await asyncio.sleep(0.01)
-        self.taken_ms = self.now_ms()
-        return SimpleNamespace(width=1, height=1, timestamp=self.now_ms(), close=lambda: None)
+        await asyncio.sleep(self.take_ms / 1000)
+        return SimpleNamespace(
+            width=1, height=1, timestamp=self.now_ms(), close=lambda: None, preload=self.preload
+        )
 
-    def deliver(self, result):
-        self.frames.append((self.taken_ms / 1000, self.now_ms() - self.taken_ms, result))
+    async def preload(self, placement):
+        await asyncio.sleep(self.prepare_ms / 1000)
+
+    def deliver(self, frame, result):
+        self.frames.append((frame.timestamp / 1000, self.now_ms() - frame.timestamp, result))
 
     def now_ms(self):
         return asyncio.get_running_loop().time() * 1000
@@ -126,8 +134,11 @@ class World:
     def emit(self, name, detail):
         self.events.append((self.now_ms() / 1000, name, detail))
 
-    def remember(self, recall):
-        self.stored = recall["memory"]
+    def remember(self, findings, serving):
+        self.stored = findings["memory"]
+
+    def has_head_start(self, plan):
+        return (plan.variant.file.uri, plan.backend) == self.head_start
 
     def has(self, file):
         return file.uri in self.fetched
@@ -155,6 +166,7 @@ class World:
 
     def pipeline(self, variant):
         return SimpleNamespace(
+            placement=lambda frame, settings: None,
             prepare=lambda frame, settings: ({"variant": variant, "picture": 0}, None),
             decode=lambda outputs, context, settings: None,
             prepare_picture=lambda picture: {"variant": variant, "picture": int(picture[0, 0, 0])},

@@ -1,7 +1,7 @@
 // The object that an app holds. It decides nothing: it carries frames in and results out.
-import { closeCamera, openCamera } from "./camera.js";
 import { fromPlain, TierwiseError } from "./errors.js";
-import { Feed } from "./feed.js";
+import { rawSettings } from "./head-start.js";
+import { loadPart } from "./parts.js";
 import { progressReporter } from "./progress.js";
 import { locator } from "./release.js";
 import { Rollout } from "./rollout.js";
@@ -33,8 +33,10 @@ class Agent extends EventTarget {
   #rollout;
   #telemetry;
   #readSignals;
-  /** @type {Feed | undefined} */
+  /** @type {import("./parts/feed.js").Feed | undefined} */
   #feed;
+  /** @type {typeof import("./parts/watch.js") | undefined} */
+  #watchPart;
   #watchCalls = 0;
   #paused = false;
   #changes = {};
@@ -46,7 +48,7 @@ class Agent extends EventTarget {
     const startedAt = performance.now();
     const agent = new Agent(...parameters);
     await agent.#rollout.start().catch((error) => {
-      const early = earlySettings(agent.#rollout.configFiles, parameters[1]);
+      const early = earlySettings(rawSettings(agent.#rollout.configFiles, parameters[1]));
       agent.#telemetry.failedToStart(error, { ...early, release: agent.#rollout.releaseId });
       agent.stop();
       throw error;
@@ -80,7 +82,7 @@ class Agent extends EventTarget {
         },
         error: (error) => this.#dispatch("error", fromPlain(error)),
         frame: (id) => (this.#feed?.id === id ? this.#feed?.next() : "end"),
-        result: ({ feed, result }) => this.#feed?.id === feed && this.#deliver(result),
+        result: (answer) => this.#feed?.id === answer.feed && this.#deliver(answer),
       },
       request: () => ({
         ...layers,
@@ -124,36 +126,59 @@ class Agent extends EventTarget {
       throw new TierwiseError("busy", problem);
     }
     this.#pendingCalls++;
-    let picture;
     try {
-      const held = (picture = await snapshot(source));
-      const request = async () => ({ source: await copyOf(held), timestamp });
-      const result = await this.#rollout.call("infer", request);
+      // Chromium darkens the translucent pixels of a bitmap that is wrapped in a VideoFrame.
+      const result = await this.#ask(source, timestamp, source instanceof ImageBitmap).catch(
+        (error) => {
+          if (error.code !== "translucent") throw error;
+          return this.#ask(source, timestamp, false);
+        },
+      );
       result.frame.timestamp = timestamp;
       return this.#finish(result, timestamp);
     } catch (error) {
       throw unreadable(error);
     } finally {
       this.#pendingCalls--;
-      release(picture);
     }
   }
 
   /**
+   * @param {any} source
+   * @param {number} timestamp
+   * @param {boolean} asFrame
+   */
+  async #ask(source, timestamp, asFrame) {
+    // Two snapshots of a canvas share its pixels, where a copy of one would not.
+    const wanted = source?.getContext ? [source, source] : [source];
+    const [held, ...spares] = await Promise.all(wanted.map((one) => snapshot(one, asFrame)));
+    const request = async () => ({
+      source: spares.pop() ?? (await copyOf(held)),
+      timestamp,
+      mustBeOpaque: asFrame,
+    });
+    return this.#rollout.call("infer", request).finally(() => [held, ...spares].map(release));
+  }
+
+  /**
    * @param {HTMLVideoElement | MediaStream} [source] Without one, the camera of the config.
-   * @param {import("./feed.js").WatchOptions} [options]
+   * @param {import("./parts/feed.js").WatchOptions} [options]
    */
   async watch(source, options = {}) {
     this.unwatch();
     const call = this.#watchCalls;
     this.#life.signal.throwIfAborted();
+    const { Feed, openCamera, closeCamera } = (this.#watchPart ??= await this.#part("watch"));
+    const isWanted = () => call === this.#watchCalls;
     const camera =
-      source === undefined ? await openCamera(await this.#rollout.call("camera")) : null;
-    if (camera && call !== this.#watchCalls) {
-      closeCamera(camera);
-      throw new TierwiseError("stopped", "The watch ended before the camera had opened.");
+      source === undefined && isWanted()
+        ? await openCamera(await this.#rollout.call("camera"))
+        : null;
+    if (!isWanted()) {
+      if (camera) closeCamera(camera);
+      throw new TierwiseError("stopped", "The watch ended before it had begun.");
     }
-    const feed = new Feed(camera ?? source, !!camera, options, (error) => {
+    const feed = new Feed(camera ?? source, !!camera, options, (/** @type {Error=} */ error) => {
       this.#feed = undefined;
       if (error) this.#dispatch("error", error);
       this.#dispatch("end", { error });
@@ -194,6 +219,11 @@ class Agent extends EventTarget {
     this.#update({ state: "stopped" });
   }
 
+  /** @param {string} name */
+  #part(name) {
+    return loadPart(/** @type {any} */ (this.#rollout.deployment), name);
+  }
+
   /** @param {boolean} paused */
   async #setPaused(paused) {
     this.#paused = paused;
@@ -208,9 +238,9 @@ class Agent extends EventTarget {
     return this.#feed ? { id: this.#feed.id, isLive: this.#feed.isLive } : null;
   }
 
-  /** @param {unknown} result */
-  #deliver(result) {
-    this.#feed?.deliver(result, (placed, arrivedAt) => {
+  /** @param {any} answer */
+  #deliver(answer) {
+    this.#feed?.deliver(answer, (placed, arrivedAt) => {
       this.#dispatch("result", this.#finish(placed, arrivedAt));
     });
   }

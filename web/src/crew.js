@@ -3,10 +3,12 @@
 import { Channel } from "./channel.js";
 import { TierwiseError } from "./errors.js";
 import { fetchPinned } from "./files.js";
+import { scriptUrl } from "./parts.js";
 
 const TICK_MS = 250;
 const BOOT_SILENCE_MS = 60_000;
 const SILENCE_MS = 5_000;
+const HEAD_START_ID = -1;
 
 /** @typedef {import("./files.js").PinnedFile} PinnedFile */
 
@@ -17,6 +19,8 @@ export class Crew {
   /** @type {Map<number, () => void>} Ends a worker, by id. The agent's is 0. */
   #workers = new Map();
   #ports = new MessageChannel();
+  /** @type {Promise<void> | undefined} */
+  #earlySpawn;
   #ended = false;
   #silentMs = 0;
   #hasBooted = false;
@@ -37,7 +41,8 @@ export class Crew {
       this.#ports.port1,
       {
         ...handlers,
-        spawn: ({ id, file, port }) => this.#spawn(id, file, "runtime", port),
+        spawn: ({ id, load, port }) =>
+          port ? this.#spawn(id, load.worker, { load, port }) : this.#earlySpawn,
         kill: (id) => this.#kill(id),
         step: (step) => (this.#step = step),
       },
@@ -49,13 +54,20 @@ export class Crew {
   /**
    * Boots Python, and resolves when it serves.
    * @param {() => object} request
+   * @param {import("./head-start.js").HeadStart} [early]
    */
-  async start(request) {
+  async start(request, early) {
     const { base, release } = this.#deployment;
-    await this.#spawn(0, release.agent.worker, "python", this.#ports.port2);
+    const spawned = this.#spawn(0, release.agent.worker, { port: this.#ports.port2 });
+    const { port1, port2 } = new MessageChannel();
+    if (early)
+      this.#earlySpawn = this.#spawn(HEAD_START_ID, early.load.worker, { ...early, port: port2 });
+    this.#earlySpawn?.catch(() => {}); // Python hears of it, if it wants that worker
+    await spawned;
     await this.channel.call("boot", { base, files: release.agent });
     this.#hasBooted = true;
-    await this.channel.call("start", { ...this.#deployment, ...request() });
+    const headStart = early && { id: HEAD_START_ID, load: early.load, port: port1 };
+    await this.channel.call("start", { ...this.#deployment, ...request(), headStart });
   }
 
   /** @param {Error} cause */
@@ -70,18 +82,15 @@ export class Crew {
    * Runs a worker from the very bytes that were checked, which also works across origins.
    * @param {number} id
    * @param {PinnedFile} file
-   * @param {string} stage
-   * @param {MessagePort} port
+   * @param {{ port: MessagePort, load?: object }} order
    */
-  async #spawn(id, file, stage, port) {
+  async #spawn(id, file, order) {
     if (this.#ended) return;
     this.#workers.set(id, () => {});
-    const source = await fetchPinned(file, this.#deployment.base, (loaded) => {
-      this.#silentMs = 0;
-      this.#handlers.progress({ stage, file, loaded });
-    });
+    const { base } = this.#deployment;
+    const source = await fetchPinned(file, base);
     if (!this.#workers.has(id)) return;
-    const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
+    const url = scriptUrl(source);
     const worker = new Worker(url, {
       type: "module",
       name: `tierwise-${id ? "runtime" : "agent"}`,
@@ -92,7 +101,8 @@ export class Crew {
     });
     // A runtime reports its own errors, and so does an agent that has booted.
     worker.onerror = (event) => id || this.#hasBooted || this.end(neverRan(event.message));
-    worker.postMessage(port, [port]);
+    worker.onmessage = ({ data }) => this.#handlers.progress(data);
+    worker.postMessage({ ...order, base }, [order.port]);
   }
 
   /** @param {number} id */

@@ -21,11 +21,20 @@ export class TierwiseError extends Error {
  * @returns {PlainError}
  */
 export function toPlain(error, code) {
-  if (error instanceof TierwiseError) return { ...error, message: error.message };
+  if (isOurs(error)) return { ...error, message: error.message };
   return { code, message: String(error) };
 }
 
 /** @param {PlainError} plain */
 export function fromPlain(plain) {
   return new TierwiseError(plain.code, plain.message, plain.sha256);
+}
+
+/**
+ * By name, since each script that is loaded on demand has its own copy of the class.
+ * @param {any} error
+ * @returns {error is TierwiseError}
+ */
+export function isOurs(error) {
+  return error?.name === "TierwiseError";
 }

@@ -2,33 +2,56 @@
 import { TierwiseError } from "./errors.js";
 
 const CACHE_NAME = "tierwise-files-v1";
-const STALL_MS = 30_000;
-const PROGRESS_STEP_BYTES = 250_000;
+const SMALL_FILE_TIMEOUT_MS = 60_000;
 
 /** @typedef {{ uri: string, sha256: string, size?: number }} PinnedFile */
 /** @typedef {Uint8Array<ArrayBuffer>} Bytes */
+/** @typedef {(url: string, cache: RequestCache) => Promise<Bytes>} Receive */
 
 /**
  * @param {PinnedFile} file
  * @param {string} base
- * @param {(loaded: number) => void} [onProgress]
+ * @param {Receive} [receive]
  * @returns {Promise<Bytes>}
  */
-export async function fetchPinned(file, base, onProgress = () => {}) {
+export async function fetchPinned(
+  file,
+  base,
+  receive = (url, cache) => fetchSmall(url, cache, file.sha256),
+) {
   const url = new URL(file.uri, base).href;
   const key = new URL(`/.tierwise/${file.sha256}`, base).href;
   const cache = await openCache();
-  onProgress(0);
   let bytes = await readCached(cache, key, file);
   if (!bytes) {
-    bytes = await download(url, file, onProgress, "default").catch((error) => {
+    const attempt = async (/** @type {RequestCache} */ mode) =>
+      checked(await receive(url, mode), url, file);
+    bytes = await attempt("default").catch((error) => {
       if (error.code !== "bad_file") throw error;
-      return download(url, file, onProgress, "reload"); // the HTTP cache may hold the bad copy
+      return attempt("reload"); // the HTTP cache may hold the bad copy
     });
     await cache?.put(key, new Response(bytes)).catch(() => {});
   }
-  onProgress(bytes.length);
   return bytes;
+}
+
+/**
+ * @param {string} url
+ * @param {RequestCache} cache
+ * @param {string} [sha256]
+ * @param {number} [timeoutMs]
+ */
+export async function fetchSmall(url, cache, sha256, timeoutMs = SMALL_FILE_TIMEOUT_MS) {
+  const response = await request(url, { cache, signal: AbortSignal.timeout(timeoutMs) }, sha256);
+  const body = await response.arrayBuffer().catch((error) => {
+    throw unreachable(url, error, sha256);
+  });
+  return new Uint8Array(body);
+}
+
+/** @param {PinnedFile} file */
+export function integrityOf({ sha256 }) {
+  return `sha256-${btoa(sha256.replace(/../g, (pair) => String.fromCharCode(parseInt(pair, 16))))}`;
 }
 
 export async function cachedHashes() {
@@ -84,22 +107,19 @@ async function readCached(cache, key, file) {
 }
 
 /**
+ * @param {Bytes} bytes
  * @param {string} url
  * @param {PinnedFile} file
- * @param {(loaded: number) => void} onProgress
- * @param {RequestCache} cache
  */
-async function download(url, file, onProgress, cache) {
-  const bytes = await receive(url, file, onProgress, cache);
+async function checked(bytes, url, file) {
   const sha256 = crypto.subtle ? await sha256Of(bytes) : undefined;
   if (sha256 === file.sha256) return bytes;
   if (!sha256 && bytes.length === (file.size ?? bytes.length)) {
     // Plain HTTP has no `crypto.subtle`, but fetch can check a hash. The HTTP cache has the body.
-    const digest = file.sha256.replace(/../g, (pair) => String.fromCharCode(parseInt(pair, 16)));
-    const checked = await fetch(url, { integrity: `sha256-${btoa(digest)}`, cache: "force-cache" })
+    const again = await fetch(url, { integrity: integrityOf(file), cache: "force-cache" })
       .then((response) => response.arrayBuffer())
       .catch(() => {});
-    if (checked) return new Uint8Array(checked);
+    if (again) return new Uint8Array(again);
   }
   throw new TierwiseError(
     "bad_file",
@@ -111,51 +131,11 @@ async function download(url, file, onProgress, cache) {
 }
 
 /**
- * Reads a body, but never more than one byte past its pinned size.
- * @param {string} url
- * @param {PinnedFile} file
- * @param {(loaded: number) => void} onProgress
- * @param {RequestCache} cache
- * @returns {Promise<Bytes>}
- */
-async function receive(url, file, onProgress, cache) {
-  const abort = new AbortController();
-  const giveUp = () => setTimeout(() => abort.abort("the download stalled"), STALL_MS);
-  let timer = giveUp();
-  try {
-    const response = await request(url, { cache, signal: abort.signal }, file.sha256);
-    if (!file.size || !response.body) return new Uint8Array(await response.arrayBuffer());
-    const bytes = new Uint8Array(file.size + 1);
-    const reader = response.body.getReader();
-    let loaded = 0;
-    let reported = 0;
-    while (loaded < bytes.length) {
-      const { value } = await reader.read();
-      if (!value) break;
-      const part = value.subarray(0, bytes.length - loaded);
-      bytes.set(part, loaded);
-      loaded += part.length;
-      clearTimeout(timer);
-      timer = giveUp();
-      if (loaded - reported < PROGRESS_STEP_BYTES) continue;
-      reported = loaded;
-      onProgress(Math.min(loaded, file.size));
-    }
-    if (loaded > file.size) abort.abort();
-    return bytes.subarray(0, loaded);
-  } catch (error) {
-    throw error instanceof TierwiseError ? error : unreachable(url, error, file.sha256);
-  } finally {
-    clearTimeout(timer);
-  }
-}
-
-/**
  * @param {string} url
  * @param {unknown} cause
  * @param {string} [sha256]
  */
-function unreachable(url, cause, sha256) {
+export function unreachable(url, cause, sha256) {
   return new TierwiseError(
     "fetch_failed",
     `Could not fetch ${url} (${cause}). Check the network, that the host sends ` +

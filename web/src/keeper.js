@@ -8,7 +8,8 @@ const LONGEST_PAUSE_MS = 30_000;
 /**
  * @typedef {object} Owner
  * @property {import("./channel.js").Handlers} handlers
- * @property {() => object} request What a new worker needs to carry on.
+ * @property {() => any} request What a new worker needs to carry on.
+ * @property {() => import("./head-start.js").HeadStart | undefined} headStart
  * @property {(error?: Error) => void} onDown With an error, the restart has failed too.
  */
 
@@ -76,7 +77,10 @@ export class Keeper {
     });
     this.#crew = crew;
     try {
-      await crew.start(() => ({ ...this.#owner.request(), hungSteps: this.#hungSteps }));
+      await crew.start(
+        () => ({ ...this.#owner.request(), hungSteps: this.#hungSteps }),
+        this.#owner.headStart(),
+      );
       serving = true;
       return crew;
     } catch (error) {

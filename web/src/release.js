@@ -1,6 +1,6 @@
 // Finds the config file and the release that an agent runs. Rollback and canaries act here.
 import { TierwiseError } from "./errors.js";
-import { describe, fetchPinned, request } from "./files.js";
+import { describe, fetchPinned, fetchSmall } from "./files.js";
 import { read, write } from "./storage.js";
 
 const FORMAT = 1;
@@ -108,11 +108,7 @@ function urlOf(value, base) {
  * @param {string} code
  */
 export async function fetchJson(url, code) {
-  const response = await request(url, {
-    cache: "no-cache",
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  });
-  const bytes = new Uint8Array(await response.arrayBuffer());
+  const bytes = await fetchSmall(url, "no-cache", undefined, TIMEOUT_MS);
   try {
     return JSON.parse(new TextDecoder().decode(bytes));
   } catch (error) {

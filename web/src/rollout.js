@@ -1,6 +1,7 @@
 // Runs the release that the config names. A kiosk never reloads, so the config can be polled: a
 // new release starts beside the old one, and takes over only once it serves.
 import { TierwiseError } from "./errors.js";
+import { firstGuess, rawSettings } from "./head-start.js";
 import { Keeper } from "./keeper.js";
 import { fetchJson } from "./release.js";
 import { notebook } from "./storage.js";
@@ -24,7 +25,7 @@ export class Rollout {
 
   /**
    * @param {ReturnType<typeof import("./release.js").locator>} locator
-   * @param {import("./keeper.js").Owner & { onTakeOver: () => void }} owner
+   * @param {Omit<import("./keeper.js").Owner, "headStart"> & { onTakeOver: () => void }} owner
    * @param {AbortSignal} signal
    */
   constructor(locator, owner, signal) {
@@ -34,13 +35,17 @@ export class Rollout {
     signal.addEventListener("abort", () => clearTimeout(this.#timer));
   }
 
+  get deployment() {
+    return this.#current?.deployment;
+  }
+
   get releaseId() {
-    return this.#current?.deployment.id;
+    return this.deployment?.id;
   }
 
   /** The layers of config that came from files, as far as they were fetched. */
   get configFiles() {
-    const deployment = this.#current?.deployment;
+    const { deployment } = this;
     return [deployment?.release.config, deployment?.configFile ?? this.#locator.configFile()];
   }
 
@@ -77,9 +82,16 @@ export class Rollout {
   #run(deployment, held) {
     const life = new AbortController();
     const isCurrent = () => !held || this.#current?.deployment === deployment;
+    const { id, release, configFile } = deployment;
+    const { attributes, options } = this.#owner.request();
+    const notes = notebook(id, JSON.stringify([configFile, attributes, options]), life.signal);
+    const guess = firstGuess(
+      release.first_guess,
+      rawSettings([configFile], { attributes, options }),
+    );
     /** @type {import("./channel.js").Handlers} */
     const handlers = {
-      ...notebook(deployment.id, life.signal),
+      ...notes,
       json: (url) => fetchJson(new URL(url, deployment.base).href, "bad_file"),
     };
     const settings = (/** @type {any} */ values) => this.#takeSettings(values);
@@ -89,6 +101,7 @@ export class Rollout {
     const keeper = new Keeper(deployment, {
       handlers,
       request: () => ({ ...this.#owner.request(), ...(isCurrent() ? {} : { feed: null }) }),
+      headStart: () => notes.headStart(guess),
       onDown: this.#owner.onDown,
     });
     const end = (/** @type {Error} */ cause) => {

@@ -1,19 +1,22 @@
 // Takes hold of a picture at the moment of the call, in a form that can go to a worker.
 import { isBlob } from "./channel.js";
-import { TierwiseError } from "./errors.js";
+import { isOurs, TierwiseError } from "./errors.js";
 
 /** @typedef {Blob | ImageBitmap | VideoFrame} Snapshot */
 
 /**
  * @param {any} source
+ * @param {boolean} [asFrame] A VideoFrame refers to a bitmap's pixels; a second bitmap copies them.
  * @returns {Promise<Snapshot>}
  */
-export async function snapshot(source) {
+export async function snapshot(source, asFrame) {
   if (isBlob(source)) return source; // decoded in the worker, when its turn comes
   if (source?.localName === "img" && !source.complete) await source.decode();
   // A VideoFrame refers to the decoder's picture, where a bitmap would convert it on this thread.
-  const isVideo = source?.localName === "video" || "codedWidth" in source;
-  return isVideo && globalThis.VideoFrame ? new VideoFrame(source) : createImageBitmap(source);
+  const isFrame = asFrame || source?.localName === "video" || "codedWidth" in source;
+  return isFrame && globalThis.VideoFrame
+    ? new VideoFrame(source, { timestamp: 0 })
+    : createImageBitmap(source);
 }
 
 /**
@@ -32,7 +35,7 @@ export function release(picture) {
 
 /** @param {any} error */
 export function unreadable(error) {
-  if (error instanceof TierwiseError) return error;
+  if (isOurs(error)) return error;
   /** @type {Record<string, string>} */
   const cures = {
     TypeError: "Pass a Blob, File, image, canvas, video, ImageBitmap, ImageData or VideoFrame.",

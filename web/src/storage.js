@@ -8,9 +8,10 @@ const ATTEMPT_LIFE_MS = 86_400_000;
 /**
  * The handlers through which Python reads and writes its notes on one release.
  * @param {string} releaseId
+ * @param {string} layers The visit's config as text: another config may choose another plan.
  * @param {AbortSignal} signal Aborts when the agent stops.
  */
-export function notebook(releaseId, signal) {
+export function notebook(releaseId, layers, signal) {
   const ownKey = `${ATTEMPT}${releaseId}:${crypto.getRandomValues(new Uint32Array(2)).join("")}`;
   // A mark may belong to a load that is under way in another tab; its owner answers here.
   const neighbours = new BroadcastChannel(ATTEMPT);
@@ -24,13 +25,28 @@ export function notebook(releaseId, signal) {
     neighbours.close();
   });
 
+  const attempt = (/** @type {string | null} */ plan) =>
+    write(ownKey, plan && { expires_ms: Date.now() + ATTEMPT_LIFE_MS, plan });
+  const marks = () =>
+    storedKeys(ATTEMPT + releaseId).filter((key) => key !== ownKey && !alive.has(key));
+
   return {
-    /** @param {string | null} plan */
-    attempt: (plan) => write(ownKey, plan && { expires_ms: Date.now() + ATTEMPT_LIFE_MS, plan }),
+    attempt,
     /** @param {object} findings */
-    remember: (findings) => write(MEMORY + releaseId, findings),
+    remember: (findings) => write(MEMORY + releaseId, { ...findings, layers }),
+    /**
+     * After a load that may have killed the tab, nothing is loaded before Python has its say.
+     * @param {import("./head-start.js").HeadStart} [guess]
+     */
+    headStart(guess) {
+      const last = read(MEMORY + releaseId);
+      const hasServed = last?.head_start?.load.model.sha256 === guess?.load.model.sha256;
+      const early = last?.layers === layers ? last.head_start : (!last || hasServed) && guess;
+      if (!early || marks().length) return;
+      attempt(early.plan);
+      return early;
+    },
     async recall() {
-      const marks = () => storedKeys(ATTEMPT + releaseId).filter((key) => !alive.has(key));
       for (const key of [...storedKeys(MEMORY), ...storedKeys(ATTEMPT)]) {
         if (!(read(key)?.expires_ms > Date.now())) write(key);
       }

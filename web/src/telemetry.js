@@ -231,18 +231,10 @@ function newBatch() {
 }
 
 /**
- * The telemetry settings, read from the raw layers of config for a start that fails before Python
- * has read them.
- * @param {any[]} files The release's config and the config file, as far as they were fetched.
- * @param {{ attributes: Record<string, string>, options: any }} layers
+ * The telemetry settings for a start that fails before Python has read them.
+ * @param {import("./head-start.js").Setting} setting
  */
-export function earlySettings(files, { attributes, options }) {
-  const setting = (/** @type {string} */ name) =>
-    [
-      ...files.map((file) => file?.[name]),
-      attributes[`data-${name.replaceAll("_", "-")}`],
-      options[name.replace(/_(.)/g, (_, letter) => letter.toUpperCase())],
-    ].findLast((value) => value !== undefined);
+export function earlySettings(setting) {
   return {
     collector: setting("collector"),
     cohort: setting("cohort"),

@@ -1,17 +1,17 @@
-// Usage: node compile.mjs TOOLCHAIN SCRIPT [SOURCE.zip TARGET.zip]...
+// Usage: node compile.mjs TOOLCHAIN SCRIPT FUNCTION FOLDER ARCHIVE...
 // Bytecode belongs to one Python version, so the browser's own Python has to write it.
 import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 
-const [toolchain, script, ...paths] = process.argv.slice(2);
+const [toolchain, script, name, folder, ...paths] = process.argv.slice(2);
 /** @type {typeof import("pyodide")} */
 const { loadPyodide } = createRequire(join(toolchain, "package.json"))("pyodide");
 const pyodide = await loadPyodide({ env: { PYTHONHASHSEED: "0" } });
 pyodide.runPython(readFileSync(script, "utf8"));
 
-for (let i = 0; i < paths.length; i += 2) {
-  pyodide.FS.writeFile("/source.zip", readFileSync(paths[i]));
-  pyodide.globals.get("compile_archive")("/source.zip", "/target.zip");
-  writeFileSync(paths[i + 1], pyodide.FS.readFile("/target.zip"));
+const inside = (/** @type {string} */ path) => `/tmp/${basename(path)}`;
+for (const path of paths) pyodide.FS.writeFile(inside(path), readFileSync(path));
+for (const made of pyodide.globals.get(name)(...paths.map(inside))) {
+  writeFileSync(join(folder, basename(made)), pyodide.FS.readFile(made));
 }

@@ -27,15 +27,17 @@ UPRIGHT = {
 }
 
 
-async def open_frame(source: Any, timestamp: float, with_pillow: bool) -> Frame:
-    if hasattr(source, "arrayBuffer"):
+async def open_frame(
+    source: Any, timestamp: float, with_pillow: bool, must_be_opaque: bool = False
+) -> Frame:
+    if is_file := hasattr(source, "arrayBuffer"):
         head = (await source.slice(0, headers.HEADER_BYTES).arrayBuffer()).to_bytes()
         headers.require_within_limit(*headers.declared_size(head))
         if with_pillow and (frame := await _decoded_by_pillow(source, timestamp)):
             return frame
         decode = _decoded_webp if headers.is_webp_with_exif(head) else _decoded_by_browser
         source = await decode(source)
-    web_frame = WebFrame(source, timestamp)
+    web_frame = WebFrame(source, timestamp, must_be_opaque, is_photo=is_file)
     if not with_pillow:
         return web_frame
     from tierwise.vision.pillow import PillowFrame

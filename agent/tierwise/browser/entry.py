@@ -6,6 +6,7 @@ from typing import Any
 
 from tierwise.browser.channel import Channel
 from tierwise.browser.decoding import open_frame
+from tierwise.browser.event_loop import batch_callbacks
 from tierwise.browser.feed import PageFeed
 from tierwise.browser.packages import load_script
 from tierwise.browser.platform import WebPlatform
@@ -28,6 +29,7 @@ class Visit:
 
     def __init__(self, port: Any, files: Any) -> None:
         """`files` is the worker's `{ load, cached }`."""
+        batch_callbacks()
         self._files = files
         self._feed_id = 0
         self._watching: asyncio.Task[None] | None = None
@@ -35,7 +37,9 @@ class Visit:
             "ping": lambda _: self._page.notify("pong"),
             "start": self._start,
             "infer": lambda call: self._agent.infer(
-                lambda: open_frame(**call, with_pillow=self._pillow)
+                lambda: open_frame(
+                    call["source"], call["timestamp"], self._pillow, call.get("mustBeOpaque", False)
+                )
             ),
             "explain": lambda _: self._agent.explain(),
             "configure": self._configure,
@@ -58,13 +62,14 @@ class Visit:
             .add(request["options"], "the options of start()", camel_case)
             .add(request["changes"], "configure()")
         )
-        platform = WebPlatform(self._page, release, request["base"], self._files)
+        platform = WebPlatform(self._page, release, self._files, request.get("headStart"))
         platform.emit("progress", {"stage": "probe"})
         device = await probe(self._page, layers.resolve().probe_timeout_ms, request["hungSteps"])
         self._situation = Situation(release, layers, device)
         stored = await self._page.call("recall")
         self._situation.recall(stored["memory"], stored["unfinished"], platform.epoch_ms())
-        platform.remember(self._situation.findings(platform.epoch_ms()))  # before it crashes again
+        # At once, in case the tab dies again.
+        platform.remember(self._situation.findings(platform.epoch_ms()), serving=None)
         platform.use(await load_script(release, platform, self._page, request["hungSteps"]))
         self._pillow = any(p.filename.lower().startswith("pillow-") for p in release.packages)
         self._agent = Agent(self._situation, platform)

@@ -20,5 +20,6 @@ class PageFeed:
             return None
         return await open_frame(offer["image"], offer["timestamp"], self._with_pillow)
 
-    def deliver(self, result: dict[str, Any] | None) -> None:
-        self._page.notify("result", {"feed": self._id, "result": result})
+    def deliver(self, frame: Frame | None, result: dict[str, Any] | None) -> None:
+        timestamp = frame.timestamp if frame else None
+        self._page.notify("result", {"feed": self._id, "timestamp": timestamp, "result": result})

@@ -40,8 +40,9 @@ def member(parent: Any, *path: str) -> Any:
     return parent if isinstance(parent, JsProxy | str | int | float) else None
 
 
-def typed_array(array: NDArray[Any]) -> Any:
-    result = _constructors[array.dtype.name](array.size)
+def typed_array(array: NDArray[Any], spare: Any = None) -> Any:
+    """`spare` is a typed array of the same kind and size, to fill instead of a new one."""
+    result = spare if spare is not None else _constructors[array.dtype.name](array.size)
     result.assign(np.ascontiguousarray(array).ravel())
     return result
 
@@ -63,7 +64,7 @@ def post(port: Any, message: dict[str, Any]) -> None:
             value = typed_array(value)
             transfers.push(value.buffer)
         elif isinstance(value, JsProxy):
-            transfers.push(value)
+            transfers.push(getattr(value, "buffer", value))
         else:
             raise TypeError(f"a {type(value).__name__} cannot be sent to the page")
         return {ATTACHMENT: attachments.push(value) - 1}

@@ -10,6 +10,7 @@ from pyodide.ffi import JsException
 from tierwise.browser import interop
 from tierwise.browser.channel import Channel
 from tierwise.browser.runtime import WebSession
+from tierwise.core.head_start import head_start, load_request
 from tierwise.core.plan import Plan
 from tierwise.core.platform import FileError
 from tierwise.core.release import PinnedFile, Release, Variant
@@ -21,8 +22,11 @@ from tierwise.vision.pipeline import Pipeline
 
 
 class WebPlatform:
-    def __init__(self, page: Channel, release: Release, base_url: str, files: Any) -> None:
-        self._page, self._release, self._base_url, self._files = page, release, base_url, files
+    def __init__(
+        self, page: Channel, release: Release, files: Any, head_start: dict[str, Any] | None
+    ) -> None:
+        self._page, self._release, self._files = page, release, files
+        self._head_start = head_start
         self._cached: set[str] = set(files.cached)
         self.use(Script())
 
@@ -36,8 +40,12 @@ class WebPlatform:
     def epoch_ms(self) -> float:
         return time() * 1000
 
-    def remember(self, recall: object) -> None:
-        self._page.notify("remember", recall)
+    def remember(self, findings: dict[str, Any], serving: Plan | None) -> None:
+        next_time = head_start(serving, self._release) if serving else None
+        self._page.notify("remember", {**findings, "head_start": next_time})
+
+    def has_head_start(self, plan: Plan) -> bool:
+        return self._head_start is not None and self._head_start["load"] == load_request(plan)
 
     @asynccontextmanager
     async def attempting(self, plan: Plan) -> AsyncIterator[None]:
@@ -65,9 +73,12 @@ class WebPlatform:
         return bytes((await self._load(file)).to_bytes())
 
     async def open(self, plan: Plan, timeout_ms: float) -> WebSession:
-        session = WebSession(self._page, lambda progress: self.emit("progress", progress))
+        if self._head_start and not self.has_head_start(plan):
+            self._page.notify("kill", self._head_start["id"])
+            self._head_start = None
+        session, self._head_start = WebSession(self._page, self._head_start), None
         try:
-            await session.load(plan, self._base_url, timeout_ms)
+            await session.load(load_request(plan), timeout_ms)
         except BaseException:
             session.close()
             raise

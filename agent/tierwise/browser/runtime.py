@@ -9,9 +9,8 @@ import js
 
 from tierwise.browser import interop
 from tierwise.browser.channel import Channel, error_from
-from tierwise.core.plan import Plan
+from tierwise.browser.interop import member
 from tierwise.errors import TierwiseError
-from tierwise.schema import to_data
 from tierwise.spec import Tensors
 
 TICK_MS = 250
@@ -19,41 +18,44 @@ _worker_ids = count(1)
 
 
 class WebSession:
-    def __init__(self, page: Channel, on_progress: Callable[[Any], None]) -> None:
+    def __init__(self, page: Channel, head_start: dict[str, Any] | None = None) -> None:
+        """With a `head_start`, it takes over the worker that the page has started already."""
         self._page = page
-        self._on_progress = on_progress
-        self._id = next(_worker_ids)
-        self._ports = js.MessageChannel.new()
+        self._ports = None if head_start else js.MessageChannel.new()
+        self._id = head_start["id"] if head_start else next(_worker_ids)
         handlers = {"progress": self._progress, "died": lambda e: self._die(error_from(e))}
-        self._worker = Channel(self._ports.port1, handlers)
+        self._worker = Channel(
+            head_start["port"] if head_start else member(self._ports, "port1"), handlers
+        )
         self._one_at_a_time = asyncio.Lock()
         self._deadline: tuple[float, str] | None = None
         self._waited_ms = 0.0
+        self._spares: dict[tuple[str, tuple[int, ...]], Any] = {}
         self._on_death: Callable[[TierwiseError], None] | None = None
         self._watchdog = asyncio.create_task(self._watch())
 
-    async def load(self, plan: Plan, base_url: str, timeout_ms: float) -> None:
-        script = to_data(plan.runtime.worker)
-        await self._page.call("spawn", {"id": self._id, "file": script, "port": self._ports.port2})
-        request = {
-            "base": base_url,
-            "wasm": to_data(plan.runtime.wasm),
-            "model": to_data(plan.variant.file),
-            "threads": plan.threads,
-            "options": {"executionProviders": [plan.backend], "logSeverityLevel": 3},
-        }
-        await self._call("create", request, timeout_ms, "load_timeout")
+    async def load(self, request: dict[str, Any], timeout_ms: float) -> None:
+        port = member(self._ports, "port2")
+        await self._page.call("spawn", {"id": self._id, "load": request, "port": port})
+        await self._call("ready", None, timeout_ms, "load_timeout")
 
     async def run(self, feeds: Tensors, timeout_ms: float) -> Tensors:
+        kinds = [(array.dtype.name, array.shape) for array in feeds.values()]
+        spares, self._spares = self._spares, {}
         tensors = {
-            name: {"type": array.dtype.name, "dims": array.shape, "data": array}
-            for name, array in feeds.items()
+            name: {
+                "type": kind[0],
+                "dims": kind[1],
+                "data": interop.typed_array(array, spares.pop(kind, None)),
+            }
+            for (name, array), kind in zip(feeds.items(), kinds, strict=True)
         }
         # A cancelled caller must not free the session while the worker is still running.
-        outputs = await asyncio.shield(self._call("run", tensors, timeout_ms, "run_timeout"))
+        reply = await asyncio.shield(self._call("run", tensors, timeout_ms, "run_timeout"))
+        self._spares = dict(zip(kinds, reply["spent"], strict=True))
         return {
             name: interop.numpy_array(tensor["data"], tensor["type"], tuple(tensor["dims"]))
-            for name, tensor in outputs.items()
+            for name, tensor in reply["outputs"].items()
         }
 
     def on_death(self, listener: Callable[[TierwiseError], None]) -> None:
@@ -70,9 +72,8 @@ class WebSession:
             finally:
                 self._deadline = None
 
-    def _progress(self, progress: Any) -> None:
+    def _progress(self, _: None) -> None:
         self._waited_ms = 0
-        self._on_progress(progress)
 
     async def _watch(self) -> None:
         # Counting ticks, not reading a clock: a frozen tab or a sleeping laptop is no hang.

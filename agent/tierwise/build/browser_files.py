@@ -3,6 +3,7 @@
 import json
 import zipfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tierwise import __version__
@@ -13,6 +14,8 @@ from tierwise.core.release import AgentFiles, Runtime
 
 COMPILER = PACKAGE / "build" / "bytecode.py"
 SHARED_MODULES = ("__init__.py", "errors.py", "schema.py", "spec.py")
+AGENT_WHEEL = f"tierwise-{__version__}-py3-none-any.whl"
+PARTS = ("watch",)
 AGENT_SOURCES = (*SHARED_MODULES, "core/*.py", "vision/*.py", "browser/*.py")
 
 
@@ -37,17 +40,29 @@ def page_script() -> bytes:
     return (_bundles() / "tierwise.js").read_bytes()
 
 
-def stage_agent(staging: Staging, with_installer: bool = False) -> AgentFiles:
-    python = cached("python", [*NPM_PINS, WHEEL_PINS, COMPILER], _compile_python)
+def stage_agent(
+    staging: Staging, has_script: bool = False, has_packages: bool = False
+) -> AgentFiles:
+    """A user's code may import anything. Without any, the libraries are trimmed."""
     agent = cached("agent", [*NPM_PINS, COMPILER, *_agent_sources()], _compile_agent)
+    python = (
+        cached("python", [*NPM_PINS, WHEEL_PINS, COMPILER], _compile_python)
+        if has_script or has_packages
+        else cached(
+            "lean",
+            [*NPM_PINS, WHEEL_PINS, COMPILER, *_agent_sources()],
+            partial(_compile_lean_python, agent),
+        )
+    )
     wheels = [*python.glob("numpy-*"), *agent.glob("*.whl")]
-    wheels += python.glob("micropip-*") if with_installer else []
+    wheels += python.glob("micropip-*") if has_packages else []
     return AgentFiles(
         version=__version__,
         worker=staging.add_file(_bundles() / "agent.js"),
         python=staging.add_file(npm_packages() / "node_modules/pyodide/pyodide.asm.wasm"),
         stdlib=staging.add_file(python / "python_stdlib.zip"),
         wheels=tuple(map(staging.add_file, wheels)),
+        parts={name: staging.add_file(_bundles() / f"{name}.js") for name in PARTS},
     )
 
 
@@ -87,16 +102,24 @@ def _bundle(folder: Path) -> None:
         }
 
     jobs = [job("tag.js", "tierwise.js", "iife"), job("workers/agent.js", "agent.js")]
+    jobs += [job(f"parts/{name}.js", f"{name}.js") for name in PARTS]
     jobs += [job("workers/runtime.js", f"ort-{b.name}.js", ort=b.name) for b in RUNTIME_BUILDS]
     node_tool("bundle.mjs", json.dumps(jobs))
 
 
 def _compile_python(folder: Path) -> None:
-    archives = [
-        npm_packages() / "node_modules/pyodide/python_stdlib.zip",
-        *pinned_wheels().values(),
-    ]
-    node_tool("compile.mjs", COMPILER, *(p for a in archives for p in (a, folder / a.name)))
+    node_tool(
+        "compile.mjs", COMPILER, "compile_whole", folder, _stdlib(), *pinned_wheels().values()
+    )
+
+
+def _compile_lean_python(agent: Path, folder: Path) -> None:
+    archives = _stdlib(), pinned_wheels()["numpy"], agent / AGENT_WHEEL
+    node_tool("compile.mjs", COMPILER, "compile_lean", folder, *archives)
+
+
+def _stdlib() -> Path:
+    return npm_packages() / "node_modules/pyodide/python_stdlib.zip"
 
 
 def _agent_sources() -> list[Path]:
@@ -104,7 +127,8 @@ def _agent_sources() -> list[Path]:
 
 
 def _compile_agent(folder: Path) -> None:
-    source, info = folder / "source.zip", f"tierwise-{__version__}.dist-info"
+    source, info = folder / "source" / AGENT_WHEEL, f"tierwise-{__version__}.dist-info"
+    source.parent.mkdir()
     with zipfile.ZipFile(source, "w") as wheel:
         for path in _agent_sources():
             wheel.write(path, path.relative_to(PACKAGE.parent).as_posix())
@@ -112,4 +136,4 @@ def _compile_agent(folder: Path) -> None:
         wheel.writestr(f"{info}/METADATA", metadata)
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr(f"{info}/RECORD", "")
-    node_tool("compile.mjs", COMPILER, source, folder / f"tierwise-{__version__}-py3-none-any.whl")
+    node_tool("compile.mjs", COMPILER, "compile_whole", folder, source)

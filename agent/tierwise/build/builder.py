@@ -1,5 +1,6 @@
 """`tierwise build`, from the project file to a published release."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tierwise.build import browser_files
@@ -11,6 +12,7 @@ from tierwise.build.samples import VERIFY_SIDE, gather_samples
 from tierwise.build.scripts import read_script, resolve_packages
 from tierwise.build.sources import fetch_source
 from tierwise.core.config import Layers
+from tierwise.core.head_start import first_guess
 from tierwise.core.release import FORMAT, Package, Pictures, Release, Variant
 from tierwise.errors import TierwiseError
 from tierwise.vision.hooks import Script
@@ -56,7 +58,9 @@ def build(folder: Path, say: Say = lambda _: None) -> str:
         script_name = Path(project.script or "").name
         release = Release(
             format=FORMAT,
-            agent=browser_files.stage_agent(staging, with_installer=bool(wheels)),
+            agent=browser_files.stage_agent(
+                staging, has_script=bool(project.script), has_packages=bool(wheels)
+            ),
             runtimes=browser_files.stage_runtimes(staging, backends),
             models=models,
             variants=tuple(variants),
@@ -65,4 +69,5 @@ def build(folder: Path, say: Say = lambda _: None) -> str:
             packages=tuple(Package(wheel.name, staging.add_file(wheel)) for wheel in wheels),
             config=project.config,
         )
+        release = replace(release, first_guess=first_guess(release))
         return staging.publish(release, browser_files.page_script())

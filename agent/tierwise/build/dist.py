@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 
 from filelock import FileLock
 
+from tierwise.build.compression import compressed_copies
 from tierwise.core.release import FORMAT, PinnedFile, Release
 from tierwise.published import HISTORY, POINTER, history, history_file, release_uri
 from tierwise.schema import to_data
@@ -22,20 +23,20 @@ class Staging:
         self._scratch, self._dist = scratch, dist
         self._staged: dict[str, None] = {}
 
-    def add(self, name: str, content: bytes) -> PinnedFile:
+    def add(self, name: str, content: bytes, is_lasting: bool = False) -> PinnedFile:
         sha256, path = hashlib.sha256(content).hexdigest(), PurePath(name)
         uri = f"files/{path.stem}.{sha256[:NAME_HASH_LENGTH]}{path.suffix}"
-        self._write(uri, content)
+        self._write_with_copies(uri, content, is_lasting)
         return PinnedFile(uri, sha256, len(content))
 
     def add_file(self, path: Path) -> PinnedFile:
-        return self.add(path.name, path.read_bytes())
+        return self.add(path.name, path.read_bytes(), is_lasting=True)
 
     def publish(self, release: Release, page_script: bytes) -> str:
         content = json.dumps(to_data(release), separators=(",", ":"), sort_keys=True).encode()
         release_id = hashlib.sha256(content).hexdigest()
         pointer = {"format": FORMAT, "release": release_uri(release_id)}
-        self._write(release_uri(release_id), content)
+        self._write_with_copies(release_uri(release_id), content)
         earlier = [other for other in history(self._dist) if other != release_id]
         self._write(HISTORY, history_file([*earlier, release_id]))
         self._write(SCRIPT, page_script)
@@ -45,6 +46,12 @@ class Staging:
             (self._dist / uri).parent.mkdir(parents=True, exist_ok=True)
             (self._scratch / uri).replace(self._dist / uri)
         return release_id
+
+    def _write_with_copies(self, uri: str, content: bytes, is_lasting: bool = False) -> None:
+        if uri not in self._staged:
+            self._write(uri, content)
+            for suffix, copy in compressed_copies(content, is_lasting).items():
+                self._write(uri + suffix, copy)
 
     def _write(self, uri: str, content: bytes) -> None:
         if uri not in self._staged:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from tierwise.build.compression import COMPRESSORS
 from tierwise.build.dist import staging_for
 from tierwise.published import HISTORY, current_id, history, history_file, load_release, release_uri
 
@@ -21,6 +22,8 @@ def prune(dist: Path, keep: int, protected: Collection[str]) -> tuple[list[str],
         # Releases go first, so that an interrupted prune leaves none without its files.
         doomed = [dist / release_uri(release_id) for release_id in removed]
         doomed += [path for path in dist.glob("files/*") if f"files/{path.name}" in unneeded]
+        copies = (Path(f"{path}{suffix}") for path in doomed for suffix in COMPRESSORS)
+        doomed += [copy for copy in copies if copy.exists()]
         freed = sum(path.stat().st_size for path in doomed)
         for path in doomed:
             path.unlink()

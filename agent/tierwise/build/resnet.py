@@ -17,6 +17,8 @@ from tierwise.errors import TierwiseError
 PLAIN_RESNET = re.compile(r"resnet\d+|wide_resnet\d+_2|resnext\d+_\d+x\d+d")
 BATCH_NORM_EPSILON = 1e-5
 OPSET, IR_VERSION = 13, 8
+# As in exports from transformers, so that other libraries can run the same file.
+INPUT = "pixel_values"
 
 
 def resnet_to_onnx(weights: Path, architecture: str | None) -> onnx.ModelProto:
@@ -35,10 +37,10 @@ class _Writer:
         self._weights = weights
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
-        self._channels = {"image": 3}
+        self._channels = {INPUT: 3}
 
     def write(self) -> onnx.ModelProto:
-        x = self._node("Relu", [self._conv("image", "conv1", "bn1", stride=2)])
+        x = self._node("Relu", [self._conv(INPUT, "conv1", "bn1", stride=2)])
         x = self._node("MaxPool", [x], kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
         for stage in range(1, 5):
             blocks = (f"layer{stage}.{index}" for index in count())
@@ -51,7 +53,7 @@ class _Writer:
         graph = helper.make_graph(
             self._nodes,
             "resnet",
-            [helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, "height", "width"])],
+            [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [1, 3, "height", "width"])],
             [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, classes])],
             self._constants,
         )

@@ -42,7 +42,7 @@ DEFAULT_TIERS = (
 # The settings that a ranking depends on.
 SELECTING = (
     *("budget_ms", "backends", "variant", "min_quality", "quality_tolerance"),
-    *("allow_software_gpu", "threads", "unknown_memory_mb", "descriptor"),
+    *("allow_software_gpu", "threads", "graph_capture", "unknown_memory_mb", "descriptor"),
 )
 
 
@@ -74,6 +74,7 @@ class Config(VisionSettings):
     quality_tolerance: Share = 0.05
     allow_software_gpu: bool = False
     threads: Count | None = None
+    graph_capture: bool | None = None
     unknown_memory_mb: NonNegative = 300
 
     optional_download_mb: NonNegative = 50

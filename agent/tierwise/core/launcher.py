@@ -45,13 +45,18 @@ class Launcher:
         self._turn = turn
 
     async def launch(
-        self, candidate: Candidate, config: Config, beside: LivePlan | None
+        self, candidate: Candidate, config: Config, beside: LivePlan | None, is_proven: bool
     ) -> LivePlan:
-        """`beside` is a plan that is still loaded; its session is used if it is the right one."""
+        """`beside` is a plan that is still loaded; its session is used if it is the right one.
+        A plan that `is_proven` was verified and timed on an earlier visit."""
         plan = candidate.plan
         shared = beside.session if beside and beside.plan.shares_session_with(plan) else None
         session = shared or await self._platform.open(plan, config.load_timeout_ms)
         try:
+            if is_proven:
+                return LivePlan(
+                    plan, session, self._platform.pipeline(plan.variant), candidate.cool_ms
+                )
             return await self._try_out(candidate, session, shared is not None, config)
         except BaseException:
             if shared is None:

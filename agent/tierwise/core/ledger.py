@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from tierwise.core.descriptor import GPU_BACKENDS, Descriptor
-from tierwise.core.plan import Plan
+from tierwise.core.plan import Plan, Tuning
 from tierwise.core.platform import FileError
 from tierwise.core.selection import USUAL_OVERHEAD_MS, Evidence, Timing
 from tierwise.errors import TierwiseError
@@ -36,9 +36,12 @@ class Ledger:
     failures: dict[str, Failure] = field(default_factory=dict)
     wrong_answers: dict[str, str] = field(default_factory=dict)
     overhead_ms: float = USUAL_OVERHEAD_MS
+    tuning: Tuning = field(default_factory=Tuning)
 
     def evidence(self, now_ms: float) -> Evidence:
-        return Evidence(self.timings, self.drift, self._in_force(now_ms), self.overhead_ms)
+        return Evidence(
+            self.timings, self.drift, self._in_force(now_ms), self.overhead_ms, self.tuning
+        )
 
     def record_timing(self, plan: Plan, run_ms: float, believed_cool_ms: float) -> None:
         """Splits a launch's timing into the plan's cool time and its engine's drift."""

@@ -1,6 +1,6 @@
 """A plan: a variant, a backend and that backend's options."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tierwise.core.config import Config
@@ -8,7 +8,7 @@ from tierwise.core.descriptor import Descriptor, known
 from tierwise.core.release import PinnedFile, Release, Runtime, Variant
 
 # Past four threads, convolutions gain little and phones spill onto their slow cores.
-MAX_THREADS = 4
+USUAL_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,13 @@ class Plan:
     backend: str
     runtime: Runtime
     threads: int = 1
+    graph_capture: bool = False
 
     @cached_property
     def engine(self) -> str:
         """Plans on one engine speed up and slow down together."""
-        return f"{self.backend}x{self.threads}" if self.threads > 1 else self.backend
+        threads = f"x{self.threads}" if self.threads > 1 else ""
+        return self.backend + threads + "+capture" * self.graph_capture
 
     @cached_property
     def id(self) -> str:
@@ -32,18 +34,32 @@ class Plan:
         return (*self.runtime.files, self.variant.file)
 
     def shares_session_with(self, other: "Plan") -> bool:
+        if self.graph_capture:  # a captured graph has one input size
+            return self == other
         return (self.engine, self.files) == (other.engine, other.files)
 
 
-def all_plans(release: Release, device: Descriptor, config: Config) -> list[Plan]:
+@dataclass(frozen=True)
+class Tuning:
+    """The options that timing has settled on this device. Graph capture goes by variant."""
+
+    threads: int | None = None
+    graph_capture: dict[str, bool] = field(default_factory=dict)
+
+
+def all_plans(release: Release, device: Descriptor, config: Config, tuning: Tuning) -> list[Plan]:
     wasm_features = set(device.backend("wasm").features)
-    threads = config.threads or min(known(device.cores, 1), MAX_THREADS)
+    threads = config.threads or tuning.threads or min(known(device.cores, 1), USUAL_MOST_THREADS)
     plans = []
     for variant in release.variants:
+        captures = config.graph_capture
+        captures = tuning.graph_capture.get(variant.id, False) if captures is None else captures
         for backend in variant.backends:
             runtimes = [runtime for runtime in release.runtimes if backend in runtime.backends]
             usable = (runtime for runtime in runtimes if wasm_features.issuperset(runtime.needs))
-            threaded = backend == "wasm" and "threads" in wasm_features
+            own_threads = threads if backend == "wasm" and "threads" in wasm_features else 1
             runtime = next(usable, runtimes[-1])
-            plans.append(Plan(variant, backend, runtime, threads if threaded else 1))
+            plans.append(
+                Plan(variant, backend, runtime, own_threads, captures and backend == "webgpu")
+            )
     return plans

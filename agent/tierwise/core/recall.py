@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from tierwise.core.descriptor import Descriptor
 from tierwise.core.estimates import memory_mb
 from tierwise.core.ledger import Ledger
-from tierwise.core.plan import Plan
+from tierwise.core.plan import Plan, Tuning
 from tierwise.core.selection import Timing
 from tierwise.errors import TierwiseError
 from tierwise.schema import Between, Reader
@@ -32,6 +32,7 @@ class Recall:
 
     device: str
     notes: dict[str, Note] = field(default_factory=dict)
+    tuning: Tuning = field(default_factory=Tuning)
     format: Literal[1] = 1
 
     @classmethod
@@ -42,7 +43,7 @@ class Recall:
         except TierwiseError:  # absent, damaged or from the future: all of it can be learned again
             return fresh
         notes = {plan: note for plan, note in recall.notes.items() if note.at_ms > oldest_ms}
-        return replace(fresh, notes=notes) if recall.device == fresh.device else fresh
+        return replace(recall, notes=notes) if notes and recall.device == fresh.device else fresh
 
     def with_crashes(self, plan_ids: Iterable[str], now_ms: float) -> "Recall":
         notes = dict(self.notes)
@@ -58,7 +59,7 @@ class Recall:
                 notes[plan_id] = Note(now_ms, run_ms=round(timing.run_ms, 2))
         for plan_id, reason in ledger.wrong_answers.items():
             notes[plan_id] = Note(now_ms, wrong_answer=reason)
-        return replace(self, notes=notes)
+        return replace(self, notes=notes, tuning=ledger.tuning)
 
     def brief(self, ledger: Ledger, plans: list[Plan]) -> None:
         for plan in plans:

@@ -27,6 +27,8 @@ class AgentFiles:
     python: PinnedFile
     stdlib: PinnedFile
     wheels: tuple[PinnedFile, ...]
+    # Scripts that the page loads when it first needs them.
+    parts: dict[str, PinnedFile] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,17 @@ class Variant:
 
 
 @dataclass(frozen=True)
+class FirstGuess:
+    """What a first visit loads while Python boots, unless a later layer of config has one of the
+    settings `unless`, or pins a variant that is not among `variants`."""
+
+    head_start: dict[str, Any]
+    variants: tuple[str, ...]
+    unless: tuple[str, ...]
+    most_threads: int
+
+
+@dataclass(frozen=True)
 class Release:
     format: int
     agent: AgentFiles
@@ -110,12 +123,14 @@ class Release:
     script: PinnedFile | None = None
     packages: tuple[Package, ...] = ()
     config: dict[str, Any] = field(default_factory=dict)
+    first_guess: FirstGuess | None = None
 
     @property
     def files(self) -> set[PinnedFile]:
         agent = self.agent
         return {
             *(agent.worker, agent.python, agent.stdlib, *agent.wheels, self.pictures.file),
+            *agent.parts.values(),
             *(file for runtime in self.runtimes for file in runtime.files),
             *(variant.file for variant in self.variants),
             *(package.file for package in self.packages),

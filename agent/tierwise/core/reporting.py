@@ -55,7 +55,11 @@ class Reporter:
         now_ms, last_ms = self._platform.now_ms(), self._remembered_at_ms
         if last_ms is None or now_ms - last_ms >= REMEMBER_EVERY_MS:
             self._remembered_at_ms = now_ms
-            self._platform.remember(self._situation.findings(self._platform.epoch_ms()))
+            findings, live = (
+                self._situation.findings(self._platform.epoch_ms()),
+                self._supervisor.live,
+            )
+            self._platform.remember(findings, live.plan if live else None)
 
     def explanation(self) -> dict[str, Any]:
         ranking = self._situation.ranking(self._platform.now_ms())

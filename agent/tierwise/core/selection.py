@@ -8,7 +8,7 @@ from typing import Literal
 from tierwise.core.config import Config
 from tierwise.core.descriptor import Descriptor
 from tierwise.core.estimates import MB, estimate_ms, memory_mb
-from tierwise.core.plan import Plan, all_plans
+from tierwise.core.plan import Plan, Tuning, all_plans
 from tierwise.core.release import Release
 
 Source = Literal["measured", "remembered", "baseline", "estimate"]
@@ -36,6 +36,7 @@ class Evidence:
     drift: Mapping[str, float] = field(default_factory=dict)
     failures: Mapping[str, str] = field(default_factory=dict)
     overhead_ms: float = USUAL_OVERHEAD_MS
+    tuning: Tuning = field(default_factory=Tuning)
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def rank(
 ) -> list[Candidate]:
     """Every plan, best first, each with the reason for its place."""
     real, software, rejected = [], [], []
-    plans = all_plans(release, device, config)
+    plans = all_plans(release, device, config, evidence.tuning)
     for plan in plans:
         candidate = assess(plan, plans, device, config, evidence)
         if candidate.status == "rejected":

@@ -69,6 +69,7 @@ class Situation:
         oldest_ms = epoch_ms - self.config.remember_days * DAY_MS
         restored = Recall.restore(stored, self._described, oldest_ms)
         self._recall = restored.with_crashes(unfinished, epoch_ms)
+        self.ledger.tuning = self._recall.tuning
         self._recall.brief(self.ledger, self._plans())
 
     def use_baseline(self, baseline: Baseline) -> None:
@@ -82,7 +83,7 @@ class Situation:
         return {"expires_ms": expires_ms, "memory": memory}
 
     def _plans(self) -> list[Plan]:
-        return all_plans(self.release, self.device, self.config)
+        return all_plans(self.release, self.device, self.config, self.ledger.tuning)
 
 
 def _require_variant(pinned: str | None, release: Release) -> None:

@@ -7,6 +7,7 @@ from tierwise.core.platform import Platform
 from tierwise.core.selection import Candidate
 from tierwise.core.situation import Situation
 from tierwise.core.supervisor import Change, Supervisor
+from tierwise.core.tuner import Tuner
 
 # Ranking every plan is too slow to do for each frame.
 REVIEW_EVERY_MS = 1_000
@@ -21,7 +22,19 @@ class Steering:
         self.governor = Governor()
         self.downloads = OptionalDownloads(situation, platform)
         self._situation, self._supervisor, self._platform = situation, supervisor, platform
+        self._tuner = Tuner(situation, supervisor)
         self._reviewed_at_ms = 0.0
+        self._put_off: Plan | None = None
+
+    def opening(self) -> Plan | None:
+        """A plan with a head start serves first, if the best one has yet to be downloaded."""
+        ranking = self._situation.ranking(self._platform.now_ms())
+        best, *others = [c.plan for c in ranking if c.status != "rejected"] or [ranking[0].plan]
+        if self._platform.has_head_start(best) or not self.downloads.bytes_needed(best):
+            return None
+        opening = next(filter(self._platform.has_head_start, others), None)
+        self._put_off = best if opening else None
+        return opening
 
     def observe(self, plan: Plan, sample: Sample) -> bool:
         """Returns whether the situation was reviewed."""
@@ -30,6 +43,8 @@ class Steering:
         under_pressure = situation.heat.reported in ("serious", "critical")
         if late := self.governor.overrun(situation.config.budget_ms, under_pressure):
             self._step_down(plan, late, sample.at_ms)
+        elif self._put_off and self._move_up(self._put_off):
+            self._put_off = None
         elif sample.at_ms - self._reviewed_at_ms >= REVIEW_EVERY_MS and (
             pace := self.governor.pace()
         ):
@@ -79,6 +94,25 @@ class Steering:
         budget_ms = situation.config.budget_ms
         if trial := self.governor.propose(better, budget_ms, is_hot, is_at_hand, now_ms):
             self._step_up(trial)
+        elif drift < SLOWED:
+            self._tuner.review(plan, now_ms)
+
+    def _move_up(self, plan: Plan) -> bool:
+        """Works towards the plan that the start put off. Returns whether that is over with."""
+        if not self.downloads.permits(plan):
+            return True
+        if self.downloads.bytes_needed(plan):
+            self.downloads.fetch(plan)
+            return False
+
+        def is_best(came_up: bool) -> bool:
+            return came_up and self._situation.ranking(self._platform.now_ms())[0].plan == plan
+
+        candidate = self._situation.candidate(plan, self._platform.now_ms())
+        if candidate.status != "rejected":
+            change = Change("headroom", f"{plan.id}, the first choice, has been downloaded")
+            self._supervisor.try_out(candidate, is_best, change)
+        return True
 
     def _step_up(self, trial: Trial) -> None:
         plan = trial.candidate.plan

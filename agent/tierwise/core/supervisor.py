@@ -15,7 +15,7 @@ from tierwise.core.selection import Candidate
 from tierwise.core.situation import Situation
 from tierwise.errors import TierwiseError, as_plain
 
-Reason = Literal["start", "overrun", "headroom", "config", "failure"]
+Reason = Literal["start", "overrun", "headroom", "tuning", "config", "failure"]
 FIRST_RETRY_S, LONGEST_RETRY_S = 1, 30
 
 
@@ -42,13 +42,20 @@ class Supervisor:
         self._news = asyncio.Event()
         self._retry_now = asyncio.Event()
         self._work: asyncio.Task[None] | None = None
+        self._is_starting = False
 
     @property
     def is_busy(self) -> bool:
         return self._work is not None and not self._work.done()
 
-    async def start(self) -> None:
-        await self._install(await self._search(), Change("start", "the agent started"))
+    async def start(self, opening: Plan | None) -> None:
+        """Plans on the session of `opening` are tried before any other."""
+        self._is_starting = True
+        try:
+            live = await self._search(opening=opening)
+        finally:
+            self._is_starting = False
+        await self._install(live, Change("start", "the agent started"))
 
     async def serving(self, patient: bool = False) -> LivePlan:
         """Waits through a recovery. With no plan left it raises, unless it is `patient`."""
@@ -140,25 +147,34 @@ class Supervisor:
                 self._announce()
                 pause_s = min(2 * pause_s or FIRST_RETRY_S, LONGEST_RETRY_S)
 
-    async def _search(self, share_of_budget: float = 1) -> LivePlan:
+    async def _search(self, share_of_budget: float = 1, opening: Plan | None = None) -> LivePlan:
         situation = self._situation
 
         def ranking() -> list[Candidate]:
             budget_ms = situation.config.budget_ms * share_of_budget
-            return situation.ranking(self._platform.now_ms(), budget_ms)
+            ranked = situation.ranking(self._platform.now_ms(), budget_ms)
+            return sorted(
+                ranked, key=lambda c: not (opening and c.plan.shares_session_with(opening))
+            )
 
         tolerance = situation.config.quality_tolerance
         return await search(ranking, self._launch, lambda: self.live, tolerance)
 
     async def _launch(self, candidate: Candidate, held: LivePlan | None) -> LivePlan | None:
         plan, situation = candidate.plan, self._situation
-        if self.live and not self._has_room_for(plan, self.live.plan):
+        if self.live and not self.has_room_for(plan, self.live.plan):
             async with self.turn:
                 self._let_go()
         was_hidden = situation.hidden
+        # The same bytes in the same browser compute the same. A GPU's driver can change unseen.
+        is_proven = (
+            self._is_starting and candidate.source == "remembered" and plan.backend == "wasm"
+        )
         try:
             async with self._platform.attempting(plan):
-                live = await self._launcher.launch(candidate, situation.config, held or self.live)
+                live = await self._launcher.launch(
+                    candidate, situation.config, held or self.live, is_proven
+                )
         except Exception as error:  # whatever it is, the next plan may do better
             known = (
                 error
@@ -167,11 +183,12 @@ class Supervisor:
             )
             self._record_failure(plan, known)
             return None
-        if not (was_hidden or situation.hidden):  # a hidden tab gets less of the processor
+        # A hidden tab gets less of the processor.
+        if not (is_proven or was_hidden or situation.hidden):
             situation.ledger.record_timing(plan, live.run_ms, candidate.cool_ms)
         return live
 
-    def _has_room_for(self, plan: Plan, serving: Plan) -> bool:
+    def has_room_for(self, plan: Plan, serving: Plan) -> bool:
         headroom_mb = self._situation.config.headroom_mb(self._situation.device)
         both_mb = memory_mb(plan) + memory_mb(serving)
         return plan.shares_session_with(serving) or both_mb <= headroom_mb

@@ -1,12 +1,13 @@
 """A static server that sends the headers a release wants."""
 
+import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import unquote, urlsplit
 
 from tierwise.errors import TierwiseError
@@ -17,6 +18,7 @@ ISOLATION = {
 }
 SHARED = {"Access-Control-Allow-Origin": "*", "Cross-Origin-Resource-Policy": "cross-origin"}
 IMMUTABLE = "public, max-age=31536000, immutable"
+ENCODINGS = {"br": ".br", "gzip": ".gz"}
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Site:
 
     mounts: Mapping[str, Path]
     headers: Mapping[str, str] = field(default_factory=lambda: ISOLATION)
+    encodings: Collection[str] = tuple(ENCODINGS)
 
     def find(self, url_path: str) -> Path | None:
         for prefix in sorted(self.mounts, key=len, reverse=True):
@@ -43,6 +46,26 @@ class Handler(SimpleHTTPRequestHandler):
 
     def translate_path(self, path: str) -> str:
         return str(self.server.site.find(unquote(urlsplit(path).path)) or "")
+
+    def send_head(self) -> BinaryIO | None:
+        """Sends a compressed copy where there is one, unless the file has changed since."""
+        original = Path(self.translate_path(self.path))
+        accepted = self.headers.get("Accept-Encoding", "").replace(",", " ").split()
+        for encoding in filter(accepted.__contains__, self.server.site.encodings):
+            copy = Path(f"{original}{ENCODINGS[encoding]}")
+            with suppress(OSError, ValueError):
+                if copy.stat().st_mtime >= original.stat().st_mtime:
+                    return self._send_copy(copy.open("rb"), encoding, self.guess_type(original))
+        return super().send_head()
+
+    def _send_copy(self, copy: BinaryIO, encoding: str, kind: str) -> BinaryIO:
+        self.send_response(200)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Encoding", encoding)
+        self.send_header("Content-Length", str(os.fstat(copy.fileno()).st_size))
+        self.send_header("Vary", "Accept-Encoding")
+        self.end_headers()
+        return copy
 
     def list_directory(self, path: Any) -> None:
         self.send_error(404, "There is no index.html here")

@@ -36,6 +36,9 @@ class PillowFrame:
         padded.paste(scaled, (int(target.x), int(target.y)))
         return np.asarray(padded)
 
+    async def preload(self, placement: Placement) -> None:
+        """Its pixels are at hand."""
+
     def close(self) -> None:
         """Nothing to free: the garbage collector owns the pixels."""
 

@@ -11,7 +11,7 @@ from tierwise.errors import TierwiseError
 from tierwise.spec import ModelSpec, TaskName, Tensors, VisionSettings
 from tierwise.vision import classify, detect, embed, raw, segment
 from tierwise.vision.decisions import plain_copy
-from tierwise.vision.geometry import Picture, View
+from tierwise.vision.geometry import Picture, Placement, View
 from tierwise.vision.hooks import Frame, Script
 from tierwise.vision.preprocess import resize_exactly, to_tensor
 
@@ -31,6 +31,11 @@ class Pipeline:
     width: int
     height: int
     script: Script = field(default_factory=Script)
+
+    def placement(self, frame: Picture, settings: VisionSettings) -> Placement:
+        return View.of(
+            frame, self.model.input, (self.width, self.height), settings.camera
+        ).placement
 
     def prepare(self, frame: Picture, settings: VisionSettings) -> tuple[Tensors, View]:
         spec = self.model.input

@@ -60,7 +60,9 @@ def decode(outputs: Tensors, model: ModelSpec, view: View, settings: VisionSetti
     output, layout = outputs[model.output.name], model.output.layout
     if layout == "matte":
         alpha = activate(_plane(output), model.output.activation)
-        data = np.clip(alpha * 255 + 0.5, 0, 255)
+        data = alpha * 255
+        data += 0.5
+        np.clip(data, 0, 255, out=data)
     else:
         data = _plane(output) if layout == "indices" else output[0].argmax(-(layout == "NHWC"))
     height, width = data.shape

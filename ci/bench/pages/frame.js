@@ -1,21 +1,14 @@
-import * as ort from "/npm/onnxruntime-web/dist/ort.wasm.min.mjs";
+import * as contenders from "./contenders.js";
 
 const ROUNDS = 80;
 const WARM_UP_ROUNDS = 20;
+const TURN_MS = 3_000;
 
-/** @param {{ variant: string, model: string, threads: number }} setup */
-export async function compare({ variant, model, threads }) {
-  const photo = await (await fetch("/photos/cat.jpg")).blob();
-  const frame = await createImageBitmap(photo, { resizeWidth: 1280, resizeHeight: 720 });
-  const agent = await Tierwise.start({ variant, threads, backends: ["wasm"] });
-  ort.env.wasm.numThreads = threads;
-  const session = await ort.InferenceSession.create(model);
-  const pixels = Float32Array.from({ length: 3 * 224 * 224 }, Math.random);
-  const image = new ort.Tensor(pixels, [1, 3, 224, 224]);
-  const contenders = { agent: () => agent.infer(frame), bare: () => session.run({ image }) };
-  const times = { agent: [], bare: [] };
+/** Times each of `runs` by turns, and gives the times by name. */
+async function byTurns(runs) {
+  const times = Object.fromEntries(Object.keys(runs).map((name) => [name, []]));
   for (let round = -WARM_UP_ROUNDS; round < ROUNDS; round++) {
-    for (const [name, runOnce] of Object.entries(contenders)) {
+    for (const [name, runOnce] of Object.entries(runs)) {
       await runOnce(); // lets the other contender's threads stop spinning
       const started = performance.now();
       await runOnce();
@@ -23,4 +16,67 @@ export async function compare({ variant, model, threads }) {
     }
   }
   return times;
+}
+
+export async function againstPeers(setup) {
+  const frame = await contenders.catFrame();
+  const runs = {};
+  for (const name of setup.names) {
+    const answer = await contenders[name](setup);
+    runs[name] = () => answer(frame);
+  }
+  return byTurns(runs);
+}
+
+/** What each size of frame takes besides the model's run. */
+export async function overheadBySize(setup) {
+  await contenders.tierwise(setup);
+  const overheads = { "720p": [], "4K": [] };
+  const measured = (name, frame) => async () => {
+    const { latencyMs, timings } = await agent.infer(frame);
+    overheads[name].push(latencyMs - timings.runMs);
+  };
+  await byTurns({
+    "720p": measured("720p", await contenders.catFrame()),
+    "4K": measured("4K", await contenders.catFrame(3840, 2160)),
+  });
+  return Object.values(overheads).map((times) => times.slice(-ROUNDS));
+}
+
+export async function decodeTimes(setup) {
+  await contenders.tierwise(setup);
+  const frame = await contenders.catFrame();
+  const results = [];
+  await byTurns({ agent: async () => results.push(await agent.infer(frame)) });
+  const kept = results.slice(-ROUNDS);
+  return { ms: kept.map(({ timings }) => timings.decodeMs), found: kept[0].predictions.length };
+}
+
+/** Frames a second of `watch()` and of bare runs, by turns, with the camera on throughout. */
+export async function rates(setup) {
+  const bare = await contenders.bare(setup);
+  await contenders.tierwise(setup);
+  let ends = [];
+  const latencies = [];
+  agent.addEventListener("result", ({ detail }) => {
+    ends.push(performance.now());
+    latencies.push(detail.latencyMs);
+  });
+  const rate = () => (1000 * (ends.length - 1)) / (ends.at(-1) - ends[0]);
+  const fps = { tierwise: [], bare: [] };
+  await agent.watch();
+  for (let round = -1; round < 9; round++) {
+    ends = [];
+    await agent.resume();
+    await new Promise((resolve) => setTimeout(resolve, TURN_MS));
+    await agent.pause();
+    if (round >= 0) fps.tierwise.push(rate());
+    ends = [];
+    for (const end = performance.now() + TURN_MS; performance.now() < end; ) {
+      await bare();
+      ends.push(performance.now());
+    }
+    if (round >= 0) fps.bare.push(rate());
+  }
+  return { fps, latencies };
 }

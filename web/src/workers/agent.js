@@ -5,16 +5,17 @@ import createPyodideModule from "pyodide/pyodide.asm.mjs";
 import { info } from "pyodide/pyodide-lock.json";
 import { Channel } from "../channel.js";
 import { TierwiseError } from "../errors.js";
-import { cachedHashes, fetchPinned } from "../files.js";
+import { cachedHashes } from "../files.js";
+import { download } from "./download.js";
 
-/** @typedef {import("../files.js").PinnedFile} PinnedFile */
-/** @typedef {{ python: PinnedFile, stdlib: PinnedFile, wheels: PinnedFile[] }} Files */
+/** @typedef {import("./download.js").SizedFile} PinnedFile */
+/** @typedef {{ python: PinnedFile, stdlib: PinnedFile, wheels: PinnedFile[], parts: Record<string, PinnedFile> }} Files */
 
 const EMPTY_MODULE = new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0]);
 const HOME = "https://pyodide.invalid/";
 const SITE_PACKAGES = `/lib/python${info.python.replace(/\.\d+$/, "")}/site-packages`;
 
-self.onmessage = (/** @type {MessageEvent<MessagePort>} */ { data: port }) => {
+self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { port } }) => {
   /** @type {Channel} */
   const page = new Channel(port, { boot, ping: () => page.notify("pong") }, "unsupported");
 
@@ -23,15 +24,16 @@ self.onmessage = (/** @type {MessageEvent<MessagePort>} */ { data: port }) => {
     await requireWebAssembly();
     /** @param {PinnedFile} file */
     const load = (file) =>
-      fetchPinned(file, base, (loaded) =>
-        page.notify("progress", { stage: "python", file, loaded }),
-      );
+      download(file, base, (loaded) => page.notify("progress", { stage: "python", file, loaded }));
+    // Cached now, so that watch() needs no network later.
+    const watchPart = load(files.parts.watch).catch(() => {});
     const [pyodide, ...wheels] = await Promise.all([
       Promise.all([load(files.python), load(files.stdlib)]).then(bootPython),
       ...files.wheels.map(load),
     ]);
     for (const wheel of wheels)
       pyodide.unpackArchive(wheel, "wheel", { extractDir: SITE_PACKAGES });
+    await watchPart;
     pyodide.pyimport("tierwise.browser.entry").Visit(port, { load, cached: await cachedHashes() });
   }
 };

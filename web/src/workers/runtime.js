@@ -3,29 +3,45 @@
 import * as ort from "onnxruntime-web";
 import { Channel } from "../channel.js";
 import { TierwiseError, toPlain } from "../errors.js";
-import { fetchPinned } from "../files.js";
+import { download } from "./download.js";
 
-/** @typedef {import("../files.js").PinnedFile} PinnedFile */
+/** @typedef {import("./download.js").SizedFile} SizedFile */
 /** @typedef {Record<string, { type: any, dims: readonly number[], data: any }>} Tensors */
+/**
+ * @typedef {object} Order
+ * @property {MessagePort} port To Python, which may not be up yet.
+ * @property {string} base
+ * @property {{ wasm: SizedFile | null, model: SizedFile, threads: number,
+ *   options: ort.InferenceSession.SessionOptions }} load
+ * @property {{ name: string, type: string, dims: number[] }} [input] To warm up with.
+ */
+
+const STORAGE_AND_COPY_TARGET = 0x88;
 
 // onnxruntime starts its threads from this same script, under another name.
-if (self.name === "tierwise-runtime") self.onmessage = ({ data: port }) => serve(port);
+if (self.name === "tierwise-runtime") self.onmessage = ({ data }) => serve(data);
 
-/** @param {MessagePort} port */
-function serve(port) {
+/** @param {Order} order */
+function serve({ port, base, load: { wasm, model, threads, options }, input }) {
   /** @type {ort.InferenceSession} */
   let session;
+  /** @type {any} */
+  let device;
+  /** @type {Record<string, ort.Tensor>} A captured graph reads from the same buffers each time. */
+  const resident = {};
+  let isAwaited = false;
   const webglContexts = trackWebglContexts();
-  const agent = new Channel(port, { create, run }, "runtime_error");
+  const agent = new Channel(port, { ready, run }, "runtime_error");
   self.onerror = (message) => agent.notify("died", toPlain(message, "runtime_crashed"));
+  const created = create().then(warmUp);
+  created.catch(() => {}); // `ready` reports it
 
-  /**
-   * @param {{ base: string, wasm: PinnedFile | null, model: PinnedFile, threads: number,
-   *   options: ort.InferenceSession.SessionOptions }} request
-   */
-  async function create({ base, wasm, model, threads, options }) {
-    const load = (/** @type {string} */ stage, /** @type {PinnedFile} */ file) =>
-      fetchPinned(file, base, (loaded) => agent.notify("progress", { stage, file, loaded }));
+  async function create() {
+    const load = (/** @type {string} */ stage, /** @type {SizedFile} */ file) =>
+      download(file, base, (loaded) => {
+        postMessage({ stage, file, loaded });
+        if (isAwaited) agent.notify("progress");
+      });
     const [binary, graph] = await Promise.all([
       wasm && load("runtime", wasm),
       load("model", model),
@@ -37,19 +53,56 @@ function serve(port) {
     session = await ort.InferenceSession.create(graph, options);
     ort.env.wasm.wasmBinary = undefined;
     if (options.executionProviders?.includes("webgpu")) {
-      const device = /** @type {any} */ (await ort.env.webgpu.device);
+      device = await ort.env.webgpu.device;
       device.lost.then(() => agent.notify("died", toPlain(gpuLost(), "")));
     }
   }
 
-  /** @param {Tensors} inputs */
+  // A first run compiles what it touches, and takes several times as long as the next.
+  async function warmUp() {
+    await new Promise((resolve) => setTimeout(resolve)); // lets a waiting `ready` in
+    if (!input || isAwaited) return;
+    const { name, type, dims } = input;
+    const data = new (type === "uint8" ? Uint8Array : Float32Array)(dims.reduce((a, b) => a * b));
+    await run({ [name]: { type, dims, data } });
+  }
+
+  function ready() {
+    isAwaited = true;
+    return created;
+  }
+
+  /**
+   * The inputs go back too, so that their buffers serve again.
+   * @param {Tensors} inputs
+   */
   async function run(inputs) {
-    const feeds = mapValues(inputs, ({ type, data, dims }) => new ort.Tensor(type, data, dims));
-    const outputs = await session.run(feeds).finally(() => {
+    const feeds = Object.entries(inputs).map(([name, tensor]) => [name, feed(name, tensor)]);
+    const results = await session.run(Object.fromEntries(feeds)).finally(() => {
       // A lost WebGL context raises nothing; it answers with zeros.
       if (webglContexts.some((gl) => gl.isContextLost())) throw gpuLost();
     });
-    return mapValues(outputs, ({ type, dims, data }) => ({ type, dims, data }));
+    /** @type {Tensors} */
+    const outputs = {};
+    for (const [name, tensor] of Object.entries(results)) {
+      outputs[name] = { type: tensor.type, dims: tensor.dims, data: await tensor.getData() };
+    }
+    return { outputs, spent: Object.values(inputs).map(({ data }) => data) };
+  }
+
+  /**
+   * @param {string} name
+   * @param {Tensors[string]} tensor
+   */
+  function feed(name, { type, dims, data }) {
+    if (!options.enableGraphCapture) return new ort.Tensor(type, data, dims);
+    const size = 16 * Math.ceil(data.byteLength / 16);
+    resident[name] ??= ort.Tensor.fromGpuBuffer(
+      device.createBuffer({ size, usage: STORAGE_AND_COPY_TARGET }),
+      { dataType: type, dims },
+    );
+    device.queue.writeBuffer(resident[name].gpuBuffer, 0, data);
+    return resident[name];
   }
 }
 
@@ -69,13 +122,4 @@ function trackWebglContexts() {
 
 function gpuLost() {
   return new TierwiseError("gpu_lost", "the GPU was lost");
-}
-
-/**
- * @template From, To
- * @param {Record<string, From>} table
- * @param {(value: From) => To} convert
- */
-function mapValues(table, convert) {
-  return Object.fromEntries(Object.entries(table).map(([key, value]) => [key, convert(value)]));
 }

@@ -1,7 +1,8 @@
 // One call of `watch()`: hands frames to Python when it asks, and matches its results to them.
+
+import { TierwiseError } from "../errors.js";
+import { copyOf, release, unreadable } from "../snapshot.js";
 import { closeCamera } from "./camera.js";
-import { TierwiseError } from "./errors.js";
-import { copyOf, release, unreadable } from "./snapshot.js";
 import { everyFrame, newestFrame } from "./takers.js";
 
 let lastFeedId = 0;
@@ -14,8 +15,9 @@ export class Feed {
   #includeFrame;
   #onEnd;
   #skipped = 0;
-  /** @type {import("./takers.js").Taken & { arrivedAt: number } | undefined} */
-  #unanswered;
+  #hasRunOut = false;
+  /** @type {(import("./takers.js").Taken & { arrivedAt: number })[]} Oldest first. */
+  #unanswered = [];
 
   /**
    * @param {any} source A video element or a MediaStream.
@@ -50,46 +52,60 @@ export class Feed {
   }
 
   async next() {
+    const waiting = this.#unanswered;
     try {
+      // Python holds two frames at most: one that runs, and the one to follow it.
+      this.#skip(waiting.splice(0, waiting.length - 1));
       // A worker died with the last frame. Where every frame counts, it is offered again.
-      if (this.isLive || !this.#unanswered) {
-        if (this.#unanswered) this.#skipped += this.#unanswered.dropped + 1;
-        this.#forget();
+      if (this.isLive || !waiting.length) {
         const taken = await this.#take();
-        if (taken === "end") this.#end();
-        else if (taken) {
-          const arrivedAt = this.isLive ? taken.timestamp : performance.now();
-          this.#unanswered = { ...taken, arrivedAt, dropped: taken.dropped + this.#skipped };
-          this.#skipped = 0;
+        if (taken === "end") {
+          if (this.#hasRunOut || !waiting.length) this.#end();
+          this.#hasRunOut = true; // the last result may still come
+        } else if (taken) {
+          waiting.push({ ...taken, arrivedAt: this.isLive ? taken.timestamp : performance.now() });
         }
+        if (!this.#over.signal.aborted && (!taken || taken === "end")) return null;
       }
-      const frame = this.#unanswered;
-      if (!this.#over.signal.aborted) {
-        return frame && { image: await copyOf(frame.image), timestamp: frame.timestamp };
+      const frame = waiting.at(-1);
+      if (frame && !this.#over.signal.aborted) {
+        return { image: await copyOf(frame.image), timestamp: frame.timestamp };
       }
     } catch (error) {
       this.#end(unreadable(error));
     }
-    this.#forget();
+    this.#skip(waiting.splice(0));
     return "end";
   }
 
   /**
-   * @param {any} result Null for a frame that failed.
+   * @param {{ timestamp: number | null, result: any }} answer A frame that failed has no result.
    * @param {(result: any, arrivedAt: number) => void} publish
    */
-  deliver(result, publish) {
-    if (result && this.#unanswered) {
-      const { image, timestamp, dropped, arrivedAt } = this.#unanswered;
-      Object.assign(result.frame, { timestamp, dropped }, this.#includeFrame && { image });
-      publish(result, arrivedAt);
+  deliver({ timestamp, result }, publish) {
+    const waiting = this.#unanswered;
+    const index =
+      timestamp === null
+        ? waiting.length - 1
+        : waiting.findIndex((frame) => frame.timestamp === timestamp);
+    if (index < 0) return;
+    const [frame] = waiting.splice(index, 1);
+    if (result) {
+      this.#skip(waiting.splice(0, index));
+      const { image, dropped, arrivedAt } = frame;
+      const place = { timestamp, dropped: dropped + this.#skipped };
+      this.#skipped = 0;
+      publish(
+        { ...result, frame: { ...result.frame, ...place, ...(this.#includeFrame && { image }) } },
+        arrivedAt,
+      );
     }
-    this.#forget();
+    release(frame.image);
   }
 
   close() {
     this.#over.abort();
-    this.#forget();
+    this.#skip(this.#unanswered.splice(0));
   }
 
   /** @param {Error} [error] */
@@ -99,9 +115,12 @@ export class Feed {
     this.#onEnd(error);
   }
 
-  #forget() {
-    release(this.#unanswered?.image);
-    this.#unanswered = undefined;
+  /** @param {import("./takers.js").Taken[]} frames */
+  #skip(frames) {
+    for (const { image, dropped } of frames) {
+      release(image);
+      this.#skipped += dropped + 1;
+    }
   }
 }
 

@@ -1,13 +1,13 @@
 // The two ways to take frames from a video. Each gives a function that resolves to the next
 // frame, to null for "ask again", or to "end".
-import { TierwiseError } from "./errors.js";
-import { snapshot } from "./snapshot.js";
+import { TierwiseError } from "../errors.js";
+import { snapshot } from "../snapshot.js";
 
 const HAVE_CURRENT_DATA = 2;
 const SHORTEST_STEP_S = 1 / 240;
 const INTO_THE_FRAME_S = 0.001;
 
-/** @typedef {{ image: import("./snapshot.js").Snapshot, timestamp: number, dropped: number }} Taken */
+/** @typedef {{ image: import("../snapshot.js").Snapshot, timestamp: number, dropped: number }} Taken */
 /** @typedef {() => Promise<Taken | null | "end">} Taker */
 
 /**

@@ -1,0 +1,64 @@
+"""What a browser's runtime worker is asked to load, and what it may load before Python is up."""
+
+from dataclasses import replace
+from typing import Any
+
+from tierwise.core.config import SELECTING, Layers
+from tierwise.core.descriptor import Backend, Descriptor
+from tierwise.core.plan import USUAL_MOST_THREADS, Plan
+from tierwise.core.release import FirstGuess, Release
+from tierwise.core.selection import Evidence, rank
+from tierwise.schema import to_data
+
+# The guess holds for any budget, and the page reads the other three itself.
+HARMLESS = ("budget_ms", "backends", "variant", "threads")
+CPU_SCORES = (0.001, 0.1, 0.2, 0.4, 0.8, 1.6, 1000)
+
+
+def load_request(plan: Plan) -> dict[str, Any]:
+    options: dict[str, Any] = {"executionProviders": [plan.backend], "logSeverityLevel": 3}
+    if plan.graph_capture:
+        options |= {"enableGraphCapture": True, "preferredOutputLocation": "gpu-buffer"}
+    return {
+        "worker": to_data(plan.runtime.worker),
+        "wasm": to_data(plan.runtime.wasm),
+        "model": to_data(plan.variant.file),
+        "threads": plan.threads,
+        "options": options,
+    }
+
+
+def head_start(plan: Plan, release: Release) -> dict[str, Any]:
+    """`input` lets the worker warm the session up while it waits."""
+    spec, variant = release.models[plan.variant.model].input, plan.variant
+    tensor = {
+        "name": spec.name,
+        "type": spec.dtype,
+        "dims": spec.shape(variant.width, variant.height),
+    }
+    return {"plan": plan.id, "load": load_request(plan), "input": tensor}
+
+
+def first_guess(release: Release) -> FirstGuess | None:
+    """The model file that a device without a GPU would choose, whatever its speed and memory. A
+    device with one needs that file too, as its fallback. None if they would not all agree."""
+    layers = Layers().add(release.config, "the release's config")
+    configs = [layers.resolve(row.name) for row in layers.resolve().tiers]
+    device = Descriptor({"wasm": Backend(True, features=("simd",))})
+    choices = [
+        rank(release, replace(device, cpu_score=score, memory_headroom_mb=mb), config, Evidence())[
+            0
+        ]
+        for config in configs
+        for score in CPU_SCORES
+        for mb in (config.unknown_memory_mb, 1e6)
+    ]
+    likely = choices[-1].plan
+    if any(c.status == "rejected" or not c.plan.shares_session_with(likely) for c in choices):
+        return None
+    return FirstGuess(
+        head_start(likely, release),
+        variants=tuple(v.id for v in release.variants if v.file == likely.variant.file),
+        unless=(*(key for key in SELECTING if key not in HARMLESS), "tier_overrides", "baseline"),
+        most_threads=USUAL_MOST_THREADS,
+    )

@@ -1,0 +1,9 @@
+import * as contenders from "./contenders.js";
+
+/** From before a contender's script is asked for, to its first answer. */
+export async function firstResult({ name, ...setup }) {
+  const frame = await contenders.catFrame();
+  const started = performance.now();
+  const answer = await (await contenders[name](setup))(frame);
+  return { ms: performance.now() - started, answer };
+}

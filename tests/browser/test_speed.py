@@ -1,0 +1,72 @@
+"""What makes a start quick. How quick it is, is for the benchmarks."""
+
+import gzip
+import threading
+import zipfile
+
+import pytest
+
+from tests.support.hosting import SOFTWARE_WEBGPU, reasons
+from tests.support.projects import CAT, COFFEE, release_of, variant_of
+
+STAGES = """async (options) => {
+  const stages = new Set();
+  window.agent = await Tierwise.start({ ...options, onProgress: ({ stage }) => stages.add(stage) });
+  return [...stages];
+}"""
+
+
+def test_the_likely_plan_loads_before_python_and_a_second_visit_verifies_nothing(host, resnet):
+    hosting, model = host(resnet), variant_of(resnet, "int8-224").file.uri
+    model_was_asked_for = threading.Event()
+
+    def serve(handler):
+        return super(type(handler), handler).do_GET()
+
+    hosting.cdn.answers[model] = lambda handler: (model_was_asked_for.set(), serve(handler))
+    hosting.cdn.answers["pyodide"] = lambda h: model_was_asked_for.wait(30) and serve(h)
+    first = hosting.open()
+    assert "verify" in first.evaluate(STAGES, {"budgetMs": 60_000})
+    assert (len(hosting.fetched(".onnx")), len(first.page.workers)) == (1, 2)
+    first.page.close()
+
+    hosting.cdn.requests.clear()
+    second = hosting.open()
+    stages = second.evaluate(STAGES, {"budgetMs": 60_000})
+    assert "verify" not in stages and stages.index("model") < stages.index("probe")
+    assert second.infer(CAT)["predictions"][0]["index"] == 285
+    assert hosting.fetched("/files/") == []
+
+
+def test_a_head_start_that_python_does_not_want_is_ended(host, tiny):
+    hosting = host(tiny)
+    first = hosting.start(variant="int8-64")
+    first.evaluate("() => agent.configure({ variant: 'fp32-64' })")
+    first.page.close()
+    second = hosting.start(variant="int8-64")
+    assert second.infer(CAT)["plan"]["variant"] == "int8-64"
+    second.evaluate("() => sleep(500)")
+    assert len(second.page.workers) == 2
+
+
+def test_a_captured_graph_answers_each_picture_anew(host, tiny):
+    config = {"backends": ["webgpu"], "allow_software_gpu": True, "budget_ms": 60_000}
+    agent = host(tiny, SOFTWARE_WEBGPU).start(**config, variant="fp32-32", graph_capture=True)
+    assert "fp32-32@webgpu+capture" in reasons(agent.explain())
+    captured = [agent.infer(photo)["predictions"][0]["score"] for photo in (CAT, COFFEE, CAT)]
+    agent.configure({"backends": ["wasm"]})
+    plain = [agent.infer(photo)["predictions"][0]["score"] for photo in (CAT, COFFEE, CAT)]
+    assert captured == pytest.approx(plain, abs=0.001)
+    assert abs(plain[0] - plain[1]) > 0.01
+
+
+def test_the_download_is_small_and_comes_with_compressed_copies(tiny):
+    release = release_of(tiny)
+    agent, [wasm] = release.agent, [r for r in release.runtimes if r.name == "ort-wasm"]
+    files = [agent.worker, agent.python, agent.stdlib, *agent.wheels, *wasm.files]
+    copies = [tiny / f"{file.uri}.gz" for file in files]
+    sizes = [c.stat().st_size if c.exists() else f.size for c, f in zip(copies, files, strict=True)]
+    assert sum(sizes) < 11.7e6
+    assert gzip.decompress(copies[0].read_bytes()) == (tiny / agent.worker.uri).read_bytes()
+    assert len(gzip.compress((tiny / "tierwise.js").read_bytes(), 6)) <= 10_000
+    assert "sqlite3/__init__.pyc" not in zipfile.ZipFile(tiny / agent.stdlib.uri).namelist()

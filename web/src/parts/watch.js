@@ -1,0 +1,3 @@
+// The part behind `watch()`.
+export { closeCamera, openCamera } from "./camera.js";
+export { Feed } from "./feed.js";

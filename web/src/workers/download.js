@@ -1,0 +1,62 @@
+// Reads the large files, with progress.
+import { TierwiseError } from "../errors.js";
+import { fetchPinned, request, unreachable } from "../files.js";
+
+const STALL_MS = 30_000;
+const PROGRESS_STEP_BYTES = 250_000;
+
+/** @typedef {import("../files.js").PinnedFile & { size: number }} SizedFile */
+
+/**
+ * @param {SizedFile} file
+ * @param {string} base
+ * @param {(loaded: number) => void} onProgress
+ */
+export async function download(file, base, onProgress) {
+  onProgress(0);
+  const bytes = await fetchPinned(file, base, (url, cache) =>
+    receive(url, file, onProgress, cache),
+  );
+  onProgress(bytes.length);
+  return bytes;
+}
+
+/**
+ * Reads a body, but never more than one byte past its pinned size.
+ * @param {string} url
+ * @param {SizedFile} file
+ * @param {(loaded: number) => void} onProgress
+ * @param {RequestCache} cache
+ * @returns {Promise<import("../files.js").Bytes>}
+ */
+async function receive(url, file, onProgress, cache) {
+  const abort = new AbortController();
+  const giveUp = () => setTimeout(() => abort.abort("the download stalled"), STALL_MS);
+  let timer = giveUp();
+  try {
+    const response = await request(url, { cache, signal: abort.signal }, file.sha256);
+    if (!response.body) return new Uint8Array(await response.arrayBuffer());
+    const bytes = new Uint8Array(file.size + 1);
+    const reader = response.body.getReader();
+    let loaded = 0;
+    let reported = 0;
+    while (loaded < bytes.length) {
+      const { value } = await reader.read();
+      if (!value) break;
+      const part = value.subarray(0, bytes.length - loaded);
+      bytes.set(part, loaded);
+      loaded += part.length;
+      clearTimeout(timer);
+      timer = giveUp();
+      if (loaded - reported < PROGRESS_STEP_BYTES) continue;
+      reported = loaded;
+      onProgress(Math.min(loaded, file.size));
+    }
+    if (loaded > file.size) abort.abort();
+    return bytes.subarray(0, loaded);
+  } catch (error) {
+    throw error instanceof TierwiseError ? error : unreachable(url, error, file.sha256);
+  } finally {
+    clearTimeout(timer);
+  }
+}
