@@ -1,13 +1,13 @@
 PYTHON ?= python3
-export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/build/tools/bin
+export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:$(CURDIR)/build/tools/bin
 
 DEMO := build/demo
 DEMO_MODEL := hf://timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf/model.safetensors
 DEMO_SHA256 := 80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612
 PHOTOS := $(addprefix $(CURDIR)/web/photos/,cat.jpg coffee.jpg)
-SOURCES := $(shell find agent web/src -name '*.py' -o -name '*.js') web/package-lock.json
+SOURCES := $(shell find agent web/src -name '*.py' -o -name '*.js') web/tools/package-lock.json
 VENV := .venv/installed
-NPM := web/node_modules/.package-lock.json
+NPM := web/node_modules/.package-lock.json web/tools/node_modules/.package-lock.json
 PEERS := ci/bench/peers/node_modules/.package-lock.json
 
 .PHONY: tools matrix detr run demo test quick lint bench browser

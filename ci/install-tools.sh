@@ -8,6 +8,8 @@ wanted=
 command -v actionlint >/dev/null || wanted="$wanted actionlint"
 command -v prometheus >/dev/null || sh "$here/install-system.sh" prometheus || wanted="$wanted prometheus"
 has_postgres || sh "$here/install-system.sh" postgresql || wanted="$wanted postgresql"
+command -v nginx >/dev/null || sh "$here/install-system.sh" nginx-light || wanted="$wanted nginx"
+command -v firefox-esr >/dev/null || command -v firefox >/dev/null || sh "$here/install-system.sh" firefox-esr
 
 if [ -n "$wanted" ] && command -v micromamba >/dev/null; then
   # shellcheck disable=SC2086

@@ -2,14 +2,22 @@
 
 import json
 from pathlib import Path
+from urllib.parse import urljoin
 
-from tierwise.core.release import Release, read_release
+from tierwise.core.release import PinnedFile, Release, read_release
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_json
 
 POINTER = "release.json"
 HISTORY = "history.json"
 HISTORY_FORMAT = 1
+IMMUTABLE = "public, max-age=31536000, immutable"
+SHARING_HEADERS = {
+    "Access-Control-Allow-Origin": "*",
+    "Cross-Origin-Resource-Policy": "cross-origin",
+}
+# Cloudflare Pages refuses a larger file.
+LARGEST_HOSTED_BYTES = 25 * 2**20
 
 
 def require_dist(folder: Path) -> Path:
@@ -23,6 +31,12 @@ def require_dist(folder: Path) -> Path:
 
 def release_uri(release_id: str) -> str:
     return f"releases/{release_id}.json"
+
+
+def file_url(file: PinnedFile, base: str, models_url: str | None) -> str:
+    if models_url and file.uri.endswith(".onnx"):
+        return urljoin(urljoin(base, models_url.rstrip("/") + "/"), Path(file.uri).name)
+    return urljoin(base, file.uri)
 
 
 def current_id(dist: Path) -> str:

@@ -16,7 +16,7 @@ from tierwise.errors import TierwiseError
 T = TypeVar("T")
 Spelling = Callable[[str], str]
 # Keys whose own keys are data: names that a user or a browser chose.
-VERBATIM = {"limits", "data", "tensors", "settings", "thresholds"}
+VERBATIM = {"limits", "data", "tensors", "settings", "thresholds", "backendOptions"}
 
 
 @dataclass(frozen=True)

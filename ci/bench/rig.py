@@ -34,7 +34,7 @@ NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
 
 
 def site(dist: Path = DEMO, encodings: Sequence[str] = ()) -> Site:
-    mounts = {"/dist/": dist, "/photos/": PHOTOS, "/npm/": WEB / "node_modules", "/": PAGES}
+    mounts = {"/dist/": dist, "/photos/": PHOTOS, "/npm/": WEB / "tools/node_modules", "/": PAGES}
     return Site(
         {**mounts, "/peers/": peers() / "peers", "/models/": peers() / "models"},
         encodings=encodings,

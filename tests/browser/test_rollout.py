@@ -82,5 +82,8 @@ def test_pruning_removes_only_what_no_kept_release_needs(tmp_path):
 
     assert listed("--prune", "1", "--protect", old[:8]) == [new, old]
     assert listed("--prune", "1") == [new]
-    on_disk = {f"files/{path.name}" for path in dist.glob("files/*")}
+    on_disk = {
+        f"files/{path.name}".removesuffix(".gz").removesuffix(".br")
+        for path in dist.glob("files/*")
+    }
     assert on_disk == {file.uri for file in load_release(dist).files}

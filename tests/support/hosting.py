@@ -1,5 +1,6 @@
 """A page on one origin, `dist/` on another, and ways to make either misbehave."""
 
+import socket
 from contextlib import ExitStack
 
 from tierwise.assets import PHOTOS, WEB
@@ -85,3 +86,8 @@ class Hosting(ExitStack):
 
 def reasons(explanation):
     return {row["id"]: row["reason"] for row in explanation["candidates"]}
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

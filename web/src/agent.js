@@ -1,5 +1,5 @@
 // The object that an app holds. It decides nothing: it carries frames in and results out.
-import { fromPlain, TierwiseError } from "./errors.js";
+import { abortable, aborted, fromPlain, TierwiseError, TOO_OLD } from "./errors.js";
 import { rawSettings } from "./head-start.js";
 import { loadPart } from "./parts.js";
 import { progressReporter } from "./progress.js";
@@ -10,20 +10,43 @@ import { copyOf, release, snapshot, unreadable } from "./snapshot.js";
 import { earlySettings, Telemetry } from "./telemetry.js";
 
 const MOST_PENDING_CALLS = 1_000;
+const NEEDED = ["document", "WebAssembly", "Worker", "OffscreenCanvas", "BroadcastChannel"];
 
 /** @typedef {{ url: string, attributes: Record<string, string> }} Tag */
 /** @typedef {Record<string, any>} Options */
+
+/** @type {(agent: Agent, name: string) => Promise<any>} */
+export let partOf;
 
 /**
  * @param {Tag} tag
  * @param {Options} [options]
  */
-export async function start({ url, attributes }, { onProgress, onTelemetry, ...options } = {}) {
+export async function start(
+  { url, attributes },
+  { dist, signal, onProgress, onTelemetry, ...options } = {},
+) {
+  const scope = /** @type {any} */ (globalThis);
+  const lacking = NEEDED.find((name) => !scope[name]);
+  if (lacking || !AbortSignal.timeout) {
+    throw new TierwiseError(
+      "unsupported",
+      `There is no ${lacking ?? "AbortSignal.timeout"} here. ${TOO_OLD}`,
+    );
+  }
   const named = {
     release: options.release ?? attributes["data-release"],
     config: options.config ?? attributes["data-config"],
   };
-  return Agent.start(locator(named, url), { attributes, options }, onProgress, onTelemetry);
+  const base = new URL(".", new URL(dist ? `${dist}`.replace(/\/?$/, "/") : url, document.baseURI))
+    .href;
+  return Agent.start(
+    signal,
+    locator(named, base),
+    { attributes, options },
+    onProgress,
+    onTelemetry,
+  );
 }
 
 class Agent extends EventTarget {
@@ -41,15 +64,25 @@ class Agent extends EventTarget {
   #paused = false;
   #changes = {};
   #lastFrameId = 0;
+  #lastCallId = 0;
   #pendingCalls = 0;
 
-  /** @param {ConstructorParameters<typeof Agent>} parameters */
-  static async start(...parameters) {
+  static {
+    partOf = (agent, name) => loadPart(/** @type {any} */ (agent.#rollout.deployment), name);
+  }
+
+  /**
+   * @param {AbortSignal | undefined} signal
+   * @param {ConstructorParameters<typeof Agent>} parameters
+   */
+  static async start(signal, ...parameters) {
     const startedAt = performance.now();
     const agent = new Agent(...parameters);
-    await agent.#rollout.start().catch((error) => {
+    signal?.addEventListener("abort", () => agent.stop(), { signal: agent.#life.signal });
+    await abortable(signal, () => agent.#rollout.start()).catch((error) => {
       const early = earlySettings(rawSettings(agent.#rollout.configFiles, parameters[1]));
-      agent.#telemetry.failedToStart(error, { ...early, release: agent.#rollout.releaseId });
+      if (signal?.aborted) error = aborted(signal);
+      else agent.#telemetry.failedToStart(error, { ...early, release: agent.#rollout.releaseId });
       agent.stop();
       throw error;
     });
@@ -118,8 +151,24 @@ class Agent extends EventTarget {
     return this.#status.capabilities;
   }
 
-  /** @param {unknown} source */
-  async infer(source) {
+  /**
+   * @param {unknown} source
+   * @param {{ signal?: AbortSignal }} [options]
+   */
+  infer(source, { signal } = {}) {
+    const id = ++this.#lastCallId;
+    return abortable(
+      signal,
+      () => this.#infer(source, id),
+      () => this.#rollout.notify("abort", id),
+    );
+  }
+
+  /**
+   * @param {unknown} source
+   * @param {number} id
+   */
+  async #infer(source, id) {
     const timestamp = performance.now();
     if (this.#pendingCalls === MOST_PENDING_CALLS) {
       const problem = `${MOST_PENDING_CALLS} calls of infer() are waiting. Await some first.`;
@@ -128,12 +177,14 @@ class Agent extends EventTarget {
     this.#pendingCalls++;
     try {
       // Chromium darkens the translucent pixels of a bitmap that is wrapped in a VideoFrame.
-      const result = await this.#ask(source, timestamp, source instanceof ImageBitmap).catch(
-        (error) => {
-          if (error.code !== "translucent") throw error;
-          return this.#ask(source, timestamp, false);
-        },
-      );
+      const result = await this.#ask(
+        source,
+        { id, timestamp },
+        source instanceof ImageBitmap,
+      ).catch((error) => {
+        if (error.code !== "translucent") throw error;
+        return this.#ask(source, { id, timestamp }, false);
+      });
       result.frame.timestamp = timestamp;
       return this.#finish(result, timestamp);
     } catch (error) {
@@ -145,16 +196,16 @@ class Agent extends EventTarget {
 
   /**
    * @param {any} source
-   * @param {number} timestamp
+   * @param {object} call
    * @param {boolean} asFrame
    */
-  async #ask(source, timestamp, asFrame) {
+  async #ask(source, call, asFrame) {
     // Two snapshots of a canvas share its pixels, where a copy of one would not.
     const wanted = source?.getContext ? [source, source] : [source];
     const [held, ...spares] = await Promise.all(wanted.map((one) => snapshot(one, asFrame)));
     const request = async () => ({
       source: spares.pop() ?? (await copyOf(held)),
-      timestamp,
+      ...call,
       mustBeOpaque: asFrame,
     });
     return this.#rollout.call("infer", request).finally(() => [held, ...spares].map(release));
@@ -168,20 +219,16 @@ class Agent extends EventTarget {
     this.unwatch();
     const call = this.#watchCalls;
     this.#life.signal.throwIfAborted();
-    const { Feed, openCamera, closeCamera } = (this.#watchPart ??= await this.#part("watch"));
-    const isWanted = () => call === this.#watchCalls;
-    const camera =
-      source === undefined && isWanted()
-        ? await openCamera(await this.#rollout.call("camera"))
-        : null;
-    if (!isWanted()) {
-      if (camera) closeCamera(camera);
-      throw new TierwiseError("stopped", "The watch ended before it had begun.");
-    }
-    const feed = new Feed(camera ?? source, !!camera, options, (/** @type {Error=} */ error) => {
-      this.#feed = undefined;
-      if (error) this.#dispatch("error", error);
-      this.#dispatch("end", { error });
+    const feed = await (this.#watchPart ??= await partOf(this, "watch")).openFeed(source, options, {
+      agent: this,
+      camera: () => this.#rollout.call("camera"),
+      part: (/** @type {string} */ name) => partOf(this, name),
+      isWanted: () => call === this.#watchCalls,
+      onEnd: (/** @type {Error=} */ error) => {
+        this.#feed = undefined;
+        if (error) this.#dispatch("error", error);
+        this.#dispatch("end", { error });
+      },
     });
     this.#feed = feed;
     this.#rollout.notify("watch", this.#describeFeed());
@@ -217,11 +264,6 @@ class Agent extends EventTarget {
     this.#telemetry.flush(true);
     this.#life.abort(cause);
     this.#update({ state: "stopped" });
-  }
-
-  /** @param {string} name */
-  #part(name) {
-    return loadPart(/** @type {any} */ (this.#rollout.deployment), name);
   }
 
   /** @param {boolean} paused */

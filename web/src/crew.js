@@ -1,7 +1,7 @@
 // One agent worker and the runtime workers that it asks for. The page owns them all, so that it
 // can end any of them when it hangs.
 import { Channel } from "./channel.js";
-import { TierwiseError } from "./errors.js";
+import { TierwiseError, TOO_OLD } from "./errors.js";
 import { fetchPinned } from "./files.js";
 import { scriptUrl } from "./parts.js";
 
@@ -57,14 +57,14 @@ export class Crew {
    * @param {import("./head-start.js").HeadStart} [early]
    */
   async start(request, early) {
-    const { base, release } = this.#deployment;
+    const { base, modelsUrl, release } = this.#deployment;
     const spawned = this.#spawn(0, release.agent.worker, { port: this.#ports.port2 });
     const { port1, port2 } = new MessageChannel();
     if (early)
       this.#earlySpawn = this.#spawn(HEAD_START_ID, early.load.worker, { ...early, port: port2 });
     this.#earlySpawn?.catch(() => {}); // Python hears of it, if it wants that worker
     await spawned;
-    await this.channel.call("boot", { base, files: release.agent });
+    await this.channel.call("boot", { base, modelsUrl, files: release.agent });
     this.#hasBooted = true;
     const headStart = early && { id: HEAD_START_ID, load: early.load, port: port1 };
     await this.channel.call("start", { ...this.#deployment, ...request(), headStart });
@@ -87,11 +87,11 @@ export class Crew {
   async #spawn(id, file, order) {
     if (this.#ended) return;
     this.#workers.set(id, () => {});
-    const { base } = this.#deployment;
+    const { base, modelsUrl } = this.#deployment;
     const source = await fetchPinned(file, base);
     if (!this.#workers.has(id)) return;
     const url = scriptUrl(source);
-    const worker = new Worker(url, {
+    const worker = startWorker(url, {
       type: "module",
       name: `tierwise-${id ? "runtime" : "agent"}`,
     });
@@ -102,7 +102,7 @@ export class Crew {
     // A runtime reports its own errors, and so does an agent that has booted.
     worker.onerror = (event) => id || this.#hasBooted || this.end(neverRan(event.message));
     worker.onmessage = ({ data }) => this.#handlers.progress(data);
-    worker.postMessage({ ...order, base }, [order.port]);
+    worker.postMessage({ ...order, base, modelsUrl }, [order.port]);
   }
 
   /** @param {number} id */
@@ -122,9 +122,19 @@ export class Crew {
   }
 }
 
+/** @param {ConstructorParameters<typeof Worker>} parameters */
+function startWorker(...parameters) {
+  try {
+    return new Worker(...parameters);
+  } catch {
+    throw neverRan();
+  }
+}
+
 /** @param {string} [message] */
 function neverRan(message) {
-  if (message) return new TierwiseError("unsupported", `The agent cannot run here: ${message}`);
-  const cure = "Add blob: to worker-src in the page's Content-Security-Policy.";
+  if (message) return new TierwiseError("unsupported", `${message}. ${TOO_OLD}`);
+  const cure =
+    "Add blob: to worker-src in the page's Content-Security-Policy, without Trusted Types.";
   return new TierwiseError("blocked_by_csp", `The browser refused to start a worker. ${cure}`);
 }

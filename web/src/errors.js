@@ -1,5 +1,7 @@
 /** @typedef {{ code: string, message: string, sha256?: string }} PlainError */
 
+export const TOO_OLD = "Tierwise runs in the pages of a current Chrome, Edge, Firefox or Safari.";
+
 /** An `Error` with a stable `code`. */
 export class TierwiseError extends Error {
   /**
@@ -31,10 +33,39 @@ export function fromPlain(plain) {
 }
 
 /**
- * By name, since each script that is loaded on demand has its own copy of the class.
+ * By its code, since each script that is loaded on demand has its own copy of the class.
  * @param {any} error
  * @returns {error is TierwiseError}
  */
 export function isOurs(error) {
-  return error?.name === "TierwiseError";
+  return typeof error?.code === "string";
+}
+
+/** @param {AbortSignal} signal */
+export function aborted({ reason }) {
+  const error = new TierwiseError("aborted", "The signal aborted this call.");
+  return Object.assign(error, { name: "AbortError", cause: reason });
+}
+
+/**
+ * Rejects as soon as the signal aborts, whatever becomes of the work.
+ * @template T
+ * @param {AbortSignal | undefined} signal
+ * @param {() => Promise<T>} work
+ * @param {() => void} [onAbort]
+ * @returns {Promise<T>}
+ */
+export function abortable(signal, work, onAbort) {
+  if (!signal) return work();
+  return new Promise((resolve, reject) => {
+    if (signal.aborted) throw aborted(signal);
+    const abort = () => {
+      reject(aborted(signal));
+      onAbort?.();
+    };
+    signal.addEventListener("abort", abort);
+    work()
+      .then(resolve, reject)
+      .finally(() => signal.removeEventListener("abort", abort));
+  });
 }

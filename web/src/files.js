@@ -8,6 +8,10 @@ const SMALL_FILE_TIMEOUT_MS = 60_000;
 /** @typedef {Uint8Array<ArrayBuffer>} Bytes */
 /** @typedef {(url: string, cache: RequestCache) => Promise<Bytes>} Receive */
 
+/** @type {unknown[]} Files are used while they are still being written to the cache. */
+const writes = [];
+export const written = () => Promise.all(writes);
+
 /**
  * @param {PinnedFile} file
  * @param {string} base
@@ -30,7 +34,7 @@ export async function fetchPinned(
       if (error.code !== "bad_file") throw error;
       return attempt("reload"); // the HTTP cache may hold the bad copy
     });
-    await cache?.put(key, new Response(bytes)).catch(() => {});
+    writes.push(cache?.put(key, new Response(bytes)).catch(() => {}));
   }
   return bytes;
 }

@@ -13,20 +13,21 @@ const lotOfThisVisit = Math.random();
  * @typedef {object} Deployment
  * @property {string} id The release's hash.
  * @property {string} base The URL that the release's files are relative to.
+ * @property {string} [modelsUrl]
  * @property {any} release
  * @property {any} configFile
  */
 
 /**
  * @param {{ release?: unknown, config?: unknown }} named By the tag and the options of `start()`.
- * @param {string} scriptUrl
+ * @param {string} dist The URL of the folder.
  */
-export function locator(named, scriptUrl) {
+export function locator(named, dist) {
   const configUrl = urlOf(named.config, document.baseURI);
-  const lastGoodKey = `tierwise:last:${[scriptUrl, configUrl, named.release]}`;
-  /** A bare id names a release beside the script. */
+  const lastGoodKey = `tierwise:last:${[dist, configUrl, named.release]}`;
+  /** A bare id names a release in that folder. */
   const releaseUrl = (/** @type {any} */ name, /** @type {string} */ base = document.baseURI) =>
-    /^[0-9a-f]{64}$/.test(name) ? urlOf(`releases/${name}.json`, scriptUrl) : urlOf(name, base);
+    /^[0-9a-f]{64}$/.test(name) ? urlOf(`releases/${name}.json`, dist) : urlOf(name, base);
 
   /** @type {any} */
   let configFile;
@@ -37,7 +38,7 @@ export function locator(named, scriptUrl) {
     let url =
       releaseUrl(named.release) ??
       releaseUrl(canary && lot() < canary.share ? canary.release : release, configUrl) ??
-      new URL("release.json", scriptUrl).href;
+      new URL("release.json", dist).href;
     if (!RELEASE_URL.test(url))
       url = urlOf((await fetchJson(url, "bad_release"))?.release, url) ?? url;
     return open(url, configFile);

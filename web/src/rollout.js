@@ -84,6 +84,9 @@ export class Rollout {
     const isCurrent = () => !held || this.#current?.deployment === deployment;
     const { id, release, configFile } = deployment;
     const { attributes, options } = this.#owner.request();
+    deployment.modelsUrl = rawSettings([release.config, configFile], { attributes, options })(
+      "models_url",
+    );
     const notes = notebook(id, JSON.stringify([configFile, attributes, options]), life.signal);
     const guess = firstGuess(
       release.first_guess,

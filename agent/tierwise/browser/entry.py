@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from tierwise.browser import cache
 from tierwise.browser.channel import Channel
 from tierwise.browser.decoding import open_frame
 from tierwise.browser.event_loop import batch_callbacks
@@ -14,6 +15,7 @@ from tierwise.browser.probe import probe
 from tierwise.core.agent import Agent
 from tierwise.core.baseline import Baseline
 from tierwise.core.config import Layer, Layers
+from tierwise.core.platform import Frame
 from tierwise.core.release import read_release
 from tierwise.core.situation import Situation
 from tierwise.errors import TierwiseError
@@ -32,15 +34,14 @@ class Visit:
         batch_callbacks()
         self._files = files
         self._feed_id = 0
+        self._wanted: set[int] = set()
+        self._evicting: asyncio.Task[None] | None = None
         self._watching: asyncio.Task[None] | None = None
         handlers: dict[str, Callable[[Any], Any]] = {
             "ping": lambda _: self._page.notify("pong"),
             "start": self._start,
-            "infer": lambda call: self._agent.infer(
-                lambda: open_frame(
-                    call["source"], call["timestamp"], self._pillow, call.get("mustBeOpaque", False)
-                )
-            ),
+            "infer": self._infer,
+            "abort": lambda call_id: self._wanted.discard(call_id),
             "explain": lambda _: self._agent.explain(),
             "configure": self._configure,
             "config_file": lambda file: self._replace_layer(FILE_LAYER, file, "the config file"),
@@ -54,6 +55,7 @@ class Visit:
 
     async def _start(self, request: dict[str, Any]) -> None:
         release = read_release(request["release"])
+        cache.claim([request["id"], *(file.sha256 for file in release.files)])
         layers = (
             Layers()
             .add(release.config, "the release's config")
@@ -64,7 +66,7 @@ class Visit:
         )
         platform = WebPlatform(self._page, release, self._files, request.get("headStart"))
         platform.emit("progress", {"stage": "probe"})
-        device = await probe(self._page, layers.resolve().probe_timeout_ms, request["hungSteps"])
+        device = await probe(self._page, layers.resolve(), request["hungSteps"])
         self._situation = Situation(release, layers, device)
         stored = await self._page.call("recall")
         self._situation.recall(stored["memory"], stored["unfinished"], platform.epoch_ms())
@@ -78,11 +80,28 @@ class Visit:
         await self._read_baseline()
         await self._agent.start()
         self._watch(request["feed"])
+        self._evicting = asyncio.create_task(cache.evict(self._situation.config.spare_cache_mb))
+
+    async def _infer(self, call: dict[str, Any]) -> dict[str, Any]:
+        source, must_be_opaque = call["source"], call["mustBeOpaque"]
+
+        async def opened() -> Frame:
+            if call["id"] not in self._wanted:
+                if hasattr(source, "close"):
+                    source.close()
+                raise TierwiseError("aborted", "The call was aborted before its turn.")
+            return await open_frame(source, call["timestamp"], self._pillow, must_be_opaque)
+
+        self._wanted.add(call["id"])
+        try:
+            return await self._agent.infer(opened)
+        finally:
+            self._wanted.discard(call["id"])
 
     async def _configure(self, change: Any) -> Layer:
         layers = self._situation.layers.amend(change, "configure()", camel_case)
-        if {"release", "config"} & set(change):
-            problem = "configure() cannot change release or config. Start another agent."
+        if {"release", "config", "modelsUrl"} & set(change):
+            problem = "configure() cannot change release, config or modelsUrl. Start another agent."
             raise TierwiseError("bad_config", problem)
         await self._agent.configure(layers)
         return self._situation.layers.stack[-1]

@@ -9,7 +9,8 @@ import js
 
 from tierwise.browser.channel import Channel
 from tierwise.browser.cpu_score import cpu_score
-from tierwise.browser.interop import member
+from tierwise.browser.interop import member, options
+from tierwise.core.config import Config
 from tierwise.core.descriptor import UNKNOWN, Backend, Descriptor
 
 WEBGPU_LIMITS = ("maxBufferSize", "maxStorageBufferBindingSize")
@@ -18,7 +19,9 @@ SOFTWARE_RENDERER = re.compile("swiftshader|llvmpipe|softpipe|software|basic ren
 BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Version": "Safari"}
 
 
-async def probe(page: Channel, timeout_ms: float, hung_steps: Collection[str]) -> Descriptor:
+async def probe(page: Channel, config: Config, hung_steps: Collection[str]) -> Descriptor:
+    timeout_ms = config.probe_timeout_ms
+
     async def guarded(name: str, look: Callable[[], Awaitable[Backend]]) -> Backend:
         no_answer = Backend(reason=f"its probe gave no answer in {timeout_ms:g} ms")
         if f"probe:{name}" in hung_steps:
@@ -33,7 +36,11 @@ async def probe(page: Channel, timeout_ms: float, hung_steps: Collection[str]) -
             return Backend(reason=str(error).partition("\n")[0])
 
     score = cpu_score()  # first, because a GPU that is starting up competes for the CPU
-    looks = {"webgpu": _webgpu, "webgl": _webgl, "webnn": _webnn}
+    looks: dict[str, Callable[[], Awaitable[Backend]]] = {
+        "webgpu": _webgpu,
+        "webgl": _webgl,
+        "webnn": lambda: _webnn(config.backend_options.get("webnn", {})),
+    }
     backends = {name: await guarded(name, look) for name, look in looks.items()}
     memory_gb = _revealed("deviceMemory")
     return Descriptor(
@@ -100,10 +107,10 @@ async def _webgl() -> Backend:
             switch.loseContext()
 
 
-async def _webnn() -> Backend:
+async def _webnn(context_options: dict[str, Any]) -> Backend:
     if member(js.navigator, "ml") is None:
         return Backend(reason="this browser has no WebNN")
-    await js.navigator.ml.createContext()
+    await js.navigator.ml.createContext(options(**context_options))
     return Backend(available=True)
 
 

@@ -8,14 +8,16 @@ from pathlib import Path
 
 from tierwise import __version__
 from tierwise.assets import PACKAGE, WEB, WHEEL_PINS
+from tierwise.build.compression import COMPRESSORS
 from tierwise.build.dist import Staging
 from tierwise.build.toolchain import NPM_PINS, cached, node_tool, npm_packages, pinned_wheels
 from tierwise.core.release import AgentFiles, Runtime
+from tierwise.published import LARGEST_HOSTED_BYTES
 
 COMPILER = PACKAGE / "build" / "bytecode.py"
 SHARED_MODULES = ("__init__.py", "errors.py", "schema.py", "spec.py")
 AGENT_WHEEL = f"tierwise-{__version__}-py3-none-any.whl"
-PARTS = ("watch",)
+PARTS = ("watch", "overlay")
 AGENT_SOURCES = (*SHARED_MODULES, "core/*.py", "vision/*.py", "browser/*.py")
 
 
@@ -76,11 +78,23 @@ def stage_runtimes(staging: Staging, backends: set[str]) -> tuple[Runtime, ...]:
             build.backends,
             build.needs,
             worker=staging.add_file(_bundles() / f"ort-{build.name}.js"),
-            wasm=staging.add_file(package / "dist" / build.wasm) if build.wasm else None,
+            wasm=staging.add_file(_hostable(package / "dist" / build.wasm)) if build.wasm else None,
         )
         for build in RUNTIME_BUILDS
         if backends.intersection(build.backends)
     )
+
+
+def _hostable(binary: Path) -> Path:
+    """The file, or its gzipped form if some hosts would refuse it."""
+    if binary.stat().st_size <= LARGEST_HOSTED_BYTES:
+        return binary
+    name = f"{binary.stem}.wasmz"  # some hosts would unzip a ".gz" on the way
+
+    def make(folder: Path) -> None:
+        (folder / name).write_bytes(COMPRESSORS[".gz"](binary.read_bytes()))
+
+    return cached(name.replace(".", "-"), NPM_PINS, make) / name
 
 
 def _bundles() -> Path:

@@ -25,7 +25,7 @@ ONE_RUNG = (
 )
 
 
-def build(folder: Path, say: Say = lambda _: None) -> str:
+def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     """Builds `folder/dist`, and returns the release's id."""
     project = load_project(folder)
     config, spec = Layers((project.config,)).resolve(), project.model.spec(folder)
@@ -70,4 +70,4 @@ def build(folder: Path, say: Say = lambda _: None) -> str:
             config=project.config,
         )
         release = replace(release, first_guess=first_guess(release))
-        return staging.publish(release, browser_files.page_script())
+        return staging.publish(release, browser_files.page_script(), path)

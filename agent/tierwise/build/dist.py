@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from filelock import FileLock
 
 from tierwise.build.compression import compressed_copies
+from tierwise.build.hosts import header_files, script_name
 from tierwise.core.release import FORMAT, PinnedFile, Release
 from tierwise.published import HISTORY, POINTER, history, history_file, release_uri
 from tierwise.schema import to_data
@@ -32,14 +33,18 @@ class Staging:
     def add_file(self, path: Path) -> PinnedFile:
         return self.add(path.name, path.read_bytes(), is_lasting=True)
 
-    def publish(self, release: Release, page_script: bytes) -> str:
+    def publish(self, release: Release, page_script: bytes, path: str = "/") -> str:
+        """`path` is where `dist/` will be on its host."""
         content = json.dumps(to_data(release), separators=(",", ":"), sort_keys=True).encode()
         release_id = hashlib.sha256(content).hexdigest()
         pointer = {"format": FORMAT, "release": release_uri(release_id)}
         self._write_with_copies(release_uri(release_id), content)
         earlier = [other for other in history(self._dist) if other != release_id]
         self._write(HISTORY, history_file([*earlier, release_id]))
-        self._write(SCRIPT, page_script)
+        for name, text in header_files(path).items():
+            self._write(name, text.encode())
+        for name in (script_name(page_script), SCRIPT):
+            self._write_with_copies(name, page_script)
         self._write(POINTER, f"{json.dumps(pointer)}\n".encode())
         # Each rename is atomic, and the pointer moves last.
         for uri in self._staged:

@@ -98,7 +98,7 @@ class Ladder:
         for precision in self._entry.precisions if given == "fp32" else (given,):
             for size in self._sizes:
                 if precision == given:  # the user's own file serves wherever it can
-                    backends = ("wasm",) if given == "int8" else ("webgpu", "wasm")
+                    backends = ("wasm",) if given == "int8" else ("webgpu", "wasm", "webnn")
                     yield Rung(given, given, size, lambda: self._model, backends)
                 elif precision == "fp16":
                     yield Rung("fp16", "fp16", size, half, ("webgpu",), ("shader-f16",))
@@ -128,8 +128,14 @@ class Ladder:
             quality=round(shop.judge.quality(results), 3),
             agreement=round(agreement, 3),
             references=references,
+            dimensions=self._dimensions(rung.size),
             file=shop.staging.add(file_name, content),
         )
+
+    def _dimensions(self, size: Size) -> dict[str, int]:
+        [image] = (value for value in self._model.graph.input if value.name == self.spec.input.name)
+        axes = zip(image.type.tensor_type.shape.dim, self.spec.input.shape(*size), strict=True)
+        return {axis.dim_param: length for axis, length in axes if axis.dim_param}
 
     def _references(self, run: CpuModel, pipeline: Pipeline, precision: Precision) -> References:
         signatures = tuple(

@@ -16,7 +16,7 @@ from tierwise.assets import WEB, WHEEL_PINS, cache_dir, wheels_dir
 from tierwise.errors import TierwiseError
 
 TIMEOUT_S = 900
-NPM_PINS = (WEB / "package.json", WEB / "package-lock.json")
+NPM_PINS = (WEB / "tools" / "package.json", WEB / "tools" / "package-lock.json")
 
 
 def fingerprint(paths: Iterable[Path]) -> str:
@@ -43,7 +43,7 @@ def npm_packages() -> Path:
     def install(folder: Path) -> None:
         for pin in NPM_PINS:
             shutil.copy(pin, folder)
-        run("npm", "ci", "--omit=dev", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
+        run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
 
     return cached("npm", NPM_PINS, install)
 

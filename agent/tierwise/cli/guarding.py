@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 from tierwise.cli.console import say, show, show_json, show_table
 from tierwise.cli.options import AsJson, Settings, parse_settings
@@ -95,3 +95,26 @@ def releases(
                 *["current"] * bool(row["current"]),
                 sep="  ",
             )
+
+
+def doctor(
+    url: Annotated[str, Argument(help="A deployed page that uses Tierwise.")],
+    dist: Annotated[
+        str | None, Option(help="The URL of dist/, if the page has no script tag.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what keeps Tierwise from loading on a page, or slows it, and how to fix that."""
+    from playwright.sync_api import sync_playwright
+
+    from tierwise.lab.doctor import examine
+
+    with sync_playwright() as playwright:
+        findings = examine(playwright, url, dist)
+    if as_json:
+        show_json(to_data(findings))
+    else:
+        for f in findings:
+            show(f"{f.level.upper()} ({f.topic}) {f.problem}\n  Fix: {f.fix}\n")
+        show(f"{len(findings)} finding(s)." if findings else "Nothing is wrong or slow.")
+    raise Exit(any(finding.level == "error" for finding in findings))

@@ -18,7 +18,7 @@ app = Typer(
 COMMANDS = (
     *(project.init, project.convert, project.build, project.serve),
     *(running.run, running.probe),
-    *(guarding.matrix, guarding.audit, guarding.releases, measuring.baseline),
+    *(guarding.matrix, guarding.audit, guarding.releases, guarding.doctor, measuring.baseline),
     *(fleet.collect, fleet.report, fleet.parity),
 )
 for command in COMMANDS:

@@ -52,12 +52,18 @@ def convert(
     say(f"Wrote {out}. Next: tierwise init DIR --model {out}")
 
 
-def build() -> None:
+def build(
+    url: Annotated[
+        str | None, Option(help="Where dist/ will be, for the printed tag and the header files.")
+    ] = None,
+) -> None:
     """Write dist/: the variants, the runtimes and the release that pins them."""
-    from tierwise.build import builder
+    from tierwise.build import browser_files, builder, hosts
 
-    release_id = builder.build(Path(), say)
-    say(f"Built release {release_id[:12]} in dist/. Try it with `tierwise serve`.")
+    release_id = builder.build(Path(), say, hosts.path_of(url) if url else "/")
+    when = "dist/ is uploaded" if url else "`tierwise serve` runs"
+    say(f"Built release {release_id[:12]} in dist/. Once {when}, this tag loads it on any page:")
+    print(hosts.script_tag(browser_files.page_script(), url or hosts.LOCAL_URL))
 
 
 def serve(

@@ -42,7 +42,14 @@ DEFAULT_TIERS = (
 # The settings that a ranking depends on.
 SELECTING = (
     *("budget_ms", "backends", "variant", "min_quality", "quality_tolerance"),
-    *("allow_software_gpu", "threads", "graph_capture", "unknown_memory_mb", "descriptor"),
+    *(
+        "allow_software_gpu",
+        "threads",
+        "graph_capture",
+        "backend_options",
+        "unknown_memory_mb",
+        "descriptor",
+    ),
 )
 
 
@@ -59,6 +66,8 @@ class Config(VisionSettings):
     canary: Canary | None = None
     config_poll_s: Annotated[float, Between(0.5, 1e6)] | None = None
     baseline: str | None = None
+    models_url: str | None = None
+    spare_cache_mb: NonNegative = 100
 
     collector: str | None = None
     cohort: str | None = None
@@ -75,6 +84,7 @@ class Config(VisionSettings):
     allow_software_gpu: bool = False
     threads: Count | None = None
     graph_capture: bool | None = None
+    backend_options: dict[str, dict[str, Any]] = field(default_factory=dict)
     unknown_memory_mb: NonNegative = 300
 
     optional_download_mb: NonNegative = 50

@@ -16,7 +16,10 @@ CPU_SCORES = (0.001, 0.1, 0.2, 0.4, 0.8, 1.6, 1000)
 
 
 def load_request(plan: Plan) -> dict[str, Any]:
-    options: dict[str, Any] = {"executionProviders": [plan.backend], "logSeverityLevel": 3}
+    provider = {**plan.options, "name": plan.backend}
+    options: dict[str, Any] = {"executionProviders": [provider], "logSeverityLevel": 3}
+    if plan.has_fixed_size:
+        options["freeDimensionOverrides"] = plan.variant.dimensions
     if plan.graph_capture:
         options |= {"enableGraphCapture": True, "preferredOutputLocation": "gpu-buffer"}
     return {

@@ -1,7 +1,9 @@
 """A plan: a variant, a backend and that backend's options."""
 
+import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from tierwise.core.config import Config
 from tierwise.core.descriptor import Descriptor, known
@@ -18,12 +20,23 @@ class Plan:
     runtime: Runtime
     threads: int = 1
     graph_capture: bool = False
+    # For the backend itself, from the config.
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
 
     @cached_property
     def engine(self) -> str:
         """Plans on one engine speed up and slow down together."""
         threads = f"x{self.threads}" if self.threads > 1 else ""
-        return self.backend + threads + "+capture" * self.graph_capture
+        options = (
+            f"+{zlib.crc32(repr(sorted(self.options.items())).encode()):08x}"
+            if self.options
+            else ""
+        )
+        return self.backend + threads + "+capture" * self.graph_capture + options
+
+    @property
+    def has_fixed_size(self) -> bool:
+        return self.graph_capture or self.backend == "webnn"
 
     @cached_property
     def id(self) -> str:
@@ -34,7 +47,7 @@ class Plan:
         return (*self.runtime.files, self.variant.file)
 
     def shares_session_with(self, other: "Plan") -> bool:
-        if self.graph_capture:  # a captured graph has one input size
+        if self.has_fixed_size:
             return self == other
         return (self.engine, self.files) == (other.engine, other.files)
 
@@ -59,7 +72,9 @@ def all_plans(release: Release, device: Descriptor, config: Config, tuning: Tuni
             usable = (runtime for runtime in runtimes if wasm_features.issuperset(runtime.needs))
             own_threads = threads if backend == "wasm" and "threads" in wasm_features else 1
             runtime = next(usable, runtimes[-1])
-            plans.append(
-                Plan(variant, backend, runtime, own_threads, captures and backend == "webgpu")
+            is_captured, options = (
+                captures and backend == "webgpu",
+                config.backend_options.get(backend, {}),
             )
+            plans.append(Plan(variant, backend, runtime, own_threads, is_captured, options))
     return plans

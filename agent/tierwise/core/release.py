@@ -99,6 +99,8 @@ class Variant:
     quality: float
     agreement: float
     references: References
+    # The values of the input's named dimensions, for backends that need them before a run.
+    dimensions: dict[str, int] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

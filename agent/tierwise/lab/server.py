@@ -1,6 +1,7 @@
 """A static server that sends the headers a release wants."""
 
 import os
+import re
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,13 +12,12 @@ from typing import Any, BinaryIO
 from urllib.parse import unquote, urlsplit
 
 from tierwise.errors import TierwiseError
+from tierwise.published import IMMUTABLE, SHARING_HEADERS
 
 ISOLATION = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Embedder-Policy": "require-corp",
 }
-SHARED = {"Access-Control-Allow-Origin": "*", "Cross-Origin-Resource-Policy": "cross-origin"}
-IMMUTABLE = "public, max-age=31536000, immutable"
 ENCODINGS = {"br": ".br", "gzip": ".gz"}
 
 
@@ -73,10 +73,10 @@ class Handler(SimpleHTTPRequestHandler):
     def send_response(self, code: int, message: str | None = None) -> None:
         super().send_response(code, message)
         path = urlsplit(getattr(self, "path", "")).path
-        is_pinned = code < 400 and ("/dist/files/" in path or "/dist/releases/" in path)
+        is_pinned = code < 400 and re.search(r"/dist/(files/|releases/|tierwise\.\w+\.js)", path)
         headers = {"Cache-Control": IMMUTABLE if is_pinned else "no-cache"}
         # Only the release is for other origins; the project's samples and settings are not.
-        headers |= SHARED if "/dist/" in path else {}
+        headers |= SHARING_HEADERS if "/dist/" in path else {}
         for name, value in {**headers, **self.server.site.headers}.items():
             self.send_header(name, value)
 

@@ -34,6 +34,7 @@ export class Feed {
     }
     const video = isStream ? play(source, signal) : source;
     if (isOwnCamera) signal.addEventListener("abort", () => closeCamera(source));
+    this.signal = signal;
     this.id = ++lastFeedId;
     this.isLive = !options.everyFrame;
     this.stream = video.srcObject;

@@ -16,17 +16,20 @@ const INTO_THE_FRAME_S = 0.001;
  * @returns {Taker}
  */
 export function newestFrame(video, signal) {
-  let presented = 0;
-  let taken = -1;
+  let presented = -1;
+  let missed = 0;
+  let hasNew = false;
   let wake = () => {};
-  const follow = () =>
+  // Each callback costs the page a rendering step, so there is one for each frame that is taken,
+  // not for each that is shown. It tells how many were missed before the one that was taken last.
+  const awaitNew = () =>
     video.requestVideoFrameCallback((_, { presentedFrames }) => {
-      if (!presented) taken = presentedFrames - 1; // earlier frames were not ours to drop
+      if (presented >= 0) missed += Math.max(0, presentedFrames - presented - 1);
       presented = presentedFrames;
+      hasNew = true;
       wake();
-      if (!signal.aborted) follow();
     });
-  follow();
+  awaitNew();
   signal.addEventListener("abort", () => wake());
   document.addEventListener("visibilitychange", () => wake(), { signal });
   for (const name of ["loadeddata", "ended"])
@@ -34,11 +37,11 @@ export function newestFrame(video, signal) {
 
   return async () => {
     // A hidden page presents no frames, but its video goes on.
-    const isNew = presented !== taken || (document.hidden && !video.paused);
+    const isNew = hasNew || (document.hidden && !video.paused);
     if (isNew && video.readyState >= HAVE_CURRENT_DATA) {
-      const dropped = Math.max(0, presented - taken - 1);
-      const timestamp = performance.now();
-      taken = presented;
+      const [timestamp, dropped] = [performance.now(), missed];
+      if (hasNew) awaitNew();
+      [hasNew, missed] = [false, 0];
       return { image: await snapshot(video), timestamp, dropped };
     }
     if (video.ended) return "end";

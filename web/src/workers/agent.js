@@ -4,8 +4,8 @@ import { loadPyodide } from "pyodide";
 import createPyodideModule from "pyodide/pyodide.asm.mjs";
 import { info } from "pyodide/pyodide-lock.json";
 import { Channel } from "../channel.js";
-import { TierwiseError } from "../errors.js";
-import { cachedHashes } from "../files.js";
+import { TierwiseError, TOO_OLD } from "../errors.js";
+import { cachedHashes, written } from "../files.js";
 import { download } from "./download.js";
 
 /** @typedef {import("./download.js").SizedFile} PinnedFile */
@@ -19,12 +19,14 @@ self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { p
   /** @type {Channel} */
   const page = new Channel(port, { boot, ping: () => page.notify("pong") }, "unsupported");
 
-  /** @param {{ base: string, files: Files }} request */
-  async function boot({ base, files }) {
+  /** @param {import("./download.js").Places & { files: Files }} request */
+  async function boot({ files, ...places }) {
     await requireWebAssembly();
     /** @param {PinnedFile} file */
     const load = (file) =>
-      download(file, base, (loaded) => page.notify("progress", { stage: "python", file, loaded }));
+      download(file, places, (loaded) =>
+        page.notify("progress", { stage: "python", file, loaded }),
+      );
     // Cached now, so that watch() needs no network later.
     const watchPart = load(files.parts.watch).catch(() => {});
     const [pyodide, ...wheels] = await Promise.all([
@@ -33,8 +35,10 @@ self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { p
     ]);
     for (const wheel of wheels)
       pyodide.unpackArchive(wheel, "wheel", { extractDir: SITE_PACKAGES });
-    await watchPart;
-    pyodide.pyimport("tierwise.browser.entry").Visit(port, { load, cached: await cachedHashes() });
+    const { Visit } = pyodide.pyimport("tierwise.browser.entry");
+    await watchPart.then(written);
+    const loadAndKeep = (/** @type {PinnedFile} */ file) => load(file).finally(written);
+    Visit(port, { load: loadAndKeep, cached: await cachedHashes() });
   }
 };
 
@@ -49,6 +53,21 @@ async function requireWebAssembly() {
   });
 }
 
+/**
+ * Where the browser lacks a WebAssembly feature, `loadPyodide` only warns, and never settles.
+ * @returns {Promise<never>}
+ */
+function refusalToCompile() {
+  const { instantiateStreaming } = WebAssembly;
+  return new Promise((_, reject) => {
+    WebAssembly.instantiateStreaming = (...parameters) =>
+      instantiateStreaming(...parameters).catch((error) => {
+        reject(new TierwiseError("unsupported", `Python cannot start (${error}). ${TOO_OLD}`));
+        throw error;
+      });
+  });
+}
+
 /** @param {import("../files.js").Bytes[]} files */
 async function bootPython([python, stdlib]) {
   // Pyodide takes these two only by URL, so its fetches are answered with the checked bytes.
@@ -59,12 +78,13 @@ async function bootPython([python, stdlib]) {
   self.fetch = async (url, init) =>
     `${url}` in bodies ? new Response(bodies[`${url}`], { headers }) : realFetch(url, init);
   try {
-    return await loadPyodide({
+    const booting = loadPyodide({
       indexURL: HOME,
       createPyodideModule,
       lockFileContents: /** @type {any} */ ({ info, packages: {} }),
       enableRunUntilComplete: false,
     });
+    return await Promise.race([refusalToCompile(), booting]);
   } finally {
     self.fetch = realFetch;
   }

@@ -6,13 +6,18 @@ const STALL_MS = 30_000;
 const PROGRESS_STEP_BYTES = 250_000;
 
 /** @typedef {import("../files.js").PinnedFile & { size: number }} SizedFile */
+/** @typedef {{ base: string, modelsUrl?: string }} Places */
 
 /**
  * @param {SizedFile} file
- * @param {string} base
+ * @param {Places} places
  * @param {(loaded: number) => void} onProgress
  */
-export async function download(file, base, onProgress) {
+export async function download(file, { base, modelsUrl }, onProgress) {
+  if (modelsUrl && file.uri.endsWith(".onnx")) {
+    const folder = new URL(`${modelsUrl}`.replace(/\/?$/, "/"), base);
+    file = { ...file, uri: new URL(file.uri.replace(/.*\//, ""), folder).href };
+  }
   onProgress(0);
   const bytes = await fetchPinned(file, base, (url, cache) =>
     receive(url, file, onProgress, cache),

@@ -3,6 +3,7 @@
 import * as ort from "onnxruntime-web";
 import { Channel } from "../channel.js";
 import { TierwiseError, toPlain } from "../errors.js";
+import { written } from "../files.js";
 import { download } from "./download.js";
 
 /** @typedef {import("./download.js").SizedFile} SizedFile */
@@ -11,18 +12,20 @@ import { download } from "./download.js";
  * @typedef {object} Order
  * @property {MessagePort} port To Python, which may not be up yet.
  * @property {string} base
+ * @property {string} [modelsUrl]
  * @property {{ wasm: SizedFile | null, model: SizedFile, threads: number,
  *   options: ort.InferenceSession.SessionOptions }} load
  * @property {{ name: string, type: string, dims: number[] }} [input] To warm up with.
  */
 
 const STORAGE_AND_COPY_TARGET = 0x88;
+const GZIP_MARK = 0x1f;
 
 // onnxruntime starts its threads from this same script, under another name.
 if (self.name === "tierwise-runtime") self.onmessage = ({ data }) => serve(data);
 
 /** @param {Order} order */
-function serve({ port, base, load: { wasm, model, threads, options }, input }) {
+function serve({ port, load: { wasm, model, threads, options }, input, ...places }) {
   /** @type {ort.InferenceSession} */
   let session;
   /** @type {any} */
@@ -33,17 +36,17 @@ function serve({ port, base, load: { wasm, model, threads, options }, input }) {
   const webglContexts = trackWebglContexts();
   const agent = new Channel(port, { ready, run }, "runtime_error");
   self.onerror = (message) => agent.notify("died", toPlain(message, "runtime_crashed"));
-  const created = create().then(warmUp);
+  const created = create().then(warmUp).then(written);
   created.catch(() => {}); // `ready` reports it
 
   async function create() {
     const load = (/** @type {string} */ stage, /** @type {SizedFile} */ file) =>
-      download(file, base, (loaded) => {
+      download(file, places, (loaded) => {
         postMessage({ stage, file, loaded });
         if (isAwaited) agent.notify("progress");
       });
     const [binary, graph] = await Promise.all([
-      wasm && load("runtime", wasm),
+      wasm && load("runtime", wasm).then(unzipped),
       load("model", model),
     ]);
     ort.env.logLevel = "error";
@@ -52,7 +55,7 @@ function serve({ port, base, load: { wasm, model, threads, options }, input }) {
     ort.env.wasm.numThreads = threads;
     session = await ort.InferenceSession.create(graph, options);
     ort.env.wasm.wasmBinary = undefined;
-    if (options.executionProviders?.includes("webgpu")) {
+    if (/** @type {any} */ (options).executionProviders[0].name === "webgpu") {
       device = await ort.env.webgpu.device;
       device.lost.then(() => agent.notify("died", toPlain(gpuLost(), "")));
     }
@@ -67,9 +70,9 @@ function serve({ port, base, load: { wasm, model, threads, options }, input }) {
     await run({ [name]: { type, dims, data } });
   }
 
-  function ready() {
+  async function ready() {
     isAwaited = true;
-    return created;
+    await created;
   }
 
   /**
@@ -118,6 +121,16 @@ function trackWebglContexts() {
     return context;
   };
   return contexts;
+}
+
+/**
+ * A build that is over some hosts' size limit is pinned in its gzipped form.
+ * @param {import("../files.js").Bytes} bytes
+ */
+async function unzipped(bytes) {
+  if (bytes[0] !== GZIP_MARK) return bytes;
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
 }
 
 function gpuLost() {

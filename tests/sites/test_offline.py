@@ -1,0 +1,83 @@
+import os
+import shutil
+
+from playwright.sync_api import expect
+
+from tests.support.projects import CAT, republish
+from tierwise.assets import WEB
+from tierwise.core.eviction import evictions
+from tierwise.lab.server import Server, Site
+
+CACHED = """async () => {
+  const cache = await caches.open("tierwise-files-v1");
+  return (await cache.keys()).map(({ url }) => url.slice(-64));
+}"""
+
+
+def test_the_example_starts_again_with_no_server_at_all(browsers, camera, tiny):
+    site = Site({"/dist/": tiny, "/": WEB / "examples" / "offline"})
+    with browsers(camera).new_context() as context:
+        page = context.new_page()
+        with Server(site).running() as server:
+            page.goto(server.url)
+            expect(page.locator(".tierwise-overlay")).to_contain_text("wasm", timeout=60_000)
+            page.evaluate("navigator.serviceWorker.ready.then(() => true)")
+            site.mounts = {}  # for connections that are still open
+        context.new_cdp_session(page).send("Network.clearBrowserCache")
+        context.set_offline(True)
+        page.reload()
+        expect(page.locator(".tierwise-overlay")).to_contain_text("wasm", timeout=60_000)
+
+
+def test_a_deploy_that_wipes_the_old_files_does_not_break_a_visit(host, tiny, camera, tmp_path):
+    dist = shutil.copytree(tiny, tmp_path / "dist", copy_function=os.link)
+    hosting = host(dist, camera)
+    agent = hosting.start(variant="int8-64")
+    shutil.rmtree(dist)
+    hosting.context.new_cdp_session(agent.page).send("Network.clearBrowserCache")
+    agent.configure({"variant": "int8-32"})
+    agent.evaluate("async () => { await agent.watch(); await moreResults(2); }")
+    assert agent.infer(CAT)["plan"]["variant"] == "int8-32"
+    assert agent.evaluate("() => seen.error") == []
+
+
+def test_two_releases_share_a_page_and_only_files_that_nobody_uses_are_evicted(
+    host, tiny, tmp_path
+):
+    def keep(kind):
+        def change(release):
+            release["variants"] = [v for v in release["variants"] if v["id"] == f"{kind}-64"]
+            files[kind] = release["variants"][0]["file"]["sha256"]
+
+        return republish(tiny, tmp_path / kind, change)
+
+    files, hosting = {}, host(tiny)
+    hosting.cdn.site.mounts |= {f"/{kind}/dist/": keep(kind) for kind in ("fp32", "int8")}
+    page = hosting.open()
+    start = """async ([cdn, kind]) => {
+      const junk = `${cdn}/.tierwise/${"0".repeat(64)}`, cache = await caches.open("tierwise-files-v1");
+      await cache.put(junk, new Response("of an old release"));
+      window[kind] = await Tierwise.start({ dist: `${cdn}/${kind}/dist`, spareCacheMb: 0 });
+      await until(async () => !(await cache.match(junk)));
+    }"""
+    for kind in files:
+        page.evaluate(start, [hosting.cdn.url, kind])
+    assert page.evaluate(
+        """async () => {
+          const results = await Promise.all([fp32, int8].map(async (one) => one.infer(await photo("cat"))));
+          return results.map(({ plan }) => plan.variant);
+        }"""
+    ) == ["fp32-64", "int8-64"]
+    assert set(files.values()) <= set(page.evaluate(CACHED))
+
+    page.evaluate(
+        "async () => { await fp32.stop(); await until(async () => (await navigator.locks.query()).held.length === 1); }"
+    )
+    page.evaluate(start, [hosting.cdn.url, "int8"])
+    assert set(files.values()) & set(page.evaluate(CACHED)) == {files["int8"]}
+
+
+def test_the_oldest_unused_files_go_until_the_rest_fit():
+    sizes = {"used": 900_000_000, "oldest": 60_000_000, "older": 60_000_000, "old": 30_000_000}
+    assert evictions(sizes, {"used"}, spare_mb=100) == ["oldest"]
+    assert evictions(sizes, {"used"}, spare_mb=150) == []

@@ -1,0 +1,83 @@
+"""Playwright cannot drive these, so a page does the work and posts its outcome back."""
+
+import json
+import os
+import queue
+import shutil
+import signal
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+import pytest
+
+from tests.support.fleet import free_port, wait_until
+from tests.support.hosting import is_listening
+from tierwise.assets import PHOTOS
+from tierwise.lab.link import Link
+from tierwise.lab.server import Site
+
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
+PREFERENCES = {
+    "media.navigator.streams.fake": True,
+    "media.navigator.permission.disabled": True,
+    # Whatever is not on loopback goes to a closed port there.
+    "network.proxy.type": 1,
+    **{f"network.proxy.{kind}": "127.0.0.1" for kind in ("http", "ssl")},
+    **{f"network.proxy.{kind}_port": 9 for kind in ("http", "ssl")},
+}
+
+
+@contextmanager
+def running(*command, home):
+    environment = {**os.environ, "HOME": str(home), "WEBKIT_DISABLE_SANDBOX_THIS_IS_DANGEROUS": "1"}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=environment, start_new_session=True, **quiet) as process:
+        try:
+            yield
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def site(resnet):
+    """The page's URL, and a function that waits for its outcome and checks it."""
+    link = Link(Site({"/dist/": resnet, "/photos/": PHOTOS, "/": Path(__file__).with_name("page")}))
+    posted = queue.Queue()
+    link.inboxes["/outcome"] = lambda body: posted.put(json.loads(body)) or "thanks"
+
+    def check(browser):
+        outcome = posted.get(timeout=200)
+        assert outcome.pop("browser", outcome).startswith(browser)
+        assert outcome == {"photos": [285, 967], "stream": 285, "camera": True, "errors": []}
+
+    with link.running():
+        yield f"{link.url}/", check
+
+
+@pytest.mark.skipif(not FIREFOX, reason="Firefox is not installed")
+def test_firefox_classifies_photos_and_watches(site, tmp_path):
+    url, check = site
+    lines = (f'user_pref("{name}", {json.dumps(value)});\n' for name, value in PREFERENCES.items())
+    (tmp_path / "user.js").write_text("".join(lines))
+    with running(FIREFOX, "--headless", "--no-remote", "--profile", tmp_path, url, home=tmp_path):
+        check("Firefox")
+
+
+@pytest.mark.skipif(not shutil.which("WebKitWebDriver"), reason="WebKitWebDriver is not installed")
+def test_webkit_classifies_photos_and_watches(site, tmp_path):
+    (url, check), port = site, free_port()
+
+    def command(path, **body):
+        request = Request(f"http://127.0.0.1:{port}/session{path}", json.dumps(body).encode())
+        with urlopen(request, timeout=90) as response:
+            return json.load(response)["value"]
+
+    with running(
+        "xvfb-run", "--auto-servernum", "WebKitWebDriver", f"--port={port}", home=tmp_path
+    ):
+        wait_until(lambda: is_listening(port))
+        session = command("", capabilities={})["sessionId"]
+        command(f"/{session}/url", url=url)
+        check("Safari")

@@ -1,0 +1,34 @@
+// What `tierwise doctor` asks of a page. A timer takes it out of the debugger's call, in which a
+// Content-Security-Policy does not hold.
+(urls) =>
+  new Promise((resolve) => setTimeout(resolve)).then(async () => {
+    const blocked = [];
+    document.addEventListener("securitypolicyviolation", (event) => {
+      if (event.disposition === "enforce")
+        blocked.push([event.effectiveDirective, event.blockedURI]);
+    });
+    const empty = URL.createObjectURL(new Blob(["postMessage(0)"], { type: "text/javascript" }));
+    const works = (attempt) =>
+      Promise.resolve()
+        .then(attempt)
+        .then(
+          () => true,
+          () => false,
+        );
+    const [wasm, worker, blobScript] = await Promise.all([
+      works(() => WebAssembly.compile(new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0]))),
+      works(
+        () =>
+          new Promise((onmessage, onerror) =>
+            Object.assign(new Worker(empty), { onmessage, onerror }),
+          ),
+      ),
+      works(() => import(URL.createObjectURL(new Blob([""], { type: "text/javascript" })))),
+      ...urls.map((url) =>
+        works(() => fetch(url, { method: "HEAD", signal: AbortSignal.timeout(10_000) })),
+      ),
+    ]);
+    await new Promise((resolve) => setTimeout(resolve, 100));
+    const unreachable = blocked.filter(([rule]) => rule === "connect-src").map(([, url]) => url);
+    return { wasm, worker, blobScript, unreachable, isSecureContext, crossOriginIsolated };
+  });

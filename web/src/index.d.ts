@@ -1,0 +1,282 @@
+/** Resolves when a verified plan is serving. Each call makes an independent agent. */
+export function start(options?: StartOptions): Promise<Agent>;
+
+declare global {
+  /** Defined by the script tag. */
+  var Tierwise: { start: typeof start };
+}
+
+export type Backend = "webgpu" | "webgl" | "wasm" | "webnn";
+export type State = "serving" | "recovering" | "paused" | "failed" | "stopped";
+export type Thermal = "unknown" | "nominal" | "fair" | "serious" | "critical";
+export type Source =
+  | Blob
+  | HTMLImageElement
+  | HTMLCanvasElement
+  | OffscreenCanvas
+  | HTMLVideoElement
+  | ImageBitmap
+  | ImageData
+  | VideoFrame;
+
+export interface StartOptions extends Config {
+  /** The URL of `dist/`. Default: the script tag's folder, or "/dist/" for the module. */
+  dist?: string | URL;
+  /** Stops the agent, whether it is starting or serving. */
+  signal?: AbortSignal;
+  onProgress?(progress: Progress): void;
+  /** Sees each telemetry batch. Return false to veto it. */
+  onTelemetry?(batch: Record<string, unknown>): unknown;
+}
+
+export interface Progress {
+  stage: "python" | "probe" | "runtime" | "model" | "verify";
+  loaded: number;
+  total: number;
+}
+
+/** docs/config.md describes each setting. */
+export interface Config {
+  release?: string | null;
+  config?: string | null;
+  configPollS?: number | null;
+  baseline?: string | null;
+  modelsUrl?: string | null;
+  spareCacheMb?: number;
+
+  collector?: string | null;
+  cohort?: string | null;
+  deviceId?: string | null;
+  telemetrySample?: number;
+  telemetryConsent?: boolean;
+  telemetryIntervalS?: number;
+
+  budgetMs?: number;
+  backends?: Backend[];
+  variant?: string | null;
+  minQuality?: number;
+  qualityTolerance?: number;
+  allowSoftwareGpu?: boolean;
+  threads?: number | null;
+  graphCapture?: boolean | null;
+  backendOptions?: Record<string, Record<string, unknown>>;
+  unknownMemoryMb?: number;
+  descriptor?: Partial<Omit<Descriptor, "backends">> & {
+    backends?: Partial<Record<Backend, Partial<BackendFacts>>>;
+  };
+  tiers?: Tier[];
+  tierOverrides?: Record<string, Config>;
+
+  camera?: Camera;
+  maxFps?: number | null;
+  dutyCycle?: number;
+  background?: "pause" | "continue";
+  optionalDownloadMb?: number;
+  rememberDays?: number;
+  probeTimeoutMs?: number;
+  loadTimeoutMs?: number;
+  runTimeoutMs?: number;
+
+  topK?: number;
+  threshold?: number;
+  thresholds?: Record<string, number>;
+  nmsIou?: number;
+  maxDetections?: number;
+  trackTimeoutMs?: number;
+  rules?: Record<string, Rule | null>;
+  settings?: Record<string, unknown>;
+  hookTimeoutMs?: number;
+}
+
+export interface Tier {
+  name: string;
+  needsGpu?: boolean;
+  minCores?: number;
+  minCpuScore?: number;
+  minMemoryHeadroomMb?: number;
+  maxThermal?: Thermal;
+}
+
+export interface Camera {
+  device?: string | null;
+  facing?: "user" | "environment";
+  width?: number;
+  height?: number;
+  fps?: number;
+  region?: [x: number, y: number, width: number, height: number];
+  rotation?: 0 | 90 | 180 | 270;
+  mirror?: boolean;
+  intrinsics?: Record<"fx" | "fy" | "cx" | "cy" | "width" | "height", number> | null;
+}
+
+export interface Rule {
+  when: "label" | "enter" | "leave" | "cross" | "count";
+  label?: string;
+  threshold?: number;
+  hysteresis?: number;
+  forMs?: number;
+  cooldownMs?: number;
+  zone?: [x: number, y: number][];
+  line?: [x: number, y: number][];
+  margin?: number;
+  anchor?: "center" | "bottom";
+  atLeast?: number;
+  atMost?: number;
+}
+
+export interface Agent extends EventTarget {
+  readonly state: State;
+  readonly plan: Plan;
+  readonly capabilities: Descriptor;
+  infer(source: Source, options?: { signal?: AbortSignal }): Promise<Result>;
+  /** Without a source, it opens the camera of the config. */
+  watch(
+    source?: HTMLVideoElement | MediaStream,
+    options?: WatchOptions,
+  ): Promise<{ stream: MediaStream | null }>;
+  unwatch(): void;
+  pause(): Promise<void>;
+  resume(): Promise<void>;
+  configure(settings: Omit<Config, "release" | "config">): Promise<void>;
+  explain(): Promise<Explanation>;
+  stop(): Promise<void>;
+  addEventListener<Name extends keyof Details>(
+    name: Name,
+    listener: (event: CustomEvent<Details[Name]>) => void,
+    options?: AddEventListenerOptions | boolean,
+  ): void;
+  addEventListener(...parameters: Parameters<EventTarget["addEventListener"]>): void;
+  removeEventListener<Name extends keyof Details>(
+    name: Name,
+    listener: (event: CustomEvent<Details[Name]>) => void,
+    options?: EventListenerOptions | boolean,
+  ): void;
+  removeEventListener(...parameters: Parameters<EventTarget["removeEventListener"]>): void;
+}
+
+export interface WatchOptions {
+  includeFrame?: boolean;
+  everyFrame?: boolean;
+  /** Draws over the watched video element, or over this one. */
+  overlay?: boolean | HTMLVideoElement;
+}
+
+/** Each event's `detail`. */
+export interface Details {
+  result: Result;
+  event: DecisionEvent;
+  plan: Plan & {
+    previous: Plan | null;
+    reason: "start" | "overrun" | "headroom" | "tuning" | "config" | "failure" | "release";
+    detail: string;
+  };
+  state: { state: State; previous: State };
+  end: { error?: TierwiseError };
+  error: TierwiseError;
+}
+
+export interface TierwiseError extends Error {
+  code: string;
+}
+
+export interface Plan {
+  variant: string;
+  backend: Backend;
+  threads: number;
+  tier: string;
+  overBudget: boolean;
+}
+
+/** Which of the optional members are there depends on `task`. */
+export interface Result {
+  task: "classify" | "detect" | "segment" | "embed" | "raw" | "custom";
+  predictions?: Prediction[];
+  mask?: Mask;
+  embedding?: Float32Array;
+  tensors?: Record<string, { type: string; dims: number[]; data: ArrayBufferView }>;
+  transform?: number[];
+  data?: unknown;
+  events: DecisionEvent[];
+  latencyMs: number;
+  timings: Record<"queueMs" | "preprocessMs" | "runMs" | "decodeMs" | "decideMs", number>;
+  frame: {
+    id: number;
+    timestamp: number;
+    width: number;
+    height: number;
+    dropped?: number;
+    image?: VideoFrame | ImageBitmap;
+  };
+  plan: Plan;
+}
+
+export interface Prediction {
+  index: number;
+  label: string;
+  score: number;
+  box?: { x: number; y: number; width: number; height: number };
+  trackId?: number;
+  bearing?: { azimuth: number; elevation: number };
+}
+
+export interface Mask {
+  kind: "classes" | "matte";
+  data: Uint8Array | Uint16Array;
+  width: number;
+  height: number;
+  transform: [number, number, number, number, number, number];
+}
+
+export interface DecisionEvent {
+  id: string;
+  name: string;
+  timestamp: number;
+  data: Record<string, unknown>;
+}
+
+export interface BackendFacts {
+  available: boolean;
+  reason: string;
+  name: string;
+  software: boolean | "unknown";
+  features: string[];
+  limits: Record<string, number>;
+}
+
+export interface Descriptor {
+  backends: Record<Backend, BackendFacts>;
+  cores: number | "unknown";
+  cpuScore: number | "unknown";
+  memoryMb: number | "unknown";
+  memoryHeadroomMb: number | "unknown";
+  thermal: Thermal;
+  saveData: boolean | "unknown";
+  browser: string;
+  tier: string;
+}
+
+export interface Explanation {
+  release: string;
+  descriptor: Descriptor;
+  config: Required<Config>;
+  plan: Plan;
+  p95Ms: number | null;
+  baseline: string | null;
+  candidates: Candidate[];
+}
+
+export interface Candidate {
+  id: string;
+  variant: string;
+  backend: Backend;
+  threads: number;
+  runtime: string;
+  quality: number;
+  expectedMs: number;
+  source: "measured" | "remembered" | "baseline" | "estimate";
+  memoryMb: number;
+  downloadBytes: number;
+  status: "fits" | "over_budget" | "rejected";
+  serving: boolean;
+  reason: string;
+}

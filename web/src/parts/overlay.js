@@ -1,0 +1,53 @@
+// Draws results over a video element, with the plan and the latency. Styles are set as
+// properties, which a Content-Security-Policy allows.
+import { drawResult } from "./draw.js";
+
+const WIDEST_CANVAS = 960;
+
+/**
+ * @param {EventTarget} agent
+ * @param {HTMLVideoElement} video
+ * @param {AbortSignal} signal Aborts when the watch ends.
+ */
+export function show(agent, video, signal) {
+  const [layer, canvas, caption] = ["div", "canvas", "div"].map((tag) =>
+    document.createElement(tag),
+  );
+  const pen = /** @type {CanvasRenderingContext2D} */ (
+    /** @type {HTMLCanvasElement} */ (canvas).getContext("2d")
+  );
+  layer.className = "tierwise-overlay";
+  Object.assign(layer.style, { position: "absolute", pointerEvents: "none" });
+  Object.assign(canvas.style, { display: "block", width: "100%", height: "100%" });
+  Object.assign(caption.style, {
+    position: "absolute",
+    bottom: 0,
+    padding: "2px 8px",
+    font: "13px system-ui, sans-serif",
+    color: "#fff",
+    background: "#101318cc",
+  });
+  layer.append(canvas, caption);
+  signal.addEventListener("abort", () => layer.remove());
+
+  /** @param {any} event */
+  function draw({ detail: result }) {
+    const { frame, plan, latencyMs } = result;
+    if (layer.previousSibling !== video) video.after(layer);
+    const box = {
+      left: video.offsetLeft,
+      top: video.offsetTop,
+      width: video.offsetWidth,
+      height: video.offsetHeight,
+    };
+    for (const [side, pixels] of Object.entries(box)) layer.style.setProperty(side, `${pixels}px`);
+    const { objectFit, objectPosition, transform } = getComputedStyle(video);
+    Object.assign(canvas.style, { objectFit, objectPosition, transform });
+    const scale = Math.min(1, WIDEST_CANVAS / frame.width);
+    Object.assign(canvas, { width: frame.width * scale, height: frame.height * scale });
+    drawResult(pen, result);
+    const warning = plan.overBudget ? ", over budget" : "";
+    caption.textContent = `${plan.variant} on ${plan.backend}, ${Math.round(latencyMs)} ms${warning}`;
+  }
+  agent.addEventListener("result", draw, { signal });
+}
