@@ -10,7 +10,7 @@ VENV := .venv/installed
 NPM := web/node_modules/.package-lock.json web/tools/node_modules/.package-lock.json
 PEERS := ci/bench/peers/node_modules/.package-lock.json
 
-.PHONY: tools matrix detr run demo test quick lint bench browser
+.PHONY: tools matrix detr openvino run demo test quick lint bench browser
 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
@@ -50,6 +50,17 @@ detr: browser build/convert-venv/installed
 build/convert-venv/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --editable '.[convert]'
+	touch $@
+
+# onnxruntime-openvino takes the place of onnxruntime, so it needs an environment of its own too.
+openvino: $(DEMO)/dist/release.json build/openvino-venv/installed
+	.venv/bin/python -m ci.openvino build/openvino-venv/bin/python
+
+build/openvino-venv/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --editable '.[native]'
+	$(@D)/bin/pip uninstall --quiet --yes onnxruntime
+	$(@D)/bin/pip install --quiet onnxruntime-openvino
 	touch $@
 
 $(VENV): pyproject.toml

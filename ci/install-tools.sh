@@ -10,6 +10,7 @@ command -v prometheus >/dev/null || sh "$here/install-system.sh" prometheus || w
 has_postgres || sh "$here/install-system.sh" postgresql || wanted="$wanted postgresql"
 command -v nginx >/dev/null || sh "$here/install-system.sh" nginx-light || wanted="$wanted nginx"
 command -v firefox-esr >/dev/null || command -v firefox >/dev/null || sh "$here/install-system.sh" firefox-esr
+command -v WebKitWebDriver >/dev/null || sh "$here/install-system.sh" webkit2gtk-driver xvfb xauth
 
 if [ -n "$wanted" ] && command -v micromamba >/dev/null; then
   # shellcheck disable=SC2086

@@ -10,6 +10,7 @@ BENCHMARKS = (
     "start",
     "frame",
     "page",
+    "native",
     "governor",
     "steady",
     "gpu_loss",

@@ -20,9 +20,9 @@ from ci.bench.rig import at_least, at_most, paired_ratio
 from tierwise.collector.app import Settings, make_app, serve
 from tierwise.collector.batch import read_batch
 from tierwise.collector.database import Database
-from tierwise.collector.histogram import bucket_of
 from tierwise.collector.report import Selection, report
 from tierwise.collector.store import Store
+from tierwise.core.histogram import bucket_of
 
 PORT, CONNECTIONS, ROUNDS, ROUND_S = 8177, 200, 5, 3
 VISITS = (100_000, 1_000_000)

@@ -126,5 +126,5 @@ def test_webnn_that_refuses_the_model_gives_way(host, tiny):
     [webnn] = [
         row for row in agent.explain()["candidates"] if row["id"].startswith("fp32-64@webnn")
     ]
-    assert (webnn["status"], "webnn" in webnn["reason"]) == ("rejected", True)
+    assert (webnn["status"], "createContext" in webnn["reason"]) == ("rejected", True)
     assert agent.infer(CAT)["plan"]["backend"] == "wasm"

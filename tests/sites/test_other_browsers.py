@@ -31,7 +31,7 @@ PREFERENCES = {
 
 @contextmanager
 def running(*command, home):
-    environment = {**os.environ, "HOME": str(home), "WEBKIT_DISABLE_SANDBOX_THIS_IS_DANGEROUS": "1"}
+    environment = {**os.environ, "HOME": str(home)}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, env=environment, start_new_session=True, **quiet) as process:
         try:
@@ -47,10 +47,10 @@ def site(resnet):
     posted = queue.Queue()
     link.inboxes["/outcome"] = lambda body: posted.put(json.loads(body)) or "thanks"
 
-    def check(browser):
+    def check(browser, **more):
         outcome = posted.get(timeout=200)
         assert outcome.pop("browser", outcome).startswith(browser)
-        assert outcome == {"photos": [285, 967], "stream": 285, "camera": True, "errors": []}
+        assert outcome == {"photos": [285, 967], "errors": [], **more}
 
     with link.running():
         yield f"{link.url}/", check
@@ -62,11 +62,12 @@ def test_firefox_classifies_photos_and_watches(site, tmp_path):
     lines = (f'user_pref("{name}", {json.dumps(value)});\n' for name, value in PREFERENCES.items())
     (tmp_path / "user.js").write_text("".join(lines))
     with running(FIREFOX, "--headless", "--no-remote", "--profile", tmp_path, url, home=tmp_path):
-        check("Firefox")
+        check("Firefox", stream=285, camera=True)
 
 
 @pytest.mark.skipif(not shutil.which("WebKitWebDriver"), reason="WebKitWebDriver is not installed")
-def test_webkit_classifies_photos_and_watches(site, tmp_path):
+def test_webkit_classifies_photos(site, tmp_path):
+    """Debian's build, without its media plugins, never plays a canvas's stream."""
     (url, check), port = site, free_port()
 
     def command(path, **body):
@@ -79,5 +80,5 @@ def test_webkit_classifies_photos_and_watches(site, tmp_path):
     ):
         wait_until(lambda: is_listening(port))
         session = command("", capabilities={})["sessionId"]
-        command(f"/{session}/url", url=url)
+        command(f"/{session}/url", url=f"{url}?photos-only")
         check("Safari")

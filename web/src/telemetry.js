@@ -12,7 +12,7 @@ const MOST_FRAMES = 20_000;
 /** @typedef {Record<number, number>} Histogram */
 /** @typedef {{ variant?: string, backend?: string, threads?: number }} Plan */
 
-/** The buckets of the collector's `histogram.py`. */
+/** The buckets of `core/histogram.py`. */
 const bucketOf = (/** @type {number} */ ms) =>
   Math.min(Math.max(Math.ceil(32 * Math.log2(Math.max(ms, 0))), -128), 704);
 const label = (/** @type {unknown} */ text) =>

@@ -1,7 +1,9 @@
 """Commands that measure a release's plans: envelopes and baselines."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,12 +11,14 @@ from typer import Argument, Exit, Option, Typer
 
 from tierwise.cli.console import say, show_json, show_table
 from tierwise.cli.fleet import DEFAULT_DB, Days, Db, open_fleet
-from tierwise.cli.options import AsJson
+from tierwise.cli.native import Native, Setup
+from tierwise.cli.options import AsJson, Settings, parse_settings
 from tierwise.core.baseline import Baseline
 from tierwise.errors import TierwiseError
-from tierwise.lab.tiers import find_tier
+from tierwise.lab.tiers import Emulation, find_tier
 from tierwise.published import current_id, find_release, history, load_release, require_dist
 from tierwise.schema import Reader, to_data
+from tierwise.schema import merge as merge_tables
 from tierwise.textfiles import read_json, write_text
 
 if TYPE_CHECKING:
@@ -28,18 +32,23 @@ Variants = Annotated[list[str] | None, Option(help="Only this variant. May be re
 Tolerance = Annotated[
     float, Option(min=0, help="The slow-down to allow; a fifth of it in quality.")
 ]
+NATIVE = "native"
 EnvelopePath = Annotated[Path, Argument(metavar="FILE")]
 
 
 @envelope.command()
 def record(
-    file: EnvelopePath = Path("envelope.json"), tier: Tier = "wasm-single", variant: Variants = None
+    file: EnvelopePath = Path("envelope.json"),
+    tier: Tier = "wasm-single",
+    variant: Variants = None,
+    is_native: Native = False,
+    settings: Settings = None,
 ) -> None:
     """Measure the current release, and store its envelopes."""
-    from tierwise.lab.envelope import measure
-
     dist = require_dist(Path())
-    [measured] = measure([(dist, current_id(dist))], tier, find_tier(tier), variant or (), say)
+    [measured] = _measure(
+        [(dist, current_id(dist))], NATIVE if is_native else tier, variant or (), settings
+    )
     write_text(file, json.dumps(to_data(measured)) + "\n")
     rows = ((e.plan, e.p50_ms, e.p95_ms, e.quality) for e in measured.envelopes)
     show_table(("plan", "p50 ms", "p95 ms", "quality"), rows)
@@ -51,9 +60,11 @@ def check(
     tier: Annotated[str | None, Option(help="Default: the tier that was recorded.")] = None,
     tolerance: Tolerance = 0.1,
     as_json: AsJson = False,
+    is_native: Native = False,
+    settings: Settings = None,
 ) -> None:
     """Hold the current release against stored envelopes. Fails on a regression."""
-    from tierwise.lab.envelope import EnvelopeFile, measure
+    from tierwise.lab.envelope import EnvelopeFile
 
     dist, stored = (
         require_dist(Path()),
@@ -61,7 +72,9 @@ def check(
     )
     variants, tier = {e.plan.partition("@")[0] for e in stored.envelopes}, tier or stored.tier
     ids = [id for id in history(dist) if id == stored.release] + [current_id(dist)]
-    *again, new = measure([(dist, id) for id in ids], tier, find_tier(tier), variants, say)
+    *again, new = _measure(
+        [(dist, id) for id in ids], NATIVE if is_native else tier, variants, settings
+    )
     # Today's run of the stored release can stand in for the stored one only on the same device.
     is_paired = bool(again) and {e.triple for e in again[0].envelopes} == {
         e.triple for e in stored.envelopes
@@ -80,15 +93,18 @@ def compare(
     variant: Variants = None,
     tolerance: Tolerance = 0.1,
     as_json: AsJson = False,
+    is_native: Native = False,
+    settings: Settings = None,
 ) -> None:
     """Run two releases by turns, frame by frame. Fails on a regression."""
-    from tierwise.lab.envelope import measure
 
     def version(name: str) -> tuple[Path, str]:
         dist = require_dist(Path(name) if Path(name).is_dir() else Path())
         return dist, current_id(dist) if Path(name).is_dir() else find_release(dist, name)
 
-    before, after = measure([version(old), version(new)], tier, find_tier(tier), variant or (), say)
+    before, after = _measure(
+        [version(old), version(new)], NATIVE if is_native else tier, variant or (), settings
+    )
     _report(before, after, tolerance, True, as_json)
 
 
@@ -110,6 +126,8 @@ def baseline(
     port: int = 8001,
     cert: Annotated[Path | None, Option(exists=True, help="A certificate, for HTTPS.")] = None,
     key: Annotated[Path | None, Option(exists=True, help="Its key.")] = None,
+    is_native: Native = False,
+    settings: Settings = None,
 ) -> None:
     """Measure every plan on a device, cold and sustained, for first visits to start from."""
     from tierwise.lab import baselines
@@ -124,8 +142,13 @@ def baseline(
     results: Iterable[Baseline]
     if merge:
         results = map(baselines.read_baseline, merge)
+    elif is_native:
+        from tierwise.lab import native_runs
+
+        measure = partial(native_runs.baseline, seconds=seconds, variants=variant or (), say=say)
+        results = [Setup(settings=settings).on_box(measure)]
     elif tier:
-        dist, tiers = require_dist(Path()), [find_tier(name) for name in tier]
+        dist, tiers = require_dist(Path()), [_tier_with(name, settings) for name in tier]
         results = (baselines.on_tier(dist, one, seconds, variant or (), say) for one in tiers)
     else:
         tls = (cert, key) if cert and key else None
@@ -136,6 +159,29 @@ def baseline(
         rows = ((e.device, e.plan, e.cold_p95_ms, e.sustained_p95_ms) for e in result.entries)
         show_table(("device class", "plan", "cold p95 ms", "sustained p95 ms"), rows)
         say(f"Saved in {out}")
+
+
+def _measure(
+    versions: list[tuple[Path, str]],
+    tier: str,
+    variants: Collection[str],
+    settings: list[str] | None,
+) -> list["EnvelopeFile"]:
+    from tierwise.lab import native_runs
+    from tierwise.lab.envelope import measure
+
+    if tier != NATIVE:
+        return measure(versions, tier, _tier_with(tier, settings), variants, say)
+    setups = [
+        Setup(str(dist), settings=[*(settings or ()), f"release={id}"]) for dist, id in versions
+    ]
+    deployments = [setup.open()[1].latest() for setup in setups]
+    return setups[0].on_box(lambda box, _: native_runs.envelopes(box, deployments, variants, say))
+
+
+def _tier_with(name: str, settings: list[str] | None) -> Emulation:
+    tier = find_tier(name)
+    return replace(tier, config=merge_tables(tier.config, parse_settings(settings)))
 
 
 def _baseline_from_fleet(db: str, days: float, min_visits: int, out: Path) -> None:

@@ -19,7 +19,7 @@ Settings = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON on standard output, and nothing else.")]
 
 
-def parse_settings(assignments: list[str] | None) -> Layer:
+def parse_settings(assignments: list[str] | None, where: str = "--set") -> Layer:
     kinds = {setting.name: setting.type for setting in fields(Config)}
     layer: Layer = {}
     for assignment in assignments or ():
@@ -33,7 +33,7 @@ def parse_settings(assignments: list[str] | None) -> Layer:
         for name in reversed(path):
             value = {name: value}
         layer = merge(layer, value)
-    return dict(Reader("--set").check(Config, layer))
+    return dict(Reader(where).check(Config, layer))
 
 
 def _toml_value(text: str) -> Any:

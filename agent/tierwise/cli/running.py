@@ -1,30 +1,46 @@
-"""Commands that try a release in headless Chromium."""
+"""Commands that try a release in headless Chromium, or natively."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from tierwise.cli import native
 from tierwise.cli.console import say, show, show_json, show_table
+from tierwise.cli.native import ConfigFile, Native, Place, State
 from tierwise.cli.options import AsJson, Settings, parse_settings
 from tierwise.errors import TierwiseError
 from tierwise.lab.tiers import find_tier
+from tierwise.native.feed import VIDEO_SUFFIXES
 from tierwise.published import require_dist
 from tierwise.schema import snake_keys
 
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv", ".avi"}
 TIER_HELP = "An emulated device, such as webgpu, webgl, wasm or low-memory."
 
 
 def run(
-    files: Annotated[list[Path], Argument(metavar="FILE...")],
+    names: Annotated[
+        list[str], Argument(metavar="FILE...", help="Natively also `camera`, a device or a URL.")
+    ],
     tier: Annotated[list[str] | None, Option(help=f"{TIER_HELP} May be repeated.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
+    is_native: Native = False,
+    place: Place = None,
+    config_file: ConfigFile = None,
+    state: State = None,
+    socket: Annotated[
+        Path | None, Option(envvar="TIERWISE_SOCKET", help="Natively: a socket to publish on.")
+    ] = None,
 ) -> None:
     """Run the release on images, or on every frame of videos."""
+    _require_one_place(is_native, tier, place or config_file)
+    if is_native:
+        setup = native.Setup(place, config_file, settings, state)
+        raise Exit(not native.serve(setup, names, socket, as_json))
     from tierwise.lab.device import started_agent
 
+    files = list(map(Path, names))
     for file in files:
         if not file.is_file():
             raise TierwiseError("missing_file", f"{file} is not a file. Check the path.")
@@ -53,12 +69,22 @@ def probe(
     tier: Annotated[str, Option(help=TIER_HELP)] = "default",
     settings: Settings = None,
     as_json: AsJson = False,
+    is_native: Native = False,
+    place: Place = None,
+    config_file: ConfigFile = None,
+    state: State = None,
 ) -> None:
     """Print the descriptor, and every candidate plan with its reason."""
-    from tierwise.lab.device import started_agent
+    _require_one_place(is_native, tier != "default", place or config_file)
+    if is_native:
+        explanation = snake_keys(native.explain(native.Setup(place, config_file, settings, state)))
+    else:
+        from tierwise.lab.device import started_agent
 
-    with started_agent(require_dist(Path()), find_tier(tier), parse_settings(settings)) as agent:
-        explanation = snake_keys(agent.explain())
+        with started_agent(
+            require_dist(Path()), find_tier(tier), parse_settings(settings)
+        ) as agent:
+            explanation = snake_keys(agent.explain())
     if as_json:
         show_json(explanation)
         return
@@ -70,6 +96,13 @@ def probe(
         ("", "plan", "quality", "p95", "from", "memory", "reason"),
         map(_candidate, explanation["candidates"]),
     )
+
+
+def _require_one_place(is_native: bool, has_tier: object, has_native_option: object) -> None:
+    if is_native and has_tier:
+        raise TierwiseError("bad_config", "--tier emulates a browser. Leave it out with --native.")
+    if has_native_option and not is_native:
+        raise TierwiseError("bad_config", "--release and --config need --native. Add it.")
 
 
 def is_video(file: Path) -> bool:

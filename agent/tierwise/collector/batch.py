@@ -1,11 +1,12 @@
-"""What a page may send. Anything else is refused whole."""
+"""What a page or a box may send. Anything else is refused whole."""
 
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from tierwise.collector.histogram import HIGHEST_BUCKET, LOWEST_BUCKET
+from tierwise.core.config import BackendName
+from tierwise.core.histogram import HIGHEST_BUCKET, LOWEST_BUCKET
 
 MOST_BYTES = 65_536
 Label = Annotated[str, Meta(max_length=64, pattern=r"^[^\x00-\x1f\x7f]*\Z")]
@@ -18,7 +19,7 @@ Unknown = Literal["unknown"]
 
 
 class Device(Struct, frozen=True, forbid_unknown_fields=True):
-    gpu: Literal["webgpu", "webgl", "none"]
+    gpu: Literal["webgpu", "webgl", "tensorrt", "cuda", "coreml", "none"]
     cores: Annotated[int, Meta(ge=1, le=1024)] | Unknown
     memory_mb: Annotated[float, Meta(ge=0, le=1e7)] | Unknown
     cpu_score: Annotated[float, Meta(ge=0.01, le=100)]
@@ -28,7 +29,7 @@ class Plan(Struct, frozen=True, forbid_unknown_fields=True):
     """All of it is empty where no plan was serving."""
 
     variant: Label = ""
-    backend: Literal["webgpu", "webgl", "wasm", "webnn", ""] = ""
+    backend: Literal[BackendName, ""] = ""
     threads: Annotated[int, Meta(ge=1, le=256)] = 1
 
 

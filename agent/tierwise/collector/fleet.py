@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tierwise.collector.histogram import bucket_of, quantile_ms
 from tierwise.collector.report import Selection, device_class
-from tierwise.collector.rollup import Tally, add, new_tally
+from tierwise.collector.rollup import Group, Tally, add, new_tally
 from tierwise.collector.store import Store
 from tierwise.core.baseline import Baseline, DeviceClass, Measured, rounded_score
 from tierwise.core.config import Config
+from tierwise.core.descriptor import NATIVE_BACKENDS
+from tierwise.core.histogram import bucket_of, quantile_ms
 from tierwise.core.plan import Plan
-from tierwise.core.release import Release
+from tierwise.core.release import Release, Runtime
 from tierwise.errors import TierwiseError
 
 # A visit that had to leave a plan votes for this multiple of its budget. Otherwise a plan would
@@ -42,7 +43,7 @@ def baseline_from_fleet(
         if not (release and device):
             continue
         for variant in (variant for variant in release.variants if variant.id == group.variant):
-            for runtime in (r for r in release.runtimes if group.backend in r.backends):
+            for runtime in _runtimes(release, group):
                 plan = Plan(variant, group.backend, runtime, int(group.threads))
                 add(sums[device, plan.id, variant.file.sha256, runtime.pin], tally)
     entries = []
@@ -55,6 +56,12 @@ def baseline_from_fleet(
         if votes.total() >= least_visits and (median_ms := quantile_ms(votes, 0.5)):
             entries.append(Measured(*key, sustained_p95_ms=median_ms, runs=votes.total()))
     return Baseline(tuple(entries))
+
+
+def _runtimes(release: Release, group: Group) -> list[Runtime]:
+    if group.backend in NATIVE_BACKENDS:  # a box reports onnxruntime's version as its browser's
+        return [Runtime.of_provider(group.backend, group.browser.partition(" ")[2])]
+    return [runtime for runtime in release.runtimes if group.backend in runtime.backends]
 
 
 def parity(store: Store, selection: Selection, tiers: Mapping[str, tuple[float, float]]) -> Parity:

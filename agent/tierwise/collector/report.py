@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from tierwise.collector.histogram import middle_ms, quantile_ms
 from tierwise.collector.rollup import DAY_S, HOUR_S, Group, Tally, add, new_tally
 from tierwise.collector.store import HOURS_KEPT, Store
 from tierwise.core.baseline import DeviceClass
+from tierwise.core.histogram import middle_ms, quantile_ms
 from tierwise.errors import TierwiseError
 from tierwise.schema import nearest
 

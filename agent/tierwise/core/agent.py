@@ -39,6 +39,7 @@ class Agent:
         asyncio.get_running_loop().call_later(OWN_LOAD_S, self._believe_pressure)
 
     def stop(self) -> None:
+        self._reporter.remember(is_urgent=True)
         self._steering.downloads.stop()
         self._supervisor.stop()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
-from tierwise.core.descriptor import GPU_BACKENDS, UNKNOWN, Descriptor, Unknown, known
+from tierwise.core.descriptor import UNKNOWN, Descriptor, Unknown, known
 from tierwise.core.plan import Plan
 from tierwise.core.selection import USUAL_OVERHEAD_MS, USUAL_TAIL, Timing
 from tierwise.schema import Between, Count
@@ -29,13 +29,11 @@ class DeviceClass:
 
     @classmethod
     def of(cls, device: Descriptor) -> "DeviceClass":
-        gpus = ((name, device.backend(name)) for name in GPU_BACKENDS)
-        real = [name for name, gpu in gpus if gpu.available and gpu.software is not True]
         family, score = (
             device.browser.partition(" ")[0],
             rounded_score(known(device.cpu_score, 0.01)),
         )
-        return cls(family, next(iter(real), "none"), device.cores, device.memory_mb, score)
+        return cls(family, device.real_gpu or "none", device.cores, device.memory_mb, score)
 
     def __str__(self) -> str:
         memory = UNKNOWN if isinstance(self.memory_mb, str) else f"{self.memory_mb / 1024:g} GB"

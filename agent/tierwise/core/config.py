@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from typing import Annotated, Any, Literal
 
-from tierwise.core.descriptor import Descriptor, Tier, known, tier_of
+from tierwise.core.descriptor import NATIVE_BACKENDS, Descriptor, Tier, known, tier_of
 from tierwise.schema import (
     Between,
     Count,
@@ -20,7 +20,9 @@ from tierwise.schema import (
 )
 from tierwise.spec import VisionSettings
 
-BackendName = Literal["webgpu", "webgl", "wasm", "webnn"]
+BackendName = Literal[
+    "webgpu", "webgl", "wasm", "webnn", "tensorrt", "cuda", "coreml", "openvino", "cpu"
+]
 Milliseconds = Annotated[float, Between(1)]
 Layer = dict[str, Any]
 
@@ -117,6 +119,11 @@ class Config(VisionSettings):
 
     def selects_differently_from(self, other: "Config") -> bool:
         return any(getattr(self, key) != getattr(other, key) for key in SELECTING)
+
+    def allows(self, backend: str) -> bool:
+        """One list serves browsers and boxes. If it names no provider, a box may use any."""
+        is_about_browsers = not set(self.backends) & set(NATIVE_BACKENDS)
+        return backend in self.backends or (is_about_browsers and backend in NATIVE_BACKENDS)
 
     def headroom_mb(self, device: Descriptor) -> float:
         return known(device.memory_headroom_mb, self.unknown_memory_mb)

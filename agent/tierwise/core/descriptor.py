@@ -12,6 +12,10 @@ Unknown = Literal["unknown"]
 Thermal = Literal["unknown", "nominal", "fair", "serious", "critical"]
 THERMAL_ORDER: tuple[Thermal, ...] = get_args(Thermal)
 GPU_BACKENDS = ("webgpu", "webgl")
+NATIVE_GPU_BACKENDS = ("tensorrt", "cuda", "coreml")
+NATIVE_BACKENDS = (*NATIVE_GPU_BACKENDS, "openvino", "cpu")
+# Those whose number of threads the agent sets.
+CPU_BACKENDS = ("wasm", "cpu")
 
 # A tab shares the device's memory with the system, the browser and other tabs.
 TAB_SHARE_OF_MEMORY = 0.25
@@ -47,9 +51,15 @@ class Descriptor:
         return self.backends.get(name, Backend(reason="this device does not have it"))
 
     @property
-    def has_real_gpu(self) -> bool:
-        gpus = map(self.backend, GPU_BACKENDS)
-        return any(gpu.available and gpu.software is not True for gpu in gpus)
+    def real_gpu(self) -> str | None:
+        """The first GPU backend that is not known to be software."""
+        gpus = ((name, self.backend(name)) for name in (*GPU_BACKENDS, *NATIVE_GPU_BACKENDS))
+        return next(
+            (name for name, gpu in gpus if gpu.available and gpu.software is not True), None
+        )
+
+    def has_threads(self, backend: str) -> bool:
+        return backend in CPU_BACKENDS and "threads" in self.backend(backend).features
 
     def overridden(self, fields: Mapping[str, Any]) -> "Descriptor":
         """This descriptor with injected `fields` in place of the probe's."""
@@ -77,7 +87,7 @@ class Tier:
 
     def admits(self, device: Descriptor, headroom_mb: float) -> bool:
         return (
-            (device.has_real_gpu or not self.needs_gpu)
+            (device.real_gpu is not None or not self.needs_gpu)
             and known(device.cores, 1) >= self.min_cores
             and known(device.cpu_score, 0) >= self.min_cpu_score
             and headroom_mb >= self.min_memory_headroom_mb

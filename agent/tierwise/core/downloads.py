@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from tierwise.core.descriptor import CPU_BACKENDS
 from tierwise.core.estimates import MB
 from tierwise.core.plan import Plan
 from tierwise.core.platform import Platform
@@ -65,6 +66,10 @@ class OptionalDownloads:
         now_ms, situation = self._platform.now_ms(), self._situation
         ranking = situation.ranking(now_ms)
         own_ms = next((c.expected_ms for c in ranking if c.plan == serving), 0)
-        on_cpu = [c for c in ranking if c.plan.backend == "wasm" != serving.backend]
+        on_cpu = [
+            c
+            for c in ranking
+            if c.plan.backend in CPU_BACKENDS and c.plan.backend != serving.backend
+        ]
         below = situation.ranking(now_ms, budget_ms=STEP_BELOW * own_ms)
         return [c.plan for c in (*on_cpu[:1], *below[:1]) if c.status != "rejected"]

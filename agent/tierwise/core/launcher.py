@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.core.config import Config
+from tierwise.core.descriptor import CPU_BACKENDS
 from tierwise.core.plan import Plan
 from tierwise.core.platform import Pipeline, Platform, Session
 from tierwise.core.release import Pictures
@@ -89,7 +90,7 @@ class Launcher:
             if min(times) > CLEAR_MARGIN * config.budget_ms:
                 return LivePlan(plan, session, pipeline, median(times))
         # Frames wait from here on. Only a GPU, with shaders to compile for a new size, may be long.
-        if not is_warm or plan.backend == "wasm":
+        if not is_warm or plan.backend in CPU_BACKENDS:
             timeout_ms = max(config.run_timeout_ms, HANG_FACTOR * usual_ms)
         async with self._turn:
             times = [await check(0)] if is_warm else []

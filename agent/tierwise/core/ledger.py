@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from tierwise.core.descriptor import GPU_BACKENDS, Descriptor
+from tierwise.core.descriptor import CPU_BACKENDS, GPU_BACKENDS, NATIVE_BACKENDS, Descriptor
 from tierwise.core.plan import Plan, Tuning
 from tierwise.core.platform import FileError
 from tierwise.core.selection import USUAL_OVERHEAD_MS, Evidence, Timing
@@ -13,7 +13,7 @@ from tierwise.errors import TierwiseError
 SHORTEST_RUN_MS = 0.1
 FIRST_BAN_MS = 30_000
 LONGEST_BAN_MS = 600_000
-# Keys for failures that are wider than one plan.
+# Keys for failures that are wider than one plan. A provider's is its name.
 GPU, THREADS = "gpu", "threads"
 
 
@@ -87,14 +87,13 @@ class Ledger:
     def degrade(self, device: Descriptor, now_ms: float) -> Descriptor:
         """The device without the parts that have failed."""
         failures, backends = self._in_force(now_ms), dict(device.backends)
-        if GPU in failures:
-            # Both backends live in the browser's one GPU process.
-            for name in (name for name in GPU_BACKENDS if device.backend(name).available):
-                backends[name] = replace(backends[name], available=False, reason=failures[GPU])
-        if THREADS in failures:
-            wasm = backends["wasm"]
-            features = tuple(feature for feature in wasm.features if feature != "threads")
-            backends["wasm"] = replace(wasm, features=features, reason=failures[THREADS])
+        for name, backend in device.backends.items():
+            # Both of a browser's GPU backends live in its one GPU process.
+            if (key := GPU if name in GPU_BACKENDS else name) in failures and backend.available:
+                backends[name] = replace(backend, available=False, reason=failures[key])
+            elif THREADS in failures and device.has_threads(name):
+                features = tuple(feature for feature in backend.features if feature != "threads")
+                backends[name] = replace(backend, features=features, reason=failures[THREADS])
         return replace(device, backends=backends)
 
     def _in_force(self, now_ms: float) -> dict[str, str]:
@@ -106,6 +105,9 @@ def _scope(plan: Plan, error: TierwiseError) -> str:
         return error.sha256
     if error.code in ("gpu_lost", "run_timeout", "load_timeout") and plan.backend in GPU_BACKENDS:
         return GPU
+    is_accelerator = plan.backend in NATIVE_BACKENDS and plan.backend not in CPU_BACKENDS
+    if error.code in ("run_timeout", "load_timeout", "runtime_crashed") and is_accelerator:
+        return plan.backend
     if error.code in ("load_timeout", "runtime_crashed") and plan.threads > 1:
         return THREADS
     return plan.id

@@ -11,6 +11,7 @@ from tierwise.core.release import PinnedFile, Release, Runtime, Variant
 
 # Past four threads, convolutions gain little and phones spill onto their slow cores.
 USUAL_MOST_THREADS = 4
+COMPILED_FOR_ONE_SIZE = ("webnn", "tensorrt", "coreml", "openvino")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Plan:
 
     @property
     def has_fixed_size(self) -> bool:
-        return self.graph_capture or self.backend == "webnn"
+        return self.graph_capture or self.backend in COMPILED_FOR_ONE_SIZE
 
     @cached_property
     def id(self) -> str:
@@ -70,7 +71,7 @@ def all_plans(release: Release, device: Descriptor, config: Config, tuning: Tuni
         for backend in variant.backends:
             runtimes = [runtime for runtime in release.runtimes if backend in runtime.backends]
             usable = (runtime for runtime in runtimes if wasm_features.issuperset(runtime.needs))
-            own_threads = threads if backend == "wasm" and "threads" in wasm_features else 1
+            own_threads = threads if device.has_threads(backend) else 1
             runtime = next(usable, runtimes[-1])
             is_captured, options = (
                 captures and backend == "webgpu",

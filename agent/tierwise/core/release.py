@@ -41,14 +41,18 @@ class Package:
 
 @dataclass(frozen=True)
 class Runtime:
-    """One build of onnxruntime-web. `needs` lists WebAssembly features."""
+    """One build of onnxruntime-web, or a box's provider. `needs` lists WebAssembly features."""
 
     name: str
     version: str
     backends: tuple[str, ...]
     needs: tuple[str, ...]
-    worker: PinnedFile
+    worker: PinnedFile | None = None
     wasm: PinnedFile | None = None
+
+    @classmethod
+    def of_provider(cls, backend: str, version: str) -> "Runtime":
+        return cls(f"ort-{backend}", version, (backend,), ())
 
     @property
     def pin(self) -> str:
@@ -57,7 +61,7 @@ class Runtime:
 
     @property
     def files(self) -> tuple[PinnedFile, ...]:
-        return (self.worker, self.wasm) if self.wasm else (self.worker,)
+        return tuple(filter(None, (self.worker, self.wasm)))
 
 
 @dataclass(frozen=True)

@@ -48,12 +48,11 @@ class Reporter:
             self._platform.emit(
                 "plan", {**(self.plan or {}), "previous": previous, **to_data(change)}
             )
-            self._remembered_at_ms = None
-            self.remember()
+            self.remember(is_urgent=True)
 
-    def remember(self) -> None:
+    def remember(self, is_urgent: bool = False) -> None:
         now_ms, last_ms = self._platform.now_ms(), self._remembered_at_ms
-        if last_ms is None or now_ms - last_ms >= REMEMBER_EVERY_MS:
+        if is_urgent or last_ms is None or now_ms - last_ms >= REMEMBER_EVERY_MS:
             self._remembered_at_ms = now_ms
             findings, live = (
                 self._situation.findings(self._platform.epoch_ms()),

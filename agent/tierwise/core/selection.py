@@ -127,7 +127,7 @@ def _objections(
     plan: Plan, device: Descriptor, config: Config, evidence: Evidence
 ) -> Iterator[str]:
     variant, backend = plan.variant, device.backend(plan.backend)
-    if plan.backend not in config.backends:
+    if not config.allows(plan.backend):
         yield f"{plan.backend} is not among the allowed backends"
     if config.variant not in (None, variant.id):
         yield f"the config pins variant {config.variant}"

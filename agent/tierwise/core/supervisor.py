@@ -215,7 +215,9 @@ class Supervisor:
     def _record_failure(self, plan: Plan, error: TierwiseError) -> None:
         self._situation.ledger.record_failure(plan, error, self._platform.now_ms())
         about = {"variant": plan.variant.id, "backend": plan.backend, "threads": plan.threads}
-        self._platform.emit("plan_failed", {"plan": about, "code": error.code})
+        self._platform.emit(
+            "plan_failed", {"plan": about, "code": error.code, "message": str(error)}
+        )
 
     def _announce(self, change: Change | None = None) -> None:
         self._news.set()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tierwise.core.descriptor import known
+from tierwise.core.descriptor import CPU_BACKENDS, known
 from tierwise.core.plan import Plan
 from tierwise.core.situation import Situation
 from tierwise.core.supervisor import Change, Supervisor
@@ -39,8 +39,7 @@ class Tuner:
         if plan.backend == "webgpu" and config.graph_capture is None:
             is_settled = plan.variant.id in tuning.graph_capture
             return [] if is_settled else [replace(plan, graph_capture=True)]
-        has_threads = plan.backend == "wasm" and "threads" in device.backend("wasm").features
-        if not has_threads or config.threads or tuning.threads:
+        if not device.has_threads(plan.backend) or config.threads or tuning.threads:
             return []
         more = min(2 * plan.threads, known(device.cores, 1), MOST_THREADS)
         return [replace(plan, threads=count) for count in (more, plan.threads // 2) if count]
@@ -59,7 +58,7 @@ class Tuner:
 
     def _adopt(self, plan: Plan) -> None:
         ledger = self._situation.ledger
-        if plan.backend == "wasm":
+        if plan.backend in CPU_BACKENDS:
             ledger.tuning = replace(ledger.tuning, threads=plan.threads)
         else:
             captures = {**ledger.tuning.graph_capture, plan.variant.id: plan.graph_capture}

@@ -106,7 +106,7 @@ def measure(
                 if run:
                     triple = _triple(releases[index], run, f"{tier_name}, {_machine(device)}")
                     quality = releases[index].variant(plan["variant"]).quality
-                    found[index].append(_envelope(plan["id"], triple, quality, run["latencies"]))
+                    found[index].append(envelope_of(plan["id"], triple, quality, run["latencies"]))
     if not any(found):
         problem = f"No such plan can run on the tier {tier_name}. `tierwise probe` lists them."
         raise TierwiseError("no_plan", problem)
@@ -150,7 +150,7 @@ def _ratio(
     return middle, low, high
 
 
-def _envelope(plan: str, triple: Triple, quality: float, latencies: list[float]) -> Envelope:
+def envelope_of(plan: str, triple: Triple, quality: float, latencies: list[float]) -> Envelope:
     latencies = [max(round(ms, 2), 0.01) for ms in latencies]
     p50, p95 = np.percentile(latencies, (50, 95)).round(1).tolist()
     return Envelope(plan, triple, quality, p50, p95, tuple(latencies))
@@ -164,8 +164,11 @@ def _triple(release: Release, run: dict[str, Any], device: str) -> Triple:
 
 def _machine(device: Device) -> str:
     cores = device.page.evaluate("navigator.hardwareConcurrency")
+    return f"Chromium {device.browser.version}, {processor_name()}, {cores} cores"
+
+
+def processor_name() -> str:
     cpu_info = Path("/proc/cpuinfo")
     lines = cpu_info.read_text().splitlines() if cpu_info.is_file() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    cpu = next(names, platform.processor() or platform.machine())
-    return f"Chromium {device.browser.version}, {cpu}, {cores} cores"
+    return next(names, platform.processor() or platform.machine())

@@ -1,1 +1,1 @@
-"""The platform layer on CPython."""
+"""The platform on CPython and onnxruntime, for kiosks and camera boxes."""

@@ -1,0 +1,155 @@
+"""Commands that run a release on this box's own onnxruntime, and the options that they share."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from typer import Exit, Option
+
+from tierwise.assets import cache_dir
+from tierwise.cli.console import say, show_json, show_table
+from tierwise.cli.options import AsJson, Settings, needing_extra, parse_settings
+from tierwise.core.config import Config, Layer
+from tierwise.errors import TierwiseError
+from tierwise.schema import nearest, to_data
+
+if TYPE_CHECKING:
+    from tierwise.native.box import Box
+    from tierwise.native.locate import Deployment, Locator
+    from tierwise.native.store import Store
+
+T = TypeVar("T")
+PREFIX = "TIERWISE_"
+# Variables that are no settings of the agent.
+OTHER_VARIABLES = (
+    *("cache", "chromium", "state", "socket", "pillow_wheel"),
+    *("db", "host", "port", "origins", "token", "rate", "retention_days"),
+)
+
+Native = Annotated[bool, Option("--native", help="On this machine's onnxruntime, with no browser.")]
+Place = Annotated[
+    str | None,
+    Option("--release", help="Natively: a dist/ or a release, by path or URL. Default: dist."),
+]
+ConfigFile = Annotated[str | None, Option("--config", help="Natively: a JSON config file or URL.")]
+State = Annotated[
+    Path | None,
+    Option(
+        envvar=["TIERWISE_STATE", "STATE_DIRECTORY"],
+        help="Natively: the folder for the cache and queue.",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the command line says of a native agent."""
+
+    place: str | None = None
+    config: str | None = None
+    settings: list[str] | None = None
+    state: Path | None = None
+
+    def open(self) -> tuple["Store", "Locator"]:
+        from tierwise.native.locate import Locator
+        from tierwise.native.store import Store
+
+        store = Store(self.state or cache_dir("native"))
+        flags = parse_settings(self.settings) | ({"config": self.config} if self.config else {})
+        layers = {"the environment": _from_environment(), "--set": flags}
+        return store, Locator(store, self.place or "dist", layers)
+
+    def on_box(self, work: Callable[["Box", "Deployment"], Awaitable[T]]) -> T:
+        from tierwise.native.box import Box
+
+        async def begin() -> T:
+            return await work(await Box.probed(store), deployment)
+
+        store, locator = self.open()
+        deployment = locator.latest_or_last_good()
+        return asyncio.run(begin())
+
+
+def serve(setup: Setup, sources: Sequence[str], socket: Path | None, only_results: bool) -> bool:
+    from tierwise.native.feed import is_image, is_live
+    from tierwise.native.service import Service
+
+    if any(map(is_live, sources)) and len(sources) > 1:
+        raise TierwiseError("bad_config", "One process serves one camera. Start one for each.")
+    for name in sources:
+        if not (is_live(name) or "://" in name or Path(name).is_file()):
+            raise TierwiseError("missing_file", f"{name} is not a file. Check the path.")
+    if not all(map(is_image, sources)):
+        with needing_extra("native"):
+            import tierwise.native.video  # noqa: F401
+    return asyncio.run(Service(*setup.open(), only_results).run(sources, socket))
+
+
+def explain(setup: Setup) -> dict[str, Any]:
+    async def explained(box: "Box", deployment: "Deployment") -> dict[str, Any]:
+        agent = await box.start(deployment)
+        try:
+            return {**agent.explain(), "release": deployment.id}
+        finally:
+            agent.stop()
+
+    return setup.on_box(explained)
+
+
+def warm_up(
+    place: Place = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
+    state: State = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fetch, compile and verify every native plan, so that this box can start offline."""
+    _try_every_plan(Setup(place, config, settings, state), False, as_json)
+
+
+def recalibrate(
+    place: Place = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
+    state: State = None,
+    as_json: AsJson = False,
+) -> None:
+    """Forget what this box has measured, and time every native plan again."""
+    _try_every_plan(Setup(place, config, settings, state), True, as_json)
+
+
+def _try_every_plan(setup: Setup, recalibrates: bool, as_json: bool) -> None:
+    from tierwise.lab.native_runs import Trial, warm_up
+
+    async def tried(box: "Box", deployment: "Deployment") -> list[Trial]:
+        trials = await warm_up(box, deployment, recalibrates, say)
+        if not all(trial.problem for trial in trials):
+            setup.open()[1].mark_good(deployment)
+        return trials
+
+    trials = setup.on_box(tried)
+    if as_json:
+        show_json(to_data(trials))
+    else:
+        rows = ((t.plan, t.problem or "verified", t.p50_ms or "") for t in trials)
+        show_table(("plan", "outcome", "ms a frame"), rows)
+    raise Exit(all(trial.problem for trial in trials))
+
+
+def _from_environment() -> Layer:
+    """`TIERWISE_CAMERA__FPS` is `camera.fps`."""
+    known, assignments = [setting.name for setting in fields(Config)], []
+    for name, text in sorted(os.environ.items()):
+        first, *rest = name.removeprefix(PREFIX).lower().split("__")
+        if not name.startswith(PREFIX) or first in OTHER_VARIABLES or not text:
+            continue
+        if first in known:
+            assignments.append(f"{'.'.join([first, *rest])}={text}")
+        else:
+            say(
+                f"warning: {name} is ignored. Did you mean {PREFIX}{nearest(first, known).upper()}?"
+            )
+    return parse_settings(assignments, f"the {PREFIX}* variables")

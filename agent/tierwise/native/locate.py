@@ -1,0 +1,119 @@
+"""Finds the config file and the release that a box runs. Rollback and canaries act here."""
+
+import json
+import random
+import re
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+from tierwise.core.config import Config, Layer, Layers
+from tierwise.core.release import PinnedFile, Release, read_release
+from tierwise.errors import TierwiseError
+from tierwise.native.store import Store, opened
+from tierwise.published import POINTER, release_uri
+from tierwise.textfiles import MAX_BYTES, read_json
+
+RELEASE_URL = re.compile(r"(.*/)releases/([0-9a-f]{64})\.json(\?.*)?")
+
+
+@dataclass(frozen=True)
+class Deployment:
+    id: str
+    base: str
+    release: Release
+    config_file: Any
+    layers: Layers
+
+
+class Locator:
+    def __init__(self, store: Store, place: str, later_layers: dict[str, Layer]) -> None:
+        """`place` is a `dist/` or a release in one. `later_layers` go by where they came from."""
+        self._store, self._later = store, later_layers
+        self._place = as_url(place)
+        if not re.search(r"\.json(\?|$)", self._place):
+            self._place = f"{self._place.rstrip('/')}/{POINTER}"
+        self._given = self._layers({}, {}).resolve()
+        self._last_good = (
+            f"last-{zlib.crc32(repr((self._place, self._given.config)).encode()):08x}.json"
+        )
+
+    def latest(self) -> Deployment:
+        config_file = read_document(self._given.config) if self._given.config else {}
+        return self._open(self._release_url(config_file), config_file)
+
+    def latest_or_last_good(self) -> Deployment:
+        """Offline, the config and release that last served do so again."""
+        last = self._store.read(self._last_good)
+        config_file = last.get("config")
+        try:
+            config_file = read_document(self._given.config) if self._given.config else {}
+            return self._open(self._release_url(config_file), config_file)
+        except TierwiseError as error:
+            if error.code != "fetch_failed" or not last:
+                raise
+            return self._open(last["url"], config_file)
+
+    def mark_good(self, deployment: Deployment) -> None:
+        url = deployment.base + release_uri(deployment.id)
+        self._store.write(self._last_good, {"url": url, "config": deployment.config_file})
+
+    def _release_url(self, config_file: Any) -> str:
+        name, base = self._given.release, None
+        if not name and self._given.config:
+            from_file = Layers().add(config_file, self._given.config).resolve()
+            name, base = self._drawn(from_file), as_url(self._given.config)
+        if not name:
+            url = self._place
+        elif re.fullmatch(r"[0-9a-f]{64}", name):
+            pinned = RELEASE_URL.fullmatch(self._place)
+            url = urljoin(pinned[1] if pinned else self._place, release_uri(name))
+        else:
+            url = urljoin(base, name) if base else as_url(name)
+        if RELEASE_URL.fullmatch(url):
+            return url
+        pointer = _fetch_json(url)
+        return urljoin(url, str(pointer.get("release"))) if isinstance(pointer, dict) else url
+
+    def _drawn(self, config: Config) -> str | None:
+        """A box keeps its place in the draw, so that a canary keeps its boxes."""
+        if not config.canary:
+            return config.release
+        if not (drawn := self._store.read("lot.json")):
+            self._store.write("lot.json", drawn := {"lot": random.random()})
+        return config.canary.release if drawn["lot"] < config.canary.share else config.release
+
+    def _open(self, url: str, config_file: Any) -> Deployment:
+        if not (parts := RELEASE_URL.fullmatch(url)):
+            problem = f"{url} names no release. Point at a dist/ folder, or its release.json."
+            raise TierwiseError("bad_release", problem)
+        content = self._store.fetch(PinnedFile(url, parts[2], MAX_BYTES), url).read_bytes()
+        release = read_release(json.loads(content))
+        layers = self._layers(release.config, config_file)
+        return Deployment(parts[2], parts[1], release, config_file, layers)
+
+    def _layers(self, defaults: Any, config_file: Any) -> Layers:
+        layers = Layers().add(defaults, "the release's config").add(config_file, "the config file")
+        for where, layer in self._later.items():
+            layers = layers.add(layer, where)
+        return layers
+
+
+def as_url(path_or_url: str) -> str:
+    # Not resolved: a deploy may repoint a link.
+    return path_or_url if "://" in path_or_url else Path(path_or_url).absolute().as_uri()
+
+
+def read_document(path_or_url: str) -> Any:
+    return _fetch_json(path_or_url) if "://" in path_or_url else read_json(Path(path_or_url))
+
+
+def _fetch_json(url: str) -> Any:
+    with opened(url) as response:
+        content = response.read(MAX_BYTES)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise TierwiseError("bad_file", f"{url} should be JSON, but is not: {error}.") from None

@@ -1,0 +1,72 @@
+"""Finds out what this box can do."""
+
+from time import perf_counter
+
+import numpy as np
+import psutil
+
+from tierwise.core.descriptor import THERMAL_ORDER, UNKNOWN, Backend, Descriptor, Thermal
+from tierwise.native import limits
+from tierwise.native.providers import PROVIDERS
+from tierwise.native.runtime import ProcessSession
+
+# The rate of the machine that `estimates.TRAITS` describes.
+REFERENCE_ROUNDS_PER_SECOND = 7e5
+SLICES, ROUNDS = 3, 3_000
+IMPORT_TIMEOUT_MS = 60_000
+# For a sensor that names no limit of its own.
+USUAL_HIGH_CELSIUS = 85
+STATE_BY_DEGREES_OVER: tuple[tuple[float, Thermal], ...] = (
+    (10, "critical"),
+    (0, "serious"),
+    (-10, "fair"),
+    (-np.inf, "nominal"),
+)
+
+
+async def probe() -> tuple[Descriptor, str]:
+    """The descriptor, and onnxruntime's version. onnxruntime is never loaded in this process."""
+    runtime = await ProcessSession.spawn()
+    try:
+        version, installed = await runtime.call("describe", None, IMPORT_TIMEOUT_MS, "load_timeout")
+    finally:
+        runtime.close()
+
+    def backend(name: str, provider: str) -> Backend:
+        if provider not in installed:
+            return Backend(reason=f"onnxruntime {version} here has no {provider}")
+        return Backend(True, name=f"{provider} {version}", features=("threads",) * (name == "cpu"))
+
+    total_mb, available_mb = limits.memory_mb()
+    descriptor = Descriptor(
+        backends={name: backend(name, provider) for name, provider in PROVIDERS.items()},
+        cores=limits.cores(),
+        cpu_score=_cpu_score(),
+        memory_mb=total_mb,
+        memory_headroom_mb=available_mb,
+        thermal=thermal(),
+        browser=f"native {version}",
+    )
+    return descriptor, version
+
+
+def thermal() -> Thermal:
+    """The state of the hottest sensor or thermal zone, against its own limit."""
+    try:
+        sensors = [s for group in psutil.sensors_temperatures().values() for s in group]
+    except (AttributeError, OSError):  # only Linux and FreeBSD have them
+        return UNKNOWN
+    excesses = (sensor.current - (sensor.high or USUAL_HIGH_CELSIUS) for sensor in sensors)
+    states = (next(s for least, s in STATE_BY_DEGREES_OVER if over >= least) for over in excesses)
+    return max(states, key=THERMAL_ORDER.index, default=UNKNOWN)
+
+
+def _cpu_score() -> float:
+    """One core's vector arithmetic; about 1 for a server core. The best slice counts."""
+    values, rates = np.ones(4096, np.float32), []
+    for _ in range(SLICES):
+        started = perf_counter()
+        for _ in range(ROUNDS):
+            np.multiply(values, values, out=values)
+        rates.append(ROUNDS / (perf_counter() - started))
+    return max(round(max(rates) / REFERENCE_ROUNDS_PER_SECOND, 2), 0.01)

@@ -1,0 +1,117 @@
+"""Runs the release that the config names. A new one takes over only once it serves."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from tierwise.core.agent import Agent
+from tierwise.core.loop import FrameSource
+from tierwise.core.platform import Frame
+from tierwise.core.search import no_plan
+from tierwise.errors import as_plain
+from tierwise.native.box import Box
+from tierwise.native.locate import Deployment, Locator
+from tierwise.native.threads import in_thread
+
+# A poll gives a release that failed another try after this long; a signal does so at once.
+RETRY_AFTER_S = 600
+
+
+class Rollout:
+    agent: Agent
+    deployment: Deployment
+
+    def __init__(self, box: Box, locator: Locator, emit: Callable[[str, Any], None]) -> None:
+        self._box, self._locator, self._emit = box, locator, emit
+        self._refused: tuple[object, float] = (None, 0)
+        self._speaker: object = None
+        self._watching: asyncio.Task[None] | None = None
+        self._in_use = asyncio.Lock()
+
+    async def start(self) -> None:
+        self.deployment = await in_thread(self._locator.latest_or_last_good)
+        self._speaker = speaker = object()
+        self.agent = await self._box.start(
+            self.deployment, self._relay(speaker, self.deployment, {})
+        )
+        self._settle()
+
+    def stop(self) -> None:
+        self._speaker = None
+        self.agent.stop()
+
+    async def infer(self, open_frame: Callable[[], Awaitable[Frame]]) -> dict[str, Any]:
+        async with self._in_use:
+            return await self.agent.infer(open_frame)
+
+    async def watch(self, source: FrameSource) -> None:
+        """Returns at the source's end, through any change of release."""
+        while True:
+            async with self._in_use:
+                watching = self._watching = asyncio.create_task(self.agent.watch(source))
+                try:
+                    await asyncio.wait([watching])
+                finally:
+                    watching.cancel()
+            if not watching.cancelled():
+                return watching.result()
+
+    async def reload(self, is_asked_for: bool) -> None:
+        state: object = None
+        try:
+            latest = await in_thread(self._locator.latest)
+            state = (latest.id, latest.config_file)
+            is_unchanged = state == (self.deployment.id, self.deployment.config_file)
+            if is_unchanged or (self._was_refused(state) and not is_asked_for):
+                return
+            await (self._reconfigure if latest.id == self.deployment.id else self._move_to)(latest)
+            self._settle()
+        except Exception as error:
+            cause = as_plain(error)["message"]
+            if is_asked_for or not self._was_refused(state or cause):
+                self._refused = (state or cause, time.monotonic() + RETRY_AFTER_S)
+                message = f"The config could not be taken up, so the last one stays. {cause}"
+                self._emit("error", {"code": "update_failed", "message": message})
+
+    def _was_refused(self, state: object) -> bool:
+        return state == self._refused[0] and time.monotonic() < self._refused[1]
+
+    async def _reconfigure(self, latest: Deployment) -> None:
+        situation = self._box.situation(latest)
+        if not situation.has_usable_plan(now_ms=0):
+            raise no_plan(situation.ranking(now_ms=0))
+        await self.agent.configure(latest.layers)
+        self.deployment = latest
+
+    async def _move_to(self, latest: Deployment) -> None:
+        speaker, held = object(), dict[str, Any]()
+        agent = await self._box.start(latest, self._relay(speaker, latest, held))
+        if self._watching:
+            self._watching.cancel()
+        async with self._in_use:
+            self.stop()
+            self.agent, self.deployment, self._speaker = agent, latest, speaker
+        detail = f"release {latest.id[:12]} took over"
+        self._emit("settings", held["settings"])
+        self._emit("status", held["status"])
+        self._emit("plan", {**held["plan"], "reason": "release", "detail": detail})
+
+    def _relay(
+        self, speaker: object, deployment: Deployment, held: dict[str, Any]
+    ) -> Callable[[str, Any], None]:
+        """Only the current release is heard. `held` gathers what one says before its turn."""
+
+        def emit(name: str, detail: Any) -> None:
+            detail = {**detail, "release": deployment.id} if name == "settings" else detail
+            if speaker is self._speaker:
+                self._emit(name, detail)
+            else:
+                held[name] = detail
+
+        return emit
+
+    def _settle(self) -> None:
+        self._locator.mark_good(self.deployment)
+        in_use = {self.deployment.id, *(file.sha256 for file in self.deployment.release.files)}
+        self._box.store.evict(in_use, self.deployment.layers.resolve().spare_cache_mb)

@@ -1,0 +1,132 @@
+import json
+import shutil
+
+import pytest
+
+from tests.support import models
+from tests.support.hosting import Hosting
+from tests.support.projects import CAT, COFFEE, make_project, republish, run_on_host, tierwise
+from tests.support.videos import save_video
+from tierwise.assets import WEB
+from tierwise.build.dist import staging_for
+from tierwise.schema import to_data
+
+
+@pytest.fixture
+def native(tmp_path):
+    """Runs a command with a state of its own, and gives its JSON lines."""
+
+    def run(*arguments, cwd, status=0, **variables):
+        outcome = tierwise(*arguments, cwd=cwd, TIERWISE_STATE=str(tmp_path / "state"), **variables)
+        assert outcome.returncode == status, outcome.stderr
+        run.stderr = outcome.stderr
+        return [
+            json.loads(line) for line in outcome.stdout.splitlines() if line[:1] in "[{" and line
+        ]
+
+    return run
+
+
+def test_a_video_gives_the_same_labels_and_events_as_in_chromium(
+    native, browsers, resnet, tmp_path
+):
+    source = (WEB / "examples/scene-change/decide.py").read_bytes()
+    with staging_for(tmp_path / "staged") as staging:
+        script = staging.add("decide.py", source)
+    dist = republish(resnet, tmp_path / "dist", lambda r: r.update(script=to_data(script)))
+    (dist / script.uri).write_bytes(source)
+    video = save_video(tmp_path / "film.mp4", [CAT] * 6 + [COFFEE] * 6, fps=10, size=(450, 300))
+
+    def essence(results):
+        events = [
+            (e["name"], round(e["timestamp"]), e["data"]) for r in results for e in r["events"]
+        ]
+        return [
+            (round(r["frame"]["timestamp"]), r["predictions"][0]["label"]) for r in results
+        ], events
+
+    lines = native("run", video, "--native", "--set", "budget_ms=60000", cwd=tmp_path)
+    labels, events = essence([line for line in lines if line["type"] == "result"])
+    with Hosting(browsers(), dist) as hosting:
+        assert (labels, events) == essence(list(hosting.start(budget_ms=60_000).watch_file(video)))
+    assert [label for _, label in labels] == ["Egyptian cat"] * 6 + ["espresso"] * 6
+    assert events == [("scene-change", 900, {"before": "Egyptian cat", "after": "espresso"})]
+    assert [line["name"] for line in lines if line["type"] == "event"] == ["scene-change"]
+
+
+def test_a_bad_file_does_not_stop_the_others(native, tiny, tmp_path):
+    for name in ("notes.jpg", "notes.mp4"):
+        (tmp_path / name).write_text("neither a picture nor a film")
+    files = ("notes.jpg", "notes.mp4", CAT)
+    [result] = native(
+        *("run", *files, "--native", "--json", "--release", tiny / "release.json"),
+        cwd=tmp_path,
+        status=1,
+        TIERWISE_VARIANT="fp32-64",
+        TIERWISE_BUDGET="5",
+    )
+    assert result["predictions"][0]["score"] == pytest.approx(
+        run_on_host(tiny, "fp32-64", CAT).score, abs=1e-4
+    )
+    for expected in ("bad_image", "bad_video", "Did you mean TIERWISE_BUDGET_MS?"):
+        assert expected in native.stderr
+
+
+def test_a_declared_runtime_that_the_box_lacks_is_an_error(native, tiny):
+    native("run", CAT, "--native", "--set", "backends=cuda cpu", cwd=tiny.parent, status=1)
+    assert "no CUDAExecutionProvider. Install onnxruntime-gpu" in native.stderr
+    [found] = native("probe", "--native", "--json", "--set", "backends=webgpu", cwd=tiny.parent)
+    assert [name for name, b in found["descriptor"]["backends"].items() if b["available"]] == [
+        "cpu"
+    ]
+    assert found["plan"]["backend"] == "cpu"
+
+
+@pytest.mark.slow
+def test_a_hook_that_prints_or_hangs_spoils_no_result(native, tmp_path):
+    (tmp_path / "decide.py").write_text(
+        "import tierwise\n@tierwise.on_result\ndef hang():\n    print('{oops')\n    while True: pass\n"
+    )
+    ladder = {"precisions": ["fp32"], "webgl_sizes": []}
+    make_project(tmp_path, models.plain_classifier(), script="decide.py", model=ladder)
+    lines = native(
+        "run", CAT, CAT, CAT, "--native", "--set", "hook_timeout_ms=200", cwd=tmp_path, status=1
+    )
+    assert [x["code"] for x in lines if x["type"] == "error"] == ["hook_error", "hook_timeout"]
+    assert sum(line["type"] == "result" for line in lines) == 3
+
+
+def test_after_a_warm_up_every_plan_starts_without_the_release(native, tiny, tmp_path):
+    def two_and_a_wrong_one(release):
+        release["variants"] = [
+            v for v in release["variants"] if v["id"] in ("fp32-64", "fp32-32", "int8-32")
+        ]
+        release["variants"][0]["references"]["signatures"].reverse()
+
+    dist = republish(tiny, tmp_path / "dist", two_and_a_wrong_one)
+    [trials] = native("warm-up", "--json", cwd=tmp_path)
+    problems = {trial["plan"].partition("@")[0]: trial["problem"] for trial in trials}
+    assert "failed verification" in problems.pop("fp32-64")
+    assert problems == {"fp32-32": None, "int8-32": None}
+    shutil.rmtree(dist)
+    [found] = native("probe", "--native", "--json", "--set", "variant=int8-32", cwd=tmp_path)
+    assert {row["variant"]: row["source"] for row in found["candidates"]}["fp32-32"] == "remembered"
+    assert [
+        len(native(name, "--json", cwd=tmp_path)[0]) for name in ("warm-up", "recalibrate")
+    ] == [2, 3]
+
+
+def test_envelopes_and_baselines_are_measured_natively(native, tiny, tmp_path):
+    republish(tiny, tmp_path / "dist", lambda release: release["config"].update(baseline="b.json"))
+    one = ("--native", "--variant", "fp32-32")
+    native("envelope", "record", *one, "--set", "threads=1", cwd=tmp_path)
+    [[verdict]] = native(
+        "envelope", "check", "--json", "--set", "threads=3", "--tolerance", "999", cwd=tmp_path
+    )
+    assert (verdict["plan"], verdict["changed"]) == ("fp32-32@native", ["runtime"])
+
+    native("baseline", *one, "--seconds", "0.2", "--out", "dist/b.json", cwd=tmp_path)
+    [entry] = json.loads((tmp_path / "dist/b.json").read_text())["entries"]
+    score = f"descriptor.cpu_score={entry['device']['cpu_score']}"
+    [found] = native("probe", "--native", "--json", "--set", score, cwd=tmp_path)
+    assert "timings of 1 plans were used" in found["baseline"]

@@ -1,0 +1,170 @@
+"""`tierwise run --native` as a service, on the real CPU provider."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.boxes import RunningBox, is_gone, network_camera
+from tests.support.fleet import Collector, wait_until
+from tests.support.hosting import ScriptedHandler, drop_connection
+from tests.support.projects import republish, variant_of
+from tierwise.lab.server import Server, Site
+from tierwise.published import current_id
+
+
+@pytest.fixture
+def site(tiny, tmp_path):
+    """Serves a copy of `dist/` and a camera. `site.box()` starts an agent on both."""
+    with ExitStack() as stack:
+        dist = shutil.copytree(tiny, tmp_path / "dist", copy_function=os.link)
+        server = Server(Site({"/dist/": dist}), handler=ScriptedHandler)
+        server.requests, server.answers, server.is_filming = [], {"/cam": network_camera}, True
+        stack.enter_context(server.running())
+        stack.callback(setattr, server, "is_filming", False)
+
+        def box(*options, **variables):
+            places = ("--release", f"{server.url}/dist/", "--state", tmp_path / "state")
+            started = RunningBox(
+                f"{server.url}/cam", *places, *options, environment={**os.environ, **variables}
+            )
+            stack.callback(started.end, signal.SIGKILL)
+            return started
+
+        server.box, server.dist = box, dist
+        yield server
+
+
+def test_sighup_takes_up_settings_and_a_rollback_but_keeps_what_works(site, tiny, tmp_path):
+    def only_fp32(release):
+        release["variants"] = [v for v in release["variants"] if v["id"] == "fp32-32"]
+
+    other = republish(tiny, tmp_path / "other", only_fp32)
+    shutil.copy(other / f"releases/{current_id(other)}.json", site.dist / "releases")
+    config = tmp_path / "config.json"
+    config.write_text('{"top_k": 2, "cohort": "file"}')
+    box = site.box("--config", config, "--set", "budget_ms=60000", TIERWISE_BUDGET_MS="1")
+
+    def reload(kind, test, **settings):
+        config.write_text(json.dumps(settings))
+        since = len(box.lines)
+        box.process.send_signal(signal.SIGHUP)
+        return box.next(kind, test, since)
+
+    first = box.next()
+    assert (len(first["predictions"]), first["plan"]["over_budget"]) == (2, False)
+    reload("result", lambda result: len(result["predictions"]) == 3, top_k=3)
+    for bad, cause in (
+        ({"top_kk": 1}, "Did you mean"),
+        ({"backends": ["tensorrt"]}, "onnxruntime-gpu"),
+        ({"release": "0" * 64}, "404"),
+    ):
+        assert cause in reload("error", lambda e: e["code"] == "update_failed", **bad)["message"]
+    assert len(box.next()["predictions"]) == 3
+    moved = reload("result", lambda r: r["release"] == current_id(other), release=current_id(other))
+    assert (moved["plan"]["variant"], box.of_type("plan")[-1]["reason"]) == ("fp32-32", "release")
+    wait_until(lambda: len(box.runtimes()) == 1)
+    [runtime] = box.runtimes()
+    assert (box.end(), box.lines[-1]["state"]) == (0, "stopped")
+    wait_until(lambda: is_gone(runtime))
+
+
+def test_it_outlasts_a_crashed_runtime_a_hung_one_and_a_dropped_stream(site):
+    box = site.box("--set", "run_timeout_ms=2000", "--set", "budget_ms=60000")
+    for fault, code in ((signal.SIGKILL, "runtime_crashed"), (signal.SIGSTOP, "run_timeout")):
+        box.next()
+        wait_until(lambda: len(box.runtimes()) == 1)
+        [runtime], since = box.runtimes(), len(box.lines)
+        runtime.send_signal(fault)
+        box.next("plan_failed", lambda failure, code=code: failure["code"] == code, since)
+        assert box.next("plan", since=since)["reason"] == "failure"
+        wait_until(lambda runtime=runtime: is_gone(runtime))
+    box.next()
+    since, site.is_filming = len(box.lines), False
+    assert box.next("error", since=since)["code"] == "camera_lost"
+    site.is_filming = True
+    box.next()
+    assert len(box.of_type("error")) == 1
+
+
+def test_after_sigkill_at_any_moment_it_starts_again_offline_from_its_checked_cache(
+    site, tiny, tmp_path
+):
+    model = variant_of(tiny, "int8-64").file
+    pinned = ("--set", "variant=int8-64")
+
+    def cut_short(handler):
+        handler.send_bytes(b"half", length=model.size)
+        time.sleep(1)
+
+    site.answers[".onnx"] = cut_short
+    mid_download = site.box(*pinned)
+    wait_until(lambda: any(".onnx" in path for path in site.requests))
+    mid_download.end(signal.SIGKILL)
+    del site.answers[".onnx"]
+    for seconds in (0.8, 1.3, 1.8):
+        box = site.box(*pinned)
+        time.sleep(seconds)
+        box.end(signal.SIGKILL)
+    (tmp_path / "state/files" / model.sha256).write_bytes(b"damaged")
+    box = site.box(*pinned)
+    online, runtimes = box.next(), box.runtimes()
+    box.end(signal.SIGKILL)
+    wait_until(lambda: all(map(is_gone, runtimes)))
+
+    site.answers["/dist/"] = drop_connection
+    assert site.box(*pinned).next()["predictions"] == online["predictions"]
+
+
+def test_a_subscriber_that_does_not_read_holds_nobody_up(site, tmp_path_factory):
+    path = tmp_path_factory.mktemp("s") / "results"
+
+    # Its results carry 100 kB of padding, so that the buffers fill in a second.
+    def pad(release):
+        release["models"]["main"]["labels"] = ["x" * 20_000] * 10
+
+    site.site.mounts = {"/dist/": republish(site.dist, path.with_name("dist"), pad)}
+    box = site.box("--socket", path)
+    box.next()
+    with socket.socket(socket.AF_UNIX) as slow, socket.socket(socket.AF_UNIX) as quick:
+        for subscriber in (slow, quick):
+            subscriber.settimeout(60)
+            subscriber.connect(str(path))
+        lines = map(json.loads, quick.makefile("rb"))
+        results = (line for line in lines if line["type"] == "result")
+        ids = [next(results)["frame"]["id"] for _ in range(60)]
+        assert ids == sorted(set(ids))
+        notice = next(x for x in map(json.loads, slow.makefile("rb")) if x["type"] == "dropped")
+        assert notice["count"] > 0
+    assert site.box("--socket", path).process.wait(60) == 1
+    assert (box.end(), path.exists()) == (0, False)
+
+
+def test_telemetry_waits_on_disk_for_the_collector_and_is_counted_once(site, tmp_path):
+    collector = Collector(tmp_path / "fleet.db")
+    options = ("--set", f"collector={collector.url}", "--set", "telemetry_interval_s=0.2")
+    results = 0
+    with ExitStack() as stack:
+        for is_online in (False, True):
+            if is_online:
+                assert list((tmp_path / "state/telemetry").glob("*/*.json"))
+                stack.enter_context(collector)
+            box = site.box(*options, TIERWISE_DEVICE_ID="gate-3")
+            box.next(test=lambda result: result["frame"]["id"] > 30)
+            if is_online:
+                wait_until(lambda: [r for r in collector.report("") if r["visits"] == 2])
+            assert box.end() == 0
+            results += len(box.of_type("result"))
+        # What did not leave before the end goes with the next start.
+        if any((tmp_path / "state/telemetry").glob("*/*.json")):
+            site.is_filming = False
+            site.box(*options)
+        [row] = wait_until(
+            lambda: [r for r in collector.report("backend,device_id") if r["count"] >= results]
+        )
+    assert (row["backend"], row["device_id"], row["count"]) == ("cpu", "gate-3", results)
