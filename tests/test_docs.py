@@ -1,5 +1,6 @@
 """The manual's samples, run as they are written."""
 
+import json
 import re
 import shlex
 import shutil
@@ -7,11 +8,13 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.support import models
 from tests.support.projects import CAT, tierwise
 from tierwise.assets import PHOTOS
 from tierwise.core.config import Layers
+from tierwise.native.providers import PROVIDERS
 
 ROOT = Path(__file__).parents[1]
 
@@ -51,3 +54,26 @@ def test_the_samples_of_decisions(tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+PAGES = [
+    (page, sample) for page in ("README.md", "docs/embedding.md") for sample in blocks(page, "html")
+]
+
+
+@pytest.mark.parametrize(("page", "sample"), PAGES, ids=[page for page, _ in PAGES])
+def test_the_sample_pages_name_the_cat_from_another_origin(host, resnet, camera, page, sample):
+    hosting = host(resnet, camera)
+    hosting.origin.answers["/page"] = sample.replace(
+        "http://127.0.0.1:8000", hosting.cdn.url
+    ).encode()
+    hosting.origin.answers["photo.jpg"] = CAT.read_bytes()
+    body = hosting.open().page.locator("body")
+    expect(body).to_contain_text(
+        "on wasm" if "overlay" in sample else "cat", timeout=60_000, use_inner_text=True
+    )
+
+
+def test_the_provider_options_are_a_valid_config():
+    config = Layers().add(json.loads(blocks("docs/native.md", "json")[0]), "the manual").resolve()
+    assert set(config.backend_options) == set(PROVIDERS) - {"cpu"}

@@ -54,3 +54,6 @@ def test_a_fresh_install_classifies_a_photo(repository, tmp_path, origin):
     run(command, "build", cwd=project, **cache)
     result = json.loads(run(command, "run", CAT, "--json", cwd=project))
     assert (result["task"], len(result["predictions"])) == ("classify", 5)
+    for arguments, extra in ((["collect"], "collector"), (["run", "--native", "camera"], "native")):
+        refusal = subprocess.run([command, *arguments], cwd=project, capture_output=True, text=True)
+        assert f"needs the `{extra}` extra" in refusal.stderr

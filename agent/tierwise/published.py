@@ -1,6 +1,7 @@
 """Reads a built `dist/`: its current release, and the earlier ones that it still holds."""
 
 import json
+import re
 from pathlib import Path
 from urllib.parse import urljoin
 
@@ -11,6 +12,8 @@ from tierwise.textfiles import read_json
 POINTER = "release.json"
 HISTORY = "history.json"
 HISTORY_FORMAT = 1
+# The URL of `dist/`, and the id.
+RELEASE_URL = re.compile(r"(.*/)releases/([0-9a-f]{64})\.json(\?.*)?")
 IMMUTABLE = "public, max-age=31536000, immutable"
 SHARING_HEADERS = {
     "Access-Control-Allow-Origin": "*",

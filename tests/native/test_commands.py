@@ -111,9 +111,10 @@ def test_after_a_warm_up_every_plan_starts_without_the_release(native, tiny, tmp
     shutil.rmtree(dist)
     [found] = native("probe", "--native", "--json", "--set", "variant=int8-32", cwd=tmp_path)
     assert {row["variant"]: row["source"] for row in found["candidates"]}["fp32-32"] == "remembered"
-    assert [
-        len(native(name, "--json", cwd=tmp_path)[0]) for name in ("warm-up", "recalibrate")
-    ] == [2, 3]
+    for command, is_recalled in (("warm-up", True), ("recalibrate", False)):
+        assert (
+            "on an earlier visit" in str(native(command, "--json", cwd=tmp_path))
+        ) is is_recalled
 
 
 def test_envelopes_and_baselines_are_measured_natively(native, tiny, tmp_path):

@@ -46,9 +46,11 @@ def test_sighup_takes_up_settings_and_a_rollback_but_keeps_what_works(site, tiny
 
     other = republish(tiny, tmp_path / "other", only_fp32)
     shutil.copy(other / f"releases/{current_id(other)}.json", site.dist / "releases")
+    site.answers["fp32."] = b"not the model"
     config = tmp_path / "config.json"
     config.write_text('{"top_k": 2, "cohort": "file"}')
-    box = site.box("--config", config, "--set", "budget_ms=60000", TIERWISE_BUDGET_MS="1")
+    options = ("--config", config, "--set", "budget_ms=60000")
+    box = site.box(*options, TIERWISE_BUDGET_MS="1")
 
     def reload(kind, test, **settings):
         config.write_text(json.dumps(settings))
@@ -63,9 +65,16 @@ def test_sighup_takes_up_settings_and_a_rollback_but_keeps_what_works(site, tiny
         ({"top_kk": 1}, "Did you mean"),
         ({"backends": ["tensorrt"]}, "onnxruntime-gpu"),
         ({"release": "0" * 64}, "404"),
+        ({"variant": "fp32-64"}, "not the file that the release pins"),
     ):
         assert cause in reload("error", lambda e: e["code"] == "update_failed", **bad)["message"]
     assert len(box.next()["predictions"]) == 3
+
+    box.end(signal.SIGKILL)
+    box = site.box(*options)  # the config is still the bad one
+    assert len(box.next()["predictions"]) == 3
+    assert [error["code"] for error in box.of_type("error")] == ["update_failed"]
+    del site.answers["fp32."]
     moved = reload("result", lambda r: r["release"] == current_id(other), release=current_id(other))
     assert (moved["plan"]["variant"], box.of_type("plan")[-1]["reason"]) == ("fp32-32", "release")
     wait_until(lambda: len(box.runtimes()) == 1)
@@ -89,7 +98,6 @@ def test_it_outlasts_a_crashed_runtime_a_hung_one_and_a_dropped_stream(site):
     assert box.next("error", since=since)["code"] == "camera_lost"
     site.is_filming = True
     box.next()
-    assert len(box.of_type("error")) == 1
 
 
 def test_after_sigkill_at_any_moment_it_starts_again_offline_from_its_checked_cache(

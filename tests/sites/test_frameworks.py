@@ -78,19 +78,21 @@ def test_a_signal_aborts_a_start_and_a_waiting_call(host, tiny):
     ) == ["AbortError", "aborted"]
     wait_until(lambda: agent.evaluate("() => true") and not agent.page.workers)
     agent.start({})
-    outcomes, skipped = agent.evaluate(
+    outcomes, skipped, first_id = agent.evaluate(
         """async () => {
           const cat = await photo("cat"), life = new AbortController(), { signal } = life;
+          const early = new AbortController(), never = agent.infer(cat, early).catch(() => {});
+          early.abort();
           const calls = Array.from({ length: 50 }, () => agent.infer(cat, { signal }));
           const last = agent.infer(cat);
           await calls[0];
           life.abort();
           const settled = await Promise.allSettled([calls[0], calls[49], last, agent.infer(cat, { signal })]);
-          return [settled.map(({ reason }) => reason?.code ?? "answered"), 51 - (await last).frame.id];
+          return [settled.map(({ reason }) => reason?.code ?? "answered"), 51 - (await last).frame.id, (await calls[0]).frame.id];
         }"""
     )
     assert outcomes == ["answered", "aborted", "answered", "aborted"]
-    assert skipped > 0
+    assert (skipped > 0, first_id) == (True, 1)
 
 
 def test_data_watch_without_a_video_says_so_in_an_event(host, tiny):

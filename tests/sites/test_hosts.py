@@ -34,19 +34,25 @@ def test_one_tag_watches_the_camera_under_the_minimal_policy_and_asks_no_other_h
     host, tiny, camera
 ):
     assert "unsafe-inline" not in MINIMAL_POLICY and "'unsafe-eval'" not in MINIMAL_POLICY
-    hosting, urls = host(tiny, camera, csp=MINIMAL_POLICY), []
+    hosting, urls = host(tiny, camera, isolated=True, csp=MINIMAL_POLICY), []
     hosting.cdn.site.mounts = {"/apps/shop/v2/dist/": tiny}
     tag = script_tag((tiny / "tierwise.js").read_bytes(), f"{hosting.cdn.url}/apps/shop/v2/dist")
-    tag = tag.replace("<script", '<script data-watch="#camera" data-overlay')
-    hosting.origin.answers["/page"] = f'<!doctype html>{tag}<video id="camera"></video>'.encode()
+    tag = tag.replace("<script", '<script data-watch="#camera" data-overlay data-threads="2"')
+    hosting.origin.answers["/page"] = (
+        f'<!doctype html>{tag}<h1>Shop</h1><table><td>In a cell<td><video id="camera"></video></table>'.encode()
+    )
     hosting.context.add_init_script(
-        'addEventListener("tierwise:result", ({ target, detail }) => window.last = [target.id, detail.task])'
+        'addEventListener("tierwise:result", ({ target, detail }) => window.last = [target.id, detail.plan.threads])'
     )
     hosting.context.on("request", lambda request: urls.append(request.url))
     page = hosting.open().page
     expect(page.locator(".tierwise-overlay")).to_contain_text("on wasm", timeout=60_000)
-    assert page.evaluate("last") == ["camera", "classify"]
-    assert page.locator(".tierwise-overlay").bounding_box() == page.locator("video").bounding_box()
+    assert page.evaluate("last") == ["camera", 2]
+    wait_until(
+        lambda: (
+            page.locator(".tierwise-overlay").bounding_box() == page.locator("video").bounding_box()
+        )
+    )
     named = (hosting.cdn.url, hosting.origin.url, "blob:")
     assert any(".onnx" in url for url in urls)
     assert [url for url in urls if not url.startswith(named)] == []
@@ -158,12 +164,12 @@ def test_the_doctor_finds_nothing_on_nginx_with_the_snippet(host, tiny, tmp_path
     hosting.callback(nginx.terminate)
     wait_until(lambda: is_listening(port))
     tag = script_tag((tiny / "tierwise.js").read_bytes(), f"http://127.0.0.1:{port}/dist/")
-    hosting.origin.answers["/page"] = tag.encode()
+    hosting.origin.answers["/page"] = f"<script>let agent</script>{tag}".encode()
     assert doctor(f"{hosting.origin.url}/page") == {}
 
 
 def test_header_files_follow_the_path_of_dist():
-    files = header_files(path_of("https://cdn.example.com/static/ml"))
+    files = header_files(path_of("https://cdn.example.com/static/ml"), "tierwise.0a.js")
     assert re.search(
         r"^/static/ml/files/\*\n  Cache-Control: .*immutable$", files["_headers"], re.M
     )

@@ -166,6 +166,7 @@ class World:
 
     def pipeline(self, variant):
         return SimpleNamespace(
+            can_prepare_early=True,
             placement=lambda frame, settings: None,
             prepare=lambda frame, settings: ({"variant": variant, "picture": 0}, None),
             decode=lambda outputs, context, settings: None,

@@ -15,7 +15,7 @@
           () => true,
           () => false,
         );
-    const [wasm, worker, blobScript] = await Promise.all([
+    const [wasm, worker] = await Promise.all([
       works(() => WebAssembly.compile(new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0]))),
       works(
         () =>
@@ -23,12 +23,11 @@
             Object.assign(new Worker(empty), { onmessage, onerror }),
           ),
       ),
-      works(() => import(URL.createObjectURL(new Blob([""], { type: "text/javascript" })))),
       ...urls.map((url) =>
         works(() => fetch(url, { method: "HEAD", signal: AbortSignal.timeout(10_000) })),
       ),
     ]);
     await new Promise((resolve) => setTimeout(resolve, 100));
     const unreachable = blocked.filter(([rule]) => rule === "connect-src").map(([, url]) => url);
-    return { wasm, worker, blobScript, unreachable, isSecureContext, crossOriginIsolated };
+    return { wasm, worker, unreachable, isSecureContext, crossOriginIsolated };
   });

@@ -159,7 +159,7 @@ class Agent extends EventTarget {
     const id = ++this.#lastCallId;
     return abortable(
       signal,
-      () => this.#infer(source, id),
+      () => this.#infer(source, id, signal),
       () => this.#rollout.notify("abort", id),
     );
   }
@@ -167,8 +167,9 @@ class Agent extends EventTarget {
   /**
    * @param {unknown} source
    * @param {number} id
+   * @param {AbortSignal} [signal]
    */
-  async #infer(source, id) {
+  async #infer(source, id, signal) {
     const timestamp = performance.now();
     if (this.#pendingCalls === MOST_PENDING_CALLS) {
       const problem = `${MOST_PENDING_CALLS} calls of infer() are waiting. Await some first.`;
@@ -176,14 +177,14 @@ class Agent extends EventTarget {
     }
     this.#pendingCalls++;
     try {
-      // Chromium darkens the translucent pixels of a bitmap that is wrapped in a VideoFrame.
-      const result = await this.#ask(
-        source,
-        { id, timestamp },
-        source instanceof ImageBitmap,
-      ).catch((error) => {
+      const ask = (asFrame = false) =>
+        this.#ask(source, { id, timestamp, mustBeOpaque: asFrame }, signal);
+      // Chromium darkens the translucent pixels of a bitmap that is wrapped in a VideoFrame. Python
+      // refuses those, but a user's script could come upon them too late for that.
+      const mayWrap = source instanceof ImageBitmap && !this.#rollout.deployment?.release.script;
+      const result = await ask(mayWrap).catch((error) => {
         if (error.code !== "translucent") throw error;
-        return this.#ask(source, { id, timestamp }, false);
+        return ask();
       });
       result.frame.timestamp = timestamp;
       return this.#finish(result, timestamp);
@@ -196,18 +197,19 @@ class Agent extends EventTarget {
 
   /**
    * @param {any} source
-   * @param {object} call
-   * @param {boolean} asFrame
+   * @param {{ id: number, timestamp: number, mustBeOpaque: boolean }} call
+   * @param {AbortSignal} [signal]
    */
-  async #ask(source, call, asFrame) {
+  async #ask(source, call, signal) {
     // Two snapshots of a canvas share its pixels, where a copy of one would not.
     const wanted = source?.getContext ? [source, source] : [source];
-    const [held, ...spares] = await Promise.all(wanted.map((one) => snapshot(one, asFrame)));
-    const request = async () => ({
-      source: spares.pop() ?? (await copyOf(held)),
-      ...call,
-      mustBeOpaque: asFrame,
-    });
+    const [held, ...spares] = await Promise.all(
+      wanted.map((one) => snapshot(one, call.mustBeOpaque)),
+    );
+    const request = async () => {
+      signal?.throwIfAborted();
+      return { ...call, source: spares.pop() ?? (await copyOf(held)) };
+    };
     return this.#rollout.call("infer", request).finally(() => [held, ...spares].map(release));
   }
 
@@ -223,6 +225,7 @@ class Agent extends EventTarget {
       agent: this,
       camera: () => this.#rollout.call("camera"),
       part: (/** @type {string} */ name) => partOf(this, name),
+      id: call,
       isWanted: () => call === this.#watchCalls,
       onEnd: (/** @type {Error=} */ error) => {
         this.#feed = undefined;

@@ -2,6 +2,8 @@
 import { isBlob } from "./channel.js";
 import { isOurs, TierwiseError } from "./errors.js";
 
+const TAINTED = "It is from another origin: set crossorigin, and serve it with CORS.";
+
 /** @typedef {Blob | ImageBitmap | VideoFrame} Snapshot */
 
 /**
@@ -38,10 +40,9 @@ export function unreadable(error) {
   if (isOurs(error)) return error;
   /** @type {Record<string, string>} */
   const cures = {
-    TypeError: "Pass a Blob, File, image, canvas, video, ImageBitmap, ImageData or VideoFrame.",
-    SecurityError: 'It is from another origin: set crossorigin="anonymous" and serve it with CORS.',
-    DataCloneError:
-      'It is from another origin: set crossorigin="anonymous" and serve it with CORS.',
+    TypeError: "Pass a Blob, image, canvas, video, ImageBitmap or VideoFrame.",
+    SecurityError: TAINTED,
+    DataCloneError: TAINTED,
   };
   const cure = cures[error.name] ?? "Wait until it has loaded.";
   return new TierwiseError("bad_image", `The picture cannot be read (${error.name}). ${cure}`);

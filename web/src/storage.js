@@ -40,9 +40,9 @@ export function notebook(releaseId, layers, signal) {
      */
     headStart(guess) {
       const last = read(MEMORY + releaseId);
-      const hasServed = last?.head_start?.load.model.sha256 === guess?.load.model.sha256;
+      const hasServed = last?.head_start?.load?.model?.sha256 === guess?.load.model.sha256;
       const early = last?.layers === layers ? last.head_start : (!last || hasServed) && guess;
-      if (!early || marks().length) return;
+      if (!early?.load?.worker || marks().length) return;
       attempt(early.plan);
       return early;
     },

@@ -41,7 +41,7 @@ class Staging:
         self._write_with_copies(release_uri(release_id), content)
         earlier = [other for other in history(self._dist) if other != release_id]
         self._write(HISTORY, history_file([*earlier, release_id]))
-        for name, text in header_files(path).items():
+        for name, text in header_files(path, script_name(page_script)).items():
             self._write(name, text.encode())
         for name in (script_name(page_script), SCRIPT):
             self._write_with_copies(name, page_script)

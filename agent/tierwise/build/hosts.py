@@ -36,37 +36,38 @@ def path_of(url: str) -> str:
     return urlsplit(url).path.rstrip("/") + "/"
 
 
-def header_files(path: str) -> dict[str, str]:
+def header_files(path: str, script: str) -> dict[str, str]:
     return {
-        "_headers": _netlify_and_cloudflare(path),
-        "vercel.json": _vercel(path),
+        "_headers": _netlify_and_cloudflare(path, script),
+        "vercel.json": _vercel(path, script),
         ".htaccess": _apache(),
         "nginx.conf": _nginx(),
     }
 
 
-def _rules(path: str, anything: str) -> dict[str, dict[str, str]]:
+def _rules(path: str, script: str, anything: str) -> dict[str, dict[str, str]]:
     return {
         path + anything: SHARING_HEADERS,
         **{
             f"{path}{name}/{anything}": {"Cache-Control": IMMUTABLE}
             for name in ("files", "releases")
         },
+        path + script: {"Cache-Control": IMMUTABLE},
         **{path + name: {"Cache-Control": "no-cache"} for name in CHANGING},
     }
 
 
-def _netlify_and_cloudflare(path: str) -> str:
+def _netlify_and_cloudflare(path: str, script: str) -> str:
     return "# For Netlify and Cloudflare Pages. It belongs in the site's top folder.\n" + "".join(
         f"{pattern}\n" + "".join(f"  {name}: {value}\n" for name, value in headers.items())
-        for pattern, headers in _rules(path, "*").items()
+        for pattern, headers in _rules(path, script, "*").items()
     )
 
 
-def _vercel(path: str) -> str:
+def _vercel(path: str, script: str) -> str:
     rules = [
         {"source": pattern, "headers": [{"key": k, "value": v} for k, v in headers.items()]}
-        for pattern, headers in _rules(path, "(.*)").items()
+        for pattern, headers in _rules(path, script, "(.*)").items()
     ]
     return json.dumps({"headers": rules}, indent=2) + "\n"
 

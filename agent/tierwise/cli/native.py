@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import signal
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from urllib.parse import urlsplit
 
 from typer import Exit, Option
 
@@ -57,6 +59,7 @@ class Setup:
         from tierwise.native.locate import Locator
         from tierwise.native.store import Store
 
+        _require_urls(self.place, self.config)
         store = Store(self.state or cache_dir("native"))
         flags = parse_settings(self.settings) | ({"config": self.config} if self.config else {})
         layers = {"the environment": _from_environment(), "--set": flags}
@@ -69,14 +72,22 @@ class Setup:
             return await work(await Box.probed(store), deployment)
 
         store, locator = self.open()
-        deployment = locator.latest_or_last_good()
+        try:
+            deployment = locator.latest()
+        except TierwiseError as error:
+            if error.code != "fetch_failed" or not (last := next(locator.fallbacks(), None)):
+                raise
+            say(f"warning: {error} Using release {last.id[:12]}, which served last.")
+            deployment = last
         return asyncio.run(begin())
 
 
 def serve(setup: Setup, sources: Sequence[str], socket: Path | None, only_results: bool) -> bool:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     from tierwise.native.feed import is_image, is_live
     from tierwise.native.service import Service
 
+    _require_urls(*sources)
     if any(map(is_live, sources)) and len(sources) > 1:
         raise TierwiseError("bad_config", "One process serves one camera. Start one for each.")
     for name in sources:
@@ -137,6 +148,16 @@ def _try_every_plan(setup: Setup, recalibrates: bool, as_json: bool) -> None:
         rows = ((t.plan, t.problem or "verified", t.p50_ms or "") for t in trials)
         show_table(("plan", "outcome", "ms a frame"), rows)
     raise Exit(all(trial.problem for trial in trials))
+
+
+def _require_urls(*names: str | None) -> None:
+    for name in (name for name in names if name and "://" in name):
+        try:
+            urlsplit(name)
+        except ValueError as error:
+            raise TierwiseError(
+                "bad_config", f"A URL is malformed ({error}). Correct it."
+            ) from None
 
 
 def _from_environment() -> Layer:

@@ -15,6 +15,7 @@ from tierwise.core.serving import Serving
 from tierwise.core.situation import Situation
 from tierwise.core.steering import Steering
 from tierwise.core.supervisor import Change, Supervisor
+from tierwise.errors import TierwiseError
 
 # Starting up is work enough to raise Compute Pressure, and that says nothing of the device.
 OWN_LOAD_S = 3
@@ -30,6 +31,11 @@ class Agent:
         self._reporter = Reporter(situation, platform, self._supervisor, self._loop)
         self._pressure: Thermal = "unknown"
         self._is_starting = True
+
+    @property
+    def failure(self) -> TierwiseError | None:
+        """Why no plan can serve, if none can."""
+        return self._supervisor.failure
 
     async def start(self) -> None:
         try:

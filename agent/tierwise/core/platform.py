@@ -37,6 +37,8 @@ class Frame(Protocol):
 class Pipeline(Protocol):
     """One variant's way from a frame to tensors, and from tensors to a result."""
 
+    @property
+    def can_prepare_early(self) -> bool: ...
     def placement(self, frame: Any, settings: VisionSettings) -> Any: ...
     def prepare(self, frame: Any, settings: VisionSettings) -> tuple[Tensors, Any]:
         """The model's inputs, and the context that `decode` needs."""

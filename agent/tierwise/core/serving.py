@@ -65,7 +65,11 @@ class Serving:
         live, prepare_ms, run_ms = self._last
         has_spare_core = known(self._situation.device.cores, 1) > live.plan.threads
         has_room = ROOM_TO_OVERLAP * (prepare_ms + run_ms) < self._situation.config.budget_ms
-        return (prepare_ms, run_ms) if has_spare_core and has_room else None
+        return (
+            (prepare_ms, run_ms)
+            if has_spare_core and has_room and live.pipeline.can_prepare_early
+            else None
+        )
 
     async def prepare_early(self, frame: Frame) -> Prepared | None:
         """A frame that cannot be prepared now is left for `answer`, which reports why."""

@@ -32,6 +32,8 @@ class Steering:
         best, *others = [c.plan for c in ranking if c.status != "rejected"] or [ranking[0].plan]
         if self._platform.has_head_start(best) or not self.downloads.bytes_needed(best):
             return None
+        if not self.downloads.permits(best) and self._situation.device.save_data is not True:
+            return None  # as an optional download it would never come
         opening = next(filter(self._platform.has_head_start, others), None)
         self._put_off = best if opening else None
         return opening

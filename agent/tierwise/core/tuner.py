@@ -28,7 +28,9 @@ class Tuner:
         self._tried.add(plan.id)
         rival = next((rival for rival in rivals if rival.id not in self._tried), None)
         if rival is None:
-            self._adopt(plan)
+            ledger = self._situation.ledger
+            if all(r.id in ledger.timings or r.id in ledger.failures for r in rivals):
+                self._adopt(plan)  # otherwise a race was cut short, and the next visit has another
         elif self._supervisor.has_room_for(rival, plan):
             self._tried.add(rival.id)
             self._race(rival, plan, now_ms)

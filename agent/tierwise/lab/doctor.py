@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -18,6 +17,12 @@ SCRIPT = re.compile(r"/tierwise(\.[0-9a-f]+)?\.js(\?|$)")
 RELEASE = re.compile(r"/(release|releases/[0-9a-f]{64})\.json(\?|$)")
 START_TIMEOUT_MS = 180_000
 OWN_START_MS = 2_000
+TRY_A_START = """async () => {
+  const agent = await Tierwise.start({ collector: null });
+  const { config } = await agent.explain();
+  await agent.stop();
+  return config;
+}"""
 CSP = "in the page's Content-Security-Policy"
 
 
@@ -29,6 +34,8 @@ def examine(playwright: Playwright, url: str, dist: str | None = None) -> list[F
         page = browser.new_page()
         requested: list[str] = []
         page.on("request", lambda request: requested.append(request.url))
+        # The page's own agent must not count this visit.
+        page.route("**/v1/batches", lambda route: route.abort())
         _open(page, url)
         tags = page.evaluate(
             "[...document.scripts].map((s) => ({ src: s.src, integrity: s.integrity, "
@@ -88,16 +95,11 @@ def _start(page: Page, tag: dict[str, Any]) -> tuple[list[Finding], dict[str, An
     if not tag["integrity"]:
         fix = "Use the tag that `tierwise build` prints."
         findings.append(Finding("advice", "script", "The tag has no `integrity` hash.", fix))
-    agent = AgentPage(page, START_TIMEOUT_MS)
     try:
-        agent.start({"collector": None})
-        config = agent.explain()["config"]
+        return findings, AgentPage(page, START_TIMEOUT_MS).evaluate(TRY_A_START)
     except TierwiseError as error:
         problem = f"The agent did not start ({error.code})."
         return [*findings, Finding("error", "start", problem, str(error))], {}
-    with suppress(TierwiseError):
-        agent.evaluate("() => agent.stop()")
-    return findings, config
 
 
 def _page_findings(facts: dict[str, Any]) -> Iterator[Finding]:
@@ -120,5 +122,3 @@ def _page_findings(facts: dict[str, Any]) -> Iterator[Finding]:
             "require-corp with the page."
         )
         yield Finding("slow", "isolation", "The page is not isolated, so WASM has one thread.", fix)
-    elif not facts["blobScript"]:
-        yield Finding("slow", "CSP", "Threads cannot start.", f"Add blob: to script-src {CSP}.")

@@ -14,7 +14,7 @@ from urllib.request import Request, urlopen
 
 from tierwise.core.release import Release, read_release
 from tierwise.errors import TierwiseError
-from tierwise.published import IMMUTABLE, LARGEST_HOSTED_BYTES, file_url
+from tierwise.published import IMMUTABLE, LARGEST_HOSTED_BYTES, RELEASE_URL, file_url
 
 TIMEOUT_S = 30
 MOST_JSON_BYTES = 16_000_000
@@ -48,7 +48,7 @@ def check_host(
     page: str, release_url: str, script: str | None, models_url: str | None
 ) -> list[Finding]:
     """One finding for each kind of problem, with the files that have it."""
-    files = [Expected(release_url, is_pinned="/releases/" in release_url)]
+    files = [Expected(release_url, is_pinned=bool(RELEASE_URL.fullmatch(release_url)))]
     files += [Expected(script, is_pinned="/tierwise.js" not in script)] if script else []
     try:
         base, release = _read_release(release_url)
@@ -79,7 +79,7 @@ def _listed(names: list[str]) -> str:
 
 def _read_release(url: str) -> tuple[str, Release]:
     data = _json(url)
-    if "/releases/" not in url:
+    if not RELEASE_URL.fullmatch(url):
         url = urljoin(url, data["release"])
         data = _json(url)
     return urljoin(url, ".."), read_release(data)

@@ -17,8 +17,14 @@ VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv", ".avi"}
 def is_live(name: str) -> bool:
     if "://" in name:
         address = urlsplit(name)
-        is_a_file = PurePath(address.path).suffix.lower() in VIDEO_SUFFIXES
-        return not (is_a_file and address.scheme in ("http", "https"))
+        suffix = PurePath(address.path).suffix.lower()
+        is_a_download = address.scheme in ("http", "https") and suffix in (
+            *VIDEO_SUFFIXES,
+            ".jpg",
+            ".jpeg",
+            ".png",
+        )
+        return not (is_a_download or address.scheme == "file")
     return name == "camera" or name.startswith(("/dev/video", "/dev/v4l/"))
 
 

@@ -4,6 +4,8 @@ import json
 import random
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +15,8 @@ from tierwise.core.config import Config, Layer, Layers
 from tierwise.core.release import PinnedFile, Release, read_release
 from tierwise.errors import TierwiseError
 from tierwise.native.store import Store, opened
-from tierwise.published import POINTER, release_uri
+from tierwise.published import POINTER, RELEASE_URL, release_uri
 from tierwise.textfiles import MAX_BYTES, read_json
-
-RELEASE_URL = re.compile(r"(.*/)releases/([0-9a-f]{64})\.json(\?.*)?")
 
 
 @dataclass(frozen=True)
@@ -36,25 +36,22 @@ class Locator:
         if not re.search(r"\.json(\?|$)", self._place):
             self._place = f"{self._place.rstrip('/')}/{POINTER}"
         self._given = self._layers({}, {}).resolve()
-        self._last_good = (
-            f"last-{zlib.crc32(repr((self._place, self._given.config)).encode()):08x}.json"
-        )
+        subject = repr((self._place, self._given.config, self._given.release))
+        self._last_good = f"last-{zlib.crc32(subject.encode()):08x}.json"
 
     def latest(self) -> Deployment:
         config_file = read_document(self._given.config) if self._given.config else {}
         return self._open(self._release_url(config_file), config_file)
 
-    def latest_or_last_good(self) -> Deployment:
-        """Offline, the config and release that last served do so again."""
-        last = self._store.read(self._last_good)
-        config_file = last.get("config")
-        try:
-            config_file = read_document(self._given.config) if self._given.config else {}
-            return self._open(self._release_url(config_file), config_file)
-        except TierwiseError as error:
-            if error.code != "fetch_failed" or not last:
-                raise
-            return self._open(last["url"], config_file)
+    def fallbacks(self) -> Iterator[Deployment]:
+        """The release that last served: with the config as it is now, and then as it was."""
+        if not (last := self._store.read(self._last_good)):
+            return
+        with suppress(TierwiseError):
+            if self._given.config:
+                yield self._open(last["url"], read_document(self._given.config))
+        with suppress(TierwiseError):
+            yield self._open(last["url"], last["config"])
 
     def mark_good(self, deployment: Deployment) -> None:
         url = deployment.base + release_uri(deployment.id)

@@ -3,19 +3,21 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from tierwise.core.agent import Agent
 from tierwise.core.loop import FrameSource
 from tierwise.core.platform import Frame
 from tierwise.core.search import no_plan
-from tierwise.errors import as_plain
+from tierwise.errors import TierwiseError, as_plain
 from tierwise.native.box import Box
 from tierwise.native.locate import Deployment, Locator
 from tierwise.native.threads import in_thread
 
 # A poll gives a release that failed another try after this long; a signal does so at once.
 RETRY_AFTER_S = 600
+READ_AT_THE_START = ("models_url", "baseline", "remember_days")
 
 
 class Rollout:
@@ -26,15 +28,28 @@ class Rollout:
         self._box, self._locator, self._emit = box, locator, emit
         self._refused: tuple[object, float] = (None, 0)
         self._speaker: object = None
+        self.is_behind = False
         self._watching: asyncio.Task[None] | None = None
         self._in_use = asyncio.Lock()
 
-    async def start(self) -> None:
-        self.deployment = await in_thread(self._locator.latest_or_last_good)
+    async def start(self, must_serve: bool) -> None:
+        """Offline, the last good release serves. If it `must_serve`, it does whatever is wrong."""
+        try:
+            await self._begin(await in_thread(self._locator.latest))
+        except TierwiseError as error:
+            if not (must_serve or error.code == "fetch_failed"):
+                raise
+            for deployment in await in_thread(lambda: list(self._locator.fallbacks())):
+                with suppress(TierwiseError):
+                    await self._begin(deployment)
+                    self._refuse(str(error), str(error))
+                    return
+            raise
+
+    async def _begin(self, deployment: Deployment) -> None:
         self._speaker = speaker = object()
-        self.agent = await self._box.start(
-            self.deployment, self._relay(speaker, self.deployment, {})
-        )
+        self.agent = await self._box.start(deployment, self._relay(speaker, deployment, []))
+        self.deployment = deployment
         self._settle()
 
     def stop(self) -> None:
@@ -62,17 +77,25 @@ class Rollout:
         try:
             latest = await in_thread(self._locator.latest)
             state = (latest.id, latest.config_file)
-            is_unchanged = state == (self.deployment.id, self.deployment.config_file)
-            if is_unchanged or (self._was_refused(state) and not is_asked_for):
-                return
-            await (self._reconfigure if latest.id == self.deployment.id else self._move_to)(latest)
-            self._settle()
+            if state == (self.deployment.id, self.deployment.config_file):
+                self.is_behind = False
+            elif is_asked_for or not self._was_refused(state):
+                await (self._reconfigure if self._is_alike(latest) else self._move_to)(latest)
+                self._settle()
         except Exception as error:
             cause = as_plain(error)["message"]
             if is_asked_for or not self._was_refused(state or cause):
-                self._refused = (state or cause, time.monotonic() + RETRY_AFTER_S)
-                message = f"The config could not be taken up, so the last one stays. {cause}"
-                self._emit("error", {"code": "update_failed", "message": message})
+                self._refuse(state or cause, cause)
+
+    def _refuse(self, state: object, cause: str) -> None:
+        self._refused, self.is_behind = (state, time.monotonic() + RETRY_AFTER_S), True
+        message = f"The config or release could not be taken up, so the last one stays. {cause}"
+        self._emit("error", {"code": "update_failed", "message": message})
+
+    def _is_alike(self, latest: Deployment) -> bool:
+        old, new = self.deployment.layers.resolve(), latest.layers.resolve()
+        is_read_alike = all(getattr(old, key) == getattr(new, key) for key in READ_AT_THE_START)
+        return latest.id == self.deployment.id and is_read_alike
 
     def _was_refused(self, state: object) -> bool:
         return state == self._refused[0] and time.monotonic() < self._refused[1]
@@ -82,10 +105,13 @@ class Rollout:
         if not situation.has_usable_plan(now_ms=0):
             raise no_plan(situation.ranking(now_ms=0))
         await self.agent.configure(latest.layers)
+        if failure := self.agent.failure:
+            await self.agent.configure(self.deployment.layers)
+            raise failure
         self.deployment = latest
 
     async def _move_to(self, latest: Deployment) -> None:
-        speaker, held = object(), dict[str, Any]()
+        speaker, held = object(), list[tuple[str, Any]]()
         agent = await self._box.start(latest, self._relay(speaker, latest, held))
         if self._watching:
             self._watching.cancel()
@@ -93,12 +119,15 @@ class Rollout:
             self.stop()
             self.agent, self.deployment, self._speaker = agent, latest, speaker
         detail = f"release {latest.id[:12]} took over"
-        self._emit("settings", held["settings"])
-        self._emit("status", held["status"])
-        self._emit("plan", {**held["plan"], "reason": "release", "detail": detail})
+        for name, news in held:
+            if name != "status" or news["plan"]:  # the camera saw no recovery
+                self._emit(
+                    name,
+                    {**news, "reason": "release", "detail": detail} if name == "plan" else news,
+                )
 
     def _relay(
-        self, speaker: object, deployment: Deployment, held: dict[str, Any]
+        self, speaker: object, deployment: Deployment, held: list[tuple[str, Any]]
     ) -> Callable[[str, Any], None]:
         """Only the current release is heard. `held` gathers what one says before its turn."""
 
@@ -107,11 +136,12 @@ class Rollout:
             if speaker is self._speaker:
                 self._emit(name, detail)
             else:
-                held[name] = detail
+                held.append((name, detail))
 
         return emit
 
     def _settle(self) -> None:
+        self.is_behind = False
         self._locator.mark_good(self.deployment)
         in_use = {self.deployment.id, *(file.sha256 for file in self.deployment.release.files)}
         self._box.store.evict(in_use, self.deployment.layers.resolve().spare_cache_mb)

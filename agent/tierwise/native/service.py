@@ -12,7 +12,7 @@ from tierwise.errors import TierwiseError, as_plain
 from tierwise.native.box import Box
 from tierwise.native.feed import Feed, is_image, is_live
 from tierwise.native.locate import Locator
-from tierwise.native.output import LAST_WORDS_S, MOST_UNREAD_BYTES, Output
+from tierwise.native.output import MOST_UNREAD_BYTES, Output
 from tierwise.native.probe import thermal
 from tierwise.native.rollout import Rollout
 from tierwise.native.store import Store
@@ -21,6 +21,7 @@ from tierwise.native.threads import in_thread
 from tierwise.vision.pillow import open_image
 
 LOOK_AROUND_S = 2
+RETRY_AN_UPDATE_S = 60
 
 
 class Service:
@@ -36,28 +37,32 @@ class Service:
         self._reload = asyncio.Event()
 
     async def run(self, sources: Sequence[str], socket: Path | None) -> bool:
-        """Returns whether all went well. Being told to stop is no failure."""
+        """Returns whether all went well. A camera's faults are news, not failures."""
         loop, work = asyncio.get_running_loop(), asyncio.create_task(self._work(sources, socket))
         for ending in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(ending, work.cancel)
         loop.add_signal_handler(signal.SIGHUP, self._reload.set)
-        self._stop = work.cancel
+        self._stop, self._is_live = work.cancel, any(map(is_live, sources))
         try:
             await asyncio.wait([work])
-            return work.cancelled() or work.result()
+            if not work.cancelled():
+                work.result()
         finally:
             await self._telemetry.finish()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._output.printed(), LAST_WORDS_S)
-            self._output.close()
+            await self._output.close()
+        if (refusal := self._output.printer.error) and not isinstance(refusal, BrokenPipeError):
+            raise TierwiseError(
+                "output_failed", f"Results could not be written: {refusal.strerror}."
+            )
+        return self._is_live or not self._has_failed
 
-    async def _work(self, sources: Sequence[str], socket: Path | None) -> bool:
+    async def _work(self, sources: Sequence[str], socket: Path | None) -> None:
         started = time.monotonic()
         if socket:
             await self._output.listen(socket)
         self._rollout = Rollout(await Box.probed(self._store), self._locator, self._hear)
         try:
-            await self._rollout.start()
+            await self._rollout.start(must_serve=self._is_live)
         except TierwiseError as error:
             self._telemetry.tally.has_failed = True
             self._telemetry.tally.incident("error", error.code, None)
@@ -76,7 +81,6 @@ class Service:
             chores.cancel()
             self._rollout.stop()
             self._hear("status", {"state": "stopped", "plan": None})
-        return not self._has_failed
 
     def _report_a_broken_chore(self, chores: asyncio.Future[Any]) -> None:
         if isinstance(error := chores.exception(), Exception):
@@ -123,7 +127,7 @@ class Service:
         )
         for event in result["events"]:
             self._output.publish("event", event)
-        if self._output.printer.is_broken:
+        if self._output.printer.error:
             self._stop()
 
     def _hear(self, name: str, detail: Any) -> None:
@@ -135,6 +139,9 @@ class Service:
             previous, self._status = self._status["state"], detail
             if detail["state"] != previous:
                 self._output.publish("state", {"state": detail["state"], "previous": previous})
+            if detail["state"] == "failed" and not self._is_live:  # only a camera can wait
+                self._has_failed = True
+                self._stop()
         elif name == "plan":
             if detail["reason"] != "start":
                 tally.incident("plan_change", detail["reason"], detail["previous"])
@@ -149,8 +156,9 @@ class Service:
 
     async def _follow_config(self) -> None:
         while True:
+            retry_s = RETRY_AN_UPDATE_S if self._rollout.is_behind else None
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._reload.wait(), self._poll_s)
+                await asyncio.wait_for(self._reload.wait(), self._poll_s or retry_s)
             is_asked_for = self._reload.is_set()
             self._reload.clear()
             await self._rollout.reload(is_asked_for)

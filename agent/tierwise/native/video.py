@@ -104,7 +104,7 @@ class LiveVideo:
         self._has_new.set()
 
     def _follow(self) -> None:
-        pause_s = 0.0
+        pause_s, told = 0.0, ""
         with suppress(RuntimeError):  # the loop has closed
             while not self._closed.wait(pause_s):
                 cause = "it ended"
@@ -117,7 +117,8 @@ class LiveVideo:
                             self._loop.call_soon_threadsafe(self._offer, decoded)
                 except Exception as error:  # whatever it is, the next try may do better
                     cause = _cause(error)
-                if not pause_s:
+                if not pause_s or cause != told:
+                    told = cause
                     problem = f"No frames from {without_password(self._name)}: {cause}."
                     lost = TierwiseError("camera_lost", f"{problem} It is being opened again.")
                     self._loop.call_soon_threadsafe(self._report, lost)

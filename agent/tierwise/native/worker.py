@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -84,4 +85,5 @@ def serve(channel: socket.socket) -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with, args=(int(sys.argv[2]),), daemon=True).start()
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    with suppress(ConnectionError, EOFError, pickle.UnpicklingError):  # the parent was killed
+        serve(socket.socket(fileno=int(sys.argv[1])))

@@ -32,6 +32,11 @@ class Pipeline:
     height: int
     script: Script = field(default_factory=Script)
 
+    @property
+    def can_prepare_early(self) -> bool:
+        """A user's hook may leave something of this frame for `decode`."""
+        return not self.script.hooks("preprocess")
+
     def placement(self, frame: Picture, settings: VisionSettings) -> Placement:
         return View.of(
             frame, self.model.input, (self.width, self.height), settings.camera

@@ -5,8 +5,6 @@ import { copyOf, release, unreadable } from "../snapshot.js";
 import { closeCamera } from "./camera.js";
 import { everyFrame, newestFrame } from "./takers.js";
 
-let lastFeedId = 0;
-
 /** @typedef {{ everyFrame?: boolean, includeFrame?: boolean }} WatchOptions */
 
 export class Feed {
@@ -20,12 +18,13 @@ export class Feed {
   #unanswered = [];
 
   /**
+   * @param {number} id
    * @param {any} source A video element or a MediaStream.
    * @param {boolean} isOwnCamera
    * @param {WatchOptions} options
    * @param {(error?: Error) => void} onEnd Not called after `close()`.
    */
-  constructor(source, isOwnCamera, options, onEnd) {
+  constructor(id, source, isOwnCamera, options, onEnd) {
     const { signal } = this.#over;
     const isStream = !!source?.getVideoTracks;
     if (isStream ? !source.getVideoTracks().length : source?.localName !== "video") {
@@ -34,8 +33,8 @@ export class Feed {
     }
     const video = isStream ? play(source, signal) : source;
     if (isOwnCamera) signal.addEventListener("abort", () => closeCamera(source));
+    this.id = id;
     this.signal = signal;
-    this.id = ++lastFeedId;
     this.isLive = !options.everyFrame;
     this.stream = video.srcObject;
     this.#includeFrame = options.includeFrame;

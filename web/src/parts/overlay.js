@@ -17,7 +17,7 @@ export function show(agent, video, signal) {
     /** @type {HTMLCanvasElement} */ (canvas).getContext("2d")
   );
   layer.className = "tierwise-overlay";
-  Object.assign(layer.style, { position: "absolute", pointerEvents: "none" });
+  Object.assign(layer.style, { position: "absolute", left: 0, top: 0, pointerEvents: "none" });
   Object.assign(canvas.style, { display: "block", width: "100%", height: "100%" });
   Object.assign(caption.style, {
     position: "absolute",
@@ -27,6 +27,7 @@ export function show(agent, video, signal) {
     color: "#fff",
     background: "#101318cc",
   });
+  let [left, top] = [0, 0];
   layer.append(canvas, caption);
   signal.addEventListener("abort", () => layer.remove());
 
@@ -34,12 +35,12 @@ export function show(agent, video, signal) {
   function draw({ detail: result }) {
     const { frame, plan, latencyMs } = result;
     if (layer.previousSibling !== video) video.after(layer);
-    const box = {
-      left: video.offsetLeft,
-      top: video.offsetTop,
-      width: video.offsetWidth,
-      height: video.offsetHeight,
-    };
+    // Offsets go by different ancestors for the two, so the layer is moved by what it is off by.
+    const [wanted, actual] = [video, layer].map((element) => element.getBoundingClientRect());
+    const zoom = video.offsetWidth ? wanted.width / video.offsetWidth : 1;
+    left += (wanted.left - actual.left) / zoom;
+    top += (wanted.top - actual.top) / zoom;
+    const box = { left, top, width: video.offsetWidth, height: video.offsetHeight };
     for (const [side, pixels] of Object.entries(box)) layer.style.setProperty(side, `${pixels}px`);
     const { objectFit, objectPosition, transform } = getComputedStyle(video);
     Object.assign(canvas.style, { objectFit, objectPosition, transform });

@@ -7,6 +7,7 @@ export { watchByTag } from "./by-tag.js";
 
 /**
  * @typedef {object} Owner
+ * @property {number} id For the feed.
  * @property {EventTarget} agent
  * @property {() => Promise<any>} camera Its settings.
  * @property {(name: string) => Promise<any>} part
@@ -19,7 +20,7 @@ export { watchByTag } from "./by-tag.js";
  * @param {import("./feed.js").WatchOptions & { overlay?: boolean | HTMLVideoElement }} options
  * @param {Owner} owner
  */
-export async function openFeed(source, options, { agent, camera, part, isWanted, onEnd }) {
+export async function openFeed(source, options, { id, agent, camera, part, isWanted, onEnd }) {
   const shown = options.overlay === true ? source : options.overlay;
   if (options.overlay && shown?.localName !== "video") {
     const cure = "Watch a video element, or pass the one that shows the stream as `overlay`.";
@@ -31,7 +32,7 @@ export async function openFeed(source, options, { agent, camera, part, isWanted,
     if (stream) closeCamera(stream);
     throw new TierwiseError("stopped", "The watch ended before it had begun.");
   }
-  const feed = new Feed(stream ?? source, !!stream, options, onEnd);
+  const feed = new Feed(id, stream ?? source, !!stream, options, onEnd);
   if (overlay) overlay.show(agent, shown, feed.signal);
   return feed;
 }
