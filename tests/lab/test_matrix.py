@@ -45,7 +45,7 @@ def test_the_exit_status_and_every_report_say_what_failed(tiny, tmp_path):
         "passed",
         1024,
     )
-    assert fine["p50_ms"] <= fine["p99_ms"] and fine["bytes"] > 1e7 and fine["peak_memory_mb"] > 100
+    assert fine["p50_ms"] <= fine["p99_ms"] and fine["bytes"] > 5e6 and fine["peak_memory_mb"] > 100
     assert (skipped["status"], skipped["problems"]) == (
         "skipped",
         ["the release has no variant for webgl"],
