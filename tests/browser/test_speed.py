@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from tests.support.fleet import wait_until
 from tests.support.hosting import SOFTWARE_WEBGPU, reasons
 from tests.support.projects import CAT, COFFEE, release_of, variant_of
 
@@ -45,8 +46,7 @@ def test_a_head_start_that_python_does_not_want_is_ended(host, tiny):
     first.page.close()
     second = hosting.start(variant="int8-64")
     assert second.infer(CAT)["plan"]["variant"] == "int8-64"
-    second.evaluate("() => sleep(500)")
-    assert len(second.page.workers) == 2
+    wait_until(lambda: second.evaluate("() => true") and len(second.page.workers) == 2)
 
 
 def test_a_captured_graph_answers_each_picture_anew(host, tiny):

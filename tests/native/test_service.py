@@ -30,6 +30,7 @@ def site(tiny, tmp_path):
 
         def box(*options, **variables):
             places = ("--release", f"{server.url}/dist/", "--state", tmp_path / "state")
+            variables["TIERWISE_THREADS"] = "1"  # or tuning would start runtimes of its own
             started = RunningBox(
                 f"{server.url}/cam", *places, *options, environment={**os.environ, **variables}
             )

@@ -49,11 +49,12 @@ def test_the_packed_module_works_on_a_server_and_in_react_strict_mode(host, tiny
         VITE_TIERWISE_DIST=f"{hosting.cdn.url}/dist/",
     )
     hosting.origin.site.mounts["/"] = app / "dist"
-    problems = []
+    problems, urls = [], []
+    hosting.context.on("request", lambda request: urls.append(request.url))
     hosting.context.on("weberror", lambda problem: problems.append(problem.error))
     page = hosting.open(hosting.origin.url).page
     expect(page.get_by_role("status")).to_contain_text(" ms", timeout=60_000)
-    assert (len(hosting.fetched("release.json")), len(page.workers)) == (2, 2)
+    assert (sum(url.endswith("/release.json") for url in urls), len(page.workers)) == (2, 2)
     track = page.evaluate_handle("document.querySelector('video').srcObject.getTracks()[0]")
     page.get_by_role("button").click()
     wait_until(
