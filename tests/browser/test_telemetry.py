@@ -132,14 +132,18 @@ def test_the_queue_is_bounded_and_what_it_drops_is_counted(host, tiny, tmp_path)
     )
     assert len(agent.evaluate(QUEUED)) == 200
     with collector:
+        # Emptied first: a batch that met a full queue would push out one more.
         agent.evaluate(
-            "async () => { await agent.infer(new ImageData(9, 9)); await agent.stop(); dispatchEvent(new Event('online')); }"
+            f"""async () => {{
+              await until(() => dispatchEvent(new Event("online")) && !({QUEUED})().length);
+              await agent.infer(new ImageData(9, 9));
+              dispatchEvent(new Event("pagehide"));
+            }}"""
         )
-        agent.start({"collector": collector.url, "telemetry_interval_s": 0.1})
         [row] = wait_until(
             lambda: [r for r in collector.report("") if r["count"] + r["lost_batches"] >= 211]
         )
-    assert (row["count"], row["lost_batches"]) == (200, 11)
+    assert (row["count"], row["lost_batches"]) == (201, 10)
 
 
 def test_a_start_that_fails_before_python_is_reported(host, tiny, collector):
