@@ -217,17 +217,20 @@ def test_what_arrives_instead_of_the_model_is_named(host, tiny, answer, expected
 
 def test_a_damaged_cache_is_fetched_again_and_timings_are_remembered(host, tiny):
     hosting = host(tiny)
-    first = hosting.start(**GENEROUS, variant="int8-32")
+    first = hosting.start(**GENEROUS, variant="int8-64")
     first.evaluate(
         """async () => {
           const cache = await caches.open((await caches.keys())[0]);
           for (const key of await cache.keys()) await cache.put(key, new Response("damaged"));
         }"""
     )
-    second = hosting.start(**GENEROUS, variant="int8-64")
-    assert second.infer(CAT)["predictions"][0]["index"] == run_on_host(tiny, "int8-64", CAT).top[0]
+    hosting.context.new_cdp_session(first.page).send("Network.clearBrowserCache")
+    second = hosting.start(**GENEROUS, variant="int8-32")
+    assert second.infer(CAT)["predictions"][0]["index"] == run_on_host(tiny, "int8-32", CAT).top[0]
+    assert len(hosting.fetched(".onnx")) == 2
+    # Of the larger size: a smaller one's timing is not believed when it happens to be the longer.
     sources = {row["id"]: row["source"] for row in second.explain()["candidates"]}
-    assert (sources["int8-32@wasm"], sources["int8-64@wasm"]) == ("remembered", "measured")
+    assert sources["int8-64@wasm"] == "remembered"
 
 
 def test_it_works_when_storage_is_full_or_forbidden(host, tiny):
