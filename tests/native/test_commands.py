@@ -4,10 +4,11 @@ import shutil
 import pytest
 
 from tests.support import models
+from tests.support.fleet import Collector, wait_until
 from tests.support.hosting import Hosting
 from tests.support.projects import CAT, COFFEE, make_project, republish, run_on_host, tierwise
 from tests.support.videos import save_video
-from tierwise.assets import WEB
+from tierwise.assets import PHOTOS, WEB
 from tierwise.build.dist import staging_for
 from tierwise.schema import to_data
 
@@ -70,6 +71,23 @@ def test_a_bad_file_does_not_stop_the_others(native, tiny, tmp_path):
     )
     for expected in ("bad_image", "bad_video", "Did you mean TIERWISE_BUDGET_MS?"):
         assert expected in native.stderr
+
+
+def test_a_video_that_was_cut_short_gives_its_frames_and_then_an_error(native, tiny, tmp_path):
+    video = save_video(tmp_path / "film.webm", sorted(PHOTOS.glob("*.jpg"))[:4] * 2, fps=1)
+    assert len(native("run", video, "--native", "--json", cwd=tiny.parent)) == 8
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    assert 0 < len(native("run", video, "--native", "--json", cwd=tiny.parent, status=1)) < 8
+    assert "of its 8.0 s. It was cut short" in native.stderr
+
+
+def test_a_box_that_cannot_even_read_its_release_is_heard_of(native, tmp_path):
+    with Collector(tmp_path / "fleet.db") as collector:
+        (tmp_path / "box.json").write_text(json.dumps({"collector": collector.url, "cohort": "a"}))
+        native("run", CAT, "--native", "--config", "box.json", cwd=tmp_path, status=1)
+        [row] = wait_until(collector.report)
+    assert (row["cohort"], row["failed_visits"]) == ("a", 1)
+    assert row["incidents"] == {"error:fetch_failed": 1}
 
 
 def test_a_declared_runtime_that_the_box_lacks_is_an_error(native, tiny):

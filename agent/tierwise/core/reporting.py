@@ -3,6 +3,7 @@
 from typing import Any
 
 from tierwise.core.baseline import DeviceClass
+from tierwise.core.config import Config
 from tierwise.core.loop import Loop
 from tierwise.core.platform import Platform
 from tierwise.core.selection import Candidate
@@ -11,6 +12,20 @@ from tierwise.core.supervisor import Change, Supervisor
 from tierwise.schema import camel_case, to_data
 
 REMEMBER_EVERY_MS = 10_000
+
+
+def platform_settings(config: Config) -> dict[str, Any]:
+    """The settings that the platform acts on itself."""
+    return {
+        "pollS": config.config_poll_s,
+        "budgetMs": config.budget_ms,
+        "collector": config.collector,
+        "cohort": config.cohort,
+        "deviceId": config.device_id,
+        "sample": config.telemetry_sample,
+        "consent": config.telemetry_consent,
+        "intervalS": config.telemetry_interval_s,
+    }
 
 
 class Reporter:
@@ -71,25 +86,15 @@ class Reporter:
         }
 
     def _tell_settings(self) -> None:
-        """The settings that the platform acts on itself, and the device as telemetry has it."""
+        """With the device as telemetry has it."""
         config, device = self._situation.config, self._situation.device
         if config is self._told_config:
             return
         self._told_config = config
         coarse = to_data(DeviceClass.of(device))
         del coarse["browser"]
-        settings = {
-            "pollS": config.config_poll_s,
-            "budgetMs": config.budget_ms,
-            "collector": config.collector,
-            "cohort": config.cohort,
-            "deviceId": config.device_id,
-            "sample": config.telemetry_sample,
-            "consent": config.telemetry_consent,
-            "intervalS": config.telemetry_interval_s,
-        }
         facts = {"tier": device.tier, "browser": device.browser, "device": coarse}
-        self._platform.emit("settings", settings | facts)
+        self._platform.emit("settings", platform_settings(config) | facts)
 
     def _state(self) -> str:
         if self._supervisor.live is None:

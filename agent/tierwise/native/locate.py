@@ -36,12 +36,17 @@ class Locator:
         if not re.search(r"\.json(\?|$)", self._place):
             self._place = f"{self._place.rstrip('/')}/{POINTER}"
         self._given = self._layers({}, {}).resolve()
+        # The release's id and the config, as far as they could be read.
+        self.last_read = ("", self._given)
         subject = repr((self._place, self._given.config, self._given.release))
         self._last_good = f"last-{zlib.crc32(subject.encode()):08x}.json"
 
     def latest(self) -> Deployment:
         config_file = read_document(self._given.config) if self._given.config else {}
-        return self._open(self._release_url(config_file), config_file)
+        self.last_read = ("", self._layers({}, config_file).resolve())
+        deployment = self._open(self._release_url(config_file), config_file)
+        self.last_read = (deployment.id, deployment.layers.resolve())
+        return deployment
 
     def fallbacks(self) -> Iterator[Deployment]:
         """The release that last served: with the config as it is now, and then as it was."""

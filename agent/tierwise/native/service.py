@@ -60,12 +60,12 @@ class Service:
         started = time.monotonic()
         if socket:
             await self._output.listen(socket)
-        self._rollout = Rollout(await Box.probed(self._store), self._locator, self._hear)
+        box = await Box.probed(self._store)
+        self._rollout = Rollout(box, self._locator, self._hear)
         try:
             await self._rollout.start(must_serve=self._is_live)
         except TierwiseError as error:
-            self._telemetry.tally.has_failed = True
-            self._telemetry.tally.incident("error", error.code, None)
+            self._telemetry.failed_to_start(error.code, *self._locator.last_read, box.device)
             raise
         self._telemetry.tally.startup_ms = 1000 * (time.monotonic() - started)
         chores = asyncio.gather(self._telemetry.run(), self._follow_config(), self._look_around())

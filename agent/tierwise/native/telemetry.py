@@ -6,6 +6,9 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from tierwise.core.config import Config
+from tierwise.core.descriptor import UNKNOWN, Descriptor
+from tierwise.core.reporting import platform_settings
 from tierwise.native.outbox import Outbox
 from tierwise.native.store import Store
 from tierwise.native.tally import Tally
@@ -40,6 +43,14 @@ class Telemetry:
         is_open = facts["collector"] and facts["consent"] and self._lot < facts["sample"]
         self._outbox = Outbox(self._store, facts["collector"]) if is_open else None
         self._has_mail.set()
+
+    def failed_to_start(self, code: str, release: str, config: Config, device: Descriptor) -> None:
+        """The arguments stand in for the `settings` that an agent may not have lived to give."""
+        if not self._facts:
+            labels = {"tier": UNKNOWN, "browser": device.browser, "device": None}
+            self.learn({**platform_settings(config), **labels, "release": release})
+        self.tally.has_failed = True
+        self.tally.incident("error", code, None)
 
     def frame(self, result: dict[str, Any]) -> None:
         if self._outbox:

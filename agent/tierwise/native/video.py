@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 import av
+import av.container
 import av.error
 from PIL import Image
 
@@ -22,6 +23,8 @@ from tierwise.vision.pillow import PillowFrame
 TIMEOUT_S = 10
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 10
 CAMERA = "camera"
+# The length of a file in another format is only FFmpeg's estimate.
+STATE_THEIR_LENGTH, SLACK_S = ("matroska", "mov"), 1
 # A frame, and how many were dropped before it.
 Taken = tuple[PillowFrame, int]
 
@@ -65,12 +68,28 @@ class VideoFile:
         try:
             with av.open(target, timeout=TIMEOUT_S) as container:
                 rate = float(container.streams.video[0].average_rate or 25)
-                for index, decoded in enumerate(container.decode(video=0)):
+                for index, decoded in enumerate(self._whole(container)):
                     seconds = index / rate if decoded.pts is None else decoded.time
                     yield to_frame(decoded, 1000 * seconds)
         except (av.error.FFmpegError, IndexError) as error:
             problem = f"{without_password(self._name)} cannot be read as a video ({_cause(error)})."
             raise TierwiseError("bad_video", f"{problem} Use H.264 or VP9.") from None
+
+    def _whole(self, container: av.container.InputContainer) -> Iterator[av.VideoFrame]:
+        """FFmpeg ends a file that was cut short as if it were complete."""
+        video, reached_s = container.streams.video[0], 0.0
+        for packet in container.demux():  # of every stream, since sound may outlast the picture
+            if packet.pts is not None:
+                end_s = (packet.pts + (packet.duration or 0)) * packet.time_base
+                reached_s = max(reached_s, float(end_s))
+            if packet.stream is video:
+                yield from video.decode(packet)
+        stated_s = (container.duration or 0) / av.time_base
+        if container.format.name.startswith(STATE_THEIR_LENGTH) and reached_s < stated_s - SLACK_S:
+            problem = (
+                f"{without_password(self._name)} ends at {reached_s:.1f} of its {stated_s:.1f} s."
+            )
+            raise TierwiseError("bad_video", f"{problem} It was cut short; copy it again.")
 
 
 class LiveVideo:
