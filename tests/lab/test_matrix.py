@@ -14,6 +14,7 @@ import psutil
 import pytest
 import yaml
 
+from tests.support.manual import blocks
 from tests.support.projects import in_a_thread, republish, tierwise
 from tierwise import TierwiseError
 from tierwise.lab import matrix, throttle
@@ -115,9 +116,10 @@ def test_a_projects_tiers_change_and_join_the_built_in_ones(tmp_path):
 
 def test_the_plugin_runs_a_users_test_once_for_each_tier(tiny, tmp_path):
     (tmp_path / "test_app.py").write_text(
-        """
-def test_ready(tier_page, tier_device):
-    tier_page.get_by_text("Ready").wait_for(timeout=60_000)
+        blocks("docs/testing.md", "python")[0]
+        + """
+def test_its_tier(tier_page, tier_device):
+    test_it_starts(tier_page)
     assert tier_device.name.replace("offline", "wasm") in tier_page.inner_text("#status")
 """
     )
@@ -126,6 +128,7 @@ def test_ready(tier_page, tier_device):
         tiny.parent,
         "--tierwise-tier=webgl",
         "--tierwise-tier=offline",
+        "-k=its_tier",
     ]
     outcome = subprocess.run(
         [sys.executable, "-m", "pytest", *options], cwd=tmp_path, capture_output=True, text=True

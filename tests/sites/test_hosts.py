@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 
 from tests.support.fleet import free_port, wait_until
 from tests.support.hosting import is_listening
+from tests.support.manual import blocks
 from tests.support.projects import CAT, tierwise, variant_of
-from tests.test_docs import blocks
 from tierwise import TierwiseError
 from tierwise.assets import WEB
 from tierwise.build.hosts import header_files, path_of, script_tag

@@ -1,0 +1,107 @@
+"""The manual's pages, scripts and settings, run as they are written."""
+
+import json
+import re
+import tomllib
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.fleet import Collector, wait_until
+from tests.support.manual import PAGES, ROOT, blocks
+from tests.support.projects import CAT
+from tierwise.assets import WEB
+from tierwise.build.project import load_project
+from tierwise.core.config import Layers
+from tierwise.lab.tiers import load_tiers
+from tierwise.native.providers import PROVIDERS
+
+
+def test_the_samples_of_decisions(tmp_path, monkeypatch):
+    script, its_test = blocks("docs/decisions.md", "python")
+    (tmp_path / "decide.py").write_text(script)
+    monkeypatch.chdir(tmp_path)
+    exec(its_test, {})
+    config = tomllib.loads(blocks("docs/decisions.md", "toml")[0])["config"]
+    assert Layers().add(config, "the manual").resolve().rules["visitor"].for_ms == 500
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / page).read_text())
+    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(("page", "index"), [("README.md", 1), ("docs/embedding.md", 0)])
+def test_the_sample_pages_name_the_cat_from_another_origin(host, resnet, camera, page, index):
+    hosting, sample = host(resnet, camera), blocks(page, "html")[index]
+    hosting.origin.answers["/page"] = sample.replace(
+        "http://127.0.0.1:8000", hosting.cdn.url
+    ).encode()
+    hosting.origin.answers["photo.jpg"] = CAT.read_bytes()
+    body = hosting.open().page.locator("body")
+    expect(body).to_contain_text("cat", timeout=60_000, use_inner_text=True)
+
+
+def test_the_module_starts_and_stops(host, tiny):
+    hosting, [sample] = host(tiny), blocks("docs/embedding.md", "js")
+    hosting.origin.site.mounts["/package/"] = WEB / "src"
+    hosting.origin.answers["/page"] = f"""
+        <script type="importmap">{{"imports": {{"tierwise": "/package/index.js"}}}}</script>
+        <script type="module">{sample.replace("https://cdn.example.com", hosting.cdn.url)}
+        window.ended = agent;</script>""".encode()
+    hosting.open().evaluate("() => until(() => window.ended?.state === 'stopped')")
+
+
+def test_the_collectors_tag_reports_and_a_result_has_the_documented_keys(
+    host, tiny, camera, tmp_path
+):
+    def keys(value):
+        if isinstance(value, list):
+            return [keys(item) for item in value[:1]]
+        return {key: keys(item) for key, item in value.items()} if isinstance(value, dict) else None
+
+    hosting, [tag] = host(tiny, camera), blocks("docs/telemetry.md", "html")
+    starting, documented = blocks("docs/javascript.md", "js")
+    hosting.origin.site.mounts["/dist/"] = tiny
+    with Collector(tmp_path / "fleet.db") as collector:
+        hosting.origin.answers["/page"] = tag.replace(
+            "http://127.0.0.1:8100", collector.url
+        ).encode()
+        result, documented = hosting.open().evaluate(
+            f"""async (options) => {{
+              {starting}
+              record(agent);
+              await agent.watch();
+              await moreResults(1);
+              await agent.stop();
+              return [seen.result[0], {documented}];
+            }}""",
+            {},
+        )
+        [row] = wait_until(lambda: [row for row in collector.report() if row["count"]])
+    assert row["cohort"] == "beta"
+    assert keys(result) == keys(documented)
+
+
+def test_the_tiers_file_changes_one_tier_and_adds_another(tmp_path):
+    (tmp_path / "tiers.toml").write_text(blocks("docs/testing.md", "toml")[0])
+    tiers = load_tiers(tmp_path / "tiers.toml").pick(None)
+    assert tiers["slow-phone"].expect.max_p95_ms == 200
+    assert tiers["kiosk"].script[0].fault == "kill_runtime"
+
+
+def test_a_second_model_joins_a_project(tiny, tmp_path):
+    [more] = blocks("docs/models.md", "toml")
+    (tmp_path / "tierwise.toml").write_text((tiny.parent / "tierwise.toml").read_text() + more)
+    assert [entry.name for entry in load_project(tmp_path).entries] == ["main", "r18"]
+
+
+def test_the_canary_is_a_valid_config():
+    [sample] = blocks("docs/deploying.md", "json")
+    assert Layers().add(json.loads(sample), "the manual").resolve().canary.share == 0.1
+
+
+def test_the_provider_options_are_a_valid_config():
+    config = Layers().add(json.loads(blocks("docs/native.md", "json")[0]), "the manual").resolve()
+    assert set(config.backend_options) == set(PROVIDERS) - {"cpu"}
