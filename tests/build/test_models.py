@@ -169,6 +169,9 @@ def test_with_labelled_boxes_quality_is_f1(tmp_path):
     (tmp_path / "samples/labels/1.txt").write_text("0 0.375 0.625 0.25 0.25\n2 0.9 0.9 0.1 0.1\n")
     dist = make_project(tmp_path, models.colour_yolo(), samples="samples")
     assert release_of(dist).variants[0].quality == pytest.approx(2 / 3, abs=0.001)
+    (tmp_path / "samples/labels/1.txt").write_text("0 192 320 128 128\n")
+    with pytest.raises(TierwiseError, match=r"1\.txt seems to be in pixels"):
+        build(tmp_path)
 
 
 @slow

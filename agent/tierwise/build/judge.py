@@ -25,6 +25,8 @@ from tierwise.vision.segment import Mask
 # Faint detections count too, by their score. Otherwise samples in which a detector finds nothing
 # would make all of its variants look perfect.
 AGREEMENT_THRESHOLD = 0.001
+# Of the picture's side. Labelled boxes may reach a little past its edge.
+LARGEST_SHARE = 2
 
 
 class Judge:
@@ -97,7 +99,11 @@ def _boxes_file(image: Path) -> Path | None:
 def _read_boxes(path: Path) -> Any:
     rows = [line.split() for line in read_text(path).splitlines() if line.strip()]
     try:
-        return np.array(rows, np.float32).reshape(len(rows), 5)
+        boxes = np.array(rows, np.float32).reshape(len(rows), 5)
     except ValueError:
         problem = f"Each line of {path} must be five numbers: class, centre x and y, width, height."
         raise TierwiseError("bad_file", problem) from None
+    if (boxes[:, 1:] > LARGEST_SHARE).any():
+        problem = f"{path} seems to be in pixels. Divide by the picture's width and height."
+        raise TierwiseError("bad_file", problem)
+    return boxes
