@@ -22,6 +22,8 @@ LATE_IMPORTS = (
     *("encodings.latin_1", "encodings.cp437"),
 )
 WITHOUT_DOCSTRINGS = 2
+# All that these do is attach docstrings, so where those are left out, they are left empty.
+ONLY_DOCSTRINGS = ("numpy/_core/_add_newdocs.py", "numpy/_core/_add_newdocs_scalars.py")
 
 
 def compile_whole(*archives: str) -> list[str]:
@@ -55,7 +57,8 @@ def _compiled(archive: str, is_needed: Callable[[str], bool], optimize: int) -> 
         for name in sorted(filter(is_needed, source.namelist())):
             if name.endswith(("/", *UNUSED_SUFFIXES)) or "/tests/" in name:
                 continue
-            content = source.read(name)
+            is_emptied = optimize == WITHOUT_DOCSTRINGS and name in ONLY_DOCSTRINGS
+            content = b"" if is_emptied else source.read(name)
             if name.endswith(".py"):
                 code = compile(content, name, "exec", dont_inherit=True, optimize=optimize)
                 name, content = f"{name}c", HEADER + marshal.dumps(code)
