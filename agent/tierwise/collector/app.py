@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import gc
 import logging
 import secrets
 import signal
@@ -28,6 +29,7 @@ from tierwise.errors import TierwiseError
 
 DASHBOARD = WEB / "dashboard"
 POLICY = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 View = Callable[[Request], Response]
 
 
@@ -84,6 +86,9 @@ def serve(app: Starlette, settings: Settings) -> None:
     logging.basicConfig(stream=sys.stdout, level=logging.INFO, format="%(asctime)s %(message)s")
     # uvicorn raises the signal again once it has shut down, and that is no failure.
     signal.signal(signal.SIGTERM, lambda *_: None)
+    # Waiting batches are many small objects without cycles, which are not worth scanning.
+    gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     uvicorn.run(
         app,
         host=settings.host,

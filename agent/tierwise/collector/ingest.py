@@ -16,8 +16,9 @@ from tierwise.collector.store import Store
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 MOST_WAITING = 5_000
-# A commit costs much the same for one batch as for a hundred, and no page is waiting for it.
-GATHER_S = 0.02
+# A commit costs much the same for one batch as for a hundred, and no page is waiting for it. So it
+# waits for a lull, up to a point.
+LULL_S, LONGEST_GATHERING_S = 0.003, 0.2
 BODY_TIMEOUT_S = 20
 log = logging.getLogger("tierwise")
 
@@ -60,12 +61,12 @@ class Ingest:
         self._waiting.append((batch, stored))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write())
-        return await asyncio.shield(stored)
+        return await stored
 
     async def _write(self) -> None:
         """Whatever arrived during one commit shares the next."""
         while self._waiting:
-            await asyncio.sleep(GATHER_S)
+            await self._gather()
             taken, self._waiting = self._waiting, []
             batches = [batch for batch, _ in taken]
             try:
@@ -77,7 +78,14 @@ class Ingest:
                 )
                 answers = [(503, "The database is unavailable. Send it again later.")] * len(taken)
             for (_, stored), answer in zip(taken, answers, strict=True):
-                stored.set_result(answer)
+                if not stored.cancelled():
+                    stored.set_result(answer)
+
+    async def _gather(self) -> None:
+        count, deadline = 0, time.monotonic() + LONGEST_GATHERING_S
+        while count < len(self._waiting) and time.monotonic() < deadline:
+            count = len(self._waiting)
+            await asyncio.sleep(LULL_S)
 
     def _is_allowed(self, origin: str) -> bool:
         if self._origins:

@@ -61,6 +61,9 @@ def new_tally() -> Tally:
 def add(tally: Tally, more: Mapping[str, Mapping[Any, int]], sign: int = 1) -> None:
     for metric, counts in more.items():
         own = tally[metric]
+        if not own and sign == 1:
+            own.update(counts)
+            continue
         for key, count in counts.items():
             own[key] = own.get(key, 0) + sign * count
 

@@ -19,7 +19,6 @@ from tierwise.collector.rollup import (
     add,
     groups_of,
     labels_of,
-    new_tally,
 )
 
 Span = Literal["hour", "day", "all"]
@@ -133,13 +132,13 @@ class Store:
         return None
 
     def _add(self, connection: sa.Connection, rollup: Rollup) -> None:
-        additions: dict[tuple[str, int], dict[str, Tally]] = defaultdict(
-            lambda: defaultdict(new_tally)
+        additions: dict[tuple[str, int], dict[str, list[Tally]]] = defaultdict(
+            lambda: defaultdict(list)
         )
         for (hour_s, group), tally in rollup.tallies.items():
             more, key = _with_text_keys(tally), _json(group)
-            add(additions["hour", hour_s][key], more)
-            add(additions["day", hour_s - hour_s % DAY_S][key], more)
+            additions["hour", hour_s][key].append(more)
+            additions["day", hour_s - hour_s % DAY_S][key].append(more)
             # Counters for Prometheus, which may never fall: few labels, and nothing recounted.
             coarse = Group("", group.tier, group.cohort, "", "", "", "", group.backend, "")
             lasting: Tally = {
@@ -152,22 +151,28 @@ class Store:
                 for key, n in more.get("n", {}).items()
                 if key in ("late", "dropped", "lost_batches")
             }
-            add(additions["all", 0][_json(coarse)], {**lasting, "n": counts})
+            additions["all", 0][_json(coarse)].append({**lasting, "n": counts})
         rows = []
         for (span, start_s), by_labels in additions.items():
-            keys = list(by_labels)
-            period = sa.select(tallies.c.labels, tallies.c.counts).where(
-                tallies.c.span == span, tallies.c.start_s == start_s
-            )
-            for at in range(0, len(keys), ROWS_A_STATEMENT):
-                some = period.where(tallies.c.labels.in_(keys[at : at + ROWS_A_STATEMENT]))
-                for key, counts_text in connection.execute(some):
-                    add(by_labels[key], _read_counts(counts_text))
-            rows += [
-                {"span": span, "start_s": start_s, "labels": key, "counts": _json(_positive(tally))}
-                for key, tally in by_labels.items()
-            ]
+            stored = dict(_stored(connection, span, start_s, list(by_labels)))
+            for key, pieces in by_labels.items():
+                tally = defaultdict(dict, _read_counts(stored.get(key, "{}")))
+                for piece in pieces:
+                    add(tally, piece)
+                row = {"span": span, "start_s": start_s, "labels": key}
+                rows.append({**row, "counts": _json(_positive(tally))})
         connection.execute(self._save_tallies, rows)
+
+
+def _stored(
+    connection: sa.Connection, span: str, start_s: int, keys: list[str]
+) -> Iterator[tuple[str, str]]:
+    period = sa.select(tallies.c.labels, tallies.c.counts).where(
+        tallies.c.span == span, tallies.c.start_s == start_s
+    )
+    for at in range(0, len(keys), ROWS_A_STATEMENT):
+        some = period.where(tallies.c.labels.in_(keys[at : at + ROWS_A_STATEMENT]))
+        yield from connection.execute(some).tuples()
 
 
 def _json(value: object) -> str:
@@ -180,4 +185,7 @@ def _with_text_keys(tally: Tally) -> Tally:
 
 def _positive(tally: Tally) -> Tally:
     """A recount can reach back to a period that has been forgotten."""
-    return {metric: {k: n for k, n in counts.items() if n > 0} for metric, counts in tally.items()}
+    for metric, counts in tally.items():
+        if min(counts.values(), default=1) <= 0:
+            tally[metric] = {key: n for key, n in counts.items() if n > 0}
+    return tally
