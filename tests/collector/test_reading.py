@@ -93,9 +93,9 @@ def test_the_dashboard_shows_the_fleet_as_text_with_no_outside_assets(store, db,
     }
     write(
         store,
-        batch(1, [100] * 9, cohort=MARKUP),
-        batch(2, [300], release="b" * 64, device_id="kiosk-7", incidents=[failed]),
+        batch(2, [300], release="0" * 64, device_id="kiosk-7", incidents=[failed]),
     )
+    write(store, batch(1, [100] * 9, cohort=MARKUP), days_ago=0.1)
     with Collector(db) as collector, browsers().new_context() as context:
         page, urls = context.new_page(), []
         page.on("request", lambda request: urls.append(request.url))

@@ -85,10 +85,14 @@ def test_migrations_run_once_and_a_newer_database_is_left_alone(store, db, monke
     steps = []
     with monkeypatch.context() as patch:
         patch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, steps.append])
+        with pytest.raises(TierwiseError, match="from an older Tierwise"):
+            database.Database(db, only_reads=True)
+        assert steps == []
         database.Database(db), database.Database(db)
     assert (len(steps), whole(store)["count"]) == (1, 1)
-    with pytest.raises(TierwiseError, match="version 2, from a newer Tierwise"):
-        database.Database(db)
+    for use in (lambda: database.Database(db), lambda: write(store, batch(2))):
+        with pytest.raises(TierwiseError, match="version 2, from a newer Tierwise"):
+            use()
 
 
 @pytest.mark.slow

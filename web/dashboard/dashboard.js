@@ -91,20 +91,26 @@ async function report(by, filters = FILTERS) {
  */
 function offer(select, name, labels, ...first) {
   const chosen = select.value;
-  const options = [...new Set(labels)]
-    .sort()
-    .map((label) => new Option(shown(name, label), JSON.stringify(label)));
+  const options = [...new Set(labels)].map(
+    (label) => new Option(shown(name, label), JSON.stringify(label)),
+  );
   select.replaceChildren(...first, ...options);
   if (options.some((option) => option.value === chosen)) select.value = chosen;
 }
 
-/** @param {any[]} rows By release and tier. */
-function showComparison(rows) {
+/**
+ * @param {any[]} rows By release and tier.
+ * @param {any[]} history By time and release, so that older releases come first.
+ */
+function showComparison(rows, history) {
   const [before, after] = [byId("before"), byId("after")];
   const isUnset = after.options.length < 2;
-  const releases = rows.map((row) => row.release).filter(Boolean);
+  const releases = history.map((row) => row.release).filter(Boolean);
   for (const select of [before, after]) offer(select, "release", releases);
-  if (isUnset) after.selectedIndex = after.options.length - 1;
+  if (isUnset) {
+    before.selectedIndex = Math.max(before.options.length - 2, 0);
+    after.selectedIndex = after.options.length - 1;
+  }
   const pairs = [...new Set(rows.map((row) => row.tier))].sort().map((tier) => {
     const of = (/** @type {HTMLSelectElement} */ select) =>
       rows.find(
@@ -157,22 +163,22 @@ function showIncidents(plans) {
   );
 }
 
+let refreshes = 0;
+
 async function refresh() {
+  const turn = ++refreshes;
   const by = form.by.value;
-  const [[whole], groups, periods, plans, devices, releases, choices] = await Promise.all([
+  const [[whole], groups, periods, plans, devices, releases, history, choices] = await Promise.all([
     ...["", by, "time", "variant,backend", "device,device_id"].map((dimensions) =>
       report(dimensions),
     ),
     report("release,tier", ["tier", "cohort"]),
+    report("time,release", ["tier", "cohort"]),
     report(FILTERS.join(), []),
   ]);
+  if (turn !== refreshes) return; // a later choice has overtaken this one
   for (const name of FILTERS)
-    offer(
-      form[name],
-      name,
-      choices.map((row) => row[name]),
-      new Option("all", ALL),
-    );
+    offer(form[name], name, choices.map((row) => row[name]).sort(), new Option("all", ALL));
   byId("notice").textContent = whole
     ? ""
     : "Nothing was reported in this period. Set `collector` in a page's config.";
@@ -192,7 +198,7 @@ async function refresh() {
     whole.count ? distributionChart(whole.distribution, whole.budget_ms) : "No frames.",
   );
   showIncidents(plans);
-  showComparison(releases);
+  showComparison(releases, history);
   const slowest = devices
     .filter((row) => row.visit_p95_ms)
     .sort((a, b) => b.visit_p95_ms - a.visit_p95_ms);

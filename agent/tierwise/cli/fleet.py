@@ -119,7 +119,7 @@ def open_fleet(db: str, days: float, where: list[str] | None) -> "tuple[Store, S
         from tierwise.collector.report import Selection
         from tierwise.collector.store import Store
     filters = {key: value for key, _, value in (pair.partition("=") for pair in where or ())}
-    return Store(Database(db, must_exist=True)), Selection(round(24 * days), filters)
+    return Store(Database(db, only_reads=True)), Selection(round(24 * days), filters)
 
 
 def _misses_budget(row: dict[str, Any]) -> bool:

@@ -46,10 +46,10 @@ MIGRATIONS: list[Callable[[sa.Connection], None]] = [metadata.create_all]
 
 
 class Database:
-    def __init__(self, url: str, must_exist: bool = False) -> None:
+    def __init__(self, url: str, only_reads: bool = False) -> None:
         address = _address(url)
         self.is_sqlite = address.get_backend_name() == "sqlite"
-        if must_exist and self.is_sqlite and not Path(address.database or "").is_file():
+        if only_reads and self.is_sqlite and not Path(address.database or "").is_file():
             problem = f"There is no database at {address.database}. Pass the collector's --db."
             raise TierwiseError("missing_file", problem)
         waits = {"timeout": 30} if self.is_sqlite else {"connect_timeout": 5}
@@ -59,7 +59,7 @@ class Database:
         if self.is_sqlite:
             sa.event.listen(self.engine, "connect", _set_up_sqlite)
         try:
-            self._migrate()
+            (self._check if only_reads else self._migrate)()
         except sa.exc.DBAPIError as error:
             cause = " ".join(str(error.orig).split())
             problem = f"Cannot open the database {address!r}: {cause}. Check --db."
@@ -67,6 +67,13 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
+        with self._locked() as connection:
+            # A newer collector may have migrated it since this one started.
+            _require_known(connection.execute(sa.select(version)).scalar_one())
+            yield connection
+
+    @contextmanager
+    def _locked(self) -> Iterator[sa.Connection]:
         """One writer at a time, among all collectors. Each writes many batches in its turn."""
         with self.engine.begin() as connection:
             if self.is_sqlite:
@@ -80,20 +87,34 @@ class Database:
         changing = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changing)
 
+    def _check(self) -> None:
+        """A report must not change a database that collectors are using."""
+        with self.engine.connect() as connection:
+            if _version_of(connection) < len(MIGRATIONS):
+                problem = "The database is empty, or from an older Tierwise."
+                cure = "Check --db, or run this version's `tierwise collect` on it first."
+                raise TierwiseError("bad_database", f"{problem} {cure}")
+
     def _migrate(self) -> None:
-        with self.writing() as connection:
-            is_new = not sa.inspect(connection).has_table(version.name)
-            found = 0 if is_new else connection.execute(sa.select(version)).scalar_one()
-            if found > len(MIGRATIONS):
-                problem = (
-                    f"The database has version {found}, from a newer Tierwise. Upgrade this one."
-                )
-                raise TierwiseError("bad_database", problem)
+        with self._locked() as connection:
+            found = _version_of(connection)
             for step in MIGRATIONS[found:]:
                 step(connection)
             if found < len(MIGRATIONS):
                 connection.execute(sa.delete(version))
                 connection.execute(sa.insert(version).values(version=len(MIGRATIONS)))
+
+
+def _version_of(connection: sa.Connection) -> int:
+    is_new = not sa.inspect(connection).has_table(version.name)
+    return _require_known(0 if is_new else connection.execute(sa.select(version)).scalar_one())
+
+
+def _require_known(found: int) -> int:
+    if found > len(MIGRATIONS):
+        problem = f"The database has version {found}, from a newer Tierwise. Upgrade this one."
+        raise TierwiseError("bad_database", problem)
+    return found
 
 
 def _address(url: str) -> sa.URL:

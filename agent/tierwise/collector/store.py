@@ -172,7 +172,7 @@ def _stored(
     )
     for at in range(0, len(keys), ROWS_A_STATEMENT):
         some = period.where(tallies.c.labels.in_(keys[at : at + ROWS_A_STATEMENT]))
-        yield from connection.execute(some).tuples()
+        yield from connection.execute(some)
 
 
 def _json(value: object) -> str:
