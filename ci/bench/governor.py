@@ -1,6 +1,6 @@
 """The camera loop through a fourfold slow-down, beside the same build pinned to its first plan."""
 
-from statistics import quantiles
+from statistics import median, quantiles
 from typing import Any
 
 from ci.bench.rig import at_least, at_most, camera_page
@@ -9,12 +9,33 @@ from tierwise.lab.throttle import Throttle
 
 BUDGET_MS = 200
 FACTOR = 4
+ROUNDS = 5
 CALM_S, SLOW_S, RETURN_S = 15, 30, 75
 
 
 def measure() -> dict[str, Any]:
-    governed = _through_a_slow_down({}, RETURN_S)
-    pinned = _through_a_slow_down({"variant": governed["first"]}, 0)
+    """Medians, since the machine's own swings add to the slow-down that is asked for."""
+    runs = [_through_a_slow_down({}, RETURN_S) for _ in range(ROUNDS)]
+    pinned = _through_a_slow_down({"variant": runs[0]["first"]}, 0)
+    from_ms, until_ms = pinned["slow"]
+    pinned_slow = [ms for at, ms in pinned["frames"] if from_ms <= at < until_ms]
+    p95_ms, settled_s, returned_s = zip(*map(_figures, runs), strict=True)
+    plans = [[run["first"], *run["plans"]] for run in runs]
+    return {
+        "pinned p95 while slowed, ms (must miss the budget)": at_least(
+            BUDGET_MS, _p95(pinned_slow)
+        ),
+        "governed p95 from 5 s into the slow-down, ms": at_most(
+            BUDGET_MS, median(p95_ms), runs=p95_ms
+        ),
+        "back within the budget after, s": at_most(5, median(settled_s), runs=settled_s),
+        "back on the first plan after the slow-down's end, s": at_most(
+            60, median(returned_s), runs=returned_s, plans=plans
+        ),
+    }
+
+
+def _figures(governed: dict[str, Any]) -> tuple[float, float, float]:
     start_ms, end_ms = governed["slow"]
     slow_frames = [(at, ms) for at, ms in governed["frames"] if start_ms <= at < end_ms]
     settled_ms = next(
@@ -23,20 +44,8 @@ def measure() -> dict[str, Any]:
     )
     returns = (at for at, plan in governed["plans"] if at > end_ms and plan == governed["first"])
     returned_ms = next(returns, float("inf")) - end_ms
-    from_ms, until_ms = pinned["slow"]
-    pinned_slow = [ms for at, ms in pinned["frames"] if from_ms <= at < until_ms]
-    return {
-        "pinned p95 while slowed, ms (must miss the budget)": at_least(
-            BUDGET_MS, _p95(pinned_slow)
-        ),
-        "governed p95 from 5 s into the slow-down, ms": at_most(
-            BUDGET_MS, _p95([ms for at, ms in slow_frames if at >= start_ms + 5000])
-        ),
-        "back within the budget after, s": at_most(5, settled_ms / 1000),
-        "back on the first plan after the slow-down's end, s": at_most(
-            60, returned_ms / 1000, first=governed["first"], plans=governed["plans"]
-        ),
-    }
+    p95_ms = _p95([ms for at, ms in slow_frames if at >= start_ms + 5000])
+    return p95_ms, settled_ms / 1000, returned_ms / 1000
 
 
 def _p95(values: list[float]) -> float:
