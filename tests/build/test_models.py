@@ -41,6 +41,9 @@ def colour_samples(folder):
         ({"last_hidden_state": (1, 257, 384)}, 0, "", "embed", None),
         ({"logits": (1, 100, 92), "pred_boxes": (1, 100, 4)}, 91, "detr", "detect", "detr"),
         ({"logits": (1, 300, 4), "pred_boxes": (1, 300, 4)}, 4, "rt_detr", "detect", "rt-detr"),
+        ({"embedding": (1, 7, 10, 1280)}, 0, "", "embed", "NHWC"),
+        ({"embedding": (1, 1, 1, 1280)}, 0, "", "embed", "NHWC"),
+        ({"embedding": (1, 64, 90, 120)}, 0, "", "embed", "NCHW"),
         ({"y": (1, 25200, 85)}, 0, "", "detect", "yolov5"),
         ({"y": (1, 25200, 6)}, 1, "", "detect", "yolov5"),
         ({"y": (1, 84, 8400)}, 80, "", "detect", "yolov8"),
@@ -190,6 +193,7 @@ def test_with_labelled_masks_quality_is_iou(tmp_path):
         ({"packages": ["onnxruntime"]}, "pure-Python or pyemscripten wheel"),
         ({"script": "broken.py"}, "broken.py, line 1"),
         ({"config": {"thresholds": {"rde": 0.5}}}, 'Did you mean "red"'),
+        ({"config": {"config": "/tierwise.json"}}, "data-config"),
         ({"model": {"output": {"layout": "detr"}}}, r"Set model\.output\.scores"),
     ],
 )

@@ -75,3 +75,9 @@ def test_files_are_read_as_editors_save_them(tmp_path, encoding, newline):
     assert load_project(path.parent).model == clean
     (tmp_path / "labels.txt").write_text("café \nthé\n\n", encoding, newline=newline)
     assert read_labels(tmp_path / "labels.txt") == ("café", "thé")
+
+
+def test_a_blank_line_among_the_labels_is_not_guessed_at(tmp_path):
+    (tmp_path / "labels.txt").write_text("cat\n\ndog\n")
+    with pytest.raises(TierwiseError, match=r"Line 2 of .* is blank"):
+        read_labels(tmp_path / "labels.txt")

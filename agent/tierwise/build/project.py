@@ -61,6 +61,11 @@ class Project:
     def __post_init__(self) -> None:
         if len(self.verify_images) == 1:
             raise ValueError("verify_images needs at least two pictures. Add one.")
+        if misplaced := {"release", "canary", "config"} & set(self.config):
+            raise ValueError(
+                f"[config] is part of the release, so {' and '.join(sorted(misplaced))} cannot act "
+                "there. Name a config file in the tag's data-config, and releases in that file."
+            )
         if len({entry.name for entry in self.entries}) < len(self.entries):
             raise ValueError("each of [[more_models]] needs a name of its own.")
         if len({(entry.task, entry.labels) for entry in self.entries}) > 1:
@@ -110,9 +115,13 @@ def size_name(size: Size) -> str:
 
 
 def read_labels(path: Path) -> tuple[str, ...]:
-    labels = tuple(line.strip() for line in read_text(path).split("\n") if line.strip())
-    if not labels:
+    labels = tuple(line.strip() for line in read_text(path).rstrip().split("\n"))
+    if not any(labels):
         raise TierwiseError(
             "bad_file", f"{path} is empty. Give one label a line, or remove `labels`."
         )
+    if "" in labels:
+        problem = f"Line {labels.index('') + 1} of {path} is blank."
+        cure = "If it stands for a class, give it a name, such as N/A. Otherwise remove it."
+        raise TierwiseError("bad_file", f"{problem} {cure}")
     return labels

@@ -62,6 +62,9 @@ def describe_output(
         _describe_yolo(found, tensor, labels, model)
     elif task == "segment":
         _describe_mask(found, tensor, labels)
+    elif task == "embed" and tensor.ndim == 4:
+        layout = "NHWC" if _ends_in_channels(tensor.shape) else "NCHW"
+        found.values["layout"] = layout, f"assumed from the shape {list(tensor.shape)}"
     elif task == "classify" and last in ("Softmax", "Sigmoid"):
         found.values["activation"] = "none", f"{READ}, which ends in {last}"
     elif (
@@ -76,6 +79,12 @@ def describe_output(
     elif task == "classify":
         found.values["activation"] = "softmax", 'assumed; or "sigmoid", or "none" for probabilities'
     return found
+
+
+def _ends_in_channels(shape: tuple[int, ...]) -> bool:
+    """A feature map's two sides are more alike than either is to its number of channels."""
+    first, middle, last = np.log(shape[1:])
+    return bool(abs(first - middle) < abs(last - middle))
 
 
 def _boxes_among(outputs: Tensors) -> str | None:
