@@ -18,6 +18,7 @@ from tests.support.manual import blocks
 from tests.support.projects import in_a_thread, republish, tierwise
 from tierwise import TierwiseError
 from tierwise.lab import matrix, throttle
+from tierwise.lab.device import emulated
 from tierwise.lab.tiers import BUILT_IN, Emulation, load_tiers
 
 WORKFLOW = Path(__file__).parents[2] / "ci/workflow.yml"
@@ -134,6 +135,25 @@ def test_its_tier(tier_page, tier_device):
         [sys.executable, "-m", "pytest", *options], cwd=tmp_path, capture_output=True, text=True
     )
     assert "2 passed" in outcome.stdout, outcome.stdout
+
+
+def test_a_tier_reaches_a_page_that_has_only_a_tag_and_keeps_it_to_its_own_files(tiny, tmp_path):
+    def name_other_hosts(release):
+        release["config"] |= dict.fromkeys(("models_url", "collector"), "http://127.0.0.1:9")
+
+    dist = republish(tiny, tmp_path / "dist", name_other_hosts)
+    (tmp_path / "index.html").write_text(
+        """<video></video><script src="dist/tierwise.js" data-watch="video"></script>
+        <script>addEventListener("tierwise:start", (e) => window.agent = e.detail.agent)</script>"""
+    )
+
+    def visit():
+        with emulated(dist, Emulation(config={"variant": "fp32-32"}), tmp_path) as device:
+            device.page.wait_for_function("!!window.agent", timeout=60_000)
+            return device.agent.explain()
+
+    found = in_a_thread(visit)
+    assert (found["plan"]["variant"], found["config"]["collector"]) == ("fp32-32", None)
 
 
 def test_the_workflow_has_a_job_for_each_tier():

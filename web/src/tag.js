@@ -11,13 +11,13 @@ const {
     name.startsWith("data-"),
   ),
 );
-const Tierwise = {
-  start: (/** @type {object} */ options = {}) => start({ url: tag.src, attributes }, options),
-};
-Object.assign(globalThis, { Tierwise });
+/** @type {{ Tierwise: { start: (options?: object) => ReturnType<typeof start> } }} */
+const scope = /** @type {any} */ (globalThis);
+scope.Tierwise = { start: (options) => start({ url: tag.src, attributes }, options) };
 
 if (selector !== undefined) {
-  Tierwise.start()
+  // By the global, which the pytest plugin wraps.
+  scope.Tierwise.start()
     .then(async (agent) => (await partOf(agent, "watch")).watchByTag(agent, selector, overlay))
     .catch((detail) => {
       console.error(detail);

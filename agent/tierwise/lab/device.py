@@ -21,6 +21,7 @@ from tierwise.lab.server import ISOLATION, Site
 from tierwise.lab.tiers import Emulation, Step
 from tierwise.schema import camel_case, merge, respell
 
+LAB_PAGE = WEB / "lab"
 GPU_FLAGS = {
     "none": ("--disable-gpu", "--disable-software-rasterizer"),
     "webgpu": ("--enable-unsafe-webgpu",),
@@ -54,13 +55,19 @@ def cannot_emulate(tier: Emulation) -> str | None:
 
 
 class Device:
-    def __init__(self, tier: Emulation, browser: Browser, link: Link, stack: ExitStack) -> None:
+    def __init__(
+        self, tier: Emulation, browser: Browser, link: Link, stack: ExitStack, imposes: bool
+    ) -> None:
+        """If it `imposes`, the tier's config beats what a page passes to `Tierwise.start()`."""
         self.tier, self.browser, self.link = tier, browser, link
         self.context = browser.new_context()
         if tier.reveals_nothing:
             self.context.add_init_script(HIDE_THE_DEVICE)
             patch_workers(self.context, "agent", HIDE_THE_DEVICE)
         self.context.add_init_script(path=WEB / "lab" / "kill.js")
+        if imposes:
+            options = respell(Config, self.config, camel_case)
+            self.context.add_init_script(IMPOSE % json.dumps(options))
         self.page = self.context.new_page()
         self.page.goto(link.url)
         self.agent = AgentPage(self.page)
@@ -77,16 +84,12 @@ class Device:
     def config(self) -> Layer:
         memory = self.tier.memory_mb
         injected = {"descriptor": {"memory_mb": memory}} if memory not in (None, LOW_END_MB) else {}
-        # An emulated device is no part of the fleet, whatever collector the release names.
-        return merge({**injected, "collector": None}, self.tier.config)
+        # An emulated device tries what is in dist/, and is no part of the fleet.
+        return merge({**injected, "collector": None, "models_url": None}, self.tier.config)
 
     def start(self, config: Layer | None = None) -> AgentPage:
         self.agent.start(merge(self.config, config or {}))
         return self.agent
-
-    def impose_on_pages(self) -> None:
-        """Lays the tier's config over whatever a page passes to `Tierwise.start()`."""
-        self.context.add_init_script(IMPOSE % json.dumps(respell(Config, self.config, camel_case)))
 
     def go_offline(self) -> None:
         """From now on, only what the agent has stored itself is to be had."""
@@ -124,7 +127,7 @@ class Device:
 def emulated(
     dist: Path,
     tier: Emulation,
-    page: Path = WEB / "lab",
+    page: Path = LAB_PAGE,
     playwright: Playwright | None = None,
     mounts: dict[str, Path] | None = None,
 ) -> Iterator[Device]:
@@ -139,9 +142,8 @@ def emulated(
         link = Link(site, tier.network)
         stack.enter_context(link.running())
         playwright = playwright or stack.enter_context(sync_playwright())
-        yield Device(
-            tier, stack.enter_context(launch(playwright, [*flags, *tier.flags])), link, stack
-        )
+        browser = stack.enter_context(launch(playwright, [*flags, *tier.flags]))
+        yield Device(tier, browser, link, stack, imposes=page != LAB_PAGE)
 
 
 def lab_mounts(dist: Path) -> dict[str, Path]:

@@ -27,6 +27,7 @@ UNGOVERNED = {
     "optional_download_mb": 0,
     "min_quality": 0,
     "collector": None,
+    "models_url": None,
 }
 
 

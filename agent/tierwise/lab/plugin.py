@@ -51,7 +51,6 @@ def tier_device(request: pytest.FixtureRequest) -> Iterator[TierDevice]:
         pytest.skip(f"{name}: {obstacle}")
     project = request.config.getoption("tierwise_project")
     with emulated(require_dist(project), tier, project, _running_playwright(request)) as device:
-        device.impose_on_pages()
         if tier.offline:
             device.start()
             device.go_offline()
