@@ -17,6 +17,8 @@ T = TypeVar("T")
 Spelling = Callable[[str], str]
 # Keys whose own keys are data: names that a user or a browser chose.
 VERBATIM = {"limits", "data", "tensors", "settings", "thresholds", "backendOptions"}
+# The same, but the tables under those names are spelled as usual.
+BY_NAME = {"rules", "tierOverrides"}
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Reader:
     where: str
     spell: Spelling = str
     code: str = "bad_config"
+    # For what a later Tierwise may have written, and added to.
+    skips_unknown_keys: bool = False
 
     def read(self, kind: type[T], data: object) -> T:
         return self.build(kind, self.check(kind, data))
@@ -124,10 +128,11 @@ class Reader:
         known = {self.spell(field.name): field for field in fields(kind)}
         checked = {}
         for key, value in table.items():
-            if key not in known:
+            if key in known:
+                checked[known[key].name] = self.check(known[key].type, value, _join(path, key))
+            elif not self.skips_unknown_keys:
                 suggestion = _join(path, nearest(key, known))
                 raise self.error(f'unknown key "{_join(path, key)}". Did you mean "{suggestion}"?')
-            checked[known[key].name] = self.check(known[key].type, value, _join(path, key))
         return checked
 
     def _wrong_type(self, kind: Any, value: Any, path: str) -> TierwiseError:
@@ -233,6 +238,11 @@ def snake_keys(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     return {
-        re.sub("[A-Z]", r"_\g<0>", key).lower(): item if key in VERBATIM else snake_keys(item)
-        for key, item in value.items()
+        re.sub("[A-Z]", r"_\g<0>", key).lower(): _under(key, item) for key, item in value.items()
     }
+
+
+def _under(key: str, item: Any) -> Any:
+    if key in BY_NAME:
+        return {name: snake_keys(table) for name, table in item.items()}
+    return item if key in VERBATIM else snake_keys(item)

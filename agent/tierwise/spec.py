@@ -140,7 +140,7 @@ class VisionSettings:
 
     top_k: Count = 5
     threshold: Share = 0.3
-    thresholds: dict[str, Share] = field(default_factory=dict)
+    thresholds: dict[str, Share | None] = field(default_factory=dict)
     nms_iou: Share = 0.45
     max_detections: Count = 100
     track_timeout_ms: NonNegative = 1_000

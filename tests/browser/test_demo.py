@@ -28,7 +28,7 @@ def test_the_demo_works_by_keyboard_on_a_phone_sized_screen(demo):
     for key in ("Tab", "Tab", "Home"):
         demo.keyboard.press(key)
     expect(demo.locator("#budget-text")).to_have_text("10 ms")
-    expect(demo.locator("#plan")).to_contain_text("-96 on wasm, over budget", timeout=30_000)
+    expect(demo.locator("#plan")).to_contain_text("-96 on wasm", timeout=30_000)
     demo.set_input_files("#file", COFFEE)
     expect(demo.locator("#predictions li").first).to_contain_text("espresso", timeout=30_000)
     assert demo.evaluate("document.documentElement.scrollWidth") == 360

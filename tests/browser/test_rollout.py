@@ -64,6 +64,16 @@ def test_a_canary_keeps_its_visitors_and_the_last_good_config_serves_offline(hos
     publish(hosting, release=old, canary={"release": new, "share": lot + 1e-9}, top_k=2)
     assert hosting.start().explain()["release"] == new
 
+    publish(hosting, release=old[:12])
+    mistaken = hosting.open()
+    refusal = mistaken.evaluate(
+        """async () => {
+          const agent = await Tierwise.start();
+          return new Promise((heard) => agent.addEventListener("error", ({ detail }) => heard([detail.code, detail.message])));
+        }"""
+    )
+    assert refusal[0] == "update_failed" and "answered 404" in refusal[1]
+
     offline = hosting.open()
     hosting.origin.answers["config.json"] = hosting.cdn.answers["/"] = drop_connection
     offline.start({})

@@ -64,6 +64,10 @@ def test_hooks_run_with_a_compiled_package_and_their_faults_do_not_end_the_agent
     assert 'File "decide.py", line 20, in misbehave' in raised["message"]
     assert 'raise KeyError("my mistake")' in raised["message"]
 
+    agent.configure({"settings": {"mode": "raise"}, "hook_timeout_ms": 9000})
+    agent.infer(CAT)
+    assert agent.evaluate("() => seen.error.at(-1).code") == "hook_error", "it got no new try"
+
 
 def test_a_script_that_cannot_load_fails_the_start_with_its_traceback(host, tmp_path):
     with pytest.raises(TierwiseError, match=r"(?s)decide\.py.*No module named 'scipy'"):

@@ -119,9 +119,8 @@ def test_the_scene_example_emits_one_event_from_cat_to_coffee(show, resnet, tmp_
     with staging_for(tmp_path / "staged") as staging:
         source = (WEB / example / "decide.py").read_bytes()
         script = staging.add("decide.py", source)
-    dist = republish(
-        resnet, tmp_path / "dist", lambda release: release.update(script=to_data(script))
-    )
+    changes = {"script": to_data(script), "config": {"budget_ms": 60_000}}
+    dist = republish(resnet, tmp_path / "dist", lambda release: release.update(changes))
     (dist / script.uri).write_bytes(source)
     page = show(
         example,

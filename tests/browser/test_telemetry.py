@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.fleet import Collector, wait_until
-from tests.support.hosting import NO_GPU, SOFTWARE_WEBGPU
+from tests.support.hosting import NO_GPU, PATIENT, SOFTWARE_WEBGPU
 from tierwise import TierwiseError
 
 INFER = """async (count) => {
@@ -46,7 +46,7 @@ def test_counts_are_exact_through_every_mishap(host, tiny, collector):
             "cohort": cohort,
             "telemetry_interval_s": interval_s,
         }
-        agent.start({**settings, "backends": ["wasm"], "descriptor": descriptor})
+        agent.start({**PATIENT, **settings, "backends": ["wasm"], "descriptor": descriptor})
 
         def work(count=25):
             seen[tier, cohort] += agent.evaluate(INFER, count)
@@ -116,6 +116,22 @@ def test_the_app_can_wait_for_consent_see_and_veto(host, tiny, collector):
     [row] = wait_until(lambda: [row for row in collector.report("device_id") if row["count"] >= 10])
     assert (row["device_id"], row["count"]) == ("kiosk-7", 10)
     assert row["startup_p50_ms"] > 0 < row["stage_p50_ms"]["preprocess"]
+
+
+def test_a_kiosk_begins_a_new_visit_each_day(host, tiny, collector):
+    agent = host(tiny).start(collector=collector.url)
+    agent.evaluate(
+        """async () => {
+          const today = Date.now();
+          for (const hours of [0, 23, 25, 26]) {
+            Date.now = () => today + hours * 3_600_000;
+            await agent.infer(new ImageData(9, 9));
+            dispatchEvent(new Event("pagehide"));
+          }
+        }"""
+    )
+    [row] = wait_until(lambda: [row for row in collector.report("") if row["count"] == 4])
+    assert row["visits"] == 2
 
 
 def test_the_queue_is_bounded_and_what_it_drops_is_counted(host, tiny, tmp_path):

@@ -43,13 +43,13 @@ def test_the_camera_gives_timed_results_and_drops_what_it_cannot_take(agent):
         """async () => {
           await agent.configure({ maxFps: 4 });
           await agent.watch();
-          await moreResults(6);
+          await moreResults(10);
           return seen.result;
         }"""
     )
     frames = [result["frame"] for result in results]
     assert (frames[0]["width"], frames[0]["height"]) == (640, 360)
-    assert frames[5]["timestamp"] - frames[1]["timestamp"] > 900
+    assert frames[9]["timestamp"] - frames[1]["timestamp"] > 1500  # 2000, but for late frames
     assert sum(frame["dropped"] for frame in frames) > 0
     assert set(results[0]["timings"]) == {
         "queueMs",

@@ -47,6 +47,13 @@ def test_a_first_visit_starts_and_stays_on_the_plan_that_its_class_sustains(give
     assert (world.plan, world.changes) == (plan, [])
 
 
+def test_an_entry_from_telemetry_applies_to_the_plan_with_its_options():
+    world = World(backend_options={"wasm": {"any": 1}})
+    world.situation.use_baseline(baseline())
+    best = world.situation.ranking(now_ms=0)[0]
+    assert (best.plan.id.partition("+")[:2], best.source) == (("int8-160@wasm", "+"), "baseline")
+
+
 def test_merging_averages_the_same_thing_by_its_runs_and_keeps_the_rest():
     whole = merged(
         [

@@ -4,11 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.ladders import GAMING_PC, IPHONE
+from tests.support.ladders import GAMING_PC, IPHONE, RELEASE
+from tests.support.simulation import World, simulate
 from tierwise import TierwiseError
 from tierwise.core.config import Config, Layers
 from tierwise.core.descriptor import Descriptor
-from tierwise.schema import Reader, camel_case, respell, to_data
+from tierwise.core.release import read_release
+from tierwise.schema import Reader, camel_case, respell, snake_keys, to_data
+from tierwise.spec import Rule
 
 
 def test_later_layers_win_key_by_key():
@@ -67,6 +70,48 @@ def test_a_bad_setting_is_refused_in_the_spelling_of_its_layer(layer, expected):
     with pytest.raises(TierwiseError, match=f"^the options: .*{re.escape(expected)}") as refusal:
         Layers().add(layer, "the options", camel_case)
     assert refusal.value.code == "bad_config"
+
+
+@pytest.mark.parametrize(
+    "name", ["nscript", "cfasync", "cookieconsent", "turbo-track", "testid", "category", "status"]
+)
+def test_another_tools_attribute_is_ignored(name):
+    attributes = {f"data-{name}": "x", "data-top-k": "2"}
+    assert Layers().add_attributes(attributes).resolve() == Config(top_k=2)
+
+
+@pytest.mark.parametrize("name", ["budget", "budgetms", "budget_ms", "topk", "backend", "colector"])
+def test_a_misspelt_attribute_is_not(name):
+    with pytest.raises(TierwiseError, match=f'unknown key "data-{name}". Did you mean'):
+        Layers().add_attributes({f"data-{name}": "1"})
+
+
+def test_a_rule_that_was_removed_comes_back_without_its_old_keys():
+    old = {"when": "label", "label": "cat", "for_ms": 500}
+    layers = Layers().add({"rules": {"r": old}}, "release").add({}, "changes")
+    for rule in (None, {"when": "count", "at_least": 3}):
+        layers = layers.amend({"rules": {"r": rule}}, "changes")
+    assert layers.resolve().rules == {"r": Rule("count", at_least=3)}
+
+
+def test_an_explained_config_is_valid_as_options_and_keeps_its_names_on_the_command_line():
+    rules = {"frontDoor": {"when": "label", "label": "cat"}}
+    world = World(
+        tier_overrides={"low": {"budget_ms": 9}}, descriptor={"cpu_score": 1}, rules=rules
+    )
+
+    async def explain():
+        return world.agent.explain()
+
+    explained = simulate(explain())["config"]
+    assert Layers().add(explained, "options", camel_case).resolve() == world.situation.config
+    assert Layers().add(snake_keys(explained), "file").resolve() == world.situation.config
+
+
+def test_a_release_from_a_later_version_may_have_more_keys():
+    data = to_data(RELEASE)
+    data["new"] = data["variants"][0]["new"] = 1
+    assert read_release(data) == RELEASE
 
 
 def test_respelling_leaves_the_names_that_users_chose():

@@ -96,21 +96,62 @@ def test_two_unfinished_loads_lead_to_a_lighter_plan(crashes, plan):
     assert started(World(WITH_GPU, SPEED), None, ["fp32-224@webgpu"] * crashes).plan == plan
 
 
+def test_a_load_that_succeeds_clears_the_count():
+    stored = started(World()).stored
+    for _ in range(3):
+        world = started(World(), stored, ["int8-224@wasm"])
+        assert world.plan == "int8-224@wasm"
+        stored = world.stored
+
+
+def test_with_no_lighter_plan_crashes_bring_only_a_pause():
+    world = World(variant="int8-224")
+    with pytest.raises(TierwiseError, match="the tab died 2 times"):
+        started(world, None, ["int8-224@wasm"] * 2)
+    assert started(World(variant="int8-224"), world.stored, days_later=0.01).plan == "int8-224@wasm"
+
+
 def test_an_unforeseen_error_in_a_load_leads_to_the_next_plan():
     world = World(WITH_GPU, SPEED)
     world.load_faults["webgpu"] = MemoryError()
     assert started(world).plan == "webgl-224@webgl"
 
 
-def test_a_setting_that_cures_a_failure_is_waited_for():
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"backends": ["webgl"]}, "webgl is unavailable"), ({"variant": "fp32-224"}, "no memory")],
+    ids=["foreseen", "in the load"],
+)
+def test_settings_that_leave_no_plan_are_refused_and_the_old_ones_stay(change, cause):
     world = World()
+    load = world.open
+
+    async def only_int8(plan, timeout_ms):
+        if plan.variant.precision != "int8":
+            raise TierwiseError("runtime_error", "no memory")
+        return await load(plan, timeout_ms)
 
     async def scenario():
         await world.agent.start()
-        for backends in (["webgl"], ["wasm"]):
-            await world.agent.configure(
-                world.situation.layers.amend({"backends": backends}, "test")
-            )
+        before = world.situation.config
+        with pytest.raises(TierwiseError, match=cause):
+            await world.agent.configure(world.situation.layers.amend(change, "test"))
+        assert world.situation.config == before
+        return await world.infer()
+
+    world.open = only_int8
+    assert simulate(scenario())["plan"]["variant"] == "int8-224"
+
+
+def test_a_setting_that_cures_a_failure_is_waited_for():
+    world = World(WITH_GPU, SPEED, backends=["webgpu"])
+
+    async def scenario():
+        await world.agent.start()
+        world.run_faults["webgpu"] = world.load_faults["webgpu"] = TierwiseError("gpu_lost", "gone")
+        with pytest.raises(TierwiseError, match="No plan"):
+            await world.infer()
+        await world.agent.configure(world.situation.layers.amend({"backends": ["wasm"]}, "test"))
         return await world.infer()
 
     assert simulate(scenario())["plan"]["backend"] == "wasm"

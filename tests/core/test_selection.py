@@ -121,3 +121,10 @@ def test_nothing_that_fits_is_clearly_better_than_the_choice(score, budget, memo
     for rival in (c for c in candidates if c.status == "fits"):
         assert candidates[0].status == "fits"
         assert candidates[0].quality >= rival.quality - tolerance
+
+
+def test_a_users_own_fp16_file_needs_half_floats_on_webgpu_alone():
+    own = replace(RELEASE.variant("fp16-224"), backends=("webgpu", "wasm"), needs=())
+    gpu = device(webgpu=REAL_GPU, memory_mb=8192).overridden({})
+    on_wasm, on_gpu = rank(replace(RELEASE, variants=(own,)), gpu, Config(), Evidence())
+    assert (on_wasm.status != "rejected", "needs shader-f16" in on_gpu.reason) == (True, True)

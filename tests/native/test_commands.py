@@ -81,10 +81,11 @@ def test_a_video_that_was_cut_short_gives_its_frames_and_then_an_error(native, t
     assert "of its 8.0 s. It was cut short" in native.stderr
 
 
-def test_a_box_that_cannot_even_read_its_release_is_heard_of(native, tmp_path):
+def test_a_box_that_cannot_even_read_its_release_is_heard_of_once(native, tmp_path):
     with Collector(tmp_path / "fleet.db") as collector:
         (tmp_path / "box.json").write_text(json.dumps({"collector": collector.url, "cohort": "a"}))
-        native("run", CAT, "--native", "--config", "box.json", cwd=tmp_path, status=1)
+        for _ in range(2):
+            native("run", CAT, "--native", "--config", "box.json", cwd=tmp_path, status=1)
         [row] = wait_until(collector.report)
     assert (row["cohort"], row["failed_visits"]) == ("a", 1)
     assert row["incidents"] == {"error:fetch_failed": 1}

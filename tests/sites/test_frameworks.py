@@ -65,7 +65,7 @@ def test_the_packed_module_works_on_a_server_and_in_react_strict_mode(host, tiny
 
 def test_every_setting_is_declared():
     declared = re.findall(r"^  (\w+)\?:", (WEB / "src/index.d.ts").read_text(), re.MULTILINE)
-    assert {camel_case(f.name) for f in fields(Config)} - set(declared) == {"canary"}
+    assert {camel_case(f.name) for f in fields(Config)} - set(declared) == {"canary", "format"}
 
 
 def test_a_signal_aborts_a_start_and_a_waiting_call(host, tiny):

@@ -10,6 +10,8 @@ from tierwise.lab.server import ISOLATION, Handler, Server, Site
 
 SOFTWARE_WEBGPU = ("--enable-unsafe-webgpu",)
 NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
+# A software GPU can take seconds to come up on a busy machine.
+PATIENT = {"probe_timeout_ms": 60_000}
 PRELUDE = """
 window.photo = async (name) => (await fetch(`/photos/${name}.jpg`)).blob();
 window.until = async (test) => { while (!(await test())) await new Promise((r) => setTimeout(r, 20)); };
@@ -73,7 +75,7 @@ class Hosting(ExitStack):
 
     def start(self, **config):
         agent = self.open()
-        agent.start(config)
+        agent.start({**PATIENT, **config})
         agent.evaluate("() => record(agent)")
         return agent
 

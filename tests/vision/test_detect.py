@@ -77,6 +77,7 @@ def test_each_layout_agrees_with_supervision(seed, layout):
 def test_each_class_can_have_its_own_threshold():
     rows = [[0, 0, 9, 9, 0.2, 0], [0, 0, 9, 9, 0.2, 1], [0, 0, 9, 9, 0.6, 2], [0, 0, 9, 9, 0.4, 1]]
     assert decode({"out": rows}, "yolov10", thresholds={"a": 0.1, "c": 0.7}).names == ["b", "a"]
+    assert decode({"out": rows}, "yolov10", thresholds={"c": None}).names == ["c", "b"]
 
 
 def test_nothing_found_is_an_empty_result():

@@ -82,7 +82,8 @@ class Agent extends EventTarget {
     await abortable(signal, () => agent.#rollout.start()).catch((error) => {
       const early = earlySettings(rawSettings(agent.#rollout.configFiles, parameters[1]));
       if (signal?.aborted) error = aborted(signal);
-      else agent.#telemetry.failedToStart(error, { ...early, release: agent.#rollout.releaseId });
+      else
+        agent.#telemetry.failedToStart(error, { ...early, release: agent.#rollout.deployment?.id });
       agent.stop();
       throw error;
     });
@@ -258,7 +259,7 @@ class Agent extends EventTarget {
   }
 
   async explain() {
-    return { ...(await this.#rollout.call("explain")), release: this.#rollout.releaseId };
+    return { ...(await this.#rollout.call("explain")), release: this.#rollout.deployment?.id };
   }
 
   async stop() {

@@ -3,7 +3,7 @@
 import { fromPlain, toPlain } from "./errors.js";
 
 const ATTACHMENT = "__attachment__";
-const MOVABLE = /^\[object (ImageBitmap|VideoFrame|MessagePort)\]$/;
+const MOVABLE = /^(ImageBitmap|VideoFrame|MessagePort)$/;
 
 /** @typedef {Record<string, (data: any) => unknown>} Handlers */
 /** @typedef {Pick<MessagePort, "postMessage" | "onmessage">} Port */
@@ -84,9 +84,8 @@ export class Channel {
     const moved = new Set();
     const text = JSON.stringify(message, (_, value) => {
       if (typeof value !== "object") return value;
-      const kind = Object.prototype.toString.call(value);
       if (ArrayBuffer.isView(value)) moved.add(value.buffer);
-      else if (MOVABLE.test(kind)) moved.add(value);
+      else if (MOVABLE.test(value?.[Symbol.toStringTag])) moved.add(value);
       else if (!isBlob(value)) return value;
       return { [ATTACHMENT]: parts.push(value) - 1 };
     });
@@ -96,11 +95,11 @@ export class Channel {
 
 /**
  * Unlike `instanceof`, this also knows a file from another frame.
- * @param {unknown} value
+ * @param {any} value
  * @returns {value is Blob}
  */
 export function isBlob(value) {
-  return /^\[object (Blob|File)\]$/.test(Object.prototype.toString.call(value));
+  return /^(Blob|File)$/.test(value?.[Symbol.toStringTag]);
 }
 
 /** @param {any[]} parts */

@@ -81,8 +81,8 @@ export async function request(url, init, sha256) {
     throw unreachable(url, error, sha256);
   });
   if (response.ok) return response;
-  const problem = `${url} answered ${response.status}. Check that all of dist/ is deployed there.`;
-  throw new TierwiseError("fetch_failed", problem, sha256);
+  const problem = `${url} answered ${response.status}. Check that all of dist/ is there.`;
+  throw Object.assign(new TierwiseError("fetch_failed", problem, sha256), { isRefusal: true });
 }
 
 /** @param {Bytes} bytes */
@@ -150,6 +150,10 @@ export function unreachable(url, cause, sha256) {
 
 /** @param {Bytes} bytes */
 async function sha256Of(bytes) {
-  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
-  return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  return hex(new Uint8Array(await crypto.subtle.digest("SHA-256", bytes)));
+}
+
+/** @param {Bytes} bytes */
+export function hex(bytes) {
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }

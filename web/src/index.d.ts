@@ -79,7 +79,7 @@ export interface Config {
 
   topK?: number;
   threshold?: number;
-  thresholds?: Record<string, number>;
+  thresholds?: Record<string, number | null>;
   nmsIou?: number;
   maxDetections?: number;
   trackTimeoutMs?: number;

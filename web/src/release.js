@@ -48,10 +48,11 @@ export function locator(named, dist) {
     latest,
     configFile: () => configFile,
     /** Offline, the config and release that last served do so again. */
-    latestOrLastGood: () =>
+    latestOrLastGood: (/** @type {(cause: any) => void} */ onFallBack) =>
       latest().catch((error) => {
         const last = read(lastGoodKey);
         if (error.code !== "fetch_failed" || last?.format !== FORMAT) throw error;
+        onFallBack(error);
         return open(last.url, last.config);
       }),
     /** @param {Deployment} deployment */
@@ -68,7 +69,7 @@ export function locator(named, dist) {
 async function open(url, configFile) {
   const [, base, id] = RELEASE_URL.exec(url) ?? [];
   if (!id) {
-    const problem = `${url} names no release. Point "release" at the release.json in dist/.`;
+    const problem = `${url} names no release. Point "release" at dist/release.json.`;
     throw new TierwiseError("bad_release", problem);
   }
   const bytes = await fetchPinned({ uri: url, sha256: id }, base);

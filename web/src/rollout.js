@@ -39,22 +39,23 @@ export class Rollout {
     return this.#current?.deployment;
   }
 
-  get releaseId() {
-    return this.deployment?.id;
-  }
-
   /** The layers of config that came from files, as far as they were fetched. */
   get configFiles() {
-    const { deployment } = this;
-    return [deployment?.release.config, deployment?.configFile ?? this.#locator.configFile()];
+    return [
+      this.deployment?.release.config,
+      this.deployment?.configFile ?? this.#locator.configFile(),
+    ];
   }
 
   async start() {
-    const deployment = await this.#locator.latestOrLastGood();
+    let wasRefused = false;
+    const deployment = await this.#locator.latestOrLastGood((e) => (wasRefused = e.isRefusal));
     this.#signal.throwIfAborted();
     this.#current = this.#run(deployment);
     await this.#current.keeper.ready;
     this.#locator.markGood(deployment);
+    // Offline is no news, but a host that lacks the named release is. The poll says so.
+    if (wasRefused) this.#poll();
   }
 
   /** @type {Keeper["call"]} */
@@ -119,7 +120,7 @@ export class Rollout {
   #takeSettings(settings) {
     this.#pollMs = 1000 * (settings.pollS ?? 0);
     this.#schedule();
-    this.#owner.handlers.settings({ ...settings, release: this.releaseId });
+    this.#owner.handlers.settings({ ...settings, release: this.deployment?.id });
   }
 
   #schedule() {

@@ -2,7 +2,8 @@
 
 const MEMORY = "tierwise:memory:";
 const ATTEMPT = "tierwise:attempt:";
-const ROLL_CALL_MS = 250;
+const ROLL_CALL_MS = 1_500;
+const GLANCE_MS = 50;
 const ATTEMPT_LIFE_MS = 86_400_000;
 
 /**
@@ -26,7 +27,7 @@ export function notebook(releaseId, layers, signal) {
   });
 
   const attempt = (/** @type {string | null} */ plan) =>
-    write(ownKey, plan && { expires_ms: Date.now() + ATTEMPT_LIFE_MS, plan });
+    write(ownKey, plan && { format: 1, expires_ms: Date.now() + ATTEMPT_LIFE_MS, plan });
   const marks = () =>
     storedKeys(ATTEMPT + releaseId).filter((key) => key !== ownKey && !alive.has(key));
 
@@ -54,7 +55,8 @@ export function notebook(releaseId, layers, signal) {
       if (suspects.length) {
         alive.clear();
         neighbours.postMessage(null);
-        await new Promise((resolve) => setTimeout(resolve, ROLL_CALL_MS));
+        for (let ms = 0; ms < ROLL_CALL_MS && marks().length; ms += GLANCE_MS)
+          await new Promise((resolve) => setTimeout(resolve, GLANCE_MS));
       }
       const abandoned = marks().filter((key) => suspects.includes(key));
       const unfinished = abandoned.map((key) => String(read(key)?.plan));

@@ -1,6 +1,7 @@
 // Counts what the app saw. It lives in the page because the last seconds must leave while the
 // page closes, and because a start that fails before Python must be heard of too. It holds
 // timings, counts and codes: never pixels, predictions or messages.
+import { hex } from "./files.js";
 import { Outbox } from "./outbox.js";
 
 const STAGES = ["preprocess", "run", "decode", "decide"];
@@ -8,6 +9,8 @@ const STAGES = ["preprocess", "run", "decode", "decide"];
 const MOST_PLANS = 4;
 const MOST_INCIDENTS = 32;
 const MOST_FRAMES = 20_000;
+// A kiosk never leaves, and each day's report should have it.
+const LONGEST_VISIT_MS = 86_400_000;
 
 /** @typedef {Record<number, number>} Histogram */
 /** @typedef {{ variant?: string, backend?: string, threads?: number }} Plan */
@@ -123,14 +126,13 @@ export class Telemetry {
 
   /**
    * @param {string} kind
-   * @param {unknown} code
+   * @param {any} code
    * @param {Plan} [plan]
    */
   incident(kind, code, plan) {
-    const reason = /^[a-z_]{1,32}$/.test(String(code)) && code ? code : "internal";
+    const reason = /^[a-z_]{1,32}$/.test(code ?? "") ? code : "internal";
     const key = JSON.stringify({ kind, reason, plan: JSON.parse(keyOf(plan)) });
-    const { incidents } = this.#unsent;
-    if (Object.keys(incidents).length >= MOST_INCIDENTS) this.flush();
+    if (Object.keys(this.#unsent.incidents).length >= MOST_INCIDENTS) this.flush();
     if (Object.keys(this.#unsent.incidents).length < MOST_INCIDENTS)
       count(this.#unsent.incidents, key);
     this.#schedule();
@@ -175,6 +177,7 @@ export class Telemetry {
       })),
       lost_batches: this.#outbox.takeLost(),
     };
+    if (Date.now() > this.#visit.endsAt) this.#visit = newVisit();
     try {
       if (this.#veto?.(structuredClone(batch)) !== false) this.#outbox.add(batch, isLeaving);
     } catch (error) {
@@ -208,10 +211,10 @@ export class Telemetry {
 }
 
 function newVisit() {
-  const bytes = crypto.getRandomValues(new Uint8Array(16));
   return {
-    id: Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join(""),
+    id: hex(crypto.getRandomValues(new Uint8Array(16))),
     sequence: 0,
+    endsAt: Date.now() + LONGEST_VISIT_MS,
     frames: 0,
     late: 0,
     failed: false,

@@ -13,13 +13,13 @@ from tierwise.browser.packages import load_script
 from tierwise.browser.platform import WebPlatform
 from tierwise.browser.probe import probe
 from tierwise.core.agent import Agent
-from tierwise.core.baseline import Baseline
+from tierwise.core.baseline import read_baseline
 from tierwise.core.config import Layer, Layers
 from tierwise.core.platform import Frame
 from tierwise.core.release import read_release
 from tierwise.core.situation import Situation
 from tierwise.errors import TierwiseError
-from tierwise.schema import Reader, camel_case, to_data
+from tierwise.schema import camel_case, to_data
 
 FILE_LAYER, CHANGES_LAYER = 1, 4
 
@@ -60,7 +60,7 @@ class Visit:
             Layers()
             .add(release.config, "the release's config")
             .add(request["configFile"], "the config file")
-            .add_text(request["attributes"], "the script tag", _attribute_name)
+            .add_attributes(request["attributes"])
             .add(request["options"], "the options of start()", camel_case)
             .add(request["changes"], "configure()")
         )
@@ -100,9 +100,9 @@ class Visit:
 
     async def _configure(self, change: Any) -> Layer:
         layers = self._situation.layers.amend(change, "configure()", camel_case)
-        if {"release", "config", "modelsUrl"} & set(change):
-            problem = "configure() cannot change release, config or modelsUrl. Start another agent."
-            raise TierwiseError("bad_config", problem)
+        if fixed := {"release", "config", "canary", "baseline", "modelsUrl"} & set(change):
+            problem = f"configure() cannot change {' or '.join(sorted(fixed))}."
+            raise TierwiseError("bad_config", f"{problem} Start another agent.")
         await self._agent.configure(layers)
         return self._situation.layers.stack[-1]
 
@@ -113,7 +113,7 @@ class Visit:
         if url := self._situation.config.baseline:
             try:
                 content = await self._page.call("json", url)
-                self._situation.use_baseline(Reader(url).read(Baseline, content))
+                self._situation.use_baseline(read_baseline(content, url))
             except TierwiseError as error:  # it only improves a first guess
                 self._situation.baseline_notice = f"it was ignored: {error}"
 
@@ -126,7 +126,3 @@ class Visit:
 
     def _signal(self, signals: dict[str, Any]) -> None:
         self._agent.signal(signals["hidden"], signals["pressure"], signals["online"])
-
-
-def _attribute_name(setting: str) -> str:
-    return "data-" + setting.replace("_", "-")

@@ -81,15 +81,12 @@ class Agent:
             await self._loop.drain()
 
     async def configure(self, layers: Layers) -> None:
-        """Returns once the plan suits the new settings."""
-        before = self._situation.config
-        self._situation.configure(layers, self._platform.now_ms())
-        self._loop.wake()
-        if self._situation.config.selects_differently_from(before):
-            self._steering.governor.forgive()
-            self._supervisor.reselect(Change("config", "the config changed"))
-        self._reporter.status()
-        await self._supervisor.settled()
+        """Returns once the plan suits the new settings. If none can, the old ones stay."""
+        earlier, was_serving = self._situation.layers, self._supervisor.live is not None
+        await self._apply(layers)
+        if (failure := self.failure) and was_serving and self._situation.layers is layers:
+            await self._apply(earlier)
+            raise failure
 
     def signal(self, hidden: bool, pressure: Thermal, came_online: bool = False) -> None:
         situation, before = self._situation, self._situation.config
@@ -108,6 +105,21 @@ class Agent:
 
     def explain(self) -> dict[str, Any]:
         return {**self._reporter.explanation(), "p95Ms": self._steering.governor.p95_ms()}
+
+    async def _apply(self, layers: Layers) -> None:
+        earlier, before = self._situation.layers, self._situation.config
+        self._situation.configure(layers, self._platform.now_ms())
+        try:
+            self._situation.require_a_plan()
+        except TierwiseError:
+            self._situation.configure(earlier, self._platform.now_ms())
+            raise
+        self._loop.wake()
+        if self._situation.config.selects_differently_from(before):
+            self._steering.governor.forgive()
+            self._supervisor.reselect(Change("config", "the config changed"))
+        self._reporter.status()
+        await self._supervisor.settled()
 
     def _believe_pressure(self) -> None:
         self._is_starting = False

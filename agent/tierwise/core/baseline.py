@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from tierwise.core.descriptor import UNKNOWN, Descriptor, Unknown, known
 from tierwise.core.plan import Plan
 from tierwise.core.selection import USUAL_OVERHEAD_MS, USUAL_TAIL, Timing
-from tierwise.schema import Between, Count
+from tierwise.schema import Between, Count, Reader
 
 Duration = Annotated[float, Between(0.01)]
 # CPU scores are noisy, so classes are this ratio apart, and a device takes the nearest.
@@ -70,10 +70,10 @@ class Baseline:
 
     def timings(self, device: Descriptor, plans: list[Plan]) -> tuple[dict[str, Timing], str]:
         """What applies to this device and these plans, and a sentence that says so."""
-        own, pins = (
-            DeviceClass.of(device),
-            {p.id: (p.variant.file.sha256, p.runtime.pin) for p in plans},
-        )
+        own = DeviceClass.of(device)
+        # Telemetry names a plan without its options, which follow a plus sign.
+        named = {p.id.partition("+")[0]: p for p in plans} | {p.id: p for p in plans}
+        pins = {name: (p.variant.file.sha256, p.runtime.pin) for name, p in named.items()}
         near = [e for e in self.entries if e.plan in pins and own.distance(e.device) < 1.5]
         valid = [entry for entry in near if (entry.model, entry.runtime) == pins[entry.plan]]
         if not near:
@@ -83,11 +83,16 @@ class Baseline:
         timings = {}
         for entry in sorted(valid, key=lambda entry: -own.distance(entry.device)):
             run_ms = entry.sustained_p95_ms / USUAL_TAIL
-            timings[entry.plan] = Timing(max(run_ms - USUAL_OVERHEAD_MS, run_ms / 2), "baseline")
+            run_ms = max(run_ms - USUAL_OVERHEAD_MS, run_ms / 2)
+            timings[named[entry.plan].id] = Timing(run_ms, "baseline")
         notice = f"its sustained timings of {len(timings)} plans were used, for the class {own}"
         if stale := len(near) - len(valid):
             notice += f"; {stale} made for other model files or another runtime were ignored"
         return timings, notice
+
+
+def read_baseline(data: object, where: str) -> Baseline:
+    return Reader(where, skips_unknown_keys=True).read(Baseline, data)
 
 
 def merged(baselines: Iterable[Baseline]) -> Baseline:

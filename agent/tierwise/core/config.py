@@ -17,6 +17,7 @@ from tierwise.schema import (
     from_text,
     merge,
     nearest,
+    to_data,
 )
 from tierwise.spec import VisionSettings
 
@@ -25,6 +26,8 @@ BackendName = Literal[
 ]
 Milliseconds = Annotated[float, Between(1)]
 Layer = dict[str, Any]
+# An attribute that is less like a setting than this belongs to a framework or a consent tool.
+LIKENESS_OF_A_TYPO = 0.75
 
 DEFAULT_TIERS = (
     Tier(
@@ -63,6 +66,7 @@ class Canary:
 
 @dataclass(frozen=True)
 class Config(VisionSettings):
+    format: Literal[1] = 1
     release: str | None = None
     config: str | None = None
     canary: Canary | None = None
@@ -148,7 +152,15 @@ class Layers:
 
     def amend(self, data: object, where: str, spell: Spelling = str) -> "Layers":
         """Changes the last layer, so that a slider's thousand changes do not pile up."""
-        *earlier, last, change = self.add(data, where, spell).stack
+        added = self.add(data, where, spell)
+        *earlier, last, change = added.stack
+        # A rule that was removed comes back whole, or an earlier layer's keys would show through.
+        removed = {name for name, rule in last.get("rules", {}).items() if rule is None}
+        whole = {
+            name: to_data(added.resolve().rules[name])
+            for name in removed.intersection(change.get("rules", ()))
+        }
+        change = merge(change, {"rules": whole}) if whole else change
         return Layers((*earlier, merge(last, change)))
 
     def replacing(self, index: int, data: object, where: str) -> "Layers":
@@ -158,10 +170,14 @@ class Layers:
         )
 
     def add_text(self, texts: Mapping[str, str], where: str, spell: Spelling = str) -> "Layers":
-        """Adds settings that arrive as text, as a tag's attributes do."""
+        """Adds settings that arrive as text."""
         kinds = {spell(setting.name): setting.type for setting in fields(Config)}
         data = {key: from_text(kinds.get(key), text) for key, text in texts.items()}
         return self.add(data, where, spell)
+
+    def add_attributes(self, attributes: Mapping[str, str]) -> "Layers":
+        own = {name: text for name, text in attributes.items() if _is_meant_for_us(name)}
+        return self.add_text(own, "the script tag", _attribute_name)
 
     def resolve(self, tier: str | None = None) -> Config:
         return Reader("config").build(Config, self._merged(tier))
@@ -174,3 +190,16 @@ class Layers:
             for part in (layer, layer.get("tier_overrides", {}).get(tier, {}))
         ]
         return reduce(merge, parts, {})
+
+
+def _attribute_name(setting: str) -> str:
+    return "data-" + setting.replace("_", "-")
+
+
+def _is_meant_for_us(attribute: str) -> bool:
+    name = attribute.removeprefix("data-").replace("-", "_")
+    if name in (settings := [setting.name for setting in fields(Config)]):
+        return True
+    from difflib import get_close_matches  # only other attributes pay for this import
+
+    return bool(get_close_matches(name, settings, cutoff=LIKENESS_OF_A_TYPO))

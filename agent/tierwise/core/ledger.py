@@ -35,6 +35,7 @@ class Ledger:
     drift: dict[str, float] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
     wrong_answers: dict[str, str] = field(default_factory=dict)
+    loaded: set[str] = field(default_factory=set)
     overhead_ms: float = USUAL_OVERHEAD_MS
     tuning: Tuning = field(default_factory=Tuning)
 

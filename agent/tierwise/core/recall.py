@@ -16,6 +16,8 @@ from tierwise.schema import Between, Reader
 DAY_MS = 86_400_000
 # One unfinished load may be a closed lid or a swiped-away app.
 CRASHES_TO_AVOID_A_PLAN = 2
+# Where there is no lighter plan, a pause is enough to break a loop of crashes and reloads.
+PAUSE_AFTER_CRASHES_MS = 600_000
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,10 @@ class Recall:
         return replace(self, notes=notes)
 
     def with_findings(self, ledger: Ledger, now_ms: float) -> "Recall":
-        notes = dict(self.notes)
+        notes = {
+            plan_id: replace(note, crashes=0) if plan_id in ledger.loaded else note
+            for plan_id, note in self.notes.items()
+        }
         for plan_id, timing in ledger.timings.items():
             if timing.source == "measured":
                 notes[plan_id] = Note(now_ms, run_ms=round(timing.run_ms, 2))
@@ -68,12 +73,19 @@ class Recall:
                 ledger.timings[plan.id] = Timing(note.run_ms, "remembered")
             if note and note.wrong_answer:
                 ledger.rule_out(plan.id, f"on an earlier visit it {note.wrong_answer}")
-            if note and note.crashes >= CRASHES_TO_AVOID_A_PLAN:
+
+    def crash_bans(self, plans: list[Plan], since_ms: float) -> dict[str, str]:
+        """The plans to avoid, each with its reason."""
+        bans = {}
+        for plan in plans:
+            note = self.notes.get(plan.id)
+            if note and note.crashes >= CRASHES_TO_AVOID_A_PLAN and note.at_ms > since_ms:
                 reason = f"the tab died {note.crashes} times while loading {plan.id}"
                 for other in plans:
                     is_same_load = other.variant.file == plan.variant.file
                     if is_same_load or memory_mb(other) >= memory_mb(plan):
-                        ledger.rule_out(other.id, f"{reason}, and this is no lighter")
+                        bans[other.id] = f"{reason}, and this is no lighter"
+        return bans
 
 
 def _fingerprint(device: Descriptor) -> str:

@@ -155,4 +155,4 @@ def read_release(data: Any) -> Release:
             f"The release has format {found}, and this Tierwise reads format {FORMAT}. "
             "Upgrade Tierwise, or run `tierwise build` again.",
         )
-    return Reader("the release", code="bad_release").read(Release, data)
+    return Reader("the release", code="bad_release", skips_unknown_keys=True).read(Release, data)

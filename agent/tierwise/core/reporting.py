@@ -9,7 +9,7 @@ from tierwise.core.platform import Platform
 from tierwise.core.selection import Candidate
 from tierwise.core.situation import Situation
 from tierwise.core.supervisor import Change, Supervisor
-from tierwise.schema import camel_case, to_data
+from tierwise.schema import camel_case, respell, to_data
 
 REMEMBER_EVERY_MS = 10_000
 
@@ -79,7 +79,7 @@ class Reporter:
         ranking = self._situation.ranking(self._platform.now_ms())
         return {
             "descriptor": to_data(self._situation.device, camel_case),
-            "config": to_data(self._situation.config, camel_case),
+            "config": respell(Config, to_data(self._situation.config), camel_case),
             "plan": self.plan,
             "baseline": self._situation.baseline_notice,
             "candidates": [self._row(candidate) for candidate in ranking],

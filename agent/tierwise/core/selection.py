@@ -133,7 +133,8 @@ def _objections(
         yield f"the config pins variant {config.variant}"
     if not backend.available:
         yield f"{plan.backend} is unavailable: {backend.reason}"
-    for feature in variant.needs:
+    is_half_on_gpu = (variant.precision, plan.backend) == ("fp16", "webgpu")
+    for feature in sorted({*variant.needs, *["shader-f16"] * is_half_on_gpu}):
         if feature not in backend.features:
             yield f"needs {feature}, which this device's {plan.backend} lacks"
     for feature in plan.runtime.needs:

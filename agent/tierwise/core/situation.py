@@ -1,5 +1,6 @@
 """The device, the config and the evidence as they stand now, and the ranking that follows."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -10,8 +11,9 @@ from tierwise.core.descriptor import Descriptor
 from tierwise.core.heat import Heat
 from tierwise.core.ledger import Ledger
 from tierwise.core.plan import Plan, all_plans
-from tierwise.core.recall import DAY_MS, Recall
+from tierwise.core.recall import DAY_MS, PAUSE_AFTER_CRASHES_MS, Recall
 from tierwise.core.release import Release
+from tierwise.core.search import no_plan
 from tierwise.core.selection import Candidate, assess, is_last_resort, rank
 from tierwise.errors import TierwiseError
 from tierwise.schema import nearest, to_data
@@ -61,6 +63,10 @@ class Situation:
     def has_usable_plan(self, now_ms: float) -> bool:
         return self.ranking(now_ms)[0].status != "rejected"
 
+    def require_a_plan(self) -> None:
+        if (ranking := self._at_best())[0].status == "rejected":
+            raise no_plan(ranking)
+
     def is_last_resort(self, plan: Plan) -> bool:
         return is_last_resort(plan, self.device, self.config)
 
@@ -70,7 +76,13 @@ class Situation:
         restored = Recall.restore(stored, self._described, oldest_ms)
         self._recall = restored.with_crashes(unfinished, epoch_ms)
         self.ledger.tuning = self._recall.tuning
-        self._recall.brief(self.ledger, self._plans())
+        plans = self._plans()
+        self._recall.brief(self.ledger, plans)
+        bans = self._recall.crash_bans(plans, oldest_ms)
+        if bans and all(c.plan.id in bans or c.status == "rejected" for c in self._at_best()):
+            bans = self._recall.crash_bans(plans, epoch_ms - PAUSE_AFTER_CRASHES_MS)
+        for plan_id, reason in bans.items():
+            self.ledger.rule_out(plan_id, reason)
 
     def use_baseline(self, baseline: Baseline) -> None:
         """What this device has measured for itself comes first."""
@@ -80,7 +92,12 @@ class Situation:
     def findings(self, epoch_ms: float) -> dict[str, Any]:
         expires_ms = epoch_ms + self.config.remember_days * DAY_MS
         memory = to_data(self._recall.with_findings(self.ledger, epoch_ms))
-        return {"expires_ms": expires_ms, "memory": memory}
+        return {"format": 1, "expires_ms": expires_ms, "memory": memory}
+
+    def _at_best(self) -> list[Candidate]:
+        """The ranking once every passing failure is over."""
+        evidence = self.ledger.evidence(now_ms=sys.float_info.max)
+        return rank(self.release, self._described, self.config, evidence)
 
     def _plans(self) -> list[Plan]:
         return all_plans(self.release, self.device, self.config, self.ledger.tuning)

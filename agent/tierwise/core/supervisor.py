@@ -183,6 +183,7 @@ class Supervisor:
             )
             self._record_failure(plan, known)
             return None
+        situation.ledger.loaded.add(plan.id)
         # A hidden tab gets less of the processor.
         if not (is_proven or was_hidden or situation.hidden):
             situation.ledger.record_timing(plan, live.run_ms, candidate.cool_ms)

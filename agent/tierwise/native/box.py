@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from tierwise.core.agent import Agent
-from tierwise.core.baseline import Baseline
+from tierwise.core.baseline import read_baseline
 from tierwise.core.config import Layers
 from tierwise.core.descriptor import Descriptor
 from tierwise.core.situation import Situation
@@ -17,7 +17,6 @@ from tierwise.native.probe import probe
 from tierwise.native.providers import for_this_box, require_declared
 from tierwise.native.store import Store
 from tierwise.native.threads import in_thread
-from tierwise.schema import Reader
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Box:
         if name := situation.config.baseline:
             try:
                 content = await in_thread(lambda: read_document(urljoin(deployment.base, name)))
-                situation.use_baseline(Reader(name).read(Baseline, content))
+                situation.use_baseline(read_baseline(content, name))
             except TierwiseError as error:  # it only improves a first guess
                 situation.baseline_notice = f"it was ignored: {error}"
         agent = Agent(situation, platform)

@@ -9,7 +9,6 @@ from typing import Any
 from tierwise.core.agent import Agent
 from tierwise.core.loop import FrameSource
 from tierwise.core.platform import Frame
-from tierwise.core.search import no_plan
 from tierwise.errors import TierwiseError, as_plain
 from tierwise.native.box import Box
 from tierwise.native.locate import Deployment, Locator
@@ -101,13 +100,8 @@ class Rollout:
         return state == self._refused[0] and time.monotonic() < self._refused[1]
 
     async def _reconfigure(self, latest: Deployment) -> None:
-        situation = self._box.situation(latest)
-        if not situation.has_usable_plan(now_ms=0):
-            raise no_plan(situation.ranking(now_ms=0))
+        self._box.require_runtimes(latest.layers)
         await self.agent.configure(latest.layers)
-        if failure := self.agent.failure:
-            await self.agent.configure(self.deployment.layers)
-            raise failure
         self.deployment = latest
 
     async def _move_to(self, latest: Deployment) -> None:

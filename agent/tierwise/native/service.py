@@ -116,6 +116,8 @@ class Service:
             raise feed.error
 
     def _publish(self, source: str, result: dict[str, Any], taken_at: float) -> None:
+        if self._status["state"] == "stopped":  # its run ended just as the signal came
+            return
         self._frames += 1
         result["frame"]["id"], result["latencyMs"] = (
             self._frames,

@@ -19,6 +19,7 @@ LONGEST_VISIT_S = 86_400
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 1, 120
 LAST_SEND_S = 2
 TICK_S = 0.1
+LAST_FAILURE = "failed-start.json"
 
 
 class Telemetry:
@@ -49,6 +50,12 @@ class Telemetry:
         if not self._facts:
             labels = {"tier": UNKNOWN, "browser": device.browser, "device": None}
             self.learn({**platform_settings(config), **labels, "release": release})
+        # A service is restarted every few seconds, and would outnumber a healthy fleet.
+        failure = [release, code, time.time() // LONGEST_VISIT_S]
+        if not self._outbox or self._store.read(LAST_FAILURE).get("failure") == failure:
+            self.tally = Tally()
+            return
+        self._store.write(LAST_FAILURE, {"failure": failure})
         self.tally.has_failed = True
         self.tally.incident("error", code, None)
 

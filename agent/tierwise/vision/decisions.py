@@ -11,7 +11,7 @@ from tierwise.errors import TierwiseError
 from tierwise.spec import VisionSettings
 from tierwise.vision.detect import Detections
 from tierwise.vision.geometry import Picture
-from tierwise.vision.hooks import Frame, Script
+from tierwise.vision.hooks import Frame, Hook, Script
 from tierwise.vision.rules import Watcher
 from tierwise.vision.tracker import Tracker
 
@@ -23,6 +23,7 @@ class Decider:
     def __init__(self, script: Script, report: Callable[[TierwiseError], None]) -> None:
         self._script, self._report = script, report
         self._hooks = script.hooks("on_result")
+        self._timed_out: set[tuple[Hook, float]] = set()
         self._tracker = Tracker()
         self._watchers: dict[tuple[str, str], Watcher] = {}
         self._last_ms = -math.inf
@@ -68,12 +69,14 @@ class Decider:
 
     def _call_hooks(self, settings: VisionSettings, **offered: Any) -> None:
         offered |= {"settings": settings.settings, "state": self.state}
-        for hook in list(self._hooks):
+        for hook in self._hooks:
+            if (hook, settings.hook_timeout_ms) in self._timed_out:
+                continue
             try:
                 self._script.call(hook, settings.hook_timeout_ms, **offered)
             except TierwiseError as error:
                 if error.code == "hook_timeout":
-                    self._hooks.remove(hook)
+                    self._timed_out.add((hook, settings.hook_timeout_ms))
                 self._report(error)
 
 

@@ -67,10 +67,11 @@ class Detections:
 
 
 def decode(outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings) -> Detections:
-    floor = min([settings.threshold, *settings.thresholds.values()])
+    by_label = {label: own for label, own in settings.thresholds.items() if own is not None}
+    floor = min([settings.threshold, *by_label.values()])
     boxes, scores, classes = read_candidates(outputs, model.output, view.size, floor)
     least = np.full(len(scores), settings.threshold, np.float32)
-    for label, threshold in settings.thresholds.items():
+    for label, threshold in by_label.items():
         least[np.isin(classes, indices_of(model.labels, label))] = threshold
     rows = np.flatnonzero(scores >= least)
     rows = rows[np.argsort(-scores[rows], kind="stable")[:MOST_CANDIDATES]]

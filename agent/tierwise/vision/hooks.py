@@ -88,10 +88,6 @@ class Hook:
     function: Callable[..., Any]
     parameters: tuple[str, ...]
 
-    @property
-    def step(self) -> str:
-        return f"hook:{self.function.__name__}"
-
 
 class Script:
     """`guard` announces a step that may block; `hung` names the steps that once did."""
@@ -112,7 +108,7 @@ class Script:
             def run() -> None:
                 exec(compile(source, name, "exec", dont_inherit=True), vars(module))
 
-            self._run(f"hook:{name}", IMPORT_TIMEOUT_MS, run)
+            self._run(name, IMPORT_TIMEOUT_MS, run)
         self._hooks = [
             Hook(vars(value)[MARK], value, tuple(inspect.signature(value).parameters))
             for value in vars(module).values()
@@ -127,10 +123,10 @@ class Script:
 
     def call(self, hook: Hook, timeout_ms: float, **offered: Any) -> Any:
         arguments = {name: offered[name] for name in hook.parameters}
-        return self._run(hook.step, timeout_ms, lambda: hook.function(**arguments))
+        return self._run(hook.function.__name__, timeout_ms, lambda: hook.function(**arguments))
 
-    def _run(self, step: str, timeout_ms: float, work: Callable[[], Any]) -> Any:
-        name = step.removeprefix("hook:")
+    def _run(self, name: str, timeout_ms: float, work: Callable[[], Any]) -> Any:
+        step = f"hook:{name}:{timeout_ms:g}"  # with another time-out, it gets another try
         if step in self._hung:
             raise TierwiseError(
                 "hook_timeout",
