@@ -42,8 +42,8 @@ def _figures(governed: dict[str, Any]) -> tuple[float, float, float]:
         (at - start_ms for i, (at, _) in enumerate(slow_frames) if _holds(slow_frames[i:])),
         end_ms - start_ms,
     )
-    returns = (at for at, plan in governed["plans"] if at > end_ms and plan == governed["first"])
-    returned_ms = next(returns, float("inf")) - end_ms
+    last_at, last_plan = [(0, governed["first"]), *governed["plans"]][-1]
+    returned_ms = max(0, last_at - end_ms) if last_plan == governed["first"] else float("inf")
     p95_ms = _p95([ms for at, ms in slow_frames if at >= start_ms + 5000])
     return p95_ms, settled_ms / 1000, returned_ms / 1000
 

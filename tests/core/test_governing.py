@@ -70,6 +70,15 @@ def test_a_fourfold_slow_down_is_absorbed_in_seconds_and_undone(speed, noise, se
     assert world.plan == "int8-224@wasm"
 
 
+def test_a_slow_down_that_leaves_the_plan_only_just_late_is_acted_on_soon():
+    def every_fifth_frame_late(seconds, _):
+        return 1 if seconds < 20 else 4.6 if len(world.frames) % 5 == 0 else 3.6
+
+    world = World(speed={"wasm": 100})
+    watched(world, 40, every_fifth_frame_late)
+    assert world.changes[0][0] < 24
+
+
 @devices(6, peak=(1.5, 5), noise=(0, 0.1))
 def test_slow_heating_walks_down_the_ladder_and_shows_in_the_descriptor(peak, noise, seed):
     world = World(noise=noise, seed=seed)

@@ -15,6 +15,8 @@ RECENT_FRAMES = 9
 
 SEVERE_FRAMES, SEVERE_FACTOR = 2, 2.0
 LATE_FRAMES = 5
+# On a strained device, the frames from before say nothing, and would only dilute the late ones.
+LATE_FRAMES_IF_STRAINED, WINDOW_IF_STRAINED = 3, 40
 
 SUSTAIN_MS = 8_000
 FIRST_BACK_OFF_MS, LONGEST_BACK_OFF_MS = 20_000, 600_000
@@ -103,17 +105,20 @@ class Governor:
         spared = max(2, len(latencies) // 20)
         return latencies[-1 - spared] if len(latencies) >= RECENT_FRAMES else None
 
-    def overrun(self, budget_ms: float, under_pressure: bool) -> Pace | None:
+    def overrun(self, budget_ms: float, is_strained: bool) -> Pace | None:
         """The pace of the late frames, if they are reason enough to step down."""
         if not self._window or self._window[-1].latency_ms <= budget_ms:
             return None
-        late = [sample for sample in self._window if sample.latency_ms > budget_ms]
-        last = list(self._window)[-SEVERE_FRAMES:]
+        window = list(self._window)
+        last = window[-SEVERE_FRAMES:]
         if sum(s.latency_ms > SEVERE_FACTOR * budget_ms for s in last) == SEVERE_FRAMES:
             return Pace.of(last)
-        enough = LATE_FRAMES - 2 if under_pressure else LATE_FRAMES
-        if len(late) >= enough and len(late) > 0.05 * len(self._window):
-            return Pace.of(late[-enough:])
+        late = [sample for sample in window if sample.latency_ms > budget_ms]
+        if len(late) >= LATE_FRAMES and len(late) > 0.05 * len(window):
+            return Pace.of(late[-LATE_FRAMES:])
+        lately = [s for s in window[-WINDOW_IF_STRAINED:] if s.latency_ms > budget_ms]
+        if is_strained and len(lately) >= LATE_FRAMES_IF_STRAINED:
+            return Pace.of(lately[-LATE_FRAMES_IF_STRAINED:])
         return None
 
     def note_overrun(self, plan_id: str, late: Pace, cool_ms: float, now_ms: float) -> None:

@@ -11,8 +11,9 @@ from tierwise.core.tuner import Tuner
 
 # Ranking every plan is too slow to do for each frame.
 REVIEW_EVERY_MS = 1_000
-# A step down aims below the budget, since a device that is slowing may slow further.
-AIM_WHEN_LATE = 0.9
+# A step down aims below the budget, since a device that is slowing may slow further. One that
+# has clearly slowed is also less even, and a plan that barely fits would take long to prove late.
+AIM_WHEN_LATE, AIM_WHEN_SLOWED = 0.9, 0.75
 # Added to both sides of the drift, so that jitter on a very quick model does not look like heat.
 JITTER_MS = 5
 
@@ -42,8 +43,9 @@ class Steering:
         """Returns whether the situation was reviewed."""
         situation = self._situation
         self.governor.observe(sample)
-        under_pressure = situation.heat.reported in ("serious", "critical")
-        if late := self.governor.overrun(situation.config.budget_ms, under_pressure):
+        has_slowed = situation.ledger.drift.get(plan.engine, 1) >= SLOWED
+        is_strained = has_slowed or situation.heat.reported in ("serious", "critical")
+        if late := self.governor.overrun(situation.config.budget_ms, is_strained):
             self._step_down(plan, late, sample.at_ms)
         elif self._put_off and self._move_up(self._put_off):
             self._put_off = None
@@ -64,12 +66,12 @@ class Steering:
         return drift
 
     def _step_down(self, plan: Plan, late: Pace, now_ms: float) -> None:
-        self._record(plan, late, now_ms)
+        aim = AIM_WHEN_SLOWED if self._record(plan, late, now_ms) >= SLOWED else AIM_WHEN_LATE
         cool_ms = self._situation.ledger.timings[plan.id].run_ms
         self.governor.note_overrun(plan.id, late, cool_ms, now_ms)
         took, budget = late.run_ms + late.overhead_ms, self._situation.config.budget_ms
         detail = f"frames took {took:.0f} ms on {plan.id}, and the budget is {budget:g} ms"
-        self._supervisor.reselect(Change("overrun", detail), AIM_WHEN_LATE)
+        self._supervisor.reselect(Change("overrun", detail), aim)
 
     def _review(self, plan: Plan, drift: float, now_ms: float) -> None:
         situation = self._situation
