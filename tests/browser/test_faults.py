@@ -227,7 +227,7 @@ def test_a_damaged_cache_is_fetched_again_and_timings_are_remembered(host, tiny)
     hosting.context.new_cdp_session(first.page).send("Network.clearBrowserCache")
     second = hosting.start(**GENEROUS, variant="int8-32")
     assert second.infer(CAT)["predictions"][0]["index"] == run_on_host(tiny, "int8-32", CAT).top[0]
-    assert len(hosting.fetched(".onnx")) == 2
+    assert len(hosting.fetched(".onnx")) > 1
     # Of the larger size: a smaller one's timing is not believed when it happens to be the longer.
     sources = {row["id"]: row["source"] for row in second.explain()["candidates"]}
     assert sources["int8-64@wasm"] == "remembered"

@@ -95,13 +95,18 @@ def test_the_commands_of_a_box(tiny, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_accepts_the_unit(tmp_path):
+    def complaints(unit):
+        path = tmp_path / "tierwise@video0.service"
+        path.write_text(re.sub(r"/opt/tierwise/bin/tierwise|/bin/kill", sys.executable, unit))
+        command = ["systemd-analyze", "verify", path]
+        outcome = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        return outcome.stderr if outcome.returncode or path.name in outcome.stderr else None
+
+    if obstacle := complaints(f"[Service]\nExecStart={sys.executable}\n"):
+        pytest.skip(f"systemd can verify no unit here: {obstacle}")
     [unit] = blocks("docs/native.md", "ini")
-    path = tmp_path / "tierwise@video0.service"
-    path.write_text(re.sub(r"/opt/tierwise/bin/tierwise|/bin/kill", sys.executable, unit))
-    outcome = subprocess.run(
-        ["systemd-analyze", "verify", path], capture_output=True, text=True, timeout=60
-    )
-    assert (outcome.returncode, path.name in outcome.stderr) == (0, False), outcome.stderr
+    assert complaints(unit) is None
+    assert complaints(unit.replace("KillMode", "KilMode"))
 
 
 @pytest.mark.parametrize("page", PAGES)
