@@ -76,7 +76,11 @@ def test_a_slow_down_that_did_not_happen_and_wrong_answers_fail_the_tier(tiny, m
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_stays_stopped_however_the_lab_ends(ending):
     sleeper = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
-    script = f"from tierwise.lab.throttle import Throttle\nwith Throttle() as t: t.slow([{sleeper.pid}], 20); input()"
+    # A job that a shell put in the background inherits an ignored SIGINT.
+    script = f"""import signal
+from tierwise.lab.throttle import Throttle
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with Throttle() as t: t.slow([{sleeper.pid}], 20); input()"""
     lab = subprocess.Popen(
         [sys.executable, "-c", script],
         stdin=subprocess.PIPE,
