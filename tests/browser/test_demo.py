@@ -25,10 +25,12 @@ def test_the_demo_works_by_keyboard_on_a_phone_sized_screen(demo):
     demo.keyboard.press("Tab")
     demo.keyboard.press("Enter")
     expect(demo.locator("#predictions li").first).to_contain_text("cat", timeout=30_000)
+    # A quick machine could fit the slider's own least budget.
+    demo.evaluate("Object.assign(document.getElementById('budget'), { min: 1, step: 1 }).id")
     for key in ("Tab", "Tab", "Home"):
         demo.keyboard.press(key)
-    expect(demo.locator("#budget-text")).to_have_text("10 ms")
-    expect(demo.locator("#plan")).to_contain_text("-96 on wasm", timeout=30_000)
+    expect(demo.locator("#budget-text")).to_have_text("1 ms")
+    expect(demo.locator("#plan")).to_contain_text("-96 on wasm, over budget", timeout=30_000)
     demo.set_input_files("#file", COFFEE)
     expect(demo.locator("#predictions li").first).to_contain_text("espresso", timeout=30_000)
     assert demo.evaluate("document.documentElement.scrollWidth") == 360

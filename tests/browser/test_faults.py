@@ -229,8 +229,11 @@ def test_a_damaged_cache_is_fetched_again_and_timings_are_remembered(host, tiny)
     assert second.infer(CAT)["predictions"][0]["index"] == run_on_host(tiny, "int8-32", CAT).top[0]
     assert len(hosting.fetched(".onnx")) > 1
     # Of the larger size: a smaller one's timing is not believed when it happens to be the longer.
-    sources = {row["id"]: row["source"] for row in second.explain()["candidates"]}
-    assert sources["int8-64@wasm"] == "remembered"
+    sources = [
+        next(row["source"] for row in visit.explain()["candidates"] if row["id"] == "int8-64@wasm")
+        for visit in (first, second)
+    ]
+    assert sources == ["measured", "remembered"]
 
 
 def test_it_works_when_storage_is_full_or_forbidden(host, tiny):

@@ -49,7 +49,7 @@ def test_the_camera_gives_timed_results_and_drops_what_it_cannot_take(agent):
     )
     frames = [result["frame"] for result in results]
     assert (frames[0]["width"], frames[0]["height"]) == (640, 360)
-    assert frames[9]["timestamp"] - frames[1]["timestamp"] > 1500  # 2000, but for late frames
+    assert frames[9]["timestamp"] - frames[1]["timestamp"] > 1800
     assert sum(frame["dropped"] for frame in frames) > 0
     assert set(results[0]["timings"]) == {
         "queueMs",
