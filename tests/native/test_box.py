@@ -9,16 +9,18 @@ import pytest
 
 from tests.support import models
 from tests.support.ladders import RELEASE
-from tests.support.projects import in_a_thread
+from tests.support.projects import in_a_thread, republish
 from tests.support.simulation import World, simulate
 from tierwise import TierwiseError
 from tierwise.core.descriptor import Backend, Descriptor
 from tierwise.native import limits, outbox
+from tierwise.native.locate import Locator
 from tierwise.native.probe import thermal
 from tierwise.native.providers import for_this_box
 from tierwise.native.runtime import Load, ProcessSession
 from tierwise.native.store import Store
 from tierwise.native.video import without_password
+from tierwise.published import current_id
 
 
 @pytest.mark.parametrize(
@@ -126,6 +128,20 @@ def test_the_queue_on_disk_is_bounded_and_what_it_drops_is_counted(tmp_path, mon
     [lost] = map(store.read, tmp_path.glob("telemetry/*.json"))
     assert [batch["sequence"] for batch in kept] == [7, 8, 9]
     assert lost["count"] + sum(batch["lost_batches"] for batch in kept) == 7
+
+
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_a_config_file_may_change_one_key_of_the_releases_rule(tiny, tmp_path, is_pinned):
+    rules = {"door": {"when": "label", "label": "cat"}}
+    dist = republish(tiny, tmp_path / "dist", lambda release: release["config"].update(rules=rules))
+    (tmp_path / "box.json").write_text('{"rules": {"door": {"threshold": 0.9}}}')
+    flags = {
+        "config": str(tmp_path / "box.json"),
+        "release": current_id(dist) if is_pinned else None,
+    }
+    deployment = Locator(Store(tmp_path / "state"), str(dist), {"--set": flags}).latest()
+    rule = deployment.layers.resolve().rules["door"]
+    assert (rule.label, rule.threshold) == ("cat", 0.9)
 
 
 def test_a_cameras_password_is_not_published():

@@ -16,6 +16,7 @@ from tierwise.core.release import PinnedFile, Release, read_release
 from tierwise.errors import TierwiseError
 from tierwise.native.store import Store, opened
 from tierwise.published import POINTER, RELEASE_URL, release_uri
+from tierwise.schema import Reader
 from tierwise.textfiles import MAX_BYTES, read_json
 
 
@@ -43,7 +44,8 @@ class Locator:
 
     def latest(self) -> Deployment:
         config_file = read_document(self._given.config) if self._given.config else {}
-        self.last_read = ("", self._layers({}, config_file).resolve())
+        with suppress(TierwiseError):  # it may be whole only on top of the release's config
+            self.last_read = ("", self._layers({}, config_file).resolve())
         deployment = self._open(self._release_url(config_file), config_file)
         self.last_read = (deployment.id, deployment.layers.resolve())
         return deployment
@@ -65,7 +67,11 @@ class Locator:
     def _release_url(self, config_file: Any) -> str:
         name, base = self._given.release, None
         if not name and self._given.config:
-            from_file = Layers().add(config_file, self._given.config).resolve()
+            reader = Reader(self._given.config)
+            checked = reader.check(Config, config_file)
+            # The rest is judged once the release's config lies under it.
+            naming = {key: checked[key] for key in ("release", "canary") if key in checked}
+            from_file = reader.build(Config, naming)
             name, base = self._drawn(from_file), as_url(self._given.config)
         if not name:
             url = self._place
