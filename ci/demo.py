@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tierwise.assets import WEB
-from tierwise.lab.link import Link
-from tierwise.lab.server import Site
+from tierwise.lab.devices.link import Link
+from tierwise.lab.devices.server import Site
 
 PROJECT = Path(__file__).parents[1] / "build" / "demo"
 PAGE_PORT, COLLECTOR_PORT = 8000, 8100

@@ -8,11 +8,11 @@ import transformers
 
 from tierwise.assets import PHOTOS
 from tierwise.build.builder import build
-from tierwise.build.convert import convert
+from tierwise.build.read.convert import convert
 from tierwise.build.scaffold import init
-from tierwise.lab.device import started_agent
-from tierwise.lab.tiers import find_tier
-from tierwise.vision.boxes import iou
+from tierwise.lab.devices.device import started_agent
+from tierwise.lab.devices.tiers import find_tier
+from tierwise.vision.tasks.boxes import iou
 
 MODEL, SIDE, LEAST_IOU = "facebook/detr-resnet-50", 320, 0.9
 FOLDER = Path(__file__).parents[1] / "build" / "detr"

@@ -5,8 +5,8 @@ from playwright.sync_api import sync_playwright
 from tests.support import models
 from tests.support.hosting import NO_GPU, Hosting
 from tests.support.projects import CAT, RESNET18, make_project
-from tierwise.lab.camera import fake_camera
-from tierwise.lab.chromium import launch
+from tierwise.lab.devices.camera import fake_camera
+from tierwise.lab.devices.chromium import launch
 
 # Shrinking a simulated run takes minutes.
 settings.register_profile(

@@ -1,12 +1,12 @@
 """In-browser vision inference that holds a p95 latency budget on every device."""
 
 from tierwise.errors import TierwiseError
-from tierwise.vision.classify import Classification
-from tierwise.vision.detect import Detections
-from tierwise.vision.embed import Embedding
-from tierwise.vision.hooks import Frame, decode, on_result, preprocess
-from tierwise.vision.raw import RawOutputs
-from tierwise.vision.segment import Mask
+from tierwise.vision.decide.hooks import Frame, decode, on_result, preprocess
+from tierwise.vision.tasks.classify import Classification
+from tierwise.vision.tasks.detect import Detections
+from tierwise.vision.tasks.embed import Embedding
+from tierwise.vision.tasks.raw import RawOutputs
+from tierwise.vision.tasks.segment import Mask
 
 __version__ = "0.1.0"
 __all__ = [

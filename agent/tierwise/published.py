@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from urllib.parse import urljoin
 
-from tierwise.core.release import PinnedFile, Release, read_release
 from tierwise.errors import TierwiseError
+from tierwise.formats.release import PinnedFile, Release, read_release
 from tierwise.textfiles import read_json
 
 POINTER = "release.json"

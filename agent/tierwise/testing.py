@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from tierwise.core.config import Layers
 from tierwise.errors import TierwiseError
-from tierwise.spec import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.config import Layers
+from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
 from tierwise.textfiles import read_text
-from tierwise.vision.classify import Classification
-from tierwise.vision.decisions import Decider
-from tierwise.vision.detect import Detections
-from tierwise.vision.hooks import Script
-from tierwise.vision.pillow import PillowFrame, open_image
+from tierwise.vision.decide.decisions import Decider
+from tierwise.vision.decide.hooks import Script
+from tierwise.vision.input.pillow import PillowFrame, open_image
 from tierwise.vision.pipeline import Pipeline
+from tierwise.vision.tasks.classify import Classification
+from tierwise.vision.tasks.detect import Detections
 
 __all__ = ["Harness", "classification", "detections"]
 

@@ -22,7 +22,7 @@ from tierwise.collector.batch import read_batch
 from tierwise.collector.database import Database
 from tierwise.collector.report import Selection, report
 from tierwise.collector.store import Store
-from tierwise.core.histogram import bucket_of
+from tierwise.formats.histogram import bucket_of
 
 PORT, CONNECTIONS, ROUNDS, ROUND_S = 8177, 200, 5, 3
 VISITS = (100_000, 1_000_000)

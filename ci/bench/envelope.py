@@ -4,8 +4,8 @@ from typing import Any
 
 from ci.bench.rig import at_least, spread
 from ci.bench.tiny import tiny_classifier
-from tierwise.lab import envelope
-from tierwise.lab.tiers import find_tier
+from tierwise.lab.devices.tiers import find_tier
+from tierwise.lab.measuring import envelope
 from tierwise.published import current_id
 
 RUNS, SIDE, TIER = 10, 96, "wasm-single"
@@ -19,8 +19,8 @@ def measure() -> dict[str, Any]:
     slowed: list[envelope.Verdict] = []
     for _ in range(RUNS):
         old, same, new = envelope.measure(versions, TIER, find_tier(TIER), [f"fp32-{SIDE}"], print)
-        unchanged += envelope.judge(old, same, 0.1, is_paired=True)
-        slowed += envelope.judge(old, new, 0.1, is_paired=True)
+        unchanged += envelope.verdicts_on(old, same, 0.1, is_paired=True)
+        slowed += envelope.verdicts_on(old, new, 0.1, is_paired=True)
     blamed = [v.outcome == "slower" and v.changed == ("model",) for v in slowed]
     return {
         f"runs of {RUNS} that flag the slower model and blame it": at_least(

@@ -4,8 +4,8 @@ from statistics import median, quantiles
 from typing import Any
 
 from ci.bench.rig import at_least, at_most, camera_page
-from tierwise.lab.chromium import renderer_pids
-from tierwise.lab.throttle import Throttle
+from tierwise.lab.devices.chromium import renderer_pids
+from tierwise.lab.devices.throttle import Throttle
 
 BUDGET_MS = 200
 FACTOR = 4

@@ -15,11 +15,11 @@ from PIL import ImageChops
 
 from ci.bench.rig import BUILD, DEMO, VARIANT, at_most, paired_ratio, spread
 from tierwise.assets import PHOTOS
-from tierwise.native.cpu import session_options
-from tierwise.native.video import to_frame
+from tierwise.formats.settings import VisionSettings
+from tierwise.native.runtime.cpu import session_options
+from tierwise.native.video.decoding import to_frame
 from tierwise.published import load_release
-from tierwise.spec import VisionSettings
-from tierwise.vision.pillow import open_image
+from tierwise.vision.input.pillow import open_image
 from tierwise.vision.pipeline import Pipeline
 
 ROUNDS, FRAMES, WARM_UP_FRAMES = 7, 100, 10

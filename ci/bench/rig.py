@@ -12,11 +12,11 @@ import psutil
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from tierwise.assets import PHOTOS, WEB
-from tierwise.build.compression import COMPRESSORS
-from tierwise.lab.camera import fake_camera
-from tierwise.lab.chromium import launch, renderer_pids
-from tierwise.lab.driver import AgentPage
-from tierwise.lab.server import Server, Site
+from tierwise.build.publish.compression import COMPRESSORS
+from tierwise.lab.devices.camera import fake_camera
+from tierwise.lab.devices.chromium import launch, renderer_pids
+from tierwise.lab.devices.driver import AgentPage
+from tierwise.lab.devices.server import Server, Site
 from tierwise.published import load_release
 
 BUILD = Path(__file__).parents[2] / "build"

@@ -9,11 +9,11 @@ from typing import Any
 from playwright.sync_api import Playwright, sync_playwright
 
 from ci.bench.rig import DEMO, NO_GPU, VARIANT, at_most, paired_ratio, site, spread
-from tierwise.build.compression import COMPRESSORS
-from tierwise.lab.chromium import QUIET_FLAGS, find_chromium
-from tierwise.lab.driver import AgentPage
-from tierwise.lab.link import Link
-from tierwise.lab.tiers import Network
+from tierwise.build.publish.compression import COMPRESSORS
+from tierwise.lab.devices.chromium import QUIET_FLAGS, find_chromium
+from tierwise.lab.devices.driver import AgentPage
+from tierwise.lab.devices.link import Link
+from tierwise.lab.devices.tiers import Network
 from tierwise.published import load_release
 
 ROUNDS, SLOW_ROUNDS = 7, 3

@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from tests.support.projects import COFFEE
 from tierwise.assets import WEB
-from tierwise.lab.server import Server, Site
+from tierwise.lab.devices.server import Server, Site
 
 
 @pytest.fixture

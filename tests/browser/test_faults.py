@@ -9,7 +9,7 @@ from playwright.sync_api import Error
 from tests.support.hosting import NO_GPU, SOFTWARE_WEBGPU, drop_connection, reasons
 from tests.support.projects import CAT, republish, run_on_host, variant_of
 from tierwise import TierwiseError
-from tierwise.lab.chromium import crash_gpu
+from tierwise.lab.devices.chromium import crash_gpu
 
 GENEROUS = {"budget_ms": 60_000}
 SEND_FIVE = """async () => {

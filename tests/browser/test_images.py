@@ -10,7 +10,7 @@ from tests.support import models
 from tests.support.hosting import Hosting
 from tests.support.projects import CAT, COFFEE, make_project, run_on_host
 from tierwise import TierwiseError
-from tierwise.vision.headers import declared_size
+from tierwise.vision.input.headers import declared_size
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ from tests.support import models
 from tests.support.hosting import NO_GPU
 from tests.support.projects import CAT, COFFEE, make_project, painted, republish, run_on_host
 from tierwise.assets import WEB
-from tierwise.build.dist import staging_for
-from tierwise.lab.camera import fake_camera
-from tierwise.lab.server import Server, Site
-from tierwise.schema import to_data
+from tierwise.build.publish.dist import staging_for
+from tierwise.formats.schema import to_data
+from tierwise.lab.devices.camera import fake_camera
+from tierwise.lab.devices.server import Server, Site
 
 RED_CELL = (128, 256, 256, 384)
 

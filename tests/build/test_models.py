@@ -15,10 +15,10 @@ from tests.support.projects import (
     tierwise,
 )
 from tierwise import TierwiseError
-from tierwise.build import precisions
 from tierwise.build.builder import build
-from tierwise.build.recognise import describe_output, guess_task
+from tierwise.build.read.recognise import describe_output, guess_task
 from tierwise.build.scaffold import init
+from tierwise.build.variants import precisions
 
 slow = pytest.mark.slow
 RED_CELL = ("red", (128, 256, 256, 384))

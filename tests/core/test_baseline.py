@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.ladders import OFFICE_LAPTOP, RELEASE
 from tests.support.simulation import World, simulate
-from tierwise.core.baseline import Baseline, DeviceClass, Measured, merged
+from tierwise.formats.baseline import Baseline, DeviceClass, Measured, merged
 
 # It would hold 224 pixels when cool, but not for long.
 SUSTAINED_MS = {"int8-224": 320, "int8-160": 150, "fp32-224": 700, "fp32-160": 350}

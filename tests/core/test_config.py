@@ -7,11 +7,11 @@ import pytest
 from tests.support.ladders import GAMING_PC, IPHONE, RELEASE
 from tests.support.simulation import World, simulate
 from tierwise import TierwiseError
-from tierwise.core.config import Config, Layers
-from tierwise.core.descriptor import Descriptor
-from tierwise.core.release import read_release
-from tierwise.schema import Reader, camel_case, respell, snake_keys, to_data
-from tierwise.spec import Rule
+from tierwise.formats.config import Config, Layers
+from tierwise.formats.descriptor import Descriptor
+from tierwise.formats.release import read_release
+from tierwise.formats.schema import Reader, camel_case, respell, snake_keys, to_data
+from tierwise.formats.settings import Rule
 
 
 def test_later_layers_win_key_by_key():

@@ -14,9 +14,9 @@ from tests.support.ladders import (
     SOFTWARE_GPU,
     device,
 )
-from tierwise.core.config import Config
-from tierwise.core.descriptor import Backend, Descriptor
 from tierwise.core.selection import Evidence, Timing, rank
+from tierwise.formats.config import Config
+from tierwise.formats.descriptor import Backend, Descriptor
 
 
 def ranking(descriptor, evidence=None, **settings):

@@ -10,7 +10,7 @@ from tests.support.ladders import OFFICE_LAPTOP, RELEASE, device
 from tests.support.simulation import World, simulate
 from tierwise import TierwiseError
 from tierwise.core.head_start import first_guess
-from tierwise.spec import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
 
 EIGHT_CORES = device(("simd", "threads"), cores=8, cpu_score=1.0, memory_mb=8192)
 

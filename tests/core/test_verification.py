@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tierwise import TierwiseError
-from tierwise.core.release import References
 from tierwise.core.verification import TOLERANCES, require_finite, require_match
-from tierwise.vision.sketch import SKETCH_LENGTH, sketch
+from tierwise.formats.release import References
+from tierwise.vision.tasks.sketch import SKETCH_LENGTH, sketch
 
 # Like a ResNet's logits: far from zero, so that a plain cosine would call them equal.
 FIRST, SECOND = np.random.default_rng(0).normal(-10, 1, (2, 1000))

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import models
 from tests.support.projects import in_a_thread, make_project, republish, tierwise
-from tierwise.lab.audit import Audit
+from tierwise.lab.checks.audit import Audit
 from tierwise.published import current_id
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support.projects import republish, tierwise
-from tierwise.lab.envelope import Envelope, EnvelopeFile, Triple, judge
+from tierwise.lab.measuring.envelope import Envelope, EnvelopeFile, Triple, verdicts_on
 
 TRIPLE = Triple("model", "runtime", "device")
 
@@ -25,8 +25,8 @@ def noisy(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_taking_turns_tells_a_slower_model_from_a_noisy_machine(seed):
     old, new = noisy(seed)
-    [same] = judge(runs(old), runs(new), 0.1, is_paired=True)
-    [slower] = judge(runs(old), runs(1.3 * new, model="new"), 0.1, is_paired=True)
+    [same] = verdicts_on(runs(old), runs(new), 0.1, is_paired=True)
+    [slower] = verdicts_on(runs(old), runs(1.3 * new, model="new"), 0.1, is_paired=True)
     assert (same.outcome, slower.outcome, slower.attribution) == (
         "same",
         "slower",
@@ -49,7 +49,7 @@ def test_taking_turns_tells_a_slower_model_from_a_noisy_machine(seed):
     ],
 )
 def test_a_difference_is_attributed_only_to_a_single_change(new, outcome, attribution):
-    [verdict] = judge(runs([10] * 9), new, 0.1, is_paired=False)
+    [verdict] = verdicts_on(runs([10] * 9), new, 0.1, is_paired=False)
     assert (verdict.outcome, verdict.attribution) == (outcome, attribution)
 
 

@@ -17,9 +17,10 @@ import yaml
 from tests.support.manual import blocks
 from tests.support.projects import in_a_thread, republish, tierwise
 from tierwise import TierwiseError
-from tierwise.lab import matrix, throttle
-from tierwise.lab.device import emulated
-from tierwise.lab.tiers import BUILT_IN, Emulation, load_tiers
+from tierwise.lab.checks import matrix
+from tierwise.lab.devices import throttle
+from tierwise.lab.devices.device import emulated
+from tierwise.lab.devices.tiers import BUILT_IN, Emulation, load_tiers
 
 WORKFLOW = Path(__file__).parents[2] / "ci/workflow.yml"
 TIERS = """
@@ -64,7 +65,7 @@ def test_the_exit_status_and_every_report_say_what_failed(tiny, tmp_path):
 def test_a_slow_down_that_did_not_happen_and_wrong_answers_fail_the_tier(tiny, monkeypatch):
     monkeypatch.setattr(throttle.Throttle, "slow", lambda *_: None)
     monkeypatch.setattr(
-        "tierwise.lab.correctness.CpuModel",
+        "tierwise.lab.checks.correctness.CpuModel",
         lambda _: lambda feeds: {"logits": -feeds["pixel_values"].ravel()[:10]},
     )
     result = in_a_thread(matrix.run_tier, tiny, "slow", Emulation(cpu_slowdown=20, seconds=0), {})
@@ -78,7 +79,7 @@ def test_nothing_stays_stopped_however_the_lab_ends(ending):
     sleeper = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
     # A job that a shell put in the background inherits an ignored SIGINT.
     script = f"""import signal
-from tierwise.lab.throttle import Throttle
+from tierwise.lab.devices.throttle import Throttle
 signal.signal(signal.SIGINT, signal.default_int_handler)
 with Throttle() as t: t.slow([{sleeper.pid}], 20); input()"""
     lab = subprocess.Popen(

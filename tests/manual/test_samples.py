@@ -12,9 +12,9 @@ from tests.support.manual import PAGES, ROOT, blocks
 from tests.support.projects import CAT
 from tierwise.assets import WEB
 from tierwise.build.project import load_project
-from tierwise.core.config import Layers
-from tierwise.lab.tiers import load_tiers
-from tierwise.native.providers import PROVIDERS
+from tierwise.formats.config import Layers
+from tierwise.lab.devices.tiers import load_tiers
+from tierwise.native.runtime.providers import PROVIDERS
 
 
 def test_the_samples_of_decisions(tmp_path, monkeypatch):

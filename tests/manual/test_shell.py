@@ -20,7 +20,7 @@ from tests.support.projects import CAT, COFFEE, tierwise
 from tests.support.videos import save_video
 from tierwise.assets import PHOTOS
 from tierwise.cli.main import app
-from tierwise.lab.server import Server, Site
+from tierwise.lab.devices.server import Server, Site
 
 
 def commands(sample):

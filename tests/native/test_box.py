@@ -12,14 +12,15 @@ from tests.support.ladders import RELEASE
 from tests.support.projects import in_a_thread, republish
 from tests.support.simulation import World, simulate
 from tierwise import TierwiseError
-from tierwise.core.descriptor import Backend, Descriptor
-from tierwise.native import limits, outbox
+from tierwise.formats.descriptor import Backend, Descriptor
+from tierwise.native import limits
 from tierwise.native.locate import Locator
 from tierwise.native.probe import thermal
-from tierwise.native.providers import for_this_box
-from tierwise.native.runtime import Load, ProcessSession
+from tierwise.native.runtime.providers import for_this_box
+from tierwise.native.runtime.session import Load, ProcessSession
 from tierwise.native.store import Store
-from tierwise.native.video import without_password
+from tierwise.native.telemetry import outbox
+from tierwise.native.video.decoding import without_password
 from tierwise.published import current_id
 
 

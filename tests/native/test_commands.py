@@ -9,8 +9,8 @@ from tests.support.hosting import Hosting
 from tests.support.projects import CAT, COFFEE, make_project, republish, run_on_host, tierwise
 from tests.support.videos import save_video
 from tierwise.assets import PHOTOS, WEB
-from tierwise.build.dist import staging_for
-from tierwise.schema import to_data
+from tierwise.build.publish.dist import staging_for
+from tierwise.formats.schema import to_data
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from tests.support.boxes import RunningBox, is_gone, network_camera
 from tests.support.fleet import Collector, wait_until
 from tests.support.hosting import ScriptedHandler, drop_connection
 from tests.support.projects import republish, variant_of
-from tierwise.lab.server import Server, Site
+from tierwise.lab.devices.server import Server, Site
 from tierwise.published import current_id
 
 

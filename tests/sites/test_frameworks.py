@@ -12,8 +12,8 @@ from tests.support.fleet import wait_until
 from tests.support.projects import CAT
 from tierwise import TierwiseError
 from tierwise.assets import WEB
-from tierwise.core.config import Config
-from tierwise.schema import camel_case
+from tierwise.formats.config import Config
+from tierwise.formats.schema import camel_case
 
 
 def run(*command, cwd, **environment):

@@ -15,9 +15,9 @@ from tests.support.manual import blocks
 from tests.support.projects import CAT, tierwise, variant_of
 from tierwise import TierwiseError
 from tierwise.assets import WEB
-from tierwise.build.hosts import header_files, path_of, script_tag
-from tierwise.lab.driver import AgentPage
-from tierwise.lab.server import Site
+from tierwise.build.publish.hosts import header_files, path_of, script_tag
+from tierwise.lab.devices.driver import AgentPage
+from tierwise.lab.devices.server import Site
 
 [MINIMAL_POLICY] = (" ".join(text.split()) for text in blocks("docs/deploying.md", "csp"))
 MINIMAL_POLICY = MINIMAL_POLICY.replace("https://cdn.example.com", "CDN")

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.support.projects import CAT, republish
 from tierwise.assets import WEB
 from tierwise.core.eviction import evictions
-from tierwise.lab.server import Server, Site
+from tierwise.lab.devices.server import Server, Site
 
 CACHED = """async () => {
   const cache = await caches.open("tierwise-files-v1");

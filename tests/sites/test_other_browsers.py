@@ -15,8 +15,8 @@ import pytest
 from tests.support.fleet import free_port, wait_until
 from tests.support.hosting import is_listening
 from tierwise.assets import PHOTOS
-from tierwise.lab.link import Link
-from tierwise.lab.server import Site
+from tierwise.lab.devices.link import Link
+from tierwise.lab.devices.server import Site
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 PREFERENCES = {

@@ -10,7 +10,7 @@ from collections import Counter
 from urllib.error import HTTPError, URLError
 
 from tierwise.collector.batch import read_batch
-from tierwise.core.histogram import bucket_of
+from tierwise.formats.histogram import bucket_of
 
 RELEASE_ID = "a" * 64
 DEVICE = {"gpu": "none", "cores": 4, "memory_mb": 8192, "cpu_score": 1.0}

@@ -4,9 +4,9 @@ import socket
 from contextlib import ExitStack
 
 from tierwise.assets import PHOTOS, WEB
-from tierwise.lab.device import patch_workers
-from tierwise.lab.driver import AgentPage
-from tierwise.lab.server import ISOLATION, Handler, Server, Site
+from tierwise.lab.devices.device import patch_workers
+from tierwise.lab.devices.driver import AgentPage
+from tierwise.lab.devices.server import ISOLATION, Handler, Server, Site
 
 SOFTWARE_WEBGPU = ("--enable-unsafe-webgpu",)
 NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")

@@ -1,7 +1,7 @@
 """A release shaped like the demo's, and descriptors of typical devices, with no files behind."""
 
-from tierwise.core.descriptor import Backend, Descriptor
-from tierwise.core.release import (
+from tierwise.formats.descriptor import Backend, Descriptor
+from tierwise.formats.release import (
     AgentFiles,
     Cost,
     Pictures,

@@ -15,11 +15,11 @@ from tests.support.models import save
 from tierwise.assets import PHOTOS
 from tierwise.build.builder import build
 from tierwise.build.scaffold import init
-from tierwise.core.release import read_release
-from tierwise.native.cpu import CpuModel
-from tierwise.schema import merge
-from tierwise.spec import VisionSettings
-from tierwise.vision.pillow import open_image
+from tierwise.formats.release import read_release
+from tierwise.formats.schema import merge
+from tierwise.formats.settings import VisionSettings
+from tierwise.native.runtime.cpu import CpuModel
+from tierwise.vision.input.pillow import open_image
 from tierwise.vision.pipeline import Pipeline
 
 CAT, COFFEE = PHOTOS / "cat.jpg", PHOTOS / "coffee.jpg"

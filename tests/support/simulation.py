@@ -11,8 +11,8 @@ import numpy as np
 
 from tests.support.ladders import OFFICE_LAPTOP, RELEASE, SIGNATURES
 from tierwise.core.agent import Agent
-from tierwise.core.config import Layers
 from tierwise.core.situation import Situation
+from tierwise.formats.config import Layers
 
 
 class SkippingSelector(selectors.DefaultSelector):

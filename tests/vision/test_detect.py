@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.special import expit, softmax
 
-from tierwise.spec import Camera, InputSpec, Intrinsics, ModelSpec, OutputSpec, VisionSettings
-from tierwise.vision.pillow import PillowFrame
+from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.settings import Camera, Intrinsics, VisionSettings
+from tierwise.vision.input.pillow import PillowFrame
 from tierwise.vision.pipeline import Pipeline
 
 SIDE = 640

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from tierwise.spec import InputSpec, ModelSpec, OutputSpec, VisionSettings
-from tierwise.vision.embed import decode
+from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.settings import VisionSettings
+from tierwise.vision.tasks.embed import decode
 
 
 @pytest.mark.parametrize(("layout", "axes"), [("NHWC", (0, 1, 2, 3)), ("NCHW", (0, 3, 1, 2))])

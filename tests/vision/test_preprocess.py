@@ -3,8 +3,9 @@ import pytest
 from PIL import Image
 
 from tests.support.projects import COFFEE
-from tierwise.spec import InputSpec, ModelSpec, OutputSpec, VisionSettings
-from tierwise.vision.pillow import PillowFrame, open_image
+from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.settings import VisionSettings
+from tierwise.vision.input.pillow import PillowFrame, open_image
 from tierwise.vision.pipeline import Pipeline
 
 

@@ -12,7 +12,8 @@ from tierwise.browser import interop
 from tierwise.browser.frames import WebFrame
 from tierwise.core.platform import Frame
 from tierwise.errors import TierwiseError
-from tierwise.vision import headers, hooks
+from tierwise.vision.decide import hooks
+from tierwise.vision.input import headers
 
 # By EXIF orientation, the first four numbers of the canvas transform that sets a picture upright.
 UPRIGHT = {
@@ -40,7 +41,7 @@ async def open_frame(
     web_frame = WebFrame(source, timestamp, must_be_opaque, is_photo=is_file)
     if not with_pillow:
         return web_frame
-    from tierwise.vision.pillow import PillowFrame
+    from tierwise.vision.input.pillow import PillowFrame
 
     with closing(web_frame):
         return PillowFrame(hooks.Frame(web_frame).to_pil(), timestamp)
@@ -60,7 +61,7 @@ async def _decoded_by_browser(blob: Any) -> Any:
 
 
 async def _decoded_by_pillow(blob: Any, timestamp: float) -> Frame | None:
-    from tierwise.vision.pillow import open_image
+    from tierwise.vision.input.pillow import open_image
 
     try:
         return open_image(BytesIO((await blob.arrayBuffer()).to_bytes()), timestamp)

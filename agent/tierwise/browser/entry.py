@@ -13,13 +13,13 @@ from tierwise.browser.packages import load_script
 from tierwise.browser.platform import WebPlatform
 from tierwise.browser.probe import probe
 from tierwise.core.agent import Agent
-from tierwise.core.baseline import read_baseline
-from tierwise.core.config import Layer, Layers
 from tierwise.core.platform import Frame
-from tierwise.core.release import read_release
 from tierwise.core.situation import Situation
 from tierwise.errors import TierwiseError
-from tierwise.schema import camel_case, to_data
+from tierwise.formats.baseline import read_baseline
+from tierwise.formats.config import Layer, Layers
+from tierwise.formats.release import read_release
+from tierwise.formats.schema import camel_case, to_data
 
 FILE_LAYER, CHANGES_LAYER = 1, 4
 

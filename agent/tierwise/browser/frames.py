@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from tierwise.browser.scaling import copied, scaled
 from tierwise.errors import TierwiseError
-from tierwise.vision.geometry import Placement
-from tierwise.vision.headers import require_within_limit
+from tierwise.vision.input.geometry import Placement
+from tierwise.vision.input.headers import require_within_limit
 
 OPAQUE = 0xFF000000
 _stage_is_free = asyncio.Lock()

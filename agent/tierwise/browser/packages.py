@@ -6,8 +6,8 @@ from pathlib import Path, PurePath
 
 from tierwise.browser.channel import Channel
 from tierwise.core.platform import Platform
-from tierwise.core.release import Release
-from tierwise.vision.hooks import IMPORT_TIMEOUT_MS, Script
+from tierwise.formats.release import Release
+from tierwise.vision.decide.hooks import IMPORT_TIMEOUT_MS, Script
 
 
 async def load_script(

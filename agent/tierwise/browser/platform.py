@@ -13,11 +13,11 @@ from tierwise.browser.runtime import WebSession
 from tierwise.core.head_start import head_start, load_request
 from tierwise.core.plan import Plan
 from tierwise.core.platform import FileError
-from tierwise.core.release import PinnedFile, Release, Variant
 from tierwise.errors import as_plain
-from tierwise.schema import to_data
-from tierwise.vision.decisions import Decider
-from tierwise.vision.hooks import Script
+from tierwise.formats.release import PinnedFile, Release, Variant
+from tierwise.formats.schema import to_data
+from tierwise.vision.decide.decisions import Decider
+from tierwise.vision.decide.hooks import Script
 from tierwise.vision.pipeline import Pipeline
 
 

@@ -10,8 +10,8 @@ import js
 from tierwise.browser.channel import Channel
 from tierwise.browser.cpu_score import cpu_score
 from tierwise.browser.interop import member, options
-from tierwise.core.config import Config
-from tierwise.core.descriptor import UNKNOWN, Backend, Descriptor
+from tierwise.formats.config import Config
+from tierwise.formats.descriptor import UNKNOWN, Backend, Descriptor
 
 WEBGPU_LIMITS = ("maxBufferSize", "maxStorageBufferBindingSize")
 SOFTWARE_RENDERER = re.compile("swiftshader|llvmpipe|softpipe|software|basic render", re.I)

@@ -11,7 +11,7 @@ from tierwise.browser import interop
 from tierwise.browser.channel import Channel, error_from
 from tierwise.browser.interop import member
 from tierwise.errors import TierwiseError
-from tierwise.spec import Tensors
+from tierwise.formats.model import Tensors
 
 TICK_MS = 250
 _worker_ids = count(1)

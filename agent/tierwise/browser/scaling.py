@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyodide.ffi import JsException
 
 from tierwise.browser import interop
-from tierwise.vision.geometry import Rect
+from tierwise.vision.input.geometry import Rect
 
 # Nothing larger than a 4K frame is kept.
 MOST_KEPT_PIXELS = 4096 * 2304

@@ -3,19 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tierwise.build import browser_files
-from tierwise.build.dist import staging_for
-from tierwise.build.judge import Judge
-from tierwise.build.ladder import Ladder, Say, Workshop
 from tierwise.build.project import load_project
-from tierwise.build.samples import VERIFY_SIDE, gather_samples
-from tierwise.build.scripts import read_script, resolve_packages
-from tierwise.build.sources import fetch_source
-from tierwise.core.config import Layers
+from tierwise.build.publish import browser_files
+from tierwise.build.publish.dist import staging_for
+from tierwise.build.publish.scripts import read_script, resolve_packages
+from tierwise.build.read.sources import fetch_source
+from tierwise.build.variants.ladder import Ladder, Say, Workshop
+from tierwise.build.variants.quality import Judge
+from tierwise.build.variants.samples import VERIFY_SIDE, gather_samples
 from tierwise.core.head_start import first_guess
-from tierwise.core.release import FORMAT, Package, Pictures, Release, Variant
 from tierwise.errors import TierwiseError
-from tierwise.vision.hooks import Script
+from tierwise.formats.config import Layers
+from tierwise.formats.release import FORMAT, Package, Pictures, Release, Variant
+from tierwise.vision.decide.hooks import Script
 
 ONE_RUNG = (
     "The model was exported at one fixed size, so a slow device has no smaller size to step down "

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from tierwise.core.config import Layers
-from tierwise.core.release import Precision
 from tierwise.errors import TierwiseError
-from tierwise.schema import Count, Reader, Share, merge
-from tierwise.spec import InputSpec, ModelSpec, OutputSpec, TaskName
+from tierwise.formats.config import Layers
+from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec, TaskName
+from tierwise.formats.release import Precision
+from tierwise.formats.schema import Count, Reader, Share, merge
 from tierwise.textfiles import read_text, read_toml
 
 PROJECT_FILE = "tierwise.toml"

@@ -12,17 +12,23 @@ import tomlkit
 from tomlkit.items import Table
 
 from tierwise.assets import PHOTOS, WEB
-from tierwise.build.adapt import adapted
-from tierwise.build.graph import ImageInput, fed_inputs, image_input
-from tierwise.build.hints import Hints, read_hints
 from tierwise.build.project import PROJECT_FILE, Size, size_name
-from tierwise.build.recognise import READ, Findings, describe_output, guess_constant, guess_task
-from tierwise.build.sources import Source, fetch_source, is_remote
+from tierwise.build.read.adapt import adapted
+from tierwise.build.read.graph import ImageInput, fed_inputs, image_input
+from tierwise.build.read.recognise import (
+    READ,
+    Findings,
+    describe_output,
+    guess_constant,
+    guess_task,
+)
+from tierwise.build.read.sidecars import Hints, read_hints
+from tierwise.build.read.sources import Source, fetch_source, is_remote
 from tierwise.errors import TierwiseError
-from tierwise.native.cpu import CpuModel
-from tierwise.spec import InputSpec, TaskName, Tensors
-from tierwise.vision.pillow import open_image
-from tierwise.vision.preprocess import resize_exactly, to_tensor
+from tierwise.formats.model import InputSpec, TaskName, Tensors
+from tierwise.native.runtime.cpu import CpuModel
+from tierwise.vision.input.pillow import open_image
+from tierwise.vision.input.preprocess import resize_exactly, to_tensor
 
 LABELS_FILE = "labels.txt"
 USUAL_SIZE = (224, 224)

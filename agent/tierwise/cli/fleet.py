@@ -10,7 +10,7 @@ from typer import Exit, Option
 from tierwise.cli.console import say, show, show_json, show_table
 from tierwise.cli.options import AsJson, needing_extra
 from tierwise.errors import TierwiseError
-from tierwise.schema import to_data
+from tierwise.formats.schema import to_data
 from tierwise.textfiles import read_json
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 from typer import Typer
 
-from tierwise.cli import fleet, guarding, measuring, native, project, running
+from tierwise.cli import checks, fleet, measuring, native, project, running
 from tierwise.cli.console import say
 from tierwise.errors import TierwiseError
 
@@ -18,7 +18,7 @@ app = Typer(
 COMMANDS = (
     *(project.init, project.convert, project.build, project.serve),
     *(running.run, running.probe, native.warm_up, native.recalibrate),
-    *(guarding.matrix, guarding.audit, guarding.releases, guarding.doctor, measuring.baseline),
+    *(checks.matrix, checks.audit, checks.releases, checks.doctor, measuring.baseline),
     *(fleet.collect, fleet.report, fleet.parity),
 )
 for command in COMMANDS:

@@ -13,16 +13,16 @@ from tierwise.cli.console import say, show_json, show_table
 from tierwise.cli.fleet import DEFAULT_DB, Days, Db, open_fleet
 from tierwise.cli.native import Native, Setup
 from tierwise.cli.options import AsJson, Settings, parse_settings
-from tierwise.core.baseline import Baseline
 from tierwise.errors import TierwiseError
-from tierwise.lab.tiers import Emulation, find_tier
+from tierwise.formats.baseline import Baseline
+from tierwise.formats.schema import Reader, to_data
+from tierwise.formats.schema import merge as merge_tables
+from tierwise.lab.devices.tiers import Emulation, find_tier
 from tierwise.published import current_id, find_release, history, load_release, require_dist
-from tierwise.schema import Reader, to_data
-from tierwise.schema import merge as merge_tables
 from tierwise.textfiles import read_json, write_text
 
 if TYPE_CHECKING:
-    from tierwise.lab.envelope import EnvelopeFile
+    from tierwise.lab.measuring.envelope import EnvelopeFile
 
 envelope = Typer(
     help="Record latency and accuracy, and catch what changes them.", no_args_is_help=True
@@ -64,7 +64,7 @@ def check(
     settings: Settings = None,
 ) -> None:
     """Hold the current release against stored envelopes. Fails on a regression."""
-    from tierwise.lab.envelope import EnvelopeFile
+    from tierwise.lab.measuring.envelope import EnvelopeFile
 
     dist, stored = (
         require_dist(Path()),
@@ -130,7 +130,7 @@ def baseline(
     settings: Settings = None,
 ) -> None:
     """Measure every plan on a device, cold and sustained, for first visits to start from."""
-    from tierwise.lab import baselines
+    from tierwise.lab.measuring import baselines
 
     if from_fleet:
         _baseline_from_fleet(db, days, min_visits, out)
@@ -143,7 +143,7 @@ def baseline(
     if merge:
         results = map(baselines.read_baseline, merge)
     elif is_native:
-        from tierwise.lab import native_runs
+        from tierwise.lab.measuring import native_runs
 
         measure = partial(native_runs.baseline, seconds=seconds, variants=variant or (), say=say)
         results = [Setup(settings=settings).on_box(measure)]
@@ -167,8 +167,8 @@ def _measure(
     variants: Collection[str],
     settings: list[str] | None,
 ) -> list["EnvelopeFile"]:
-    from tierwise.lab import native_runs
-    from tierwise.lab.envelope import measure
+    from tierwise.lab.measuring import native_runs
+    from tierwise.lab.measuring.envelope import measure
 
     if tier != NATIVE:
         return measure(versions, tier, _tier_with(tier, settings), variants, say)
@@ -187,7 +187,7 @@ def _tier_with(name: str, settings: list[str] | None) -> Emulation:
 def _baseline_from_fleet(db: str, days: float, min_visits: int, out: Path) -> None:
     store, selection = open_fleet(db, days, None)
     from tierwise.collector.fleet import baseline_from_fleet
-    from tierwise.lab.baselines import add_to_file
+    from tierwise.lab.measuring.baselines import add_to_file
 
     dist = require_dist(Path())
     releases = {release_id: load_release(dist, release_id) for release_id in history(dist)}
@@ -204,9 +204,9 @@ def _baseline_from_fleet(db: str, days: float, min_visits: int, out: Path) -> No
 def _report(
     old: "EnvelopeFile", new: "EnvelopeFile", tolerance: float, is_paired: bool, as_json: bool
 ) -> None:
-    from tierwise.lab.envelope import judge
+    from tierwise.lab.measuring.envelope import verdicts_on
 
-    verdicts = list(judge(old, new, tolerance, is_paired))
+    verdicts = list(verdicts_on(old, new, tolerance, is_paired))
     if as_json:
         show_json(
             [{**to_data(verdict), "attribution": verdict.attribution} for verdict in verdicts]

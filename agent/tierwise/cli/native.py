@@ -14,9 +14,9 @@ from typer import Exit, Option
 from tierwise.assets import cache_dir
 from tierwise.cli.console import say, show_json, show_table
 from tierwise.cli.options import AsJson, Settings, needing_extra, parse_settings
-from tierwise.core.config import Config, Layer
 from tierwise.errors import TierwiseError
-from tierwise.schema import nearest, to_data
+from tierwise.formats.config import Config, Layer
+from tierwise.formats.schema import nearest, to_data
 
 if TYPE_CHECKING:
     from tierwise.native.box import Box
@@ -84,8 +84,8 @@ class Setup:
 
 def serve(setup: Setup, sources: Sequence[str], socket: Path | None, only_results: bool) -> bool:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
-    from tierwise.native.feed import is_image, is_live
-    from tierwise.native.service import Service
+    from tierwise.native.service.service import Service
+    from tierwise.native.video.feed import is_image, is_live
 
     _require_urls(*sources)
     if any(map(is_live, sources)) and len(sources) > 1:
@@ -95,7 +95,7 @@ def serve(setup: Setup, sources: Sequence[str], socket: Path | None, only_result
             raise TierwiseError("missing_file", f"{name} is not a file. Check the path.")
     if not all(map(is_image, sources)):
         with needing_extra("native"):
-            import tierwise.native.video  # noqa: F401
+            import tierwise.native.video.decoding  # noqa: F401
     return asyncio.run(Service(*setup.open(), only_results).run(sources, socket))
 
 
@@ -133,7 +133,7 @@ def recalibrate(
 
 
 def _try_every_plan(setup: Setup, recalibrates: bool, as_json: bool) -> None:
-    from tierwise.lab.native_runs import Trial, warm_up
+    from tierwise.lab.measuring.native_runs import Trial, warm_up
 
     async def tried(box: "Box", deployment: "Deployment") -> list[Trial]:
         trials = await warm_up(box, deployment, recalibrates, say)

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tierwise.core.config import Config, Layer
 from tierwise.errors import TierwiseError
-from tierwise.schema import Reader, from_text, merge
+from tierwise.formats.config import Config, Layer
+from tierwise.formats.schema import Reader, from_text, merge
 
 Settings = Annotated[
     list[str] | None,

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from tierwise.cli.console import say
 from tierwise.cli.options import needing_extra
 from tierwise.errors import TierwiseError
-from tierwise.spec import TaskName
+from tierwise.formats.model import TaskName
 
 
 def init(
@@ -47,7 +47,7 @@ def convert(
     except ValueError as error:
         raise TierwiseError("bad_config", f"--size: {error}") from None
     with needing_extra("convert"):
-        from tierwise.build import convert
+        from tierwise.build.read import convert
     convert.convert(model, out, next(iter(sizes), None), dynamic)
     say(f"Wrote {out}. Next: tierwise init DIR --model {out}")
 
@@ -58,7 +58,8 @@ def build(
     ] = None,
 ) -> None:
     """Write dist/: the variants, the runtimes and the release that pins them."""
-    from tierwise.build import browser_files, builder, hosts
+    from tierwise.build import builder
+    from tierwise.build.publish import browser_files, hosts
 
     release_id = builder.build(Path(), say, hosts.path_of(url) if url else "/")
     when = "dist/ is uploaded" if url else "`tierwise serve` runs"
@@ -74,7 +75,7 @@ def serve(
     ] = Path(),
 ) -> None:
     """Serve the project's page and dist/ with the right headers."""
-    from tierwise.lab.server import Server, Site
+    from tierwise.lab.devices.server import Server, Site
     from tierwise.published import require_dist
 
     with Server(Site({"/dist/": require_dist(Path()), "/": page}), host, port) as server:

@@ -10,10 +10,10 @@ from tierwise.cli.console import say, show, show_json, show_table
 from tierwise.cli.native import ConfigFile, Native, Place, State
 from tierwise.cli.options import AsJson, Settings, parse_settings
 from tierwise.errors import TierwiseError
-from tierwise.lab.tiers import find_tier
-from tierwise.native.feed import VIDEO_SUFFIXES
+from tierwise.formats.schema import snake_keys
+from tierwise.lab.devices.tiers import find_tier
+from tierwise.native.video.feed import VIDEO_SUFFIXES
 from tierwise.published import require_dist
-from tierwise.schema import snake_keys
 
 TIER_HELP = "An emulated device, such as webgpu, webgl, wasm or low-memory."
 
@@ -38,7 +38,7 @@ def run(
     if is_native:
         setup = native.Setup(place, config_file, settings, state)
         raise Exit(not native.serve(setup, names, socket, as_json))
-    from tierwise.lab.device import started_agent
+    from tierwise.lab.devices.device import started_agent
 
     files = list(map(Path, names))
     for file in files:
@@ -79,7 +79,7 @@ def probe(
     if is_native:
         explanation = snake_keys(native.explain(native.Setup(place, config_file, settings, state)))
     else:
-        from tierwise.lab.device import started_agent
+        from tierwise.lab.devices.device import started_agent
 
         with started_agent(
             require_dist(Path()), find_tier(tier), parse_settings(settings)

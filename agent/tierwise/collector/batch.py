@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from tierwise.core.config import BackendName
-from tierwise.core.histogram import HIGHEST_BUCKET, LOWEST_BUCKET
+from tierwise.formats.config import BackendName
+from tierwise.formats.histogram import HIGHEST_BUCKET, LOWEST_BUCKET
 
 MOST_BYTES = 65_536
 Label = Annotated[str, Meta(max_length=64, pattern=r"^[^\x00-\x1f\x7f]*\Z")]

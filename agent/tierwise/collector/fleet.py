@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from tierwise.collector.report import Selection, device_class
 from tierwise.collector.rollup import Group, Tally, add, new_tally
 from tierwise.collector.store import Store
-from tierwise.core.baseline import Baseline, DeviceClass, Measured, rounded_score
-from tierwise.core.config import Config
-from tierwise.core.descriptor import NATIVE_BACKENDS
-from tierwise.core.histogram import bucket_of, quantile_ms
 from tierwise.core.plan import Plan
-from tierwise.core.release import Release, Runtime
 from tierwise.errors import TierwiseError
+from tierwise.formats.baseline import Baseline, DeviceClass, Measured, rounded_score
+from tierwise.formats.config import Config
+from tierwise.formats.descriptor import NATIVE_BACKENDS
+from tierwise.formats.histogram import bucket_of, quantile_ms
+from tierwise.formats.release import Release, Runtime
 
 # A visit that had to leave a plan votes for this multiple of its budget. Otherwise a plan would
 # be judged only by the devices that could hold it.

@@ -6,7 +6,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 
 from tierwise.collector.store import Store
-from tierwise.core.histogram import Histogram, middle_ms
+from tierwise.formats.histogram import Histogram, middle_ms
 
 LABELS = ["tier", "cohort", "backend"]
 BOUNDS_S = (0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 2, 5, 10, 30)

@@ -10,10 +10,10 @@ from typing import Any
 
 from tierwise.collector.rollup import DAY_S, HOUR_S, Group, Tally, add, new_tally
 from tierwise.collector.store import HOURS_KEPT, Store
-from tierwise.core.baseline import DeviceClass
-from tierwise.core.histogram import middle_ms, quantile_ms
 from tierwise.errors import TierwiseError
-from tierwise.schema import nearest
+from tierwise.formats.baseline import DeviceClass
+from tierwise.formats.histogram import middle_ms, quantile_ms
+from tierwise.formats.schema import nearest
 
 DIMENSIONS = (*Group._fields, "time")
 STAGES = ("preprocess", "run", "decode", "decide")

@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from tierwise.core.config import Layers
-from tierwise.core.descriptor import Thermal
 from tierwise.core.governor import Sample
 from tierwise.core.launcher import LivePlan
 from tierwise.core.loop import FrameSource, Loop
@@ -16,6 +14,8 @@ from tierwise.core.situation import Situation
 from tierwise.core.steering import Steering
 from tierwise.core.supervisor import Change, Supervisor
 from tierwise.errors import TierwiseError
+from tierwise.formats.config import Layers
+from tierwise.formats.descriptor import Thermal
 
 # Starting up is work enough to raise Compute Pressure, and that says nothing of the device.
 OWN_LOAD_S = 3

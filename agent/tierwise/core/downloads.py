@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Callable
 
-from tierwise.core.descriptor import CPU_BACKENDS
 from tierwise.core.estimates import MB
 from tierwise.core.plan import Plan
 from tierwise.core.platform import Platform
 from tierwise.core.situation import Situation
 from tierwise.errors import TierwiseError
+from tierwise.formats.descriptor import CPU_BACKENDS
 
 # The plan below is the best that would fit if the device slowed by this much past the budget.
 STEP_BELOW = 0.7

@@ -6,8 +6,8 @@ of its estimates.
 
 from dataclasses import dataclass
 
-from tierwise.core.descriptor import CPU_BACKENDS, Descriptor, known
 from tierwise.core.plan import Plan
+from tierwise.formats.descriptor import CPU_BACKENDS, Descriptor, known
 
 MB = 1e6
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from tierwise.core.config import SELECTING, Layers
-from tierwise.core.descriptor import Backend, Descriptor
 from tierwise.core.plan import USUAL_MOST_THREADS, Plan
-from tierwise.core.release import FirstGuess, Release
 from tierwise.core.selection import Evidence, rank
-from tierwise.schema import to_data
+from tierwise.formats.config import SELECTING, Layers
+from tierwise.formats.descriptor import Backend, Descriptor
+from tierwise.formats.release import FirstGuess, Release
+from tierwise.formats.schema import to_data
 
 # The guess holds for any budget, and the page reads the other three itself.
 HARMLESS = ("budget_ms", "backends", "variant", "threads")

@@ -3,7 +3,7 @@
 from collections import deque
 from statistics import median
 
-from tierwise.core.descriptor import THERMAL_ORDER, UNKNOWN, Thermal
+from tierwise.formats.descriptor import THERMAL_ORDER, UNKNOWN, Thermal
 
 # Heat builds slowly; anything shorter is another program's burst.
 SUSTAINED_MS = 15_000

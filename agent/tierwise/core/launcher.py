@@ -7,13 +7,13 @@ from statistics import median, median_low
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.core.config import Config
-from tierwise.core.descriptor import CPU_BACKENDS
 from tierwise.core.plan import Plan
 from tierwise.core.platform import Pipeline, Platform, Session
-from tierwise.core.release import Pictures
 from tierwise.core.selection import USUAL_TAIL, Candidate
 from tierwise.core.verification import require_finite, require_match
+from tierwise.formats.config import Config
+from tierwise.formats.descriptor import CPU_BACKENDS
+from tierwise.formats.release import Pictures
 
 # A run that takes this many times too long has hung.
 HANG_FACTOR = 10

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from tierwise.core.descriptor import CPU_BACKENDS, GPU_BACKENDS, NATIVE_BACKENDS, Descriptor
 from tierwise.core.plan import Plan, Tuning
 from tierwise.core.platform import FileError
 from tierwise.core.selection import USUAL_OVERHEAD_MS, Evidence, Timing
 from tierwise.errors import TierwiseError
+from tierwise.formats.descriptor import CPU_BACKENDS, GPU_BACKENDS, NATIVE_BACKENDS, Descriptor
 
 # Coarse clocks can read zero.
 SHORTEST_RUN_MS = 0.1

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tierwise.core.config import Config
-from tierwise.core.descriptor import Descriptor, known
-from tierwise.core.release import PinnedFile, Release, Runtime, Variant
+from tierwise.formats.config import Config
+from tierwise.formats.descriptor import Descriptor, known
+from tierwise.formats.release import PinnedFile, Release, Runtime, Variant
 
 # Past four threads, convolutions gain little and phones spill onto their slow cores.
 USUAL_MOST_THREADS = 4

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.core.plan import Plan
-from tierwise.core.release import PinnedFile, Variant
 from tierwise.errors import TierwiseError
-from tierwise.spec import Tensors, VisionSettings
+from tierwise.formats.model import Tensors
+from tierwise.formats.release import PinnedFile, Variant
+from tierwise.formats.settings import VisionSettings
 
 
 class FileError(TierwiseError):

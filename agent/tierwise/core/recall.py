@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
-from tierwise.core.descriptor import Descriptor
 from tierwise.core.estimates import memory_mb
 from tierwise.core.ledger import Ledger
 from tierwise.core.plan import Plan, Tuning
 from tierwise.core.selection import Timing
 from tierwise.errors import TierwiseError
-from tierwise.schema import Between, Reader
+from tierwise.formats.descriptor import Descriptor
+from tierwise.formats.schema import Between, Reader
 
 DAY_MS = 86_400_000
 # One unfinished load may be a closed lid or a swiped-away app.

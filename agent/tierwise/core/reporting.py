@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tierwise.core.baseline import DeviceClass
-from tierwise.core.config import Config
 from tierwise.core.loop import Loop
 from tierwise.core.platform import Platform
 from tierwise.core.selection import Candidate
 from tierwise.core.situation import Situation
 from tierwise.core.supervisor import Change, Supervisor
-from tierwise.schema import camel_case, respell, to_data
+from tierwise.formats.baseline import DeviceClass
+from tierwise.formats.config import Config
+from tierwise.formats.schema import camel_case, respell, to_data
 
 REMEMBER_EVERY_MS = 10_000
 

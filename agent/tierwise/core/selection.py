@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from statistics import geometric_mean
 from typing import Literal
 
-from tierwise.core.config import Config
-from tierwise.core.descriptor import Descriptor
 from tierwise.core.estimates import MB, estimate_ms, memory_mb
 from tierwise.core.plan import Plan, Tuning, all_plans
-from tierwise.core.release import Release
+from tierwise.formats.config import Config
+from tierwise.formats.descriptor import Descriptor
+from tierwise.formats.release import Release
 
 Source = Literal["measured", "remembered", "baseline", "estimate"]
 Status = Literal["fits", "over_budget", "rejected"]

@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from tierwise.core.config import Config
-from tierwise.core.descriptor import known
 from tierwise.core.governor import Sample
 from tierwise.core.launcher import HANG_FACTOR, LivePlan
 from tierwise.core.platform import Frame, Platform
@@ -15,7 +13,9 @@ from tierwise.core.situation import Situation
 from tierwise.core.supervisor import Supervisor
 from tierwise.core.verification import require_finite
 from tierwise.errors import TierwiseError
-from tierwise.spec import Tensors
+from tierwise.formats.config import Config
+from tierwise.formats.descriptor import known
+from tierwise.formats.model import Tensors
 
 # A frame that brings down this many plans is the likelier culprit.
 MOST_TRIES_OF_A_FRAME = 4

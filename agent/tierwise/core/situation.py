@@ -5,18 +5,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from tierwise.core.baseline import Baseline
-from tierwise.core.config import Config, Layers
-from tierwise.core.descriptor import Descriptor
+from tierwise.core.baselines import baseline_timings
 from tierwise.core.heat import Heat
 from tierwise.core.ledger import Ledger
 from tierwise.core.plan import Plan, all_plans
 from tierwise.core.recall import DAY_MS, PAUSE_AFTER_CRASHES_MS, Recall
-from tierwise.core.release import Release
 from tierwise.core.search import no_plan
 from tierwise.core.selection import Candidate, assess, is_last_resort, rank
 from tierwise.errors import TierwiseError
-from tierwise.schema import nearest, to_data
+from tierwise.formats.baseline import Baseline
+from tierwise.formats.config import Config, Layers
+from tierwise.formats.descriptor import Descriptor
+from tierwise.formats.release import Release
+from tierwise.formats.schema import nearest, to_data
 
 
 class Situation:
@@ -86,7 +87,7 @@ class Situation:
 
     def use_baseline(self, baseline: Baseline) -> None:
         """What this device has measured for itself comes first."""
-        timings, self.baseline_notice = baseline.timings(self._described, self._plans())
+        timings, self.baseline_notice = baseline_timings(baseline, self._described, self._plans())
         self.ledger.timings = timings | self.ledger.timings
 
     def findings(self, epoch_ms: float) -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from tierwise.core.descriptor import CPU_BACKENDS, known
 from tierwise.core.plan import Plan
 from tierwise.core.situation import Situation
 from tierwise.core.supervisor import Change, Supervisor
+from tierwise.formats.descriptor import CPU_BACKENDS, known
 
 # A start has better uses for the processor, and a short visit would not gain.
 SERVE_FIRST_MS = 20_000

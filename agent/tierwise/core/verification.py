@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tierwise.core.release import Precision, References
 from tierwise.errors import TierwiseError
-from tierwise.spec import Tensors
+from tierwise.formats.model import Tensors
+from tierwise.formats.release import Precision, References
 
 TOLERANCES: dict[Precision, float] = {"fp32": 0.02, "fp16": 0.1, "int8": 0.25}
 

@@ -10,7 +10,7 @@ import pytest
 if TYPE_CHECKING:  # pytest loads this file for every project, so it imports little
     from playwright.sync_api import Page
 
-    from tierwise.lab.device import Device
+    from tierwise.lab.devices.device import Device
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -21,7 +21,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "tier_device" in metafunc.fixturenames:
-        from tierwise.lab.tiers import PROJECT_TIERS, load_tiers
+        from tierwise.lab.devices.tiers import PROJECT_TIERS, load_tiers
 
         own = metafunc.config.getoption("tierwise_project") / PROJECT_TIERS
         names = metafunc.config.getoption("tierwise_tier")
@@ -43,7 +43,7 @@ class TierDevice:
 @pytest.fixture
 def tier_device(request: pytest.FixtureRequest) -> Iterator[TierDevice]:
     """The emulated device, with the project's index.html open."""
-    from tierwise.lab.device import cannot_emulate, emulated
+    from tierwise.lab.devices.device import cannot_emulate, emulated
     from tierwise.published import require_dist
 
     name, tier = request.param

@@ -6,15 +6,15 @@ from typing import Any
 from urllib.parse import urljoin
 
 from tierwise.core.agent import Agent
-from tierwise.core.baseline import read_baseline
-from tierwise.core.config import Layers
-from tierwise.core.descriptor import Descriptor
 from tierwise.core.situation import Situation
 from tierwise.errors import TierwiseError
+from tierwise.formats.baseline import read_baseline
+from tierwise.formats.config import Layers
+from tierwise.formats.descriptor import Descriptor
 from tierwise.native.locate import Deployment, read_document
 from tierwise.native.platform import NativePlatform
 from tierwise.native.probe import probe
-from tierwise.native.providers import for_this_box, require_declared
+from tierwise.native.runtime.providers import for_this_box, require_declared
 from tierwise.native.store import Store
 from tierwise.native.threads import in_thread
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
 
-from tierwise.core.config import Config, Layer, Layers
-from tierwise.core.release import PinnedFile, Release, read_release
 from tierwise.errors import TierwiseError
+from tierwise.formats.config import Config, Layer, Layers
+from tierwise.formats.release import PinnedFile, Release, read_release
+from tierwise.formats.schema import Reader
 from tierwise.native.store import Store, opened
 from tierwise.published import POINTER, RELEASE_URL, release_uri
-from tierwise.schema import Reader
 from tierwise.textfiles import MAX_BYTES, read_json
 
 

@@ -9,16 +9,16 @@ from time import monotonic, time
 from typing import Any
 
 from tierwise.core.plan import Plan
-from tierwise.core.release import PinnedFile, Variant
 from tierwise.errors import as_plain
+from tierwise.formats.release import PinnedFile, Variant
 from tierwise.native.locate import Deployment
-from tierwise.native.providers import PROVIDERS
-from tierwise.native.runtime import Load, ProcessSession
+from tierwise.native.runtime.providers import PROVIDERS
+from tierwise.native.runtime.session import Load, ProcessSession
 from tierwise.native.store import Store
 from tierwise.native.threads import in_thread
 from tierwise.published import file_url
-from tierwise.vision.decisions import Decider
-from tierwise.vision.hooks import Script
+from tierwise.vision.decide.decisions import Decider
+from tierwise.vision.decide.hooks import Script
 from tierwise.vision.pipeline import Pipeline
 
 

@@ -5,10 +5,10 @@ from time import perf_counter
 import numpy as np
 import psutil
 
-from tierwise.core.descriptor import THERMAL_ORDER, UNKNOWN, Backend, Descriptor, Thermal
+from tierwise.formats.descriptor import THERMAL_ORDER, UNKNOWN, Backend, Descriptor, Thermal
 from tierwise.native import limits
-from tierwise.native.providers import PROVIDERS
-from tierwise.native.runtime import ProcessSession
+from tierwise.native.runtime.providers import PROVIDERS
+from tierwise.native.runtime.session import ProcessSession
 
 # The rate of the machine that `estimates.TRAITS` describes.
 REFERENCE_ROUNDS_PER_SECOND = 7e5

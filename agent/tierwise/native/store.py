@@ -15,7 +15,7 @@ from urllib.request import urlopen
 
 from tierwise.core.eviction import evictions
 from tierwise.core.platform import FileError
-from tierwise.core.release import PinnedFile
+from tierwise.formats.release import PinnedFile
 
 FORMAT = 1
 TIMEOUT_S = 15

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.errors import TierwiseError
-from tierwise.spec import ModelSpec, TaskName, Tensors, VisionSettings
-from tierwise.vision import classify, detect, embed, raw, segment
-from tierwise.vision.decisions import plain_copy
-from tierwise.vision.geometry import Picture, Placement, View
-from tierwise.vision.hooks import Frame, Script
-from tierwise.vision.preprocess import resize_exactly, to_tensor
+from tierwise.formats.model import ModelSpec, TaskName, Tensors
+from tierwise.formats.settings import VisionSettings
+from tierwise.vision.decide.decisions import plain_copy
+from tierwise.vision.decide.hooks import Frame, Script
+from tierwise.vision.input.geometry import Picture, Placement, View
+from tierwise.vision.input.preprocess import resize_exactly, to_tensor
+from tierwise.vision.tasks import classify, detect, embed, raw, segment
 
 # Each module has `decode`, `signature` and `agreement`.
 TASKS: dict[TaskName, ModuleType] = {

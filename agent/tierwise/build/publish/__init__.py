@@ -1,0 +1,1 @@
+"""Variants become `dist/`."""

@@ -1,0 +1,162 @@
+"""The scripts, runtimes and Python archives that a release pins."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tierwise import __version__
+from tierwise.assets import PACKAGE, WEB, WHEEL_PINS
+from tierwise.build.publish.compression import COMPRESSORS
+from tierwise.build.publish.dist import Staging
+from tierwise.build.publish.toolchain import (
+    NPM_PINS,
+    cached,
+    node_tool,
+    npm_packages,
+    pinned_wheels,
+)
+from tierwise.formats.release import AgentFiles, Runtime
+from tierwise.published import LARGEST_HOSTED_BYTES
+
+COMPILER = Path(__file__).with_name("bytecode.py")
+AGENT_WHEEL = f"tierwise-{__version__}-py3-none-any.whl"
+PARTS = ("watch", "overlay")
+AGENT_SOURCES = (
+    "__init__.py",
+    "errors.py",
+    *(f"{folder}/**/*.py" for folder in ("backends", "formats", "vision", "core", "browser")),
+)
+
+
+@dataclass(frozen=True)
+class RuntimeBuild:
+    name: str
+    backends: tuple[str, ...]
+    needs: tuple[str, ...]
+    wasm: str | None
+
+
+# For a backend, the first build that the browser can run is used.
+RUNTIME_BUILDS = (
+    RuntimeBuild("wasm", ("wasm",), ("simd",), "ort-wasm-simd-threaded.wasm"),
+    RuntimeBuild("jspi", ("webgpu", "webnn"), ("simd", "jspi"), "ort-wasm-simd-threaded.jspi.wasm"),
+    RuntimeBuild("webgpu", ("webgpu", "webnn"), ("simd",), "ort-wasm-simd-threaded.asyncify.wasm"),
+    RuntimeBuild("webgl", ("webgl",), (), None),
+)
+
+
+def page_script() -> bytes:
+    return (_bundles() / "tierwise.js").read_bytes()
+
+
+def stage_agent(
+    staging: Staging, has_script: bool = False, has_packages: bool = False
+) -> AgentFiles:
+    """A user's code may import anything. Without any, the libraries are trimmed."""
+    agent = cached("agent", [*NPM_PINS, COMPILER, *_agent_sources()], _compile_agent)
+    python = (
+        cached("python", [*NPM_PINS, WHEEL_PINS, COMPILER], _compile_python)
+        if has_script or has_packages
+        else cached(
+            "lean",
+            [*NPM_PINS, WHEEL_PINS, COMPILER, *_agent_sources()],
+            partial(_compile_lean_python, agent),
+        )
+    )
+    wheels = [*python.glob("numpy-*"), *agent.glob("*.whl")]
+    wheels += python.glob("micropip-*") if has_packages else []
+    return AgentFiles(
+        version=__version__,
+        worker=staging.add_file(_bundles() / "agent.js"),
+        python=staging.add_file(npm_packages() / "node_modules/pyodide/pyodide.asm.wasm"),
+        stdlib=staging.add_file(python / "python_stdlib.zip"),
+        wheels=tuple(map(staging.add_file, wheels)),
+        parts={name: staging.add_file(_bundles() / f"{name}.js") for name in PARTS},
+    )
+
+
+def stage_runtimes(staging: Staging, backends: set[str]) -> tuple[Runtime, ...]:
+    package = npm_packages() / "node_modules/onnxruntime-web"
+    version = json.loads((package / "package.json").read_bytes())["version"]
+    return tuple(
+        Runtime(
+            f"ort-{build.name}",
+            version,
+            build.backends,
+            build.needs,
+            worker=staging.add_file(_bundles() / f"ort-{build.name}.js"),
+            wasm=staging.add_file(_hostable(package / "dist" / build.wasm)) if build.wasm else None,
+        )
+        for build in RUNTIME_BUILDS
+        if backends.intersection(build.backends)
+    )
+
+
+def _hostable(binary: Path) -> Path:
+    """The file, or its gzipped form if some hosts would refuse it."""
+    if binary.stat().st_size <= LARGEST_HOSTED_BYTES:
+        return binary
+    name = f"{binary.stem}.wasmz"  # some hosts would unzip a ".gz" on the way
+
+    def make(folder: Path) -> None:
+        (folder / name).write_bytes(COMPRESSORS[".gz"](binary.read_bytes()))
+
+    return cached(name.replace(".", "-"), NPM_PINS, make) / name
+
+
+def _bundles() -> Path:
+    sources = sorted((WEB / "src").rglob("*.js"))
+    return cached(
+        "scripts", [*NPM_PINS, Path(__file__), WEB / "tools/bundle.mjs", *sources], _bundle
+    )
+
+
+def _bundle(folder: Path) -> None:
+    def job(entry: str, out: str, form: str = "esm", ort: str = "wasm") -> dict[str, object]:
+        # An alias is looked up in the toolchain, wherever the importing file lives.
+        alias = {"pyodide": "pyodide", "onnxruntime-web": f"onnxruntime-web/{ort}"}
+        return {
+            "entry": str(WEB / "src" / entry),
+            "out": str(folder / out),
+            "format": form,
+            "alias": alias,
+        }
+
+    jobs = [job("tag.js", "tierwise.js", "iife"), job("workers/agent.js", "agent.js")]
+    jobs += [job(f"parts/{name}.js", f"{name}.js") for name in PARTS]
+    jobs += [job("workers/runtime.js", f"ort-{b.name}.js", ort=b.name) for b in RUNTIME_BUILDS]
+    node_tool("bundle.mjs", json.dumps(jobs))
+
+
+def _compile_python(folder: Path) -> None:
+    node_tool(
+        "compile.mjs", COMPILER, "compile_whole", folder, _stdlib(), *pinned_wheels().values()
+    )
+
+
+def _compile_lean_python(agent: Path, folder: Path) -> None:
+    archives = _stdlib(), pinned_wheels()["numpy"], agent / AGENT_WHEEL
+    node_tool("compile.mjs", COMPILER, "compile_lean", folder, *archives)
+
+
+def _stdlib() -> Path:
+    return npm_packages() / "node_modules/pyodide/python_stdlib.zip"
+
+
+def _agent_sources() -> list[Path]:
+    return sorted(path for pattern in AGENT_SOURCES for path in PACKAGE.glob(pattern))
+
+
+def _compile_agent(folder: Path) -> None:
+    source, info = folder / "source" / AGENT_WHEEL, f"tierwise-{__version__}.dist-info"
+    source.parent.mkdir()
+    with zipfile.ZipFile(source, "w") as wheel:
+        for path in _agent_sources():
+            wheel.write(path, path.relative_to(PACKAGE.parent).as_posix())
+        metadata = f"Metadata-Version: 2.1\nName: tierwise\nVersion: {__version__}\n"
+        wheel.writestr(f"{info}/METADATA", metadata)
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{info}/RECORD", "")
+    node_tool("compile.mjs", COMPILER, "compile_whole", folder, source)

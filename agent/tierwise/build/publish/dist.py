@@ -1,0 +1,79 @@
+"""Writes `dist/`, so that at every moment it holds a whole release."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+
+from filelock import FileLock
+
+from tierwise.build.publish.compression import compressed_copies
+from tierwise.build.publish.hosts import header_files, script_name
+from tierwise.formats.release import FORMAT, PinnedFile, Release
+from tierwise.formats.schema import to_data
+from tierwise.published import HISTORY, POINTER, history, history_file, release_uri
+
+SCRIPT = "tierwise.js"
+NAME_HASH_LENGTH = 16
+
+
+class Staging:
+    def __init__(self, scratch: Path, dist: Path) -> None:
+        self._scratch, self._dist = scratch, dist
+        self._staged: dict[str, None] = {}
+
+    def add(self, name: str, content: bytes, is_lasting: bool = False) -> PinnedFile:
+        sha256, path = hashlib.sha256(content).hexdigest(), PurePath(name)
+        uri = f"files/{path.stem}.{sha256[:NAME_HASH_LENGTH]}{path.suffix}"
+        self._write_with_copies(uri, content, is_lasting)
+        return PinnedFile(uri, sha256, len(content))
+
+    def add_file(self, path: Path) -> PinnedFile:
+        return self.add(path.name, path.read_bytes(), is_lasting=True)
+
+    def publish(self, release: Release, page_script: bytes, path: str = "/") -> str:
+        """`path` is where `dist/` will be on its host."""
+        content = json.dumps(to_data(release), separators=(",", ":"), sort_keys=True).encode()
+        release_id = hashlib.sha256(content).hexdigest()
+        pointer = {"format": FORMAT, "release": release_uri(release_id)}
+        self._write_with_copies(release_uri(release_id), content)
+        earlier = [other for other in history(self._dist) if other != release_id]
+        self._write(HISTORY, history_file([*earlier, release_id]))
+        for name, text in header_files(path, script_name(page_script)).items():
+            self._write(name, text.encode())
+        for name in (script_name(page_script), SCRIPT):
+            self._write_with_copies(name, page_script)
+        self._write(POINTER, f"{json.dumps(pointer)}\n".encode())
+        # Each rename is atomic, and the pointer moves last.
+        for uri in self._staged:
+            (self._dist / uri).parent.mkdir(parents=True, exist_ok=True)
+            (self._scratch / uri).replace(self._dist / uri)
+        return release_id
+
+    def _write_with_copies(self, uri: str, content: bytes, is_lasting: bool = False) -> None:
+        if uri not in self._staged:
+            self._write(uri, content)
+            for suffix, copy in compressed_copies(content, is_lasting).items():
+                self._write(uri + suffix, copy)
+
+    def _write(self, uri: str, content: bytes) -> None:
+        if uri not in self._staged:
+            (self._scratch / uri).parent.mkdir(parents=True, exist_ok=True)
+            (self._scratch / uri).write_bytes(content)
+            self._staged[uri] = None
+
+
+@contextmanager
+def staging_for(dist: Path) -> Iterator[Staging]:
+    work = dist.parent / ".tierwise"
+    work.mkdir(exist_ok=True)
+    (work / ".gitignore").write_text("*\n")
+    with FileLock(work / "build.lock"):
+        scratch = work / "staging"
+        shutil.rmtree(scratch, ignore_errors=True)  # what a killed build left
+        try:
+            yield Staging(scratch, dist)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)

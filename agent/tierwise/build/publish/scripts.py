@@ -1,0 +1,90 @@
+"""The user's Python file, and the packages that it needs in the browser."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from tierwise.assets import WHEEL_PINS
+from tierwise.build.publish.toolchain import (
+    NPM_PINS,
+    cached,
+    npm_packages,
+    pinned_wheels,
+    pip_download,
+    pyodide_lock,
+)
+from tierwise.build.read.sources import download
+from tierwise.errors import TierwiseError
+from tierwise.textfiles import read_text
+from tierwise.vision.decide.hooks import Script, hook_kinds
+
+PYODIDE_FILES = "https://cdn.jsdelivr.net/pyodide/v{version}/full/{name}"
+
+
+def read_script(path: Path) -> tuple[str, Script]:
+    """Its source, and the script to calibrate with. It is run here only if it preprocesses, since
+    it may import what only the browser has."""
+    source = read_text(path)
+    try:
+        kinds = hook_kinds(source)
+    except SyntaxError as error:
+        problem = f"{path.name}, line {error.lineno}: {error.msg}. Correct that line."
+        raise TierwiseError("hook_error", problem) from None
+    return source, Script(source, path.name) if "preprocess" in kinds else Script()
+
+
+def resolve_packages(packages: tuple[str, ...], folder: Path) -> list[Path]:
+    """The wheels, dependencies included, for the browser's platform. numpy is there already."""
+    if not packages:
+        return []
+    wheels = [(folder / name).resolve() for name in packages if name.endswith(".whl")]
+    named = sorted(name for name in packages if not name.endswith(".whl"))
+    for wheel in wheels:
+        if not wheel.is_file():
+            raise TierwiseError("missing_file", f"{wheel} does not exist. Correct `packages`.")
+
+    def fetch(target: Path) -> None:
+        own = pinned_wheels()
+        if "pillow" in map(_project_name, named):
+            shutil.copy(_pillow(), target / str(_pillow_entry()["file_name"]))
+        try:
+            pip_download(target, f"--find-links={target}", own["numpy"], *wheels, *named)
+        except TierwiseError as error:
+            raise TierwiseError(
+                "missing_package",
+                f"Not all of {', '.join(packages)} can be had for the browser. A package needs a "
+                "pure-Python or pyemscripten wheel; `packages` also takes the path of one. "
+                f"{error}",
+            ) from None
+        (target / own["numpy"].name).unlink()
+
+    key = hashlib.sha256(repr(named).encode()).hexdigest()[:12]
+    return sorted(cached(f"packages-{key}", [*NPM_PINS, WHEEL_PINS, *wheels], fetch).glob("*.whl"))
+
+
+def _project_name(requirement: str) -> str:
+    try:
+        return canonicalize_name(Requirement(requirement).name)
+    except InvalidRequirement:
+        problem = f'"{requirement}" in `packages` is no requirement. Write "name" or "name==1.2".'
+        raise TierwiseError("bad_config", problem) from None
+
+
+def _pillow_entry() -> dict[str, str]:
+    return dict(pyodide_lock()["packages"]["pillow"])
+
+
+def _pillow() -> Path:
+    """Pillow publishes no wheel for the browser, but Pyodide builds one."""
+    entry = _pillow_entry()
+    version = json.loads((npm_packages() / "node_modules/pyodide/package.json").read_bytes())
+    url = PYODIDE_FILES.format(version=version["version"], name=entry["file_name"])
+    try:
+        return download(url, entry["sha256"])
+    except TierwiseError as error:
+        cure = f'Or get {entry["file_name"]} and put its path in `packages` instead of "pillow".'
+        raise TierwiseError("missing_package", f"{error} {cure}") from None

@@ -1,0 +1,1 @@
+"""A described model becomes variants, each with its cost and quality."""

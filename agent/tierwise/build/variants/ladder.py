@@ -1,0 +1,186 @@
+"""Makes the variants of one source model, and measures each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+import onnx
+
+from tierwise.build.project import MAIN, ModelEntry, Size, parse_sizes, size_name
+from tierwise.build.publish.dist import Staging
+from tierwise.build.read import graph
+from tierwise.build.read.adapt import adapted
+from tierwise.build.read.outputs import with_output_names
+from tierwise.build.variants import precisions
+from tierwise.build.variants.quality import Judge
+from tierwise.build.variants.samples import Samples, views
+from tierwise.build.variants.webgl import for_webgl
+from tierwise.core.verification import TOLERANCES, separation
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import ModelSpec, Tensors
+from tierwise.formats.release import Precision, References, Variant
+from tierwise.formats.settings import VisionSettings
+from tierwise.native.runtime.cpu import CpuModel
+from tierwise.vision.decide.hooks import Script
+from tierwise.vision.pipeline import Pipeline
+
+Say = Callable[[str], None]
+# Outputs closer than this share of their size differ by little more than rounding.
+LEAST_SEPARATION = 1e-3
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What all the ladders of one build share."""
+
+    samples: Samples
+    judge: Judge
+    script: Script
+    settings: VisionSettings
+    min_agreement: float
+    staging: Staging
+    say: Say
+
+
+@dataclass(frozen=True)
+class Rung:
+    kind: str
+    precision: Precision
+    size: Size
+    make: Callable[[], onnx.ModelProto]
+    backends: tuple[str, ...]
+    needs: tuple[str, ...] = ()
+
+
+class Ladder:
+    def __init__(
+        self, entry: ModelEntry, spec: ModelSpec, model: onnx.ModelProto, workshop: Workshop
+    ) -> None:
+        image = graph.image_input(model, spec.input.name)
+        self.is_fixed_size = bool(image.width and image.height)
+        self.spec = replace(spec, input=replace(spec.input, name=image.name))
+        self._entry, self._shop, self._sizes = entry, workshop, parse_sizes(entry.sizes)
+        self._model = adapted(model, image, entry.constants)
+        self._cost = cache(lambda size: graph.cost_of(self._fixed(size)))
+        top = self._sizes[0]
+        try:
+            self._run_source = CpuModel(self._model.SerializeToString())
+            outputs = self._try_source(top)
+        except Exception as error:  # onnx and onnxruntime share no narrower base class
+            problem = f"The model does not run at size {size_name(top)}: {_one_line(error)}"
+            cure = "Check `sizes` and [model.input] in tierwise.toml."
+            raise TierwiseError("bad_model", f"{problem} {cure}") from None
+        self.spec = with_output_names(self.spec, outputs)
+        try:
+            self._source_results = workshop.judge.results(self._run_source, self._pipeline(top))
+        except (ValueError, IndexError) as error:
+            problem = f"The model's outputs cannot be read as [model.output] says: {error}."
+            raise TierwiseError("bad_config", f"{problem} Check its layout.") from None
+
+    def climb(self) -> Iterator[Variant]:
+        prefix = "" if self._entry.name == MAIN else f"{self._entry.name}-"
+        for rung in self._rungs():
+            name = f"{prefix}{rung.kind}-{size_name(rung.size)}"
+            try:
+                variant = self._make(rung, name, f"{prefix}{rung.kind}.onnx")
+            except OSError:
+                raise
+            except Exception as error:
+                self._shop.say(f"  left out {name}: {_one_line(error)}")
+                continue
+            self._shop.say(
+                f"  {name}: {variant.file.size / 1e6:.1f} MB, quality {variant.quality:.3f}"
+            )
+            yield variant
+
+    def _rungs(self) -> Iterator[Rung]:
+        given = graph.precision_of(self._model)
+        half, quantised = cache(partial(precisions.to_fp16, self._model)), cache(self._quantise)
+        for precision in self._entry.precisions if given == "fp32" else (given,):
+            for size in self._sizes:
+                if precision == given:  # the user's own file serves wherever it can
+                    backends = ("wasm",) if given == "int8" else ("webgpu", "wasm", "webnn")
+                    yield Rung(given, given, size, lambda: self._model, backends)
+                elif precision == "fp16":
+                    yield Rung("fp16", "fp16", size, half, ("webgpu",), ("shader-f16",))
+                else:
+                    yield Rung("int8", "int8", size, quantised, ("wasm",))
+        for size in parse_sizes(self._entry.webgl_sizes) if given == "fp32" else ():
+            yield Rung("webgl", "fp32", size, partial(self._for_webgl, size), ("webgl",))
+
+    def _make(self, rung: Rung, name: str, file_name: str) -> Variant:
+        content, shop = rung.make().SerializeToString(), self._shop
+        run, pipeline = CpuModel(content), self._pipeline(rung.size)
+        references = self._references(run, pipeline, rung.precision)
+        results = shop.judge.results(run, pipeline)
+        agreement = shop.judge.agreement(results, self._source_results)
+        if agreement < shop.min_agreement:
+            least = f"min_agreement is {shop.min_agreement:g}"
+            raise ValueError(f"it agrees {agreement:.2f} with its source, and {least}")
+        return Variant(
+            id=name,
+            model=self._entry.name,
+            width=rung.size[0],
+            height=rung.size[1],
+            precision=rung.precision,
+            backends=rung.backends,
+            needs=rung.needs,
+            cost=self._cost(rung.size),
+            quality=round(shop.judge.quality(results), 3),
+            agreement=round(agreement, 3),
+            references=references,
+            dimensions=self._dimensions(rung.size),
+            file=shop.staging.add(file_name, content),
+        )
+
+    def _dimensions(self, size: Size) -> dict[str, int]:
+        [image] = (value for value in self._model.graph.input if value.name == self.spec.input.name)
+        axes = zip(image.type.tensor_type.shape.dim, self.spec.input.shape(*size), strict=True)
+        return {axis.dim_param: length for axis, length in axes if axis.dim_param}
+
+    def _references(self, run: CpuModel, pipeline: Pipeline, precision: Precision) -> References:
+        signatures = tuple(
+            tuple(float(f"{value:.5g}") for value in pipeline.signature(run(feeds)))
+            for feeds in map(pipeline.prepare_picture, self._shop.samples.verification)
+        )
+        for index, signature in enumerate(signatures):
+            if not separation(signatures, index) > LEAST_SEPARATION * np.linalg.norm(signature):
+                raise ValueError(
+                    "it answers the verification pictures alike, so they could prove nothing. "
+                    "Name pictures that it tells apart in verify_images"
+                )
+        return References(signatures, TOLERANCES[precision])
+
+    def _quantise(self) -> onnx.ModelProto:
+        # Ranges differ with the input size, and one file serves them all.
+        pipelines = [self._pipeline(size) for size in self._sizes if self._runs_at(size)]
+        settings = VisionSettings(settings=self._shop.settings.settings)
+        frames = views(self._shop.samples.calibration)
+        feeds = (pipeline.prepare(frame, settings)[0] for frame in frames for pipeline in pipelines)
+        return precisions.to_int8(self._model, feeds)
+
+    def _for_webgl(self, size: Size) -> onnx.ModelProto:
+        return for_webgl(self._fixed(size))
+
+    def _fixed(self, size: Size) -> onnx.ModelProto:
+        spec = self.spec.input
+        return graph.with_fixed_input(self._model, spec.name, spec.shape(*size))
+
+    def _pipeline(self, size: Size) -> Pipeline:
+        return Pipeline(self.spec, *size, self._shop.script)
+
+    def _try_source(self, size: Size) -> Tensors:
+        picture = self._shop.samples.verification[0]
+        return self._run_source(self._pipeline(size).prepare_picture(picture))
+
+    def _runs_at(self, size: Size) -> bool:
+        try:
+            self._try_source(size)
+        except Exception:
+            return False
+        return True
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]

@@ -1,0 +1,87 @@
+"""Makes a float graph's int8 and fp16 forms."""
+
+import logging
+import math
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+import onnx
+from onnxruntime.quantization import QuantType, quantize_static
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+from tierwise.build.read.graph import copy_of, folded, opset_of
+from tierwise.formats.model import Tensors
+
+PER_CHANNEL_OPSET = 13
+LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+# YOLO decodes its boxes with a convolution of 16 fixed weights, which is no layer.
+REAL_WEIGHTS = 33
+
+
+def to_int8(model: onnx.ModelProto, calibration: Iterable[Tensors]) -> onnx.ModelProto:
+    if opset_of(model) < PER_CHANNEL_OPSET:
+        model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
+    model = folded(model)
+    for index, node in enumerate(model.graph.node):
+        node.name = f"{node.op_type}_{index}"  # the quantiser goes by names, which are optional
+    feeds = iter(calibration)
+    with TemporaryDirectory() as scratch, _quiet():
+        source, target = Path(scratch) / "float.onnx", Path(scratch) / "int8.onnx"
+        onnx.save(model, source)
+        quantize_static(
+            source,
+            target,
+            SimpleNamespace(get_next=lambda: next(feeds, None)),
+            per_channel=True,
+            activation_type=QuantType.QUInt8,
+            weight_type=QuantType.QInt8,
+            nodes_to_exclude=_head(model.graph),
+            # Rounded logits would tie.
+            extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm"]},
+        )
+        return _canonical(onnx.load(target))
+
+
+def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
+    with _quiet():
+        half = OnnxModel(convert_float_to_float16(copy_of(model), keep_io_types=True))
+    half.topological_sort(is_deterministic=True)  # the converter appends its casts out of order
+    return _canonical(half.model)
+
+
+def _head(graph: onnx.GraphProto) -> list[str]:
+    """The nodes after the last layers with real weights. They cost little, and eight bits ruin
+    them: small probabilities round to zero, as do scores that share a tensor with coordinates."""
+    large = {weight.name for weight in graph.initializer if math.prod(weight.dims) >= REAL_WEIGHTS}
+    feeds_a_layer: set[str] = set()
+    head = []
+    for node in reversed(graph.node):
+        is_layer = node.op_type in LAYERS and large.intersection(node.input)
+        if is_layer or feeds_a_layer.intersection(node.output):
+            feeds_a_layer.update(node.input)
+        else:
+            head.append(node.name)
+    return head
+
+
+def _canonical(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Removes the traces of set ordering, so that the same inputs give the same bytes."""
+    del model.graph.value_info[:]
+    model.graph.initializer.sort(key=lambda weight: weight.name)
+    return model
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The converters' advice is for their callers; the result is measured instead."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,120 @@
+"""Commands that guard a release: the matrix, the audit, and its history."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from tierwise.cli.console import say, show, show_json, show_table
+from tierwise.cli.options import AsJson, Settings, parse_settings
+from tierwise.formats.schema import to_data
+from tierwise.lab.devices.tiers import load_tiers
+from tierwise.published import current_id, find_release, history, load_release, require_dist
+from tierwise.textfiles import read_json
+
+
+def matrix(
+    tier: Annotated[list[str] | None, Option(help="Only this tier. May be repeated.")] = None,
+    tiers: Annotated[Path | None, Option(help="Your tiers. Default: tiers.toml.")] = None,
+    out: Annotated[Path, Option(help="The folder for the reports.")] = Path("matrix-report"),
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the release on every emulated device. Fails if any tier does."""
+    from tierwise.lab.checks import reports
+    from tierwise.lab.checks.matrix import run_tier
+
+    dist, config, chosen = (
+        require_dist(Path()),
+        parse_settings(settings),
+        load_tiers(tiers).pick(tier),
+    )
+    results = []
+    for number, (name, emulation) in enumerate(chosen.items(), 1):
+        say(f"[{number}/{len(chosen)}] {name}: {emulation.about}")
+        results.append(run_tier(dist, name, emulation, config))
+        say(f"      {results[-1].status} in {results[-1].seconds} s")
+    reports.write_reports(out, current_id(dist), results)
+    if as_json:
+        show_json(read_json(out / "matrix.json"))
+    else:
+        show_table(reports.COLUMNS, map(reports.table_row, results))
+        show("\n".join(reports.notes(results)))
+    say(f"Reports are in {out}/")
+    statuses = {result.status for result in results}
+    raise Exit("failed" in statuses)
+
+
+def audit(as_json: AsJson = False) -> None:
+    """Answer six questions about the release by trying each in a browser."""
+    from tierwise.lab.checks.audit import Audit
+
+    answers = []
+    for answer in Audit(Path()).answers():
+        answers.append(answer)
+        (say if as_json else show)(
+            f"{'yes' if answer.passed else 'NO '} {answer.question}\n    {answer.detail}"
+        )
+    if as_json:
+        show_json(to_data(answers))
+    raise Exit(not all(answer.passed for answer in answers))
+
+
+def releases(
+    keep: Annotated[
+        int | None, Option("--prune", min=1, metavar="N", help="Remove all but the newest N.")
+    ] = None,
+    protect: Annotated[
+        list[str] | None, Option(metavar="ID", help="Never prune this one, as a config names it.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the releases in dist/, newest first, or prune them."""
+    dist = require_dist(Path())
+    if keep:
+        from tierwise.build.publish.history import prune
+
+        removed, freed = prune(dist, keep, [find_release(dist, prefix) for prefix in protect or ()])
+        say(f"Removed {len(removed)} releases, and {freed / 1e6:.1f} MB.")
+    rows = [
+        {
+            "id": release_id,
+            "current": release_id == current_id(dist),
+            "variants": len((release := load_release(dist, release_id)).variants),
+            "bytes": sum(file.size for file in release.files),
+        }
+        for release_id in reversed(history(dist))
+    ]
+    if as_json:
+        show_json(rows)
+    else:
+        for row in rows:  # no table, which could wrap an id that is about to be copied
+            print(
+                row["id"],
+                f"{row['variants']} variants",
+                *["current"] * bool(row["current"]),
+                sep="  ",
+            )
+
+
+def doctor(
+    url: Annotated[str, Argument(help="A deployed page that uses Tierwise.")],
+    dist: Annotated[
+        str | None, Option(help="The URL of dist/, if the page has no script tag.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what keeps Tierwise from loading on a page, or slows it, and how to fix that."""
+    from playwright.sync_api import sync_playwright
+
+    from tierwise.lab.checks.doctor import examine
+
+    with sync_playwright() as playwright:
+        findings = examine(playwright, url, dist)
+    if as_json:
+        show_json(to_data(findings))
+    else:
+        for f in findings:
+            show(f"{f.level.upper()} ({f.topic}) {f.problem}\n  Fix: {f.fix}\n")
+        show(f"{len(findings)} finding(s)." if findings else "Nothing is wrong or slow.")
+    raise Exit(any(finding.level == "error" for finding in findings))

@@ -1,0 +1,1 @@
+"""What is stored or sent: data and its validation, with versions."""

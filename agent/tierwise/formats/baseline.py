@@ -1,0 +1,89 @@
+"""Timings by class of device, so that a first visit can start on a plan that such devices hold."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+from tierwise.formats.descriptor import UNKNOWN, Descriptor, Unknown, known
+from tierwise.formats.schema import Between, Count, Reader
+
+Duration = Annotated[float, Between(0.01)]
+# CPU scores are noisy, so classes are this ratio apart, and a device takes the nearest.
+SCORE_STEP = math.sqrt(2)
+
+
+def rounded_score(cpu_score: float) -> float:
+    return max(round(SCORE_STEP ** round(math.log(cpu_score, SCORE_STEP)), 2), 0.01)
+
+
+@dataclass(frozen=True)
+class DeviceClass:
+    browser: str
+    gpu: str
+    cores: int | Unknown
+    memory_mb: float | Unknown
+    cpu_score: Duration
+
+    @classmethod
+    def of(cls, device: Descriptor) -> "DeviceClass":
+        family, score = (
+            device.browser.partition(" ")[0],
+            rounded_score(known(device.cpu_score, 0.01)),
+        )
+        return cls(family, device.real_gpu or "none", device.cores, device.memory_mb, score)
+
+    def __str__(self) -> str:
+        memory = UNKNOWN if isinstance(self.memory_mb, str) else f"{self.memory_mb / 1024:g} GB"
+        return f"{self.browser}, GPU {self.gpu}, {self.cores} cores, {memory}, CPU {self.cpu_score}"
+
+    def distance(self, other: "DeviceClass") -> float:
+        """In steps of CPU score; infinite if anything else differs."""
+        if replace(self, cpu_score=other.cpu_score) != other:
+            return math.inf
+        return abs(math.log(self.cpu_score / other.cpu_score, SCORE_STEP))
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One plan on one class of device. `model` and `runtime` say what it is valid for."""
+
+    device: DeviceClass
+    plan: str
+    model: str
+    runtime: str
+    sustained_p95_ms: Duration
+    cold_p95_ms: Duration | None = None
+    runs: Count = 1
+
+    @property
+    def subject(self) -> tuple[DeviceClass, str, str, str]:
+        return self.device, self.plan, self.model, self.runtime
+
+
+@dataclass(frozen=True)
+class Baseline:
+    entries: tuple[Measured, ...]
+    format: Literal[1] = 1
+
+
+def read_baseline(data: object, where: str) -> Baseline:
+    return Reader(where, skips_unknown_keys=True).read(Baseline, data)
+
+
+def merged(baselines: Iterable[Baseline]) -> Baseline:
+    """Measurements of the same thing are averaged, weighted by their runs."""
+    groups: dict[tuple[DeviceClass, str, str, str], list[Measured]] = {}
+    for entry in (entry for baseline in baselines for entry in baseline.entries):
+        groups.setdefault(entry.subject, []).append(entry)
+
+    def mean(pairs: list[tuple[float, int]]) -> float:
+        return round(sum(ms * runs for ms, runs in pairs) / sum(runs for _, runs in pairs), 2)
+
+    entries = []
+    for key, group in groups.items():
+        cold = [(entry.cold_p95_ms, entry.runs) for entry in group if entry.cold_p95_ms]
+        sustained = mean([(entry.sustained_p95_ms, entry.runs) for entry in group])
+        runs = sum(entry.runs for entry in group)
+        entries.append(Measured(*key, sustained, mean(cold) if cold else None, runs))
+    return Baseline(tuple(entries))

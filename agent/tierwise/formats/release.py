@@ -1,0 +1,158 @@
+"""The immutable file that pins everything an agent runs."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import ModelSpec
+from tierwise.formats.schema import Reader
+
+FORMAT = 1
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    """`uri` is relative to the folder that holds `release.json`."""
+
+    uri: str
+    sha256: str
+    size: int
+
+
+@dataclass(frozen=True)
+class AgentFiles:
+    version: str
+    worker: PinnedFile
+    python: PinnedFile
+    stdlib: PinnedFile
+    wheels: tuple[PinnedFile, ...]
+    # Scripts that the page loads when it first needs them.
+    parts: dict[str, PinnedFile] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Package:
+    """A wheel for the user's script. micropip reads its tags from `filename`."""
+
+    filename: str
+    file: PinnedFile
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """One build of onnxruntime-web, or a box's provider. `needs` lists WebAssembly features."""
+
+    name: str
+    version: str
+    backends: tuple[str, ...]
+    needs: tuple[str, ...]
+    worker: PinnedFile | None = None
+    wasm: PinnedFile | None = None
+
+    @classmethod
+    def of_provider(cls, backend: str, version: str) -> "Runtime":
+        return cls(f"ort-{backend}", version, (backend,), ())
+
+    @property
+    def pin(self) -> str:
+        """Names this build for as long as it computes the same."""
+        return f"{self.name} {self.version}"
+
+    @property
+    def files(self) -> tuple[PinnedFile, ...]:
+        return tuple(filter(None, (self.worker, self.wasm)))
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """The verification inputs: `count` squares of `side` pixels, as raw RGB bytes."""
+
+    file: PinnedFile
+    count: int
+    side: int
+
+
+@dataclass(frozen=True)
+class References:
+    """The signature of a variant's output for each verification picture."""
+
+    signatures: tuple[tuple[float, ...], ...]
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Cost:
+    gflops: float
+    largest_tensor_mb: float
+
+
+@dataclass(frozen=True)
+class Variant:
+    """`needs` lists features that the backend must have. `agreement` is with its own source."""
+
+    id: str
+    model: str
+    file: PinnedFile
+    width: int
+    height: int
+    precision: Precision
+    backends: tuple[str, ...]
+    needs: tuple[str, ...]
+    cost: Cost
+    quality: float
+    agreement: float
+    references: References
+    # The values of the input's named dimensions, for backends that need them before a run.
+    dimensions: dict[str, int] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class FirstGuess:
+    """What a first visit loads while Python boots, unless a later layer of config has one of the
+    settings `unless`, or pins a variant that is not among `variants`."""
+
+    head_start: dict[str, Any]
+    variants: tuple[str, ...]
+    unless: tuple[str, ...]
+    most_threads: int
+
+
+@dataclass(frozen=True)
+class Release:
+    format: int
+    agent: AgentFiles
+    runtimes: tuple[Runtime, ...]
+    models: dict[str, ModelSpec]
+    variants: tuple[Variant, ...]
+    pictures: Pictures
+    script: PinnedFile | None = None
+    packages: tuple[Package, ...] = ()
+    config: dict[str, Any] = field(default_factory=dict)
+    first_guess: FirstGuess | None = None
+
+    @property
+    def files(self) -> set[PinnedFile]:
+        agent = self.agent
+        return {
+            *(agent.worker, agent.python, agent.stdlib, *agent.wheels, self.pictures.file),
+            *agent.parts.values(),
+            *(file for runtime in self.runtimes for file in runtime.files),
+            *(variant.file for variant in self.variants),
+            *(package.file for package in self.packages),
+            *filter(None, [self.script]),
+        }
+
+    def variant(self, variant_id: str) -> Variant:
+        return {variant.id: variant for variant in self.variants}[variant_id]
+
+
+def read_release(data: Any) -> Release:
+    found = data.get("format") if isinstance(data, dict) else None
+    if found != FORMAT:
+        raise TierwiseError(
+            "bad_release",
+            f"The release has format {found}, and this Tierwise reads format {FORMAT}. "
+            "Upgrade Tierwise, or run `tierwise build` again.",
+        )
+    return Reader("the release", code="bad_release", skips_unknown_keys=True).read(Release, data)

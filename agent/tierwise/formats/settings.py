@@ -1,0 +1,99 @@
+"""The settings that shape results and decisions: the camera, thresholds and rules."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import ModelSpec
+from tierwise.formats.schema import Between, Count, NonNegative, Share, nearest
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    """A pinhole camera, in the pixels of a frame that is `width` by `height`."""
+
+    fx: Annotated[float, Between(1)]
+    fy: Annotated[float, Between(1)]
+    cx: float
+    cy: float
+    width: Count
+    height: Count
+
+
+@dataclass(frozen=True)
+class Camera:
+    device: str | None = None
+    facing: Literal["user", "environment"] = "environment"
+    width: Count = 1280
+    height: Count = 720
+    fps: Annotated[float, Between(1)] = 30
+    region: tuple[Share, ...] = (0, 0, 1, 1)
+    rotation: Literal[0, 90, 180, 270] = 0
+    mirror: bool = False
+    intrinsics: Intrinsics | None = None
+
+    def __post_init__(self) -> None:
+        x, y, width, height = self.region if len(self.region) == 4 else (0, 0, 0, 0)
+        if min(width, height) <= 0 or max(x + width, y + height) > 1 + 1e-9:
+            raise ValueError(
+                "region must be [x, y, width, height] within the frame, as shares of it, "
+                "such as [0.5, 0, 0.5, 1] for the right half."
+            )
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Points are [x, y], as shares of the frame's width and height."""
+
+    when: Literal["label", "enter", "leave", "cross", "count"]
+    label: str | None = None
+    threshold: Share = 0.5
+    hysteresis: Share = 0.1
+    for_ms: NonNegative = 0
+    cooldown_ms: NonNegative = 0
+    zone: tuple[tuple[Share, ...], ...] = ()
+    line: tuple[tuple[Share, ...], ...] = ()
+    margin: Share = 0.01
+    anchor: Literal["center", "bottom"] = "center"
+    at_least: Annotated[int, Between(0)] | None = None
+    at_most: Annotated[int, Between(0)] | None = None
+
+    def __post_init__(self) -> None:
+        if any(len(point) != 2 for point in (*self.zone, *self.line)):
+            raise ValueError("each point must be [x, y].")
+        if self.when == "label" and not self.label:
+            raise ValueError('when = "label" needs a label.')
+        if (self.zone or self.when in ("enter", "leave")) and len(set(self.zone)) < 3:
+            raise ValueError("zone needs three or more points, as in [[0, 0], [1, 0], [1, 1]].")
+        if self.when == "cross" and not len(self.line) == len(set(self.line)) == 2:
+            raise ValueError("line needs two different points, as in [[0.5, 0], [0.5, 1]].")
+        if self.when == "count" and self.at_least is None and self.at_most is None:
+            raise ValueError('when = "count" needs at_least or at_most.')
+
+
+@dataclass(frozen=True)
+class VisionSettings:
+    """The part of the config that shapes results and decisions."""
+
+    top_k: Count = 5
+    threshold: Share = 0.3
+    thresholds: dict[str, Share | None] = field(default_factory=dict)
+    nms_iou: Share = 0.45
+    max_detections: Count = 100
+    track_timeout_ms: NonNegative = 1_000
+    camera: Camera = field(default_factory=Camera)
+    rules: dict[str, Rule | None] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    hook_timeout_ms: Annotated[float, Between(1)] = 2_000
+
+    def require_fit(self, model: ModelSpec) -> None:
+        """Refuses settings that could never act on this model's results."""
+        rules = {name: rule for name, rule in self.rules.items() if rule}
+        for name, rule in rules.items():
+            if rule.when != "label" and model.task not in ("detect", "raw"):
+                problem = f"The rule {name} needs objects, but the task is {model.task}."
+                raise TierwiseError("bad_config", f'{problem} Use when = "label".')
+        for label in (*self.thresholds, *(rule.label for rule in rules.values())):
+            if label and model.labels and label not in model.labels:
+                cure = f'Did you mean "{nearest(label, model.labels)}"?'
+                raise TierwiseError("bad_config", f'The model has no label "{label}". {cure}')

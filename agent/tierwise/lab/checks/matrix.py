@@ -1,0 +1,196 @@
+"""Runs a release on one emulated device, and holds what happened against what was expected."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any, Literal
+
+import numpy as np
+import psutil
+
+from tierwise.assets import PHOTOS
+from tierwise.errors import TierwiseError
+from tierwise.formats.config import Layer
+from tierwise.formats.descriptor import THERMAL_ORDER, UNKNOWN
+from tierwise.formats.release import Release
+from tierwise.formats.schema import merge
+from tierwise.lab.checks.correctness import LEAST_AGREEMENT, check_answers
+from tierwise.lab.devices.chromium import renderer_pids
+from tierwise.lab.devices.device import Device, cannot_emulate, emulated
+from tierwise.lab.devices.tiers import Emulation
+from tierwise.published import load_release
+
+
+@dataclass
+class TierResult:
+    name: str
+    about: str
+    status: Literal["passed", "failed", "skipped"] = "passed"
+    problems: list[str] = field(default_factory=list)
+    descriptor: dict[str, Any] | None = None
+    plan: dict[str, Any] | None = None
+    plan_changes: list[dict[str, Any]] = field(default_factory=list)
+    agreement: float | None = None
+    software_gpu: bool = False
+    slowdown: float | None = None
+    slowdown_at_start: float = 1
+    cpu_score: float | None = None
+    budget_ms: float | None = None
+    p50_ms: float | None = None
+    p95_ms: float | None = None
+    p99_ms: float | None = None
+    latencies_ms: list[float] = field(default_factory=list)
+    first_result_ms: float | None = None
+    bytes: int | None = None
+    peak_memory_mb: float | None = None
+    seconds: float = 0
+
+
+class _UnavailableError(Exception):
+    """This system or this release has nothing for the tier to run on."""
+
+
+def run_tier(dist: Path, name: str, tier: Emulation, config: Layer) -> TierResult:
+    result, release, started = TierResult(name, tier.about), load_release(dist), time.monotonic()
+    try:
+        if obstacle := cannot_emulate(tier) or _missing_variant(tier, release):
+            raise _UnavailableError(obstacle)
+        with emulated(dist, tier) as device, _peak_memory(device, result):
+            _exercise(device, dist, release, config, result)
+    except _UnavailableError as reason:
+        result.status, result.problems = "skipped", [str(reason)]
+    except TierwiseError as error:
+        result.problems.append(str(error))
+    if result.problems and result.status == "passed":
+        result.status = "failed"
+    result.seconds = round(time.monotonic() - started, 1)
+    return result
+
+
+def _missing_variant(tier: Emulation, release: Release) -> str | None:
+    backend = tier.expect.backend
+    if backend in (None, "wasm") or any(backend in v.backends for v in release.variants):
+        return None
+    return f"the release has no variant for {backend}"
+
+
+def _exercise(
+    device: Device, dist: Path, release: Release, config: Layer, result: TierResult
+) -> None:
+    tier, agent = device.tier, device.agent
+    if tier.gpu in ("webgpu", "webgl") and not device.lab("hasGpu", tier.gpu):
+        raise _UnavailableError(f"this Chromium offers no {tier.gpu}")
+    if tier.offline:
+        device.start(config).infer(PHOTOS / "cat.jpg")
+        device.go_offline()
+        device.page.reload()
+        device.link.bytes_sent = 0
+    full_speed = device.lab("workerSpeed") if tier.slows_down else None
+    device.slow(tier.cpu_slowdown)
+    device.lab("markStart")
+    device.start(config)
+    first = device.lab("beginWatch")
+    result.first_result_ms, result.bytes = round(first["afterMs"]), device.link.bytes_sent
+    result.descriptor, result.plan = first["descriptor"], first["plan"]
+    if "cpu_score" not in merge(tier.config, config).get("descriptor", {}):  # measured, then
+        result.cpu_score, result.slowdown_at_start = (
+            first["descriptor"]["cpuScore"],
+            tier.cpu_slowdown,
+        )
+    if tier.budget_factor:
+        device.lab("setBudget", tier.budget_factor)
+    started = time.monotonic()
+    device.play_script()
+    log = device.lab("endWatch", 1000 * (tier.seconds - (time.monotonic() - started)))
+    if full_speed:
+        slowed = device.lab("workerSpeed")
+        device.slow(1)
+        # The first reading may have shared the processor with the browser's own start.
+        result.slowdown = round(max(full_speed, device.lab("workerSpeed")) / slowed, 1)
+    _summarise(log, result)
+    result.problems += _unmet_emulation(device, log, result)
+    result.problems += _unmet_expectations(tier, release, log, result)
+    correctness = check_answers(agent, dist, release)
+    result.agreement = correctness.agreement
+    if not correctness.is_right:
+        result.problems.append(
+            f"answers agree {result.agreement} with the host's, under {LEAST_AGREEMENT}"
+        )
+
+
+def _summarise(log: dict[str, Any], result: TierResult) -> None:
+    result.latencies_ms = [round(ms, 1) for ms in log["latencies"]]
+    percentiles = np.percentile(log["latencies"], (50, 95, 99)).round(1).tolist()
+    result.p50_ms, result.p95_ms, result.p99_ms = percentiles
+    result.plan_changes, result.budget_ms = log["changes"], log["budgetMs"]
+    found, plans = result.descriptor or {}, [result.plan or {}, *log["changes"]]
+    result.software_gpu = any(found["backends"][p["backend"]]["software"] is True for p in plans)
+
+
+def _unmet_emulation(device: Device, log: dict[str, Any], result: TierResult) -> Iterator[str]:
+    tier, found = device.tier, result.descriptor or {}
+    steps = sorted(tier.script, key=lambda step: step.at_s)
+    slowdown = [tier.cpu_slowdown, *(step.cpu_slowdown for step in steps if step.cpu_slowdown)][-1]
+    faults = {step.fault for step in steps} - {None, "cut_network"}
+    has_gpu = any(found["backends"][name]["available"] for name in ("webgpu", "webgl"))
+    least_slowdown = math.sqrt(slowdown)  # halfway, as a ratio: machines are noisy
+    took_effect = {
+        f"a slow-down of {slowdown:g}": slowdown == 1 or (result.slowdown or 0) >= least_slowdown,
+        "isolation": ("threads" in found["backends"]["wasm"]["features"]) == tier.isolated,
+        "no GPU": tier.gpu != "none" or not has_gpu,
+        "the memory size": tier.memory_mb in (None, found["memoryMb"]),
+        "hiding the device": not tier.reveals_nothing
+        or found["cores"] == found["memoryMb"] == UNKNOWN,
+        "going offline": not tier.offline or device.link.refused > 0,
+        "the fault": not faults or "recovering" in log["states"],
+    }
+    yield from (f"{what} did not take effect" for what, did in took_effect.items() if not did)
+
+
+def _unmet_expectations(
+    tier: Emulation, release: Release, log: dict[str, Any], result: TierResult
+) -> Iterator[str]:
+    expect, first, last = tier.expect, result.plan or {}, log["plan"]
+    for key, wanted, got in (
+        ("backend", expect.backend, first["backend"]),
+        ("threads", expect.threads, first["threads"]),
+        ("tier", expect.tier, first["tier"]),
+        ("final_backend", expect.final_backend, last["backend"]),
+    ):
+        if wanted not in (None, got):
+            yield f"expected {key} {wanted}, got {got}"
+    yield from (f"the agent reported: {message}" for message in dict.fromkeys(log["errors"]))
+    if len(log["changes"]) > expect.max_plan_changes:
+        yield f"{len(log['changes'])} plan changes, over {expect.max_plan_changes}"
+    has_stepped = any(change["reason"] == "overrun" for change in log["changes"])
+    if expect.steps_down and not has_stepped and not last["overBudget"]:
+        yield "it neither stepped down nor said that it was over budget"
+    if expect.thermal and THERMAL_ORDER.index(log["thermal"]) < THERMAL_ORDER.index(expect.thermal):
+        yield f"expected thermal state {expect.thermal}, got {log['thermal']}"
+    quality = min(release.variant(plan["variant"]).quality for plan in (first, *log["changes"]))
+    if quality < expect.min_quality:
+        yield f"quality fell to {quality}, under {expect.min_quality}"
+    if expect.max_p95_ms and not result.software_gpu and (result.p95_ms or 0) > expect.max_p95_ms:
+        yield f"p95 is {result.p95_ms} ms, over {expect.max_p95_ms:g}"
+
+
+@contextmanager
+def _peak_memory(device: Device, result: TierResult) -> Iterator[None]:
+    processes, done = [psutil.Process(pid) for pid in renderer_pids(device.browser)], Event()
+
+    def sample() -> None:
+        while not done.wait(0.1):
+            for process in processes:
+                with suppress(psutil.Error):
+                    used_mb = round(process.memory_info().rss / 1e6)
+                    result.peak_memory_mb = max(result.peak_memory_mb or 0, used_mb)
+
+    Thread(target=sample, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

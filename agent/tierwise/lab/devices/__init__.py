@@ -1,0 +1,1 @@
+"""Emulated devices: a browser, a server, and what a tier does to them."""

@@ -1,0 +1,1 @@
+"""Timings of a release's plans: envelopes and baselines."""

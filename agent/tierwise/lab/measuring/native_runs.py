@@ -1,0 +1,167 @@
+"""Runs each of a release's plans on this box: to warm it up, and for envelopes and baselines."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from tierwise import __version__
+from tierwise.assets import PHOTOS
+from tierwise.core.agent import Agent
+from tierwise.core.plan import Plan
+from tierwise.errors import TierwiseError
+from tierwise.formats.baseline import Baseline, DeviceClass, Measured
+from tierwise.formats.config import Layer
+from tierwise.lab.measuring.envelope import (
+    FRAMES,
+    UNGOVERNED,
+    Envelope,
+    EnvelopeFile,
+    Triple,
+    envelope_of,
+    processor_name,
+)
+from tierwise.native.box import Box
+from tierwise.native.locate import Deployment
+from tierwise.native.platform import memory_name
+from tierwise.vision.input.pillow import PillowFrame, open_image
+
+Say = Callable[[str], None]
+TIER = "native"
+WARM_UP_FRAMES = 5
+COLD_S = 1.5
+# A sustained figure is taken from this last share of the run, when heat has had its effect.
+SUSTAINED_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Trial:
+    plan: str
+    problem: str | None = None
+    p50_ms: float | None = None
+
+
+async def warm_up(box: Box, deployment: Deployment, recalibrates: bool, say: Say) -> list[Trial]:
+    """Fetches, compiles and verifies every plan, and leaves what it learned for the next start.
+    To recalibrate is to forget first, and to time each plan on frames."""
+    if recalibrates:
+        (box.store.folder / memory_name(deployment.id)).unlink(missing_ok=True)
+    trials = []
+    for plan in _plans(box, deployment, ()):
+        say(f"Trying {plan.id}")
+        try:
+            async with _serving(box, deployment, plan, {"budget_ms": 1e9}) as agent:
+                times = [await _latency(agent) for _ in range(FRAMES if recalibrates else 1)]
+            trials.append(Trial(plan.id, p50_ms=round(float(np.median(times)), 1)))
+        except TierwiseError as error:
+            trials.append(Trial(plan.id, _own_reason(plan, error)))
+    return trials
+
+
+async def baseline(
+    box: Box, deployment: Deployment, seconds: float, variants: Collection[str], say: Say
+) -> Baseline:
+    cold, entries = {}, []
+    for plan in _plans(box, deployment, variants):
+        try:
+            async with _serving(box, deployment, plan, UNGOVERNED) as agent:
+                cold[plan] = await _p95_over(agent, min(COLD_S, seconds))
+        except TierwiseError as error:
+            say(f"  left out {plan.id}: {_own_reason(plan, error)}")
+    say(f"Measuring {len(cold)} plans for {seconds:g} s each")
+    for plan, cold_ms in cold.items():
+        say(f"  {plan.id}")
+        async with _serving(box, deployment, plan, UNGOVERNED) as agent:
+            await _p95_over(agent, seconds * (1 - SUSTAINED_SHARE))
+            sustained_ms = await _p95_over(agent, seconds * SUSTAINED_SHARE)
+        subject = DeviceClass.of(box.device), plan.id, plan.variant.file.sha256, plan.runtime.pin
+        entries.append(Measured(*subject, sustained_ms, cold_ms))
+    return Baseline(tuple(entries))
+
+
+async def envelopes(
+    box: Box, deployments: Sequence[Deployment], variants: Collection[str], say: Say
+) -> list[EnvelopeFile]:
+    """One for each variant, on the provider that it would get, so that providers can be compared.
+    Several releases take turns frame by frame."""
+    found: list[list[Envelope]] = [[] for _ in deployments]
+    choices = [{p.variant.id: p for p in reversed(_plans(box, d, variants))} for d in deployments]
+    for variant in sorted(choices[0]):
+        say(f"Measuring {variant}")
+        async with AsyncExitStack() as stack:
+            runs: list[tuple[int, Agent, list[float]]] = []
+            for index, deployment in enumerate(deployments):
+                if plan := choices[index].get(variant):
+                    try:
+                        serving = _serving(box, deployment, plan, UNGOVERNED)
+                        runs.append((index, await stack.enter_async_context(serving), []))
+                    except TierwiseError as error:
+                        say(f"  left out {plan.id}: {_own_reason(plan, error)}")
+            for turn in range(WARM_UP_FRAMES + FRAMES):
+                for _, agent, times in runs[:: (-1) ** turn]:
+                    times.append(await _latency(agent))
+        for index, _, times in runs:
+            plan, device = choices[index][variant], f"{processor_name()}, {box.device.cores} cores"
+            runtime = f"{plan.runtime.pin} as {plan.engine}, tierwise {__version__}"
+            triple = Triple(plan.variant.file.sha256, runtime, device)
+            kept = times[WARM_UP_FRAMES:]
+            found[index].append(
+                envelope_of(f"{variant}@{TIER}", triple, plan.variant.quality, kept)
+            )
+    if not any(found):
+        problem = "No such plan can run on this box. `tierwise probe --native` lists them."
+        raise TierwiseError("no_plan", problem)
+    return [EnvelopeFile(d.id, TIER, tuple(own)) for d, own in zip(deployments, found, strict=True)]
+
+
+def _plans(box: Box, deployment: Deployment, variants: Collection[str]) -> list[Plan]:
+    ranking = box.situation(deployment).ranking(now_ms=0)
+    usable = (candidate.plan for candidate in ranking if candidate.status != "rejected")
+    return [plan for plan in usable if not variants or plan.variant.id in variants]
+
+
+@asynccontextmanager
+async def _serving(
+    box: Box, deployment: Deployment, plan: Plan, config: Layer
+) -> AsyncIterator[Agent]:
+    pin: dict[str, Any] = {
+        "variant": plan.variant.id,
+        "backends": [plan.backend],
+        "threads": plan.threads,
+    }
+    layers = deployment.layers.add({**config, **pin}, "the plan under test")
+    agent = await box.start(replace(deployment, layers=layers))
+    try:
+        yield agent
+    finally:
+        agent.stop()
+
+
+def _own_reason(plan: Plan, error: TierwiseError) -> str:
+    lines = (line.partition(": ")[2] for line in str(error).splitlines() if plan.id in line)
+    return next(lines, str(error))
+
+
+async def _latency(agent: Agent) -> float:
+    async def opened() -> PillowFrame:
+        return frame
+
+    frame, started = _photo_frame(), time.perf_counter()
+    await agent.infer(opened)
+    return 1000 * (time.perf_counter() - started)
+
+
+async def _p95_over(agent: Agent, seconds: float) -> float:
+    end, times = time.monotonic() + seconds, [await _latency(agent)]
+    while time.monotonic() < end:
+        times.append(await _latency(agent))
+    return max(0.01, round(float(np.percentile(times, 95)), 2))
+
+
+@cache
+def _photo_frame() -> PillowFrame:
+    return PillowFrame(open_image(PHOTOS / "cat.jpg").image.resize((1280, 720)))

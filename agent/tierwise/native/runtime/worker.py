@@ -1,0 +1,89 @@
+"""The runtime process: one onnxruntime session, on the socket that its argument names."""
+
+import json
+import os
+import pickle
+import socket
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import Tensors
+from tierwise.native.runtime.cpu import session_options
+from tierwise.native.runtime.session import LENGTH, Load
+
+CPU = "CPUExecutionProvider"
+
+
+class Runtime:
+    def describe(self, _: None) -> tuple[str, list[str]]:
+        return onnxruntime.__version__, onnxruntime.get_available_providers()
+
+    def load(self, load: Load) -> None:
+        options = session_options()
+        options.intra_op_num_threads = load.threads
+        for name, length in load.dimensions.items():
+            options.add_free_dimension_override_by_name(name, length)
+        self._provider, self._is_checked = load.provider, load.provider == CPU
+        options.enable_profiling, options.profile_file_prefix = not self._is_checked, load.profile
+        provider = (load.provider, load.options)
+        self._session = onnxruntime.InferenceSession(load.model, options, [provider])
+        self._session.disable_fallback()
+        self._outputs = [output.name for output in self._session.get_outputs()]
+        if load.provider not in self._session.get_providers():
+            raise _fell_back(f"{load.provider} did not start (the log says why)")
+
+    def run(self, feeds: Tensors) -> Tensors:
+        outputs = dict(zip(self._outputs, self._session.run(None, feeds), strict=True))
+        if not self._is_checked:
+            self._require_own_work()
+        return outputs
+
+    def _require_own_work(self) -> None:
+        """A provider may accept a model and then leave it to the CPU. The profile tells."""
+        profile, time_by_provider = Path(self._session.end_profiling()), Counter[str]()
+        for event in json.loads(profile.read_bytes()):
+            if provider := event.get("args", {}).get("provider"):
+                time_by_provider[provider] += event["dur"] + 1
+        profile.unlink()
+        if time_by_provider[self._provider] <= time_by_provider[CPU]:
+            raise _fell_back(f"{self._provider} took on less than half of the work")
+        self._is_checked = True
+
+
+def _fell_back(cause: str) -> TierwiseError:
+    return TierwiseError("provider_fell_back", f"{cause}, and the CPU would have run the model")
+
+
+def _end_with(parent: int) -> None:
+    """A hung run never reads the closed socket, and would outlive a killed parent."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def serve(channel: socket.socket) -> None:
+    runtime, incoming = Runtime(), channel.makefile("rb")
+    while header := incoming.read(LENGTH.size):
+        method, data = pickle.loads(incoming.read(*LENGTH.unpack(header)))
+        try:
+            reply: tuple[str | None, Any] = None, getattr(runtime, method)(data)
+        except TierwiseError as error:
+            reply = error.code, str(error)
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            reply = "runtime_error", " ".join(str(error).split())[:500]
+        body = pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
+        channel.sendall(LENGTH.pack(len(body)) + body)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with, args=(int(sys.argv[2]),), daemon=True).start()
+    with suppress(ConnectionError, EOFError, pickle.UnpicklingError):  # the parent was killed
+        serve(socket.socket(fileno=int(sys.argv[1])))

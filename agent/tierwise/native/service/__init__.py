@@ -1,0 +1,1 @@
+"""The long-running process: its releases, its signals and its output."""

@@ -1,0 +1,175 @@
+"""`tierwise run --native`: feeds sources to the agent, publishes its news, and obeys signals."""
+
+import asyncio
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tierwise.errors import TierwiseError, as_plain
+from tierwise.native.box import Box
+from tierwise.native.locate import Locator
+from tierwise.native.probe import thermal
+from tierwise.native.service.output import MOST_UNREAD_BYTES, Output
+from tierwise.native.service.rollout import Rollout
+from tierwise.native.store import Store
+from tierwise.native.telemetry.sender import Telemetry
+from tierwise.native.threads import in_thread
+from tierwise.native.video.feed import Feed, is_image, is_live
+from tierwise.vision.input.pillow import open_image
+
+LOOK_AROUND_S = 2
+RETRY_AN_UPDATE_S = 60
+
+
+class Service:
+    _rollout: Rollout
+
+    def __init__(self, store: Store, locator: Locator, only_results: bool) -> None:
+        self._store, self._locator = store, locator
+        self._output, self._telemetry = Output(only_results), Telemetry(store)
+        self._status: dict[str, Any] = {"state": "recovering", "plan": None}
+        self._poll_s: float | None = None
+        self._frames = 0
+        self._has_failed = False
+        self._reload = asyncio.Event()
+
+    async def run(self, sources: Sequence[str], socket: Path | None) -> bool:
+        """Returns whether all went well. A camera's faults are news, not failures."""
+        loop, work = asyncio.get_running_loop(), asyncio.create_task(self._work(sources, socket))
+        for ending in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(ending, work.cancel)
+        loop.add_signal_handler(signal.SIGHUP, self._reload.set)
+        self._stop, self._is_live = work.cancel, any(map(is_live, sources))
+        try:
+            await asyncio.wait([work])
+            if not work.cancelled():
+                work.result()
+        finally:
+            await self._telemetry.finish()
+            await self._output.close()
+        if (refusal := self._output.printer.error) and not isinstance(refusal, BrokenPipeError):
+            raise TierwiseError(
+                "output_failed", f"Results could not be written: {refusal.strerror}."
+            )
+        return self._is_live or not self._has_failed
+
+    async def _work(self, sources: Sequence[str], socket: Path | None) -> None:
+        started = time.monotonic()
+        if socket:
+            await self._output.listen(socket)
+        box = await Box.probed(self._store)
+        self._rollout = Rollout(box, self._locator, self._hear)
+        try:
+            await self._rollout.start(must_serve=self._is_live)
+        except TierwiseError as error:
+            self._telemetry.failed_to_start(error.code, *self._locator.last_read, box.device)
+            raise
+        self._telemetry.tally.startup_ms = 1000 * (time.monotonic() - started)
+        chores = asyncio.gather(self._telemetry.run(), self._follow_config(), self._look_around())
+        chores.add_done_callback(self._report_a_broken_chore)
+        try:
+            for source in sources:
+                try:
+                    await (self._infer if is_image(source) else self._watch)(source)
+                except TierwiseError as error:
+                    self._hear("error", as_plain(error))
+            await self._output.printed()
+        finally:
+            chores.cancel()
+            self._rollout.stop()
+            self._hear("status", {"state": "stopped", "plan": None})
+
+    def _report_a_broken_chore(self, chores: asyncio.Future[Any]) -> None:
+        if isinstance(error := chores.exception(), Exception):
+            self._hear("error", as_plain(error))
+
+    async def _infer(self, name: str) -> None:
+        await self._output.printed(MOST_UNREAD_BYTES // 2)
+        started, timestamp = time.monotonic(), 1000 * time.time()
+        result = await self._rollout.infer(
+            lambda: in_thread(lambda: open_image(Path(name), timestamp))
+        )
+        result["frame"]["timestamp"] = timestamp
+        self._publish(name, result, started)
+
+    async def _watch(self, name: str) -> None:
+        from tierwise.native.video import decoding
+
+        def report(error: TierwiseError) -> None:
+            self._hear("error", as_plain(error))
+
+        camera = self._rollout.deployment.layers.resolve().camera
+        frames = (
+            decoding.LiveVideo(name, camera, report) if is_live(name) else decoding.VideoFile(name)
+        )
+        feed = Feed(
+            frames,
+            lambda result, taken_at: self._publish(
+                decoding.without_password(name), result, taken_at
+            ),
+            lambda: self._output.printed(MOST_UNREAD_BYTES // 2),
+        )
+        try:
+            await self._rollout.watch(feed)
+        finally:
+            frames.close()
+        if feed.error:
+            raise feed.error
+
+    def _publish(self, source: str, result: dict[str, Any], taken_at: float) -> None:
+        if self._status["state"] == "stopped":  # its run ended just as the signal came
+            return
+        self._frames += 1
+        result["frame"]["id"], result["latencyMs"] = (
+            self._frames,
+            1000 * (time.monotonic() - taken_at),
+        )
+        self._telemetry.frame(result)
+        self._output.publish(
+            "result", {"file": source, "release": self._rollout.deployment.id, **result}
+        )
+        for event in result["events"]:
+            self._output.publish("event", event)
+        if self._output.printer.error:
+            self._stop()
+
+    def _hear(self, name: str, detail: Any) -> None:
+        tally = self._telemetry.tally
+        if name == "settings":
+            self._poll_s = detail["pollS"]
+            self._telemetry.learn(detail)
+        elif name == "status":
+            previous, self._status = self._status["state"], detail
+            if detail["state"] != previous:
+                self._output.publish("state", {"state": detail["state"], "previous": previous})
+            if detail["state"] == "failed" and not self._is_live:  # only a camera can wait
+                self._has_failed = True
+                self._stop()
+        elif name == "plan":
+            if detail["reason"] != "start":
+                tally.incident("plan_change", detail["reason"], detail["previous"])
+            self._output.publish("plan", detail)
+        elif name == "plan_failed":
+            tally.incident("plan_failed", detail["code"], detail["plan"])
+            self._output.publish("plan_failed", detail)
+        elif name == "error":
+            self._has_failed |= detail["code"] != "update_failed"
+            tally.incident("error", detail["code"], self._status["plan"])
+            self._output.publish("error", detail)
+
+    async def _follow_config(self) -> None:
+        while True:
+            retry_s = RETRY_AN_UPDATE_S if self._rollout.is_behind else None
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._reload.wait(), self._poll_s or retry_s)
+            is_asked_for = self._reload.is_set()
+            self._reload.clear()
+            await self._rollout.reload(is_asked_for)
+
+    async def _look_around(self) -> None:
+        while True:
+            self._rollout.agent.signal(hidden=False, pressure=await in_thread(thermal))
+            await asyncio.sleep(LOOK_AROUND_S)

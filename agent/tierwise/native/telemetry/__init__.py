@@ -1,0 +1,1 @@
+"""What a box counts, and how that reaches the collector."""

@@ -1,0 +1,1 @@
+"""What becomes of a result: tracks, rules and the user's hooks."""

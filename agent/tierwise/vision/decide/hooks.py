@@ -1,0 +1,154 @@
+"""The user's own Python file, and the decorators that mark its hooks."""
+
+import inspect
+import linecache
+import sys
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.errors import TierwiseError
+from tierwise.formats.schema import nearest
+from tierwise.vision.input.geometry import Picture, Placement, Rect
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Guard = Callable[[str, float], AbstractContextManager[None]]
+
+MARK = "_tierwise_hook"
+IMPORT_TIMEOUT_MS = 30_000
+# A hook asks for what it needs by naming its parameters.
+OFFERED = {
+    "on_result": ("result", "frame", "settings", "state", "emit"),
+    "preprocess": ("frame", "pixels", "settings"),
+    "decode": ("outputs", "to_frame", "labels", "frame", "settings"),
+}
+
+
+def on_result(function: Function) -> Function:
+    """Marks a function to call with each result. It may take `result`, `frame`, `settings`,
+    `state` and `emit`."""
+    return _mark("on_result", function)
+
+
+def preprocess(function: Function) -> Function:
+    """Marks the function that makes the input tensor. It may take `frame`, `settings` and
+    `pixels`, the picture as resized for the model."""
+    return _mark("preprocess", function)
+
+
+def decode(function: Function) -> Function:
+    """Marks the function that makes the result. It may take `outputs`, `to_frame`, `labels`,
+    `frame` and `settings`."""
+    return _mark("decode", function)
+
+
+def _mark(kind: str, function: Function) -> Function:
+    if inspect.iscoroutinefunction(function):
+        raise TypeError(f"{function.__name__} is async, but hooks are not awaited. Remove `async`.")
+    for name in inspect.signature(function).parameters:
+        if name not in OFFERED[kind]:
+            cure = f'Did you mean "{nearest(name, OFFERED[kind])}"?'
+            raise TypeError(f'A {kind} hook can take {OFFERED[kind]}, and not "{name}". {cure}')
+    setattr(function, MARK, kind)
+    return function
+
+
+class Frame:
+    """The whole frame, valid during the hook. Its pixels are read only if they are asked for."""
+
+    def __init__(self, picture: Picture) -> None:
+        self._picture = picture
+        self.width, self.height, self.timestamp = picture.width, picture.height, picture.timestamp
+
+    @cached_property
+    def pixels(self) -> NDArray[np.uint8]:
+        """RGB, as (height, width, 3)."""
+        whole = Rect(0, 0, self.width, self.height)
+        return np.array(self._picture.render(Placement(self.width, self.height, whole, whole)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.pixels, dtype, copy=copy)
+
+    def to_pil(self) -> Any:
+        """Needs `packages = ["pillow"]` in tierwise.toml."""
+        from PIL import Image
+
+        return Image.fromarray(self.pixels)
+
+
+@dataclass(frozen=True)
+class Hook:
+    kind: str
+    function: Callable[..., Any]
+    parameters: tuple[str, ...]
+
+
+class Script:
+    """`guard` announces a step that may block; `hung` names the steps that once did."""
+
+    def __init__(
+        self,
+        source: str = "",
+        name: str = "script.py",
+        guard: Guard = lambda *_: nullcontext(),
+        hung: Collection[str] = (),
+    ) -> None:
+        self._guard, self._hung = guard, hung
+        module = ModuleType("tierwise_script")
+        if source:
+            sys.modules[module.__name__] = module  # dataclasses look their module up
+            linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+
+            def run() -> None:
+                exec(compile(source, name, "exec", dont_inherit=True), vars(module))
+
+            self._run(name, IMPORT_TIMEOUT_MS, run)
+        self._hooks = [
+            Hook(vars(value)[MARK], value, tuple(inspect.signature(value).parameters))
+            for value in vars(module).values()
+            if inspect.isfunction(value) and MARK in vars(value)
+        ]
+        for kind in ("preprocess", "decode"):
+            if len(self.hooks(kind)) > 1:
+                raise TierwiseError("hook_error", f"{name} has two {kind} hooks. Keep one.")
+
+    def hooks(self, kind: str) -> list[Hook]:
+        return [hook for hook in self._hooks if hook.kind == kind]
+
+    def call(self, hook: Hook, timeout_ms: float, **offered: Any) -> Any:
+        arguments = {name: offered[name] for name in hook.parameters}
+        return self._run(hook.function.__name__, timeout_ms, lambda: hook.function(**arguments))
+
+    def _run(self, name: str, timeout_ms: float, work: Callable[[], Any]) -> Any:
+        step = f"hook:{name}:{timeout_ms:g}"  # with another time-out, it gets another try
+        if step in self._hung:
+            raise TierwiseError(
+                "hook_timeout",
+                f"{name} did not return in {timeout_ms:g} ms, so it was ended and is no longer "
+                "called. Make it quicker, or raise hook_timeout_ms.",
+            )
+        try:
+            with self._guard(step, timeout_ms):
+                return work()
+        except (Exception, SystemExit) as error:
+            from traceback import format_exception  # only errors pay for this import
+
+            trace = error.__traceback__
+            while trace and trace.tb_frame.f_globals is globals():
+                trace = trace.tb_next
+            details = "".join(format_exception(type(error), error, trace))
+            raise TierwiseError("hook_error", f"{name} raised an error:\n{details}") from error
+
+
+def hook_kinds(source: str) -> set[str]:
+    """The names of a script's decorators, found without running it."""
+    import ast  # only the host's tools pay for this import
+
+    functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    return {ast.unparse(d).rpartition(".")[2] for f in functions for d in f.decorator_list}

@@ -1,0 +1,71 @@
+"""Gives detections ids that last from frame to frame.
+
+It works in shares of the frame and in milliseconds, so neither a new plan, a new frame rate nor
+a new resolution disturbs it.
+"""
+
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.vision.input.geometry import Picture
+from tierwise.vision.tasks.boxes import Boxes, iou, match
+from tierwise.vision.tasks.detect import Detections
+
+# Boxes grow by this share on each side before they are compared, since at a few frames a second
+# an object can move by its own width.
+REACH = 0.5
+LEAST_OVERLAP = 0.15
+LONGEST_PREDICTION_MS = 1_000
+
+
+@dataclass
+class Track:
+    id: int
+    name: str
+    box: NDArray[np.float64]
+    score: float
+    seen_at_ms: float
+    velocity: NDArray[np.float64] = field(default_factory=lambda: np.zeros(2))
+
+    def predicted(self, now_ms: float) -> NDArray[np.float64]:
+        elapsed_ms = min(now_ms - self.seen_at_ms, LONGEST_PREDICTION_MS)
+        return self.box + np.tile(self.velocity * elapsed_ms, 2)
+
+    def move(self, box: NDArray[np.float64], score: float, now_ms: float) -> None:
+        if now_ms > self.seen_at_ms:
+            latest = (box - self.box).reshape(2, 2).mean(0) / (now_ms - self.seen_at_ms)
+            self.velocity = (self.velocity + latest) / 2 if self.velocity.any() else latest
+        self.box, self.score, self.seen_at_ms = box, score, now_ms
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self.tracks: list[Track] = []
+        self._ids = count(1)
+
+    def update(self, found: Detections, frame: Picture, timeout_ms: float) -> Detections:
+        """`tracks` also keeps what has been missing for less than `timeout_ms`."""
+        now_ms, names = frame.timestamp, found.names
+        boxes = found.xyxy / np.array([frame.width, frame.height] * 2, np.float64)
+        expected = np.array([track.predicted(now_ms) for track in self.tracks]).reshape(-1, 4)
+        is_alike = np.array(names, str)[:, None] == np.array([t.name for t in self.tracks], str)
+        pairs = dict(match(iou(_grown(boxes), _grown(expected)) * is_alike, LEAST_OVERLAP))
+        ids = []
+        for row, (box, score) in enumerate(zip(boxes, found.scores.tolist(), strict=True)):
+            if row in pairs:
+                track = self.tracks[pairs[row]]
+                track.move(box, score, now_ms)
+            else:
+                track = Track(next(self._ids), names[row], box, score, now_ms)
+                self.tracks.append(track)
+            ids.append(track.id)
+        self.tracks = [track for track in self.tracks if now_ms - track.seen_at_ms <= timeout_ms]
+        return replace(found, track_ids=np.array(ids, np.intp))
+
+
+def _grown(boxes: Boxes) -> Boxes:
+    reach = (boxes[:, 2:] - boxes[:, :2]) * REACH
+    return np.asarray(boxes + np.hstack([-reach, reach]))

@@ -1,0 +1,66 @@
+"""Frames held by Pillow. This is the preprocessing that the browser has to agree with.
+
+In the browser, it is imported only if the release brings Pillow.
+"""
+
+from pathlib import Path
+from typing import BinaryIO
+from warnings import catch_warnings
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from tierwise.errors import TierwiseError
+from tierwise.vision.input.geometry import Placement
+from tierwise.vision.input.headers import MOST_PIXELS, require_within_limit
+
+
+class PillowFrame:
+    def __init__(self, image: Image.Image, timestamp: float = 0) -> None:
+        self.image, self.timestamp = image, timestamp
+        self.width, self.height = image.size
+
+    def render(self, placement: Placement) -> NDArray[np.uint8]:
+        source, target = placement.source, placement.target
+        right = min(source.x + source.width, self.width)
+        bottom = min(source.y + source.height, self.height)
+        scaled = self.image.resize(
+            (int(target.width), int(target.height)),
+            Image.Resampling[placement.interpolation.upper()],
+            (source.x, source.y, right, bottom),
+        )
+        if scaled.size == (placement.width, placement.height):
+            return np.asarray(scaled)
+        padded = Image.new("RGB", (placement.width, placement.height), (placement.padding,) * 3)
+        padded.paste(scaled, (int(target.x), int(target.y)))
+        return np.asarray(padded)
+
+    async def preload(self, placement: Placement) -> None:
+        """Its pixels are at hand."""
+
+    def close(self) -> None:
+        """Nothing to free: the garbage collector owns the pixels."""
+
+
+def open_image(file: Path | BinaryIO, timestamp: float = 0) -> PillowFrame:
+    try:
+        with catch_warnings(action="ignore"), Image.open(file) as stored:  # our limit is higher
+            require_within_limit(*stored.size)
+            return PillowFrame(_as_displayed(ImageOps.exif_transpose(stored)), timestamp)
+    except FileNotFoundError:
+        raise TierwiseError("missing_file", f"{file} does not exist. Check the path.") from None
+    except Image.DecompressionBombError:
+        problem = f"{file} is over the limit of {MOST_PIXELS // 10**6} megapixels. Scale it down."
+        raise TierwiseError("image_too_large", problem) from None
+    except (OSError, SyntaxError) as error:
+        problem = f"{file} is not an image that can be decoded ({error}). Use JPEG, PNG or WebP."
+        raise TierwiseError("bad_image", problem) from None
+
+
+def _as_displayed(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip at 255
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

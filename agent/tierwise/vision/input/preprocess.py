@@ -1,0 +1,34 @@
+"""From RGB pixels to the model's input tensor."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.formats.model import InputSpec
+
+# ITU-R BT.601, as in Pillow's "L" mode.
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def to_tensor(rgb: NDArray[np.uint8], spec: InputSpec) -> NDArray[Any]:
+    planes: NDArray[Any] = rgb.transpose(2, 0, 1)
+    if spec.color == "BGR":
+        planes = planes[::-1]
+    elif spec.color == "gray":
+        planes = np.rint(rgb @ LUMA)[None]
+    planes = planes.astype(spec.dtype, order="C")
+    if spec.dtype != "uint8":
+        std = np.array(spec.std, np.float32)[:, None, None]
+        planes *= spec.scale / std
+        planes -= np.array(spec.mean, np.float32)[:, None, None] / std
+    if spec.layout == "NHWC":
+        planes = np.ascontiguousarray(planes.transpose(1, 2, 0))
+    return planes[None]
+
+
+def resize_exactly(rgb: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
+    """Nearest-neighbour scaling in integers, so that every platform gets the same pixels."""
+    rows = np.arange(height) * rgb.shape[0] // height
+    columns = np.arange(width) * rgb.shape[1] // width
+    return np.asarray(rgb.take(rows, axis=0).take(columns, axis=1))
