@@ -1,1 +1,1 @@
-../src/parts/draw.js
+../src/page/overlay/draw.js

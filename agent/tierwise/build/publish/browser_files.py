@@ -22,7 +22,7 @@ from tierwise.published import LARGEST_HOSTED_BYTES
 
 COMPILER = Path(__file__).with_name("bytecode.py")
 AGENT_WHEEL = f"tierwise-{__version__}-py3-none-any.whl"
-PARTS = ("watch", "overlay")
+ON_DEMAND_SCRIPTS = ("watch", "overlay")
 AGENT_SOURCES = (
     "__init__.py",
     "errors.py",
@@ -73,7 +73,7 @@ def stage_agent(
         python=staging.add_file(npm_packages() / "node_modules/pyodide/pyodide.asm.wasm"),
         stdlib=staging.add_file(python / "python_stdlib.zip"),
         wheels=tuple(map(staging.add_file, wheels)),
-        parts={name: staging.add_file(_bundles() / f"{name}.js") for name in PARTS},
+        parts={name: staging.add_file(_bundles() / f"{name}.js") for name in ON_DEMAND_SCRIPTS},
     )
 
 
@@ -124,9 +124,12 @@ def _bundle(folder: Path) -> None:
             "alias": alias,
         }
 
-    jobs = [job("tag.js", "tierwise.js", "iife"), job("workers/agent.js", "agent.js")]
-    jobs += [job(f"parts/{name}.js", f"{name}.js") for name in PARTS]
-    jobs += [job("workers/runtime.js", f"ort-{b.name}.js", ort=b.name) for b in RUNTIME_BUILDS]
+    jobs = [job("page/tag.js", "tierwise.js", "iife"), job("agent-worker/main.js", "agent.js")]
+    jobs += [job(f"page/{name}/{name}.js", f"{name}.js") for name in ON_DEMAND_SCRIPTS]
+    jobs += [
+        job("runtime-worker/onnxruntime.js", f"ort-{build.name}.js", ort=build.name)
+        for build in RUNTIME_BUILDS
+    ]
     node_tool("bundle.mjs", json.dumps(jobs))
 
 

@@ -1,18 +1,18 @@
 // One agent worker and the runtime workers that it asks for. The page owns them all, so that it
 // can end any of them when it hangs.
-import { Channel } from "./channel.js";
-import { TierwiseError, TOO_OLD } from "./errors.js";
-import { fetchPinned } from "./files.js";
-import { scriptUrl } from "./parts.js";
+import { Channel } from "../../shared/channel.js";
+import { TierwiseError, TOO_OLD } from "../../shared/errors.js";
+import { fetchPinned } from "../../shared/files.js";
+import { scriptUrl } from "../on-demand.js";
 
 const TICK_MS = 250;
 const BOOT_SILENCE_MS = 60_000;
 const SILENCE_MS = 5_000;
 const HEAD_START_ID = -1;
 
-/** @typedef {import("./files.js").PinnedFile} PinnedFile */
+/** @typedef {import("../../shared/files.js").PinnedFile} PinnedFile */
 
-export class Crew {
+export class WorkerGroup {
   #deployment;
   #handlers;
   #onDeath;
@@ -29,8 +29,8 @@ export class Crew {
   #watchdog = setInterval(() => this.#tick(), TICK_MS);
 
   /**
-   * @param {import("./release.js").Deployment} deployment
-   * @param {import("./channel.js").Handlers} handlers
+   * @param {import("../release/locator.js").Deployment} deployment
+   * @param {import("../../shared/channel.js").Handlers} handlers
    * @param {(step?: string) => void} onDeath Gets the announced step that never ended, if any.
    */
   constructor(deployment, handlers, onDeath) {

@@ -1,5 +1,5 @@
 // Keeps an agent worker alive: when one dies, another takes over, unanswered calls included.
-import { Crew } from "./crew.js";
+import { WorkerGroup } from "./worker-group.js";
 
 const MOST_RETRIES_OF_A_CALL = 2;
 const FIRST_PAUSE_MS = 1_000;
@@ -7,17 +7,17 @@ const LONGEST_PAUSE_MS = 30_000;
 
 /**
  * @typedef {object} Owner
- * @property {import("./channel.js").Handlers} handlers
+ * @property {import("../../shared/channel.js").Handlers} handlers
  * @property {() => any} request What a new worker needs to carry on.
  * @property {() => import("./head-start.js").HeadStart | undefined} headStart
  * @property {(error?: Error) => void} onDown With an error, the restart has failed too.
  */
 
-export class Keeper {
+export class Supervisor {
   #deployment;
   #owner;
-  /** @type {Crew | undefined} */
-  #crew;
+  /** @type {WorkerGroup | undefined} */
+  #workers;
   /** @type {string[]} */
   #hungSteps = [];
   /** @type {Error | undefined} */
@@ -26,7 +26,7 @@ export class Keeper {
   #retry;
 
   /**
-   * @param {import("./release.js").Deployment} deployment
+   * @param {import("../release/locator.js").Deployment} deployment
    * @param {Owner} owner
    */
   constructor(deployment, owner) {
@@ -41,9 +41,9 @@ export class Keeper {
    */
   async call(method, makeData) {
     for (let retries = 0; ; retries++) {
-      const crew = await this.ready;
+      const workers = await this.ready;
       try {
-        return await crew.channel.call(method, await makeData?.());
+        return await workers.channel.call(method, await makeData?.());
       } catch (error) {
         if (!died(error) || retries === MOST_RETRIES_OF_A_CALL) throw error;
       }
@@ -62,29 +62,29 @@ export class Keeper {
   end(cause) {
     this.#endedBy = cause;
     clearTimeout(this.#retry);
-    this.#crew?.end(cause);
+    this.#workers?.end(cause);
     this.ready = Promise.reject(cause);
     this.ready.catch(() => {});
   }
 
-  /** @returns {Promise<Crew>} */
+  /** @returns {Promise<WorkerGroup>} */
   async #launch() {
     let serving = false;
     const hungBefore = this.#hungSteps.length;
-    const crew = new Crew(this.#deployment, this.#owner.handlers, (step) => {
+    const workers = new WorkerGroup(this.#deployment, this.#owner.handlers, (step) => {
       if (step && !this.#hungSteps.includes(step)) this.#hungSteps.push(step);
       if (serving) this.#restart(FIRST_PAUSE_MS);
     });
-    this.#crew = crew;
+    this.#workers = workers;
     try {
-      await crew.start(
+      await workers.start(
         () => ({ ...this.#owner.request(), hungSteps: this.#hungSteps }),
         this.#owner.headStart(),
       );
       serving = true;
-      return crew;
+      return workers;
     } catch (error) {
-      crew.end(/** @type {Error} */ (error));
+      workers.end(/** @type {Error} */ (error));
       // The next worker will leave out the step that hung this one.
       if (this.#hungSteps.length > hungBefore && !this.#endedBy) return this.#launch();
       throw this.#endedBy ?? error;

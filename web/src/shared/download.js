@@ -1,11 +1,11 @@
 // Reads the large files, with progress.
-import { TierwiseError } from "../errors.js";
-import { fetchPinned, request, unreachable } from "../files.js";
+import { TierwiseError } from "./errors.js";
+import { fetchPinned, request, unreachable } from "./files.js";
 
 const STALL_MS = 30_000;
 const PROGRESS_STEP_BYTES = 250_000;
 
-/** @typedef {import("../files.js").PinnedFile & { size: number }} SizedFile */
+/** @typedef {import("./files.js").PinnedFile & { size: number }} SizedFile */
 /** @typedef {{ base: string, modelsUrl?: string }} Places */
 
 /**
@@ -32,7 +32,7 @@ export async function download(file, { base, modelsUrl }, onProgress) {
  * @param {SizedFile} file
  * @param {(loaded: number) => void} onProgress
  * @param {RequestCache} cache
- * @returns {Promise<import("../files.js").Bytes>}
+ * @returns {Promise<import("./files.js").Bytes>}
  */
 async function receive(url, file, onProgress, cache) {
   const abort = new AbortController();

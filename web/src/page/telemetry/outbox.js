@@ -1,5 +1,5 @@
 // Batches wait here until the collector has acknowledged them. Sending one twice is harmless.
-import { read, storedKeys, write } from "./storage.js";
+import { read, storedKeys, write } from "../storage.js";
 
 const MOST_BATCHES = 200;
 const MOST_CHARACTERS = 500_000;

@@ -1,6 +1,6 @@
 // The two ways to take frames from a video. Each gives a function that resolves to the next
 // frame, to null for "ask again", or to "end".
-import { TierwiseError } from "../errors.js";
+import { TierwiseError } from "../../shared/errors.js";
 import { snapshot } from "../snapshot.js";
 
 const HAVE_CURRENT_DATA = 2;
@@ -8,12 +8,12 @@ const SHORTEST_STEP_S = 1 / 240;
 const INTO_THE_FRAME_S = 0.001;
 
 /** @typedef {{ image: import("../snapshot.js").Snapshot, timestamp: number, dropped: number }} Taken */
-/** @typedef {() => Promise<Taken | null | "end">} Taker */
+/** @typedef {() => Promise<Taken | null | "end">} FrameReader */
 
 /**
  * @param {HTMLVideoElement} video
  * @param {AbortSignal} signal
- * @returns {Taker}
+ * @returns {FrameReader}
  */
 export function newestFrame(video, signal) {
   let presented = -1;
@@ -54,7 +54,7 @@ export function newestFrame(video, signal) {
  * Seeks from frame to frame, because a playing video waits for nobody.
  * @param {HTMLVideoElement} video
  * @param {AbortSignal} signal
- * @returns {Taker}
+ * @returns {FrameReader}
  */
 export function everyFrame(video, signal) {
   let target = video.currentTime;

@@ -1,9 +1,9 @@
 // One call of `watch()`: hands frames to Python when it asks, and matches its results to them.
 
-import { TierwiseError } from "../errors.js";
+import { TierwiseError } from "../../shared/errors.js";
 import { copyOf, release, unreadable } from "../snapshot.js";
 import { closeCamera } from "./camera.js";
-import { everyFrame, newestFrame } from "./takers.js";
+import { everyFrame, newestFrame } from "./frame-readers.js";
 
 /** @typedef {{ everyFrame?: boolean, includeFrame?: boolean }} WatchOptions */
 
@@ -14,7 +14,7 @@ export class Feed {
   #onEnd;
   #skipped = 0;
   #hasRunOut = false;
-  /** @type {(import("./takers.js").Taken & { arrivedAt: number })[]} Oldest first. */
+  /** @type {(import("./frame-readers.js").Taken & { arrivedAt: number })[]} Oldest first. */
   #unanswered = [];
 
   /**
@@ -115,7 +115,7 @@ export class Feed {
     this.#onEnd(error);
   }
 
-  /** @param {import("./takers.js").Taken[]} frames */
+  /** @param {import("./frame-readers.js").Taken[]} frames */
   #skip(frames) {
     for (const { image, dropped } of frames) {
       release(image);

@@ -1,5 +1,5 @@
 // What `data-watch` does: the loop on a video element, with the agent's events as DOM events.
-import { TierwiseError } from "../errors.js";
+import { TierwiseError } from "../../shared/errors.js";
 
 const RELAYED = ["result", "event", "plan", "state", "end", "error"];
 

@@ -1,7 +1,7 @@
 /**
  * Sums the workers' reports on single files into one figure.
  * @param {(progress: { stage: string, loaded: number, total: number }) => void} [listener]
- * @returns {(report: { stage: string, file?: import("./files.js").PinnedFile, loaded?: number }) => void}
+ * @returns {(report: { stage: string, file?: import("../shared/files.js").PinnedFile, loaded?: number }) => void}
  */
 export function progressReporter(listener) {
   /** @type {Map<string, { loaded: number, total: number }>} */

@@ -1,6 +1,6 @@
 // Takes hold of a picture at the moment of the call, in a form that can go to a worker.
-import { isBlob } from "./channel.js";
-import { isOurs, TierwiseError } from "./errors.js";
+import { isBlob } from "../shared/channel.js";
+import { isOurs, TierwiseError } from "../shared/errors.js";
 
 const TAINTED = "It is from another origin: set crossorigin, and serve it with CORS.";
 

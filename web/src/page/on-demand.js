@@ -1,13 +1,13 @@
 // Loads a script that not every page needs. The release pins it, as it does the workers.
-import { TierwiseError } from "./errors.js";
-import { fetchPinned, integrityOf } from "./files.js";
+import { TierwiseError } from "../shared/errors.js";
+import { fetchPinned, integrityOf } from "../shared/files.js";
 
 /**
- * @param {import("./release.js").Deployment} deployment
+ * @param {import("./release/locator.js").Deployment} deployment
  * @param {string} name
  * @returns {Promise<any>} The module.
  */
-export async function loadPart({ release, base }, name) {
+export async function loadOnDemand({ release, base }, name) {
   const file = release.agent.parts[name];
   const blob = scriptUrl(await fetchPinned(file, base));
   return import(/* @vite-ignore */ /* webpackIgnore: true */ blob)

@@ -1,5 +1,5 @@
 // The part behind `watch()`.
-import { TierwiseError } from "../errors.js";
+import { TierwiseError } from "../../shared/errors.js";
 import { closeCamera, openCamera } from "./camera.js";
 import { Feed } from "./feed.js";
 

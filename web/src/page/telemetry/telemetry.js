@@ -1,7 +1,7 @@
 // Counts what the app saw. It lives in the page because the last seconds must leave while the
 // page closes, and because a start that fails before Python must be heard of too. It holds
 // timings, counts and codes: never pixels, predictions or messages.
-import { hex } from "./files.js";
+import { hex } from "../../shared/files.js";
 import { Outbox } from "./outbox.js";
 
 const STAGES = ["preprocess", "run", "decode", "decide"];
@@ -235,7 +235,7 @@ function newBatch() {
 
 /**
  * The telemetry settings for a start that fails before Python has read them.
- * @param {import("./head-start.js").Setting} setting
+ * @param {import("../workers/head-start.js").Setting} setting
  */
 export function earlySettings(setting) {
   return {

@@ -1,16 +1,16 @@
 // Runs the release that the config names. A kiosk never reloads, so the config can be polled: a
 // new release starts beside the old one, and takes over only once it serves.
-import { TierwiseError } from "./errors.js";
-import { firstGuess, rawSettings } from "./head-start.js";
-import { Keeper } from "./keeper.js";
-import { fetchJson } from "./release.js";
-import { notebook } from "./storage.js";
+import { TierwiseError } from "../../shared/errors.js";
+import { notebook } from "../storage.js";
+import { firstGuess, rawSettings } from "../workers/head-start.js";
+import { Supervisor } from "../workers/supervisor.js";
+import { fetchJson } from "./locator.js";
 
 // A release that failed may have met a bad network, so it gets another try after this many polls.
 const POLLS_BEFORE_A_RETRY = 20;
 
-/** @typedef {import("./release.js").Deployment} Deployment */
-/** @typedef {{ deployment: Deployment, keeper: Keeper, end: (cause: Error) => void }} Running */
+/** @typedef {import("./locator.js").Deployment} Deployment */
+/** @typedef {{ deployment: Deployment, supervisor: Supervisor, end: (cause: Error) => void }} Running */
 
 export class Rollout {
   #locator;
@@ -24,8 +24,8 @@ export class Rollout {
   #refused = { state: "", polls: 0 };
 
   /**
-   * @param {ReturnType<typeof import("./release.js").locator>} locator
-   * @param {Omit<import("./keeper.js").Owner, "headStart"> & { onTakeOver: () => void }} owner
+   * @param {ReturnType<typeof import("./locator.js").locator>} locator
+   * @param {Omit<import("../workers/supervisor.js").Owner, "headStart"> & { onTakeOver: () => void }} owner
    * @param {AbortSignal} signal
    */
   constructor(locator, owner, signal) {
@@ -52,27 +52,27 @@ export class Rollout {
     const deployment = await this.#locator.latestOrLastGood((e) => (wasRefused = e.isRefusal));
     this.#signal.throwIfAborted();
     this.#current = this.#run(deployment);
-    await this.#current.keeper.ready;
+    await this.#current.supervisor.ready;
     this.#locator.markGood(deployment);
     // Offline is no news, but a host that lacks the named release is. The poll says so.
     if (wasRefused) this.#poll();
   }
 
-  /** @type {Keeper["call"]} */
+  /** @type {Supervisor["call"]} */
   async call(method, makeData) {
     for (;;) {
       const asked = /** @type {Running} */ (this.#current);
       try {
-        return await asked.keeper.call(method, makeData);
+        return await asked.supervisor.call(method, makeData);
       } catch (error) {
         if (asked === this.#current) throw error;
       }
     }
   }
 
-  /** @type {Keeper["notify"]} */
+  /** @type {Supervisor["notify"]} */
   notify(method, data) {
-    this.#current?.keeper.notify(method, data);
+    this.#current?.supervisor.notify(method, data);
   }
 
   /**
@@ -93,7 +93,7 @@ export class Rollout {
       release.first_guess,
       rawSettings([configFile], { attributes, options }),
     );
-    /** @type {import("./channel.js").Handlers} */
+    /** @type {import("../../shared/channel.js").Handlers} */
     const handlers = {
       ...notes,
       json: (url) => fetchJson(new URL(url, deployment.base).href, "bad_file"),
@@ -102,18 +102,18 @@ export class Rollout {
     for (const [name, handle] of Object.entries({ ...this.#owner.handlers, settings })) {
       handlers[name] = (data) => (isCurrent() ? handle(data) : held?.set(name, data).size);
     }
-    const keeper = new Keeper(deployment, {
+    const supervisor = new Supervisor(deployment, {
       handlers,
       request: () => ({ ...this.#owner.request(), ...(isCurrent() ? {} : { feed: null }) }),
       headStart: () => notes.headStart(guess),
       onDown: this.#owner.onDown,
     });
     const end = (/** @type {Error} */ cause) => {
-      keeper.end(cause);
+      supervisor.end(cause);
       life.abort();
     };
     this.#signal.addEventListener("abort", () => end(this.#signal.reason), { signal: life.signal });
-    return { deployment, keeper, end };
+    return { deployment, supervisor, end };
   }
 
   /** @param {{ pollS: number | null }} settings */
@@ -161,7 +161,7 @@ export class Rollout {
   async #moveTo(deployment) {
     const held = new Map();
     const next = this.#run(deployment, held);
-    await next.keeper.ready.catch((error) => {
+    await next.supervisor.ready.catch((error) => {
       next.end(error);
       throw error;
     });

@@ -1,13 +1,13 @@
 // The object that an app holds. It decides nothing: it carries frames in and results out.
-import { abortable, aborted, fromPlain, TierwiseError, TOO_OLD } from "./errors.js";
-import { rawSettings } from "./head-start.js";
-import { loadPart } from "./parts.js";
+import { abortable, aborted, fromPlain, TierwiseError, TOO_OLD } from "../shared/errors.js";
+import { loadOnDemand } from "./on-demand.js";
 import { progressReporter } from "./progress.js";
-import { locator } from "./release.js";
-import { Rollout } from "./rollout.js";
+import { locator } from "./release/locator.js";
+import { Rollout } from "./release/rollout.js";
 import { followSignals } from "./signals.js";
 import { copyOf, release, snapshot, unreadable } from "./snapshot.js";
-import { earlySettings, Telemetry } from "./telemetry.js";
+import { earlySettings, Telemetry } from "./telemetry/telemetry.js";
+import { rawSettings } from "./workers/head-start.js";
 
 const MOST_PENDING_CALLS = 1_000;
 const NEEDED = ["document", "WebAssembly", "Worker", "OffscreenCanvas", "BroadcastChannel"];
@@ -16,7 +16,7 @@ const NEEDED = ["document", "WebAssembly", "Worker", "OffscreenCanvas", "Broadca
 /** @typedef {Record<string, any>} Options */
 
 /** @type {(agent: Agent, name: string) => Promise<any>} */
-export let partOf;
+export let onDemand;
 
 /**
  * @param {Tag} tag
@@ -56,9 +56,9 @@ class Agent extends EventTarget {
   #rollout;
   #telemetry;
   #readSignals;
-  /** @type {import("./parts/feed.js").Feed | undefined} */
+  /** @type {import("./watch/feed.js").Feed | undefined} */
   #feed;
-  /** @type {typeof import("./parts/watch.js") | undefined} */
+  /** @type {typeof import("./watch/watch.js") | undefined} */
   #watchPart;
   #watchCalls = 0;
   #paused = false;
@@ -68,7 +68,7 @@ class Agent extends EventTarget {
   #pendingCalls = 0;
 
   static {
-    partOf = (agent, name) => loadPart(/** @type {any} */ (agent.#rollout.deployment), name);
+    onDemand = (agent, name) => loadOnDemand(/** @type {any} */ (agent.#rollout.deployment), name);
   }
 
   /**
@@ -216,24 +216,28 @@ class Agent extends EventTarget {
 
   /**
    * @param {HTMLVideoElement | MediaStream} [source] Without one, the camera of the config.
-   * @param {import("./parts/feed.js").WatchOptions} [options]
+   * @param {import("./watch/feed.js").WatchOptions} [options]
    */
   async watch(source, options = {}) {
     this.unwatch();
     const call = this.#watchCalls;
     this.#life.signal.throwIfAborted();
-    const feed = await (this.#watchPart ??= await partOf(this, "watch")).openFeed(source, options, {
-      agent: this,
-      camera: () => this.#rollout.call("camera"),
-      part: (/** @type {string} */ name) => partOf(this, name),
-      id: call,
-      isWanted: () => call === this.#watchCalls,
-      onEnd: (/** @type {Error=} */ error) => {
-        this.#feed = undefined;
-        if (error) this.#dispatch("error", error);
-        this.#dispatch("end", { error });
+    const feed = await (this.#watchPart ??= await onDemand(this, "watch")).openFeed(
+      source,
+      options,
+      {
+        agent: this,
+        camera: () => this.#rollout.call("camera"),
+        part: (/** @type {string} */ name) => onDemand(this, name),
+        id: call,
+        isWanted: () => call === this.#watchCalls,
+        onEnd: (/** @type {Error=} */ error) => {
+          this.#feed = undefined;
+          if (error) this.#dispatch("error", error);
+          this.#dispatch("end", { error });
+        },
       },
-    });
+    );
     this.#feed = feed;
     this.#rollout.notify("watch", this.#describeFeed());
     return { stream: feed.stream };

@@ -3,12 +3,12 @@ import { loadPyodide } from "pyodide";
 // @ts-expect-error Pyodide ships no types for its Emscripten module.
 import createPyodideModule from "pyodide/pyodide.asm.mjs";
 import { info } from "pyodide/pyodide-lock.json";
-import { Channel } from "../channel.js";
-import { TierwiseError, TOO_OLD } from "../errors.js";
-import { cachedHashes, written } from "../files.js";
-import { download } from "./download.js";
+import { Channel } from "../shared/channel.js";
+import { download } from "../shared/download.js";
+import { TierwiseError, TOO_OLD } from "../shared/errors.js";
+import { cachedHashes, written } from "../shared/files.js";
 
-/** @typedef {import("./download.js").SizedFile} PinnedFile */
+/** @typedef {import("../shared/download.js").SizedFile} PinnedFile */
 /** @typedef {{ python: PinnedFile, stdlib: PinnedFile, wheels: PinnedFile[], parts: Record<string, PinnedFile> }} Files */
 
 const EMPTY_MODULE = new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0]);
@@ -19,7 +19,7 @@ self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { p
   /** @type {Channel} */
   const page = new Channel(port, { boot, ping: () => page.notify("pong") }, "unsupported");
 
-  /** @param {import("./download.js").Places & { files: Files }} request */
+  /** @param {import("../shared/download.js").Places & { files: Files }} request */
   async function boot({ files, ...places }) {
     await requireWebAssembly();
     /** @param {PinnedFile} file */
@@ -68,7 +68,7 @@ function refusalToCompile() {
   });
 }
 
-/** @param {import("../files.js").Bytes[]} files */
+/** @param {import("../shared/files.js").Bytes[]} files */
 async function bootPython([python, stdlib]) {
   // Pyodide takes these two only by URL, so its fetches are answered with the checked bytes.
   const realFetch = self.fetch;

@@ -1,5 +1,5 @@
 // The entry of `tierwise.js`: reads its own tag, and defines `Tierwise`.
-import { partOf, start } from "./agent.js";
+import { onDemand, start } from "./agent.js";
 
 const tag = /** @type {HTMLScriptElement} */ (document.currentScript);
 const {
@@ -18,7 +18,7 @@ scope.Tierwise = { start: (options) => start({ url: tag.src, attributes }, optio
 if (selector !== undefined) {
   // By the global, which the pytest plugin wraps.
   scope.Tierwise.start()
-    .then(async (agent) => (await partOf(agent, "watch")).watchByTag(agent, selector, overlay))
+    .then(async (agent) => (await onDemand(agent, "watch")).watchByTag(agent, selector, overlay))
     .catch((detail) => {
       console.error(detail);
       document.dispatchEvent(new CustomEvent("tierwise:error", { detail, bubbles: true }));

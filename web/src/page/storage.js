@@ -37,7 +37,7 @@ export function notebook(releaseId, layers, signal) {
     remember: (findings) => write(MEMORY + releaseId, { ...findings, layers }),
     /**
      * After a load that may have killed the tab, nothing is loaded before Python has its say.
-     * @param {import("./head-start.js").HeadStart} [guess]
+     * @param {import("./workers/head-start.js").HeadStart} [guess]
      */
     headStart(guess) {
       const last = read(MEMORY + releaseId);

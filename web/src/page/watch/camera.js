@@ -1,4 +1,4 @@
-import { TierwiseError } from "../errors.js";
+import { TierwiseError } from "../../shared/errors.js";
 
 /** @type {Record<string, [string, string]>} */
 const REFUSALS = {

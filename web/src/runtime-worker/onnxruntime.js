@@ -1,12 +1,12 @@
 // The runtime worker: a thin proxy for one onnxruntime-web session. It knows nothing of plans.
 // `tierwise build` bundles it once for each build of onnxruntime-web.
 import * as ort from "onnxruntime-web";
-import { Channel } from "../channel.js";
-import { TierwiseError, toPlain } from "../errors.js";
-import { written } from "../files.js";
-import { download } from "./download.js";
+import { Channel } from "../shared/channel.js";
+import { download } from "../shared/download.js";
+import { TierwiseError, toPlain } from "../shared/errors.js";
+import { written } from "../shared/files.js";
 
-/** @typedef {import("./download.js").SizedFile} SizedFile */
+/** @typedef {import("../shared/download.js").SizedFile} SizedFile */
 /** @typedef {Record<string, { type: any, dims: readonly number[], data: any }>} Tensors */
 /**
  * @typedef {object} Order
@@ -125,7 +125,7 @@ function trackWebglContexts() {
 
 /**
  * A build that is over some hosts' size limit is pinned in its gzipped form.
- * @param {import("../files.js").Bytes} bytes
+ * @param {import("../shared/files.js").Bytes} bytes
  */
 async function unzipped(bytes) {
   if (bytes[0] !== GZIP_MARK) return bytes;

@@ -1,7 +1,7 @@
 // Finds the config file and the release that an agent runs. Rollback and canaries act here.
-import { TierwiseError } from "./errors.js";
-import { describe, fetchPinned, fetchSmall } from "./files.js";
-import { read, write } from "./storage.js";
+import { TierwiseError } from "../../shared/errors.js";
+import { describe, fetchPinned, fetchSmall } from "../../shared/files.js";
+import { read, write } from "../storage.js";
 
 const FORMAT = 1;
 const TIMEOUT_MS = 15_000;
