@@ -13,6 +13,7 @@ app = Typer(
     help="In-browser vision inference that holds a p95 latency budget on every device.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # help has brackets, as in hf://owner/repo[@rev][/file]
     pretty_exceptions_enable=False,
 )
 COMMANDS = (
@@ -23,7 +24,10 @@ COMMANDS = (
 )
 for command in COMMANDS:
     app.command()(command)
-app.add_typer(measuring.envelope, name="envelope")
+app.add_typer(measuring.envelope, name="envelope", short_help=measuring.envelope.info.help)
+# Without a short help, a list of commands cuts each summary off at the end of the line.
+for entry in (*app.registered_commands, *measuring.envelope.registered_commands):
+    entry.short_help = entry.callback.__doc__
 
 
 def main() -> None:
