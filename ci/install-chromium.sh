@@ -7,7 +7,7 @@ found() {
 import sys
 from playwright.sync_api import sync_playwright
 from tierwise import TierwiseError
-from tierwise.lab.chromium import find_chromium
+from tierwise.lab.devices.chromium import find_chromium
 with sync_playwright() as playwright:
     try:
         find_chromium(playwright)

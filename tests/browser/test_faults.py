@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 from playwright.sync_api import Error
+from werkzeug import Response
 
 from tests.support.hosting import NO_GPU, SOFTWARE_WEBGPU, drop_connection, reasons
 from tests.support.projects import CAT, republish, run_on_host, variant_of
@@ -174,7 +175,7 @@ def test_a_tab_that_dies_while_loading_gets_a_lighter_plan_but_reloads_and_neigh
     hosting.callback(finished.set)
 
     def stuck_loading():
-        hosting.cdn.answers["fp32."] = lambda _: finished.wait()
+        hosting.cdn.answers["fp32."] = lambda request: finished.wait() and drop_connection(request)
         agent = hosting.open()
         agent.evaluate(
             "() => new Promise((reached) => Tierwise.start({ onProgress: (p) => p.stage === 'model' && reached() }))"
@@ -204,7 +205,7 @@ def test_a_tab_that_dies_while_loading_gets_a_lighter_plan_but_reloads_and_neigh
         (b"<!doctype html><title>App</title>", "got an HTML page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "got a Git LFS pointer"),
         (b"\x08" * 100, "got 100 bytes"),
-        (lambda handler: handler.send_error(404), "answered 404"),
+        (lambda _: Response(status=404), "answered 404"),
     ],
     ids=["html", "lfs", "cut", "missing"],
 )

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from tests.support.fleet import wait_until
-from tests.support.hosting import SOFTWARE_WEBGPU, reasons
+from tests.support.hosting import SOFTWARE_WEBGPU, drop_connection, reasons
 from tests.support.projects import CAT, COFFEE, release_of, variant_of
 
 STAGES = """async (options) => {
@@ -21,11 +21,12 @@ def test_the_likely_plan_loads_before_python_and_a_second_visit_verifies_nothing
     hosting, model = host(resnet), variant_of(resnet, "int8-224").file.uri
     model_was_asked_for = threading.Event()
 
-    def serve(handler):
-        return super(type(handler), handler).do_GET()
+    def hold_until_then(request):
+        if not model_was_asked_for.wait(30):
+            drop_connection(request)
 
-    hosting.cdn.answers[model] = lambda handler: (model_was_asked_for.set(), serve(handler))
-    hosting.cdn.answers["pyodide"] = lambda h: model_was_asked_for.wait(30) and serve(h)
+    hosting.cdn.answers[model] = lambda _: model_was_asked_for.set()
+    hosting.cdn.answers["pyodide"] = hold_until_then
     first = hosting.open()
     assert "verify" in first.evaluate(STAGES, {"budgetMs": 60_000})
     assert (len(hosting.fetched(".onnx")), len(first.page.workers)) == (1, 2)

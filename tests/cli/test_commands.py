@@ -9,7 +9,16 @@ import pytest
 
 from tests.support import models
 from tests.support.projects import CAT, COFFEE, run_on_host, tierwise
+from tests.support.videos import save_video
 from tierwise.cli.options import parse_settings
+
+SEEK = """async (seconds) => {
+  const video = Object.assign(document.createElement("video"), { src: "film.webm" });
+  await new Promise((resolve) => (video.onloadeddata = resolve));
+  video.currentTime = seconds;
+  await new Promise((resolve) => (video.onseeked = resolve));
+  return { seekableTo: video.seekable.end(0), at: video.currentTime };
+}"""
 
 
 def assert_short_error(outcome, expected):
@@ -36,8 +45,9 @@ def test_probe_gives_the_descriptor_and_every_candidate(tiny):
     assert "webgl is unavailable" in tierwise("probe", "--tier", "wasm", cwd=tiny.parent).stdout
 
 
-def test_serve_gives_a_working_page_and_keeps_the_rest_private(tiny, browsers):
+def test_serve_gives_a_working_page_and_seekable_videos_and_keeps_the_rest_private(tiny, browsers):
     (tiny.parent / ".env").write_text("secret")
+    save_video(tiny.parent / "film.webm", [CAT, COFFEE] * 5, fps=1)
     command = [sys.executable, "-m", "tierwise", "serve", "--port", "0"]
     with subprocess.Popen(command, cwd=tiny.parent, stderr=subprocess.PIPE, text=True) as server:
         try:
@@ -49,6 +59,7 @@ def test_serve_gives_a_working_page_and_keeps_the_rest_private(tiny, browsers):
                 page.set_input_files("#photo", CAT)
                 assert page.locator("li").first.inner_text().startswith("class ")
                 assert page.evaluate("crossOriginIsolated")
+                assert page.evaluate(SEEK, 7) == {"seekableTo": 10, "at": 7}
             assert "Access-Control-Allow-Origin" not in urllib.request.urlopen(url).headers
             with pytest.raises(HTTPError, match="404"):
                 urllib.request.urlopen(f"{url}.env")

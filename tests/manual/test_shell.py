@@ -12,15 +12,15 @@ from playwright.sync_api import expect
 from typer.main import get_command
 
 from tests.support import models
-from tests.support.boxes import RunningBox, network_camera
+from tests.support.boxes import NetworkCamera, RunningBox
 from tests.support.fleet import free_port, wait_until
-from tests.support.hosting import ScriptedHandler, is_listening
+from tests.support.hosting import ScriptedServer, is_listening
 from tests.support.manual import PAGES, ROOT, blocks
 from tests.support.projects import CAT, COFFEE, tierwise
 from tests.support.videos import save_video
 from tierwise.assets import PHOTOS
 from tierwise.cli.main import app
-from tierwise.lab.devices.server import Server, Site
+from tierwise.lab.devices.server import Site
 
 
 def commands(sample):
@@ -77,8 +77,8 @@ def test_the_commands_of_a_box(tiny, tmp_path):
     (tmp_path / "box.json").write_text('{"top_k": 1}')
     shutil.copy(CAT, tmp_path / "photo.jpg")
     save_video(tmp_path / "clip.mp4", [CAT, COFFEE])
-    server = Server(Site({"/dist/": tiny}), handler=ScriptedHandler)
-    server.requests, server.answers, server.is_filming = [], {"/stream": network_camera}, True
+    server = ScriptedServer(Site({"/dist/": tiny}))
+    camera = server.answers["/stream"] = NetworkCamera()
     sample = re.sub(
         r"rtsp://camera|https://cdn.example.com", server.url, blocks("docs/native.md", "sh")[0]
     )
@@ -89,7 +89,7 @@ def test_the_commands_of_a_box(tiny, tmp_path):
         try:
             assert len(box.next()["predictions"]) == 1
         finally:
-            server.is_filming = False
+            camera.is_filming = False
             box.end()
 
 

@@ -9,12 +9,13 @@ import time
 from contextlib import ExitStack
 
 import pytest
+from werkzeug import Response
 
-from tests.support.boxes import RunningBox, is_gone, network_camera
+from tests.support.boxes import NetworkCamera, RunningBox, is_gone
 from tests.support.fleet import Collector, wait_until
-from tests.support.hosting import ScriptedHandler, drop_connection
+from tests.support.hosting import ScriptedServer, drop_connection
 from tests.support.projects import republish, variant_of
-from tierwise.lab.devices.server import Server, Site
+from tierwise.lab.devices.server import Site
 from tierwise.published import current_id
 
 
@@ -23,10 +24,10 @@ def site(tiny, tmp_path):
     """Serves a copy of `dist/` and a camera. `site.box()` starts an agent on both."""
     with ExitStack() as stack:
         dist = shutil.copytree(tiny, tmp_path / "dist", copy_function=os.link)
-        server = Server(Site({"/dist/": dist}), handler=ScriptedHandler)
-        server.requests, server.answers, server.is_filming = [], {"/cam": network_camera}, True
+        server = ScriptedServer(Site({"/dist/": dist}))
+        server.camera = server.answers["/cam"] = NetworkCamera()
         stack.enter_context(server.running())
-        stack.callback(setattr, server, "is_filming", False)
+        stack.callback(setattr, server.camera, "is_filming", False)
 
         def box(*options, **variables):
             places = ("--release", f"{server.url}/dist/", "--state", tmp_path / "state")
@@ -95,9 +96,9 @@ def test_it_outlasts_a_crashed_runtime_a_hung_one_and_a_dropped_stream(site):
         assert box.next("plan", since=since)["reason"] == "failure"
         wait_until(lambda runtime=runtime: is_gone(runtime))
     box.next()
-    since, site.is_filming = len(box.lines), False
+    since, site.camera.is_filming = len(box.lines), False
     assert box.next("error", since=since)["code"] == "camera_lost"
-    site.is_filming = True
+    site.camera.is_filming = True
     box.next()
 
 
@@ -107,11 +108,11 @@ def test_after_sigkill_at_any_moment_it_starts_again_offline_from_its_checked_ca
     model = variant_of(tiny, "int8-64").file
     pinned = ("--set", "variant=int8-64")
 
-    def cut_short(handler):
-        handler.send_bytes(b"half", length=model.size)
+    def cut_short():
+        yield b"half"
         time.sleep(1)
 
-    site.answers[".onnx"] = cut_short
+    site.answers[".onnx"] = lambda _: Response(cut_short(), headers={"Content-Length": model.size})
     mid_download = site.box(*pinned)
     wait_until(lambda: any(".onnx" in path for path in site.requests))
     mid_download.end(signal.SIGKILL)
@@ -171,7 +172,7 @@ def test_telemetry_waits_on_disk_for_the_collector_and_is_counted_once(site, tmp
             results += len(box.of_type("result"))
         # What did not leave before the end goes with the next start.
         if any((tmp_path / "state/telemetry").glob("*/*.json")):
-            site.is_filming = False
+            site.camera.is_filming = False
             site.box(*options)
         [row] = wait_until(
             lambda: [r for r in collector.report("backend,device_id") if r["count"] >= results]

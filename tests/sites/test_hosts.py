@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.fleet import free_port, wait_until
-from tests.support.hosting import is_listening
+from tests.support.hosting import is_listening, typed
 from tests.support.manual import blocks
 from tests.support.projects import CAT, tierwise, variant_of
 from tierwise import TierwiseError
@@ -62,7 +62,7 @@ def test_a_changed_script_does_not_run(host, tiny):
     hosting, script = host(tiny), (tiny / "tierwise.js").read_bytes()
     hosting.origin.answers["/page"] = script_tag(script, f"{hosting.cdn.url}/dist").encode()
     assert hosting.open().evaluate("() => !!window.Tierwise")
-    hosting.cdn.answers["/tierwise."] = lambda h: h.send_bytes(script + b";", "text/javascript")
+    hosting.cdn.answers["/tierwise."] = lambda _: typed(script + b";", "text/javascript")
     assert ("error", "script") in doctor(f"{hosting.origin.url}/page")
 
 
@@ -81,8 +81,8 @@ def test_it_runs_in_an_iframe_of_another_site_with_its_models_on_a_third_origin(
 
 def test_wrong_mime_types_do_no_harm(host, tiny, camera):
     hosting = host(tiny, camera)
-    hosting.cdn.answers["/files/"] = lambda handler: handler.send_bytes(
-        (tiny / handler.path.removeprefix("/dist/")).read_bytes(), "text/plain"
+    hosting.cdn.answers["/files/"] = lambda request: typed(
+        (tiny / request.path.removeprefix("/dist/")).read_bytes(), "text/plain"
     )
     hosting.start().evaluate("async () => { await agent.watch(); await moreResults(1); }")
 
@@ -128,8 +128,8 @@ def test_pythons_own_server_will_do_and_the_doctor_finds_it_slow(host, tiny, tmp
 def test_the_doctor_names_every_rule_and_file_at_once(host, resnet):
     hosting = host(resnet, csp="script-src CDN; connect-src 'self'")
     hosting.cdn.answers["pictures"] = b"<!doctype html>"
-    hosting.cdn.answers["overlay"] = lambda handler: handler.send_bytes(
-        (resnet / handler.path.removeprefix("/dist/")).read_bytes(), "text/plain"
+    hosting.cdn.answers["overlay"] = lambda request: typed(
+        (resnet / request.path.removeprefix("/dist/")).read_bytes(), "text/plain"
     )
     printed = tierwise("doctor", f"{hosting.origin.url}/page", cwd=".").stdout
     for expected in (

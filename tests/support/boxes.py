@@ -11,23 +11,28 @@ from io import BytesIO
 
 import psutil
 from PIL import Image
+from werkzeug import Response
 
 from tests.support.fleet import wait_until
 from tests.support.projects import CAT
 
 
-def network_camera(handler):
-    """Answers a request with Motion JPEG, for as long as the server's `is_filming` holds."""
-    jpeg = BytesIO()
-    Image.open(CAT).resize((160, 120)).save(jpeg, "JPEG")
-    part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
-    handler.close_connection = True
-    handler.send_response(200)
-    handler.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-    handler.end_headers()
-    while handler.server.is_filming:
-        handler.wfile.write(part % (jpeg.tell(), jpeg.getvalue()))
-        time.sleep(0.02)
+class NetworkCamera:
+    """Answers a request with Motion JPEG, for as long as `is_filming` holds."""
+
+    def __init__(self):
+        self.is_filming = True
+
+    def __call__(self, _):
+        return Response(self._film(), content_type="multipart/x-mixed-replace; boundary=frame")
+
+    def _film(self):
+        jpeg = BytesIO()
+        Image.open(CAT).resize((160, 120)).save(jpeg, "JPEG")
+        part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
+        while self.is_filming:
+            yield part % (jpeg.tell(), jpeg.getvalue())
+            time.sleep(0.02)
 
 
 class RunningBox:

@@ -3,10 +3,12 @@
 import socket
 from contextlib import ExitStack
 
+from werkzeug import Response
+
 from tierwise.assets import PHOTOS, WEB
 from tierwise.lab.devices.device import patch_workers
 from tierwise.lab.devices.driver import AgentPage
-from tierwise.lab.devices.server import ISOLATION, Handler, Server, Site
+from tierwise.lab.devices.server import ISOLATION, Server, Site
 
 SOFTWARE_WEBGPU = ("--enable-unsafe-webgpu",)
 NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
@@ -25,28 +27,34 @@ window.sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 """
 
 
-class ScriptedHandler(Handler):
-    def do_GET(self):  # noqa: N802
-        self.server.requests.append(self.path)
-        for part, answer in list(self.server.answers.items()):
-            if part in self.path:
-                return answer(self) if callable(answer) else self.send_bytes(answer)
-        return super().do_GET()
+class ScriptedServer(Server):
+    """`answers` maps a part of a URL to a body, or to a function of the request. That gives a
+    Response, or None for the usual answer."""
 
-    def send_bytes(self, body, kind="text/html", length=None):
-        self.send_response(200)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(length or len(body)))
-        self.end_headers()
-        self.wfile.write(body)
+    def __init__(self, site):
+        super().__init__(site)
+        self.requests, self.answers = [], {}
+
+    def answer(self, request):
+        url = request.environ["REQUEST_URI"]
+        self.requests.append(url)
+        for part, answer in list(self.answers.items()):
+            if part in url:
+                given = answer(request) if callable(answer) else typed(answer, "text/html")
+                return given or super().answer(request)
+        return super().answer(request)
 
 
-def drop_connection(handler):
-    handler.close_connection = True
+def typed(body, kind):
+    return Response(body, content_type=kind)
+
+
+def drop_connection(_):
+    raise ConnectionAbortedError
 
 
 class Hosting(ExitStack):
-    """`cdn.answers` maps a part of a URL to a body, or to a function of the request handler."""
+    """`cdn` serves `dist/`, and `origin` the page. Each is a ScriptedServer."""
 
     def __init__(self, browser, dist, isolated=False, csp=None, attributes="", **context):
         super().__init__()
@@ -64,9 +72,7 @@ class Hosting(ExitStack):
         self.context.add_init_script(PRELUDE)
 
     def serve(self, site):
-        server = Server(site, handler=ScriptedHandler)
-        server.requests, server.answers = [], {}
-        return self.enter_context(server.running())
+        return self.enter_context(ScriptedServer(site).running())
 
     def open(self, url=None):
         page = self.context.new_page()

@@ -1,15 +1,23 @@
-"""A static server that sends the headers a release wants."""
+"""Serves folders with the headers that Tierwise needs. Werkzeug speaks the HTTP."""
 
-import os
+import mimetypes
 import re
+import socket
+import ssl
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any, BinaryIO
-from urllib.parse import unquote, urlsplit
+from socketserver import BaseServer
+from typing import Any, Self
+from urllib.parse import quote
+
+from werkzeug import Request, Response
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
+from werkzeug.serving import ThreadedWSGIServer, WSGIRequestHandler
+from werkzeug.utils import redirect, send_file
+from werkzeug.wsgi import FileWrapper
 
 from tierwise.errors import TierwiseError
 from tierwise.published import IMMUTABLE, SHARING_HEADERS
@@ -19,6 +27,8 @@ ISOLATION = {
     "Cross-Origin-Embedder-Policy": "require-corp",
 }
 ENCODINGS = {"br": ".br", "gzip": ".gz"}
+PINNED = re.compile(r"/dist/(files/|releases/|tierwise\.\w+\.js)")
+CHUNK_BYTES = 65_536
 
 
 @dataclass
@@ -37,76 +47,113 @@ class Site:
                 return None if is_hidden else self.mounts[prefix].joinpath(*parts)
         return None
 
+    def answer(self, request: Request) -> Response:
+        if request.method not in ("GET", "HEAD"):
+            raise MethodNotAllowed(["GET", "HEAD"])
+        if not (path := self.find(request.path)):
+            raise NotFound
+        try:
+            if request.path.endswith("/"):
+                return self._send(path / "index.html", request)
+            if path.is_dir():  # with the slash, its page's relative links work
+                query = request.query_string.decode("latin-1")
+                return redirect(f"{quote(path.name)}/{query and '?'}{query}", 301)
+            return self._send(path, request)
+        except (OSError, ValueError):
+            raise NotFound from None
 
-class Handler(SimpleHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    extensions_map = {".js": "text/javascript", ".mjs": "text/javascript"}  # noqa: RUF012
-    server: "Server"
+    def headers_for(self, url_path: str, status: int) -> dict[str, str]:
+        is_pinned = status < 400 and PINNED.search(url_path)
+        return {
+            "Cache-Control": IMMUTABLE if is_pinned else "no-cache",
+            # Only the release is for other origins; the project's samples and settings are not.
+            **(SHARING_HEADERS if "/dist/" in url_path else {}),
+            **self.headers,
+        }
 
-    def translate_path(self, path: str) -> str:
-        return str(self.server.site.find(unquote(urlsplit(path).path)) or "")
+    def _send(self, original: Path, request: Request) -> Response:
+        encoding, file = self._best_copy(original, request)
+        response = send_file(file, request.environ, media_type(original.name))
+        response.content_type = media_type(original.name)  # a page declares its own charset
+        response.vary.add("Accept-Encoding")
+        if encoding:
+            response.content_encoding = encoding
+        del response.headers["Content-Disposition"], response.headers["Date"]
+        return response
 
-    def send_head(self) -> BinaryIO | None:
-        """Sends a compressed copy where there is one, unless the file has changed since."""
-        original = Path(self.translate_path(self.path))
-        accepted = self.headers.get("Accept-Encoding", "").replace(",", " ").split()
-        for encoding in filter(accepted.__contains__, self.server.site.encodings):
+    def _best_copy(self, original: Path, request: Request) -> tuple[str | None, Path]:
+        """A compressed copy where there is one, unless the file has changed since."""
+        for encoding in self.encodings:
             copy = Path(f"{original}{ENCODINGS[encoding]}")
-            with suppress(OSError, ValueError):
-                if copy.stat().st_mtime >= original.stat().st_mtime:
-                    return self._send_copy(copy.open("rb"), encoding, self.guess_type(original))
-        return super().send_head()
+            with suppress(OSError):
+                is_current = copy.stat().st_mtime >= original.stat().st_mtime
+                if is_current and request.accept_encodings[encoding]:
+                    return encoding, copy
+        return None, original
 
-    def _send_copy(self, copy: BinaryIO, encoding: str, kind: str) -> BinaryIO:
-        self.send_response(200)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Encoding", encoding)
-        self.send_header("Content-Length", str(os.fstat(copy.fileno()).st_size))
-        self.send_header("Vary", "Accept-Encoding")
-        self.end_headers()
-        return copy
 
-    def list_directory(self, path: Any) -> None:
-        self.send_error(404, "There is no index.html here")
+def media_type(name: str) -> str:
+    if name.endswith((".js", ".mjs")):  # Windows may have these registered as plain text
+        return "text/javascript"
+    kind, compression = mimetypes.guess_type(name)
+    return kind if kind and not compression else "application/octet-stream"
 
-    def send_response(self, code: int, message: str | None = None) -> None:
-        super().send_response(code, message)
-        path = urlsplit(getattr(self, "path", "")).path
-        is_pinned = code < 400 and re.search(r"/dist/(files/|releases/|tierwise\.\w+\.js)", path)
-        headers = {"Cache-Control": IMMUTABLE if is_pinned else "no-cache"}
-        # Only the release is for other origins; the project's samples and settings are not.
-        headers |= SHARING_HEADERS if "/dist/" in path else {}
-        for name, value in {**headers, **self.server.site.headers}.items():
-            self.send_header(name, value)
 
-    def handle(self) -> None:
-        with suppress(ConnectionError):  # browsers drop connections at will
-            super().handle()
+class _QuietHandler(WSGIRequestHandler):
+    disable_nagle_algorithm = True
 
-    def log_message(self, format: str, *args: Any) -> None:
+    def connection_dropped(self, error: BaseException, environ: Any = None) -> None:
+        self.close_connection = True
+
+    def log(self, type: str, message: str, *args: Any) -> None:
         """A page load is dozens of requests; none of them is news."""
 
 
-class Server(ThreadingHTTPServer):
-    request_queue_size = 64
+class Server(ThreadedWSGIServer):
+    """A subclass may override `answer`. Raising ConnectionError there drops the connection."""
 
-    def __init__(
-        self, site: Site, host: str = "127.0.0.1", port: int = 0, handler: type[Handler] = Handler
-    ) -> None:
+    def __init__(self, site: Site, host: str = "127.0.0.1", port: int = 0) -> None:
         self.site = site
         try:
-            super().__init__((host, port), handler)
-        except OSError as error:
-            problem = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port."
+            listener = socket.create_server((host, port))
+        except (OSError, OverflowError) as error:
+            problem = f"Cannot listen on {host}:{port}: {error}. Choose another --port."
             raise TierwiseError("port_in_use", problem) from None
-        self.url = f"http://{host}:{self.server_port}"
+        with listener:
+            super().__init__(host, port, self._application, _QuietHandler, fd=listener.fileno())
+        self.server_port = self.port
+        self.url = f"http://{host}:{self.port}"
+
+    def answer(self, request: Request) -> Response:
+        return self.site.answer(request)
+
+    def use_tls(self, certificate: Path, key: Path) -> None:
+        self.ssl_context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.ssl_context.load_cert_chain(certificate, key)
+        # Each connection shakes hands in its own thread, so that an idle one holds nobody up.
+        self.socket = self.ssl_context.wrap_socket(
+            self.socket, server_side=True, do_handshake_on_connect=False
+        )
+        self.url = self.url.replace("http:", "https:")
+
+    def serve_forever(self, poll_interval: float = 0.5) -> None:
+        BaseServer.serve_forever(self, poll_interval)  # Werkzeug's own would swallow Ctrl-C
 
     @contextmanager
-    def running(self) -> Iterator["Server"]:
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+    def running(self) -> Iterator[Self]:
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield self
         finally:
             self.shutdown()
             self.server_close()
+
+    def _application(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        environ["wsgi.file_wrapper"] = lambda file, _: FileWrapper(file, CHUNK_BYTES)
+        request = Request(environ)
+        try:
+            response = self.answer(request)
+        except HTTPException as refusal:
+            response = Response.force_type(refusal.get_response(), environ)
+        response.headers.update(self.site.headers_for(request.path, response.status_code))
+        return response(environ, start_response)

@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import ssl
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,19 +87,13 @@ def from_visitors(
 
     link.inboxes[f"/{inbox}"] = receive
     link.bodies["/options.json"] = json.dumps(respell(Config, UNGOVERNED, camel_case)).encode()
-    url = link.url
     if tls:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(*tls)
-        link.socket = context.wrap_socket(
-            link.socket, server_side=True, do_handshake_on_connect=False
-        )
-        url = url.replace("http:", "https:")
+        link.use_tls(*tls)
     query = urlencode(
         {"to": inbox, "seconds": f"{seconds:g}", "variant": list(variants)}, doseq=True
     )
     with link.running():
-        say(f"Open {url}/baseline.html?{query}")
+        say(f"Open {link.url}/baseline.html?{query}")
         say(
             "The page needs a secure context. On Android over USB, run "
             f"`adb reverse tcp:{link.server_port} tcp:{link.server_port}` and open that URL. "
