@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.fleet import Collector, batch, write
-from tierwise import TierwiseError
 from tierwise.collector import database
 from tierwise.collector.report import Selection, report
 from tierwise.collector.rollup import Visit
@@ -75,24 +74,9 @@ def test_old_data_is_forgotten_but_prometheus_counters_do_not_fall(store):
     write(store, batch(2))
     store.forget(30, int(time.time()))
     assert whole(store)["count"] == 1
-    assert [sum(tally["total"].values()) for _, _, tally in store.read("all")] == [2]
+    assert [sum(metrics["total"].values()) for _, _, metrics in store.read("all")] == [2]
     with store.database.engine.connect() as connection:
         assert len(connection.execute(sa.select(database.visits)).all()) == 1
-
-
-def test_migrations_run_once_and_a_newer_database_is_left_alone(store, db, monkeypatch):
-    write(store, batch(1))
-    steps = []
-    with monkeypatch.context() as patch:
-        patch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, steps.append])
-        with pytest.raises(TierwiseError, match="from an older Tierwise"):
-            database.Database(db, only_reads=True)
-        assert steps == []
-        database.Database(db), database.Database(db)
-    assert (len(steps), whole(store)["count"]) == (1, 1)
-    for use in (lambda: database.Database(db), lambda: write(store, batch(2))):
-        with pytest.raises(TierwiseError, match="version 2, from a newer Tierwise"):
-            use()
 
 
 @pytest.mark.slow

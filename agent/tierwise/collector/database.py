@@ -1,6 +1,8 @@
-"""The collector's tables, on SQLite or PostgreSQL, and their migrations."""
+"""The collector's tables, on SQLite or PostgreSQL. `migrations/` creates them."""
 
-from collections.abc import Callable, Iterator
+import sqlite3
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -8,15 +10,18 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from tierwise.collector import migrations
 from tierwise.errors import TierwiseError
 
 # Any number, as long as every collector takes the same one.
 WRITER_LOCK = 0x7469657277697365
+BUSY_TIMEOUT_S = 30
 
 metadata = sa.MetaData()
+# Collectors of every age read this before they write, and refuse a version that they do not know.
 version = sa.Table("tierwise_version", metadata, sa.Column("version", sa.Integer, nullable=False))
-# `span` is "hour", "day" or "all". `labels` is a Group as JSON, and `counts` a Tally.
-tallies = sa.Table(
+# `span` is "hour", "day" or "all". `labels` is a Group as JSON, and `counts` its MetricCounts.
+period_counts = sa.Table(
     "tierwise_tallies",
     metadata,
     sa.Column("span", sa.Text, primary_key=True),
@@ -40,23 +45,19 @@ labels = sa.Table(
     sa.Column("value", sa.Text, primary_key=True),
 )
 
-# Step N leads from version N to N + 1. Once released, a step never changes: before a table above
-# does, spell out its old form in the first step.
-MIGRATIONS: list[Callable[[sa.Connection], None]] = [metadata.create_all]
-
 
 class Database:
     def __init__(self, url: str, only_reads: bool = False) -> None:
-        address = _address(url)
+        address, self._newest = _address(url), migrations.newest_version()
         self.is_sqlite = address.get_backend_name() == "sqlite"
         if only_reads and self.is_sqlite and not Path(address.database or "").is_file():
             problem = f"There is no database at {address.database}. Pass the collector's --db."
             raise TierwiseError("missing_file", problem)
-        waits = {"timeout": 30} if self.is_sqlite else {"connect_timeout": 5}
+        waits = {"timeout": BUSY_TIMEOUT_S} if self.is_sqlite else {"connect_timeout": 5}
         self.engine = sa.create_engine(
             address, connect_args=waits, pool_pre_ping=not self.is_sqlite
         )
-        if self.is_sqlite:
+        if self.is_sqlite and not only_reads:
             sa.event.listen(self.engine, "connect", _set_up_sqlite)
         try:
             (self._check if only_reads else self._migrate)()
@@ -69,7 +70,7 @@ class Database:
     def writing(self) -> Iterator[sa.Connection]:
         with self._locked() as connection:
             # A newer collector may have migrated it since this one started.
-            _require_known(connection.execute(sa.select(version)).scalar_one())
+            self._known_version(connection)
             yield connection
 
     @contextmanager
@@ -90,31 +91,28 @@ class Database:
     def _check(self) -> None:
         """A report must not change a database that collectors are using."""
         with self.engine.connect() as connection:
-            if _version_of(connection) < len(MIGRATIONS):
+            if self._version_of(connection) < self._newest:
                 problem = "The database is empty, or from an older Tierwise."
                 cure = "Check --db, or run this version's `tierwise collect` on it first."
                 raise TierwiseError("bad_database", f"{problem} {cure}")
 
     def _migrate(self) -> None:
         with self._locked() as connection:
-            found = _version_of(connection)
-            for step in MIGRATIONS[found:]:
-                step(connection)
-            if found < len(MIGRATIONS):
+            if (found := self._version_of(connection)) < self._newest:
+                migrations.upgrade(connection, found)
                 connection.execute(sa.delete(version))
-                connection.execute(sa.insert(version).values(version=len(MIGRATIONS)))
+                connection.execute(sa.insert(version).values(version=self._newest))
 
+    def _version_of(self, connection: sa.Connection) -> int:
+        is_new = not sa.inspect(connection).has_table(version.name)
+        return 0 if is_new else self._known_version(connection)
 
-def _version_of(connection: sa.Connection) -> int:
-    is_new = not sa.inspect(connection).has_table(version.name)
-    return _require_known(0 if is_new else connection.execute(sa.select(version)).scalar_one())
-
-
-def _require_known(found: int) -> int:
-    if found > len(MIGRATIONS):
-        problem = f"The database has version {found}, from a newer Tierwise. Upgrade this one."
-        raise TierwiseError("bad_database", problem)
-    return found
+    def _known_version(self, connection: sa.Connection) -> int:
+        found: int = connection.execute(sa.select(version)).scalar_one()
+        if found > self._newest:
+            problem = f"The database has version {found}, from a newer Tierwise. Upgrade this one."
+            raise TierwiseError("bad_database", problem)
+        return found
 
 
 def _address(url: str) -> sa.URL:
@@ -135,5 +133,18 @@ def _address(url: str) -> sa.URL:
 
 def _set_up_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # `writing` begins its own transactions
-    connection.execute("PRAGMA journal_mode = WAL")
+    _use_write_ahead_log(connection)
     connection.execute("PRAGMA synchronous = FULL")  # an acknowledged batch survives a power cut
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """If two collectors ask this of a new file at once, SQLite refuses one without waiting."""
+    deadline = time.monotonic() + BUSY_TIMEOUT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

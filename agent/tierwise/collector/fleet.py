@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tierwise.collector.report import Selection, device_class
-from tierwise.collector.rollup import Group, Tally, add, new_tally
+from tierwise.collector.rollup import Group, MetricCounts, add, no_counts
 from tierwise.collector.store import Store
 from tierwise.core.plan import Plan
 from tierwise.errors import TierwiseError
@@ -37,20 +37,20 @@ def baseline_from_fleet(
     store: Store, selection: Selection, releases: Mapping[str, Release], least_visits: int
 ) -> Baseline:
     """A visit has one vote on a plan, and the median wins, so a few wild reports cannot move it."""
-    sums: dict[tuple[DeviceClass, str, str, str], Tally] = defaultdict(new_tally)
-    for _, group, tally in selection.read(store):
+    sums: dict[tuple[DeviceClass, str, str, str], MetricCounts] = defaultdict(no_counts)
+    for _, group, metrics in selection.read(store):
         release, device = releases.get(group.release), device_class(group)
         if not (release and device):
             continue
         for variant in (variant for variant in release.variants if variant.id == group.variant):
             for runtime in _runtimes(release, group):
                 plan = Plan(variant, group.backend, runtime, int(group.threads))
-                add(sums[device, plan.id, variant.file.sha256, runtime.pin], tally)
+                add(sums[device, plan.id, variant.file.sha256, runtime.pin], metrics)
     entries = []
-    for key, tally in sums.items():
-        budgets, votes = tally["budget"], Counter(tally["held_p95"])
+    for key, metrics in sums.items():
+        budgets, votes = metrics["budget"], Counter(metrics["held_p95"])
         budget_ms = float(max(budgets, key=budgets.__getitem__, default=Config.budget_ms))
-        votes[str(bucket_of(GAVE_UP_FACTOR * budget_ms))] += tally["incidents"].get(
+        votes[str(bucket_of(GAVE_UP_FACTOR * budget_ms))] += metrics["incidents"].get(
             "gave_up:overrun", 0
         )
         if votes.total() >= least_visits and (median_ms := quantile_ms(votes, 0.5)):
@@ -67,9 +67,9 @@ def _runtimes(release: Release, group: Group) -> list[Runtime]:
 def parity(store: Store, selection: Selection, tiers: Mapping[str, tuple[float, float]]) -> Parity:
     """`tiers` gives the CPU score that each measured, and the slow-down that it had then."""
     visits_by_score: Counter[float] = Counter()
-    for _, group, tally in selection.read(store):
+    for _, group, metrics in selection.read(store):
         if device := device_class(group):
-            visits_by_score[device.cpu_score] += tally.get("n", {}).get("visits", 0)
+            visits_by_score[device.cpu_score] += metrics.get("n", {}).get("visits", 0)
     if not (total := visits_by_score.total()):
         raise TierwiseError("no_data", "No visits were reported in this period. Try more --days.")
     passed = 0

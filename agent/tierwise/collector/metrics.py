@@ -38,13 +38,13 @@ class FleetMetrics:
             "Plan changes, failures and errors.",
             labels=[*LABELS, "kind", "reason"],
         )
-        for _, group, tally in self._store.read("all"):
+        for _, group, metrics in self._store.read("all"):
             labels = [group.tier, group.cohort, group.backend]
             for key, histogram in histograms.items():
-                histogram.add_metric(labels, *_cumulative(tally.get(key, {})))
+                histogram.add_metric(labels, *_cumulative(metrics.get(key, {})))
             for key, counter in counters.items():
-                counter.add_metric(labels, tally.get("n", {}).get(key, 0))
-            for incident, count in tally.get("incidents", {}).items():
+                counter.add_metric(labels, metrics.get("n", {}).get(key, 0))
+            for incident, count in metrics.get("incidents", {}).items():
                 incidents.add_metric([*labels, *incident.split(":")], count)
         yield from (*histograms.values(), *counters.values(), incidents)
 

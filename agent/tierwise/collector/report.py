@@ -1,4 +1,4 @@
-"""Sums tallies into the rows that the dashboard and `tierwise report` show."""
+"""Sums the stored counts into the rows that the dashboard and `tierwise report` show."""
 
 import json
 import time
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from tierwise.collector.rollup import DAY_S, HOUR_S, Group, Tally, add, new_tally
+from tierwise.collector.rollup import DAY_S, HOUR_S, Group, MetricCounts, add, no_counts
 from tierwise.collector.store import HOURS_KEPT, Store
 from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import DeviceClass
@@ -27,31 +27,31 @@ class Selection:
     hours: int = 7 * 24
     where: Mapping[str, str] = field(default_factory=dict)
 
-    def read(self, store: Store) -> Iterator[tuple[int, Group, Tally]]:
+    def read(self, store: Store) -> Iterator[tuple[int, Group, MetricCounts]]:
         _require_known(self.where, Group._fields)
         is_hourly = self.hours <= HOURS_KEPT
         since_s = int(time.time()) - self.hours * HOUR_S
         since_s -= since_s % (HOUR_S if is_hourly else DAY_S)
-        for start_s, group, tally in store.read("hour" if is_hourly else "day", since_s):
+        for start_s, group, metrics in store.read("hour" if is_hourly else "day", since_s):
             if all(_matches(group, name, value) for name, value in self.where.items()):
-                yield start_s, group, tally
+                yield start_s, group, metrics
 
 
 def report(
     store: Store, by: Sequence[str], selection: Selection, detailed: bool = False
 ) -> list[Row]:
     _require_known(by, DIMENSIONS)
-    sums: dict[tuple[str, ...], Tally] = defaultdict(new_tally)
-    for start_s, group, tally in selection.read(store):
-        if any(tally.values()):
-            add(sums[tuple(_label(name, start_s, group) for name in by)], tally)
+    sums: dict[tuple[str, ...], MetricCounts] = defaultdict(no_counts)
+    for start_s, group, metrics in selection.read(store):
+        if any(metrics.values()):
+            add(sums[tuple(_label(name, start_s, group) for name in by)], metrics)
     return [
         {
             **dict(zip(by, key, strict=True)),
-            **_figures(tally),
-            **(_details(tally) if detailed else {}),
+            **_figures(metrics),
+            **(_details(metrics) if detailed else {}),
         }
-        for key, tally in sorted(sums.items())
+        for key, metrics in sorted(sums.items())
     ]
 
 
@@ -60,30 +60,30 @@ def device_class(group: Group) -> DeviceClass | None:
     return DeviceClass(family, **json.loads(group.device)) if group.device else None
 
 
-def _figures(tally: Tally) -> Row:
-    counts, frames, budgets = tally["n"], sum(tally["total"].values()), tally["budget"]
+def _figures(metrics: MetricCounts) -> Row:
+    counts, frames, budgets = metrics["n"], sum(metrics["total"].values()), metrics["budget"]
     judged, late = counts.get("judged", 0), counts.get("late", 0)
     return {
         "count": frames,
-        **{f"p{rank}_ms": quantile_ms(tally["total"], rank / 100) for rank in (50, 95, 99)},
+        **{f"p{rank}_ms": quantile_ms(metrics["total"], rank / 100) for rank in (50, 95, 99)},
         "budget_ms": float(max(budgets, key=budgets.__getitem__)) if budgets else None,
         # Each frame was held against its own budget, on its own device.
         "late_share": round(late / frames, 4) if frames else None,
         "visits": counts.get("visits", 0),
         "visits_within_budget": round(counts.get("within", 0) / judged, 4) if judged else None,
-        "visit_p95_ms": quantile_ms(tally["visit_p95"], 0.5),
+        "visit_p95_ms": quantile_ms(metrics["visit_p95"], 0.5),
         "failed_visits": counts.get("failed", 0),
-        "startup_p50_ms": quantile_ms(tally["startup"], 0.5),
+        "startup_p50_ms": quantile_ms(metrics["startup"], 0.5),
         "dropped_frames": counts.get("dropped", 0),
         "lost_batches": counts.get("lost_batches", 0),
     }
 
 
-def _details(tally: Tally) -> Row:
+def _details(metrics: MetricCounts) -> Row:
     return {
-        "stage_p50_ms": {stage: quantile_ms(tally[stage], 0.5) for stage in STAGES},
-        "incidents": tally["incidents"],
-        "distribution": sorted((round(middle_ms(b), 2), n) for b, n in tally["total"].items()),
+        "stage_p50_ms": {stage: quantile_ms(metrics[stage], 0.5) for stage in STAGES},
+        "incidents": metrics["incidents"],
+        "distribution": sorted((round(middle_ms(b), 2), n) for b, n in metrics["total"].items()),
     }
 
 

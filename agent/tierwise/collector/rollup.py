@@ -1,4 +1,4 @@
-"""Turns batches into additions to a few running tallies."""
+"""Turns batches into additions to a few running counts."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ HOUR_S, DAY_S = 3_600, 86_400
 MOST_GAPS = 200
 
 # By metric, counts by key. For the stages, "startup" and "*_p95", the keys are buckets.
-Tally = dict[str, dict[Any, int]]
+MetricCounts = dict[str, dict[Any, int]]
 
 
 class Group(NamedTuple):
@@ -54,13 +54,13 @@ class Visit(msgspec.Struct, array_like=True):
         return True
 
 
-def new_tally() -> Tally:
+def no_counts() -> MetricCounts:
     return defaultdict(dict)
 
 
-def add(tally: Tally, more: Mapping[str, Mapping[Any, int]], sign: int = 1) -> None:
+def add(metrics: MetricCounts, more: Mapping[str, Mapping[Any, int]], sign: int = 1) -> None:
     for metric, counts in more.items():
-        own = tally[metric]
+        own = metrics[metric]
         if not own and sign == 1:
             own.update(counts)
             continue
@@ -89,28 +89,28 @@ def labels_of(batch: Batch, groups: set[Group]) -> Iterator[tuple[str, str]]:
 
 
 class Rollup:
-    """Additions by (hour, group)."""
+    """What some batches add to the counts, by (hour, group)."""
 
     def __init__(self, now_s: int) -> None:
         self._hour = now_s - now_s % HOUR_S
-        self.tallies: dict[tuple[int, Group], Tally] = defaultdict(new_tally)
+        self.additions: dict[tuple[int, Group], MetricCounts] = defaultdict(no_counts)
 
     def take(self, batch: Batch, visit: Visit) -> None:
         for frames in batch.frames:
-            tally = self.tallies[self._hour, group_of(batch, frames.plan)]
+            metrics = self.additions[self._hour, group_of(batch, frames.plan)]
             served = sum(frames.stages.get("total", {}).values())
             # Two digits, so that a slider makes no endless list of budgets.
             budget = {f"{float(f'{frames.budget_ms:.2g}'):g}": served}
-            add(tally, {"n": {"late": frames.late, "dropped": frames.dropped}, "budget": budget})
-            add(tally, frames.stages)  # type: ignore[arg-type]
+            add(metrics, {"n": {"late": frames.late, "dropped": frames.dropped}, "budget": budget})
+            add(metrics, frames.stages)  # type: ignore[arg-type]
         for incident in batch.incidents:
             counted = {"incidents": {f"{incident.kind}:{incident.reason}": incident.count}}
-            add(self.tallies[self._hour, group_of(batch, incident.plan)], counted)
+            add(self.additions[self._hour, group_of(batch, incident.plan)], counted)
         group = group_of(batch, batch.summary.plan)
         if batch.lost_batches:
-            add(self.tallies[self._hour, group], {"n": {"lost_batches": batch.lost_batches}})
+            add(self.additions[self._hour, group], {"n": {"lost_batches": batch.lost_batches}})
         if batch.startup_bucket is not None:
-            add(self.tallies[self._hour, group], {"startup": {batch.startup_bucket: 1}})
+            add(self.additions[self._hour, group], {"startup": {batch.startup_bucket: 1}})
         if batch.sequence == visit.seen_up_to:
             self._recount(visit, group, batch)
 
@@ -118,7 +118,7 @@ class Rollup:
         """A visit counts once, however long it is: its latest summary replaces the one before."""
         summary, hour = batch.summary, visit.began_s - visit.began_s % HOUR_S
         if visit.group:
-            add(self.tallies[hour, visit.group], visit.counted, sign=-1)
+            add(self.additions[hour, visit.group], visit.counted, sign=-1)
         has_frames = summary.p95_bucket is not None
         flags = {
             "visits": True,
@@ -131,7 +131,7 @@ class Rollup:
             visit.counted["visit_p95"] = {str(summary.p95_bucket): 1}
         if has_frames and not summary.gave_up:  # else its vote on the plan is the incident
             visit.counted["held_p95"] = visit.counted["visit_p95"]
-        add(self.tallies[hour, group], visit.counted)
+        add(self.additions[hour, group], visit.counted)
 
 
 @lru_cache(maxsize=4096)

@@ -1,4 +1,4 @@
-"""Writes batches exactly once, reads tallies, and forgets what is old."""
+"""Writes batches exactly once, reads their counts, and forgets what is old."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,13 +8,13 @@ import msgspec
 import sqlalchemy as sa
 
 from tierwise.collector.batch import Batch
-from tierwise.collector.database import Database, labels, tallies, visits
+from tierwise.collector.database import Database, labels, period_counts, visits
 from tierwise.collector.rollup import (
     DAY_S,
     HOUR_S,
     Group,
+    MetricCounts,
     Rollup,
-    Tally,
     Visit,
     add,
     groups_of,
@@ -38,7 +38,10 @@ _read_visit = msgspec.json.Decoder(Visit).decode
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._save_visits, self._save_tallies = database.upsert(visits), database.upsert(tallies)
+        self._save_visits, self._save_counts = (
+            database.upsert(visits),
+            database.upsert(period_counts),
+        )
         # What is known to be in the labels table. Only a cache: the table decides.
         self._day_s = 0
         self._admitted: set[tuple[str, str]] = set()
@@ -67,8 +70,10 @@ class Store:
             raise
         return refusals
 
-    def read(self, span: Span, since_s: int = 0) -> Iterator[tuple[int, Group, Tally]]:
-        query = sa.select(tallies).where(tallies.c.span == span, tallies.c.start_s >= since_s)
+    def read(self, span: Span, since_s: int = 0) -> Iterator[tuple[int, Group, MetricCounts]]:
+        query = sa.select(period_counts).where(
+            period_counts.c.span == span, period_counts.c.start_s >= since_s
+        )
         with self.database.engine.connect() as connection:
             for row in connection.execute(query):
                 yield row.start_s, _read_group(row.labels), _read_counts(row.counts)
@@ -76,14 +81,14 @@ class Store:
     def forget(self, retention_days: int, now_s: int) -> None:
         today_s, oldest_s = now_s - now_s % DAY_S, now_s - retention_days * DAY_S
         is_old = sa.or_(
-            sa.and_(tallies.c.span == "day", tallies.c.start_s + DAY_S <= oldest_s),
+            sa.and_(period_counts.c.span == "day", period_counts.c.start_s + DAY_S <= oldest_s),
             sa.and_(
-                tallies.c.span == "hour",
-                tallies.c.start_s < max(oldest_s, now_s - HOURS_KEPT * HOUR_S),
+                period_counts.c.span == "hour",
+                period_counts.c.start_s < max(oldest_s, now_s - HOURS_KEPT * HOUR_S),
             ),
         )
         with self.database.writing() as connection:
-            connection.execute(sa.delete(tallies).where(is_old))
+            connection.execute(sa.delete(period_counts).where(is_old))
             connection.execute(sa.delete(labels).where(labels.c.day_s < today_s))
         stale = sa.select(visits.c.id).where(visits.c.day_s < today_s - VISIT_DAYS_KEPT * DAY_S)
         while True:  # in bites, so that writers get their turns
@@ -132,16 +137,16 @@ class Store:
         return None
 
     def _add(self, connection: sa.Connection, rollup: Rollup) -> None:
-        additions: dict[tuple[str, int], dict[str, list[Tally]]] = defaultdict(
+        additions: dict[tuple[str, int], dict[str, list[MetricCounts]]] = defaultdict(
             lambda: defaultdict(list)
         )
-        for (hour_s, group), tally in rollup.tallies.items():
-            more, key = _with_text_keys(tally), _json(group)
+        for (hour_s, group), metrics in rollup.additions.items():
+            more, key = _with_text_keys(metrics), _json(group)
             additions["hour", hour_s][key].append(more)
             additions["day", hour_s - hour_s % DAY_S][key].append(more)
             # Counters for Prometheus, which may never fall: few labels, and nothing recounted.
             coarse = Group("", group.tier, group.cohort, "", "", "", "", group.backend, "")
-            lasting: Tally = {
+            lasting: MetricCounts = {
                 metric: more[metric]
                 for metric in ("total", "incidents", "startup")
                 if metric in more
@@ -156,22 +161,22 @@ class Store:
         for (span, start_s), by_labels in additions.items():
             stored = dict(_stored(connection, span, start_s, list(by_labels)))
             for key, pieces in by_labels.items():
-                tally = defaultdict(dict, _read_counts(stored.get(key, "{}")))
+                metrics = defaultdict(dict, _read_counts(stored.get(key, "{}")))
                 for piece in pieces:
-                    add(tally, piece)
+                    add(metrics, piece)
                 row = {"span": span, "start_s": start_s, "labels": key}
-                rows.append({**row, "counts": _json(_positive(tally))})
-        connection.execute(self._save_tallies, rows)
+                rows.append({**row, "counts": _json(_positive(metrics))})
+        connection.execute(self._save_counts, rows)
 
 
 def _stored(
     connection: sa.Connection, span: str, start_s: int, keys: list[str]
 ) -> Iterator[tuple[str, str]]:
-    period = sa.select(tallies.c.labels, tallies.c.counts).where(
-        tallies.c.span == span, tallies.c.start_s == start_s
+    period = sa.select(period_counts.c.labels, period_counts.c.counts).where(
+        period_counts.c.span == span, period_counts.c.start_s == start_s
     )
     for at in range(0, len(keys), ROWS_A_STATEMENT):
-        some = period.where(tallies.c.labels.in_(keys[at : at + ROWS_A_STATEMENT]))
+        some = period.where(period_counts.c.labels.in_(keys[at : at + ROWS_A_STATEMENT]))
         yield from connection.execute(some)
 
 
@@ -179,13 +184,15 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _with_text_keys(tally: Tally) -> Tally:
-    return {metric: {str(key): n for key, n in counts.items()} for metric, counts in tally.items()}
+def _with_text_keys(metrics: MetricCounts) -> MetricCounts:
+    return {
+        metric: {str(key): n for key, n in counts.items()} for metric, counts in metrics.items()
+    }
 
 
-def _positive(tally: Tally) -> Tally:
+def _positive(metrics: MetricCounts) -> MetricCounts:
     """A recount can reach back to a period that has been forgotten."""
-    for metric, counts in tally.items():
+    for metric, counts in metrics.items():
         if min(counts.values(), default=1) <= 0:
-            tally[metric] = {key: n for key, n in counts.items() if n > 0}
-    return tally
+            metrics[metric] = {key: n for key, n in counts.items() if n > 0}
+    return metrics
