@@ -79,6 +79,7 @@ def api_of(page):
     explanation = api["values"]["explain"]
     explanation["candidates"].sort(key=lambda row: not row["serving"])
     explanation["config"] = dict.fromkeys(explanation["config"], "set")  # each visit has its own
+    explanation["p95Ms"] = explanation["p95Ms"] or 0  # it is null for the first few frames
     return {"members": api["members"], "values": shape(api["values"])}
 
 
