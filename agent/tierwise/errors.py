@@ -9,6 +9,14 @@ class TierwiseError(Exception):
         self.code = code
 
 
+class FileError(TierwiseError):
+    """A pinned file could not be had. Every plan that needs it is out for a while."""
+
+    def __init__(self, code: str, message: str, sha256: str) -> None:
+        super().__init__(code, message)
+        self.sha256 = sha256
+
+
 def as_plain(error: Exception) -> dict[str, str]:
     """An error as the page or a log gets it. Anything unforeseen keeps its traceback."""
     if isinstance(error, TierwiseError):

@@ -12,10 +12,10 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
 from tierwise.textfiles import read_text
-from tierwise.vision.decide.decisions import Decider
+from tierwise.vision.decide.decider import Decider
 from tierwise.vision.decide.hooks import Script
 from tierwise.vision.input.pillow import PillowFrame, open_image
-from tierwise.vision.pipeline import Pipeline
+from tierwise.vision.stage import Stage
 from tierwise.vision.tasks.classify import Classification
 from tierwise.vision.tasks.detect import Detections
 
@@ -32,6 +32,7 @@ class Harness:
     def __init__(self, script: str | Path | None = None, **config: Any) -> None:
         self._script = Script(read_text(Path(script)), str(script)) if script else Script()
         self._decider = Decider(self._script, _raise)
+        self._scene = self._decider.new_scene()
         self._layers = Layers().add(config, "Harness()")
 
     @property
@@ -43,23 +44,25 @@ class Harness:
 
     def feed(self, result: Any, at_ms: float = 0, image: ImageLike = None) -> list[dict[str, Any]]:
         """Tracks one result, runs the rules and `on_result` hooks, and returns the events."""
-        plain = self._decider.decide(result, _frame(image, at_ms), self._layers.resolve())
-        return list(plain["events"])
+        frame, config = _frame(image, at_ms), self._layers.resolve()
+        return [
+            dict(event) for event in self._decider.decide(self._scene, result, frame, config)[1]
+        ]
 
     def preprocess(self, image: ImageLike, **input: Any) -> NDArray[Any]:
         """The input tensor. Give `size=(width, height)` and any keys of `[model.input]`."""
-        feeds, _ = self._pipeline(**input).prepare(_frame(image), self._layers.resolve())
+        feeds, _ = self._stage(**input).prepare(_frame(image), self._layers.resolve())
         return next(iter(feeds.values()))
 
     def decode(
         self, outputs: dict[str, NDArray[Any]], image: ImageLike = None, **input: Any
     ) -> Any:
         """What the `decode` hook makes of a model's outputs."""
-        pipeline, config = self._pipeline(**input), self._layers.resolve()
-        return pipeline.decode(outputs, pipeline.prepare(_frame(image), config)[1], config)
+        stage, config = self._stage(**input), self._layers.resolve()
+        return stage.decode(outputs, stage.prepare(_frame(image), config)[1], config)
 
-    def _pipeline(self, size: tuple[int, int] = (224, 224), **input: Any) -> Pipeline:
-        return Pipeline(ModelSpec("raw", InputSpec(**input), OutputSpec()), *size, self._script)
+    def _stage(self, size: tuple[int, int] = (224, 224), **input: Any) -> Stage:
+        return Stage(ModelSpec("raw", InputSpec(**input), OutputSpec()), *size, self._script)
 
 
 def classification(scores: Mapping[str, float]) -> Classification:

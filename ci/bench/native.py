@@ -20,7 +20,7 @@ from tierwise.native.runtime.cpu import session_options
 from tierwise.native.video.decoding import to_frame
 from tierwise.published import load_release
 from tierwise.vision.input.pillow import open_image
-from tierwise.vision.pipeline import Pipeline
+from tierwise.vision.stage import Stage
 
 ROUNDS, FRAMES, WARM_UP_FRAMES = 7, 100, 10
 
@@ -60,10 +60,10 @@ def _bare(video: Path, threads: int) -> Iterator[object]:
     session = onnxruntime.InferenceSession(
         DEMO / variant.file.uri, options, ["CPUExecutionProvider"]
     )
-    pipeline = Pipeline(release.models[variant.model], variant.width, variant.height)
+    stage = Stage(release.models[variant.model], variant.width, variant.height)
     with av.open(video) as container:
         for decoded in container.decode(video=0):
-            yield session.run(None, pipeline.prepare(to_frame(decoded, 0), VisionSettings())[0])
+            yield session.run(None, stage.prepare(to_frame(decoded, 0), VisionSettings())[0])
 
 
 def _pan_over_the_cat() -> Path:

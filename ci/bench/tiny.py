@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from ci.bench.rig import BUILD
 from tierwise.build.builder import build
 from tierwise.build.scaffold import init
-from tierwise.formats.model import TaskName
+from tierwise.vision.tasks import TaskName
 
 YOLO_OBJECTS, CANDIDATES_OF_AN_OBJECT = 20, 10
 

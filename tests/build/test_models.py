@@ -16,9 +16,11 @@ from tests.support.projects import (
 )
 from tierwise import TierwiseError
 from tierwise.build.builder import build
-from tierwise.build.read.recognise import describe_output, guess_task
+from tierwise.build.read.recognise import guess_task
 from tierwise.build.scaffold import init
 from tierwise.build.variants import precisions
+from tierwise.vision.tasks import TASKS
+from tierwise.vision.tasks.reading import Evidence
 
 slow = pytest.mark.slow
 RED_CELL = ("red", (128, 256, 256, 384))
@@ -58,8 +60,9 @@ def colour_samples(folder):
 )
 def test_common_exports_are_recognised(shapes, labels, model_type, task, layout):
     outputs = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
-    assert guess_task(outputs) == task
-    found = describe_output(task, onnx.ModelProto(), outputs, labels, model_type)
+    evidence = Evidence(outputs, label_count=labels, model_type=model_type)
+    assert guess_task(evidence) == task
+    found = TASKS[task].read(evidence)
     assert (found.values.get("layout", (None,))[0], found.questions) == (layout, {})
 
 

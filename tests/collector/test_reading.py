@@ -10,6 +10,7 @@ from tests.support.projects import tierwise
 from tests.support.simulation import World
 from tierwise.collector.fleet import baseline_from_fleet
 from tierwise.collector.report import Selection
+from tierwise.core.choose.facts import BaselineRead
 from tierwise.published import current_id
 
 MARKUP = "=<img src=x onerror=alert(1)>"
@@ -69,9 +70,8 @@ def test_the_fleets_baseline_ignores_small_classes_wild_reports_and_lucky_surviv
     baseline = baseline_from_fleet(store, Selection(), {RELEASE_ID: RELEASE}, least_visits=20)
     figures = {entry.plan: entry.sustained_p95_ms for entry in baseline.entries}
     assert figures == pytest.approx({"int8-160@wasm": 120, "int8-224@wasm": 300}, rel=0.011)
-    situation = World(OFFICE_LAPTOP).situation
-    situation.use_baseline(baseline)
-    assert situation.ranking(0)[0].plan.id == "int8-160@wasm"
+    knowledge = World(OFFICE_LAPTOP).knowledge.after(BaselineRead(baseline))
+    assert knowledge.ranking()[0].plan.id == "int8-160@wasm"
 
 
 def test_making_a_fleet_baseline_twice_counts_no_visit_twice(store, db, tiny, tmp_path):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.ladders import OFFICE_LAPTOP, RELEASE
 from tests.support.simulation import World, simulate
+from tierwise.core.choose.facts import BaselineRead
 from tierwise.formats.baseline import Baseline, DeviceClass, Measured, merged
 
 # It would hold 224 pixels when cool, but not for long.
@@ -36,7 +37,7 @@ def baseline(device=OFFICE_LAPTOP, **changes):
 )
 def test_a_first_visit_starts_and_stays_on_the_plan_that_its_class_sustains(given, plan, notice):
     world = World()
-    world.situation.use_baseline(given)
+    world.learn(BaselineRead(given))
 
     async def visit():
         await world.agent.start()
@@ -49,8 +50,8 @@ def test_a_first_visit_starts_and_stays_on_the_plan_that_its_class_sustains(give
 
 def test_an_entry_from_telemetry_applies_to_the_plan_with_its_options():
     world = World(backend_options={"wasm": {"any": 1}})
-    world.situation.use_baseline(baseline())
-    best = world.situation.ranking(now_ms=0)[0]
+    world.learn(BaselineRead(baseline()))
+    best = world.knowledge.ranking()[0]
     assert (best.plan.id.partition("+")[:2], best.source) == (("int8-160@wasm", "+"), "baseline")
 
 

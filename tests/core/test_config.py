@@ -104,8 +104,8 @@ def test_an_explained_config_is_valid_as_options_and_keeps_its_names_on_the_comm
         return world.agent.explain()
 
     explained = simulate(explain())["config"]
-    assert Layers().add(explained, "options", camel_case).resolve() == world.situation.config
-    assert Layers().add(snake_keys(explained), "file").resolve() == world.situation.config
+    assert Layers().add(explained, "options", camel_case).resolve() == world.knowledge.config
+    assert Layers().add(snake_keys(explained), "file").resolve() == world.knowledge.config
 
 
 def test_a_release_from_a_later_version_may_have_more_keys():

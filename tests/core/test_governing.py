@@ -126,7 +126,7 @@ def test_a_device_that_was_busy_at_the_start_moves_up():
 def test_it_never_goes_below_min_quality_and_says_that_it_is_over_budget():
     world = watched(World(min_quality=0.8), 60, between(10, 99, 10))
     assert [plan for _, plan, _ in world.changes] == ["int8-160@wasm"]
-    assert world.frames[-1][2]["plan"]["overBudget"]
+    assert world.frames[-1][2].plan.over_budget
 
 
 def test_hidden_time_never_counts_against_a_plan():
@@ -188,7 +188,7 @@ def test_the_next_plan_loads_beside_the_current_one_if_memory_allows(headroom_mb
 
     async def scenario():
         await world.agent.start()
-        change = world.situation.layers.amend({"variant": "fp32-96"}, "test")
+        change = world.knowledge.layers.amend({"variant": "fp32-96"}, "test")
         await asyncio.gather(world.watch(5), world.agent.configure(change))
 
     simulate(scenario())
@@ -218,7 +218,7 @@ def test_a_burst_while_the_lightest_plan_is_timed_does_not_leave_a_heavier_one_a
     async def scenario():
         await world.agent.start()
         await asyncio.sleep(10)
-        await world.agent.configure(world.situation.layers.amend({"budget_ms": 10}, "test"))
+        await world.agent.configure(world.knowledge.layers.amend({"budget_ms": 10}, "test"))
         await world.watch(30)
 
     world.slowdown = between(10, 12, 12)

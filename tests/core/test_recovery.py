@@ -7,14 +7,15 @@ import pytest
 from tests.support.ladders import OFFICE_LAPTOP, REAL_GPU, device
 from tests.support.simulation import World, simulate
 from tierwise import TierwiseError
-from tierwise.core.recall import DAY_MS
+from tierwise.core.choose.facts import Recalled
+from tierwise.core.choose.memory import DAY_MS
 
 WITH_GPU = device(webgpu=REAL_GPU, webgl=REAL_GPU, cores=4, cpu_score=1.0, memory_mb=8192)
 SPEED = {"webgpu": 20, "webgl": 40, "wasm": 220}
 
 
 def started(world, stored=None, unfinished=(), days_later=0):
-    world.situation.recall(stored, unfinished, world.epoch + days_later * DAY_MS)
+    world.learn(Recalled(stored, unfinished, world.epoch + days_later * DAY_MS))
     simulate(world.agent.start())
     return world
 
@@ -82,8 +83,8 @@ def test_the_next_visit_starts_from_what_this_one_learned():
 def test_memories_expire_and_belong_to_one_browser_and_device(change, days_later, recalled):
     stored = started(World()).stored
     world = World(replace(OFFICE_LAPTOP, **change))
-    world.situation.recall(stored, (), world.epoch + days_later * DAY_MS)
-    assert (world.situation.ranking(0)[0].source == "remembered") is recalled
+    world.learn(Recalled(stored, (), world.epoch + days_later * DAY_MS))
+    assert (world.knowledge.ranking()[0].source == "remembered") is recalled
 
 
 @pytest.mark.parametrize("stored", ["junk", {"format": 2}, {"device": 1, "notes": []}])
@@ -133,10 +134,10 @@ def test_settings_that_leave_no_plan_are_refused_and_the_old_ones_stay(change, c
 
     async def scenario():
         await world.agent.start()
-        before = world.situation.config
+        before = world.knowledge.config
         with pytest.raises(TierwiseError, match=cause):
-            await world.agent.configure(world.situation.layers.amend(change, "test"))
-        assert world.situation.config == before
+            await world.agent.configure(world.knowledge.layers.amend(change, "test"))
+        assert world.knowledge.config == before
         return await world.infer()
 
     world.open = only_int8
@@ -151,7 +152,7 @@ def test_a_setting_that_cures_a_failure_is_waited_for():
         world.run_faults["webgpu"] = world.load_faults["webgpu"] = TierwiseError("gpu_lost", "gone")
         with pytest.raises(TierwiseError, match="No plan"):
             await world.infer()
-        await world.agent.configure(world.situation.layers.amend({"backends": ["wasm"]}, "test"))
+        await world.agent.configure(world.knowledge.layers.amend({"backends": ["wasm"]}, "test"))
         return await world.infer()
 
     assert simulate(scenario())["plan"]["backend"] == "wasm"

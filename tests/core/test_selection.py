@@ -14,13 +14,14 @@ from tests.support.ladders import (
     SOFTWARE_GPU,
     device,
 )
-from tierwise.core.selection import Evidence, Timing, rank
+from tierwise.backends.backend import BackendFacts
+from tierwise.core.choose.ranking import Observations, Timing, rank
 from tierwise.formats.config import Config
-from tierwise.formats.descriptor import Backend, Descriptor
+from tierwise.formats.descriptor import Descriptor
 
 
 def ranking(descriptor, evidence=None, **settings):
-    return rank(RELEASE, descriptor.overridden({}), Config(**settings), evidence or Evidence())
+    return rank(RELEASE, descriptor.overridden({}), Config(**settings), evidence or Observations())
 
 
 def best(descriptor, evidence=None, **settings):
@@ -84,7 +85,7 @@ def test_software_gpus_come_last_unless_allowed():
 
 def test_a_timing_corrects_the_estimates_of_its_engine_only():
     both = device(webgpu=REAL_GPU, cpu_score=1.0, memory_mb=8192)
-    slow_gpu = Evidence({"fp32-224@webgpu": Timing(3000)})
+    slow_gpu = Observations({"fp32-224@webgpu": Timing(3000)})
     by_id = {c.plan.id: c for c in ranking(both, slow_gpu)}
     assert by_id["fp32-96@webgpu"].status == "over_budget"
     assert best(both, slow_gpu) == "int8-224@wasm"
@@ -101,7 +102,8 @@ def test_a_timing_corrects_the_estimates_of_its_engine_only():
         (
             "fp32-224@webgpu",
             device(
-                webgpu=Backend(True, limits={"maxStorageBufferBindingSize": 1e6}), memory_mb=8e3
+                webgpu=BackendFacts(True, limits={"maxStorageBufferBindingSize": 1e6}),
+                memory_mb=8e3,
             ),
             {},
             "buffer limit",
@@ -126,5 +128,5 @@ def test_nothing_that_fits_is_clearly_better_than_the_choice(score, budget, memo
 def test_a_users_own_fp16_file_needs_half_floats_on_webgpu_alone():
     own = replace(RELEASE.variant("fp16-224"), backends=("webgpu", "wasm"), needs=())
     gpu = device(webgpu=REAL_GPU, memory_mb=8192).overridden({})
-    on_wasm, on_gpu = rank(replace(RELEASE, variants=(own,)), gpu, Config(), Evidence())
+    on_wasm, on_gpu = rank(replace(RELEASE, variants=(own,)), gpu, Config(), Observations())
     assert (on_wasm.status != "rejected", "needs shader-f16" in on_gpu.reason) == (True, True)

@@ -9,7 +9,8 @@ from tests.core.test_governing import WITH_GPU, watched
 from tests.support.ladders import OFFICE_LAPTOP, RELEASE, device
 from tests.support.simulation import World, simulate
 from tierwise import TierwiseError
-from tierwise.core.head_start import first_guess
+from tierwise.core.choose.facts import Recalled
+from tierwise.core.choose.head_start import first_guess
 from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
 
 EIGHT_CORES = device(("simd", "threads"), cores=8, cpu_score=1.0, memory_mb=8192)
@@ -17,7 +18,7 @@ EIGHT_CORES = device(("simd", "threads"), cores=8, cpu_score=1.0, memory_mb=8192
 
 def next_visit(world, *arguments, **options):
     later = World(*arguments, **options)
-    later.situation.recall(world.stored, (), world.epoch + 1000)
+    later.learn(Recalled(world.stored, (), world.epoch + 1000))
     return later
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tierwise import TierwiseError
-from tierwise.core.verification import TOLERANCES, require_finite, require_match
+from tierwise.core.plans.verification import TOLERANCES, require_finite, require_match
 from tierwise.formats.release import References
 from tierwise.vision.tasks.sketch import SKETCH_LENGTH, sketch
 

@@ -11,10 +11,10 @@ from tests.support.fleet import Collector, wait_until
 from tests.support.manual import PAGES, ROOT, blocks
 from tests.support.projects import CAT
 from tierwise.assets import WEB
+from tierwise.backends import ON_BOXES
 from tierwise.build.project import load_project
 from tierwise.formats.config import Layers
 from tierwise.lab.devices.tiers import load_tiers
-from tierwise.native.runtime.providers import PROVIDERS
 
 
 def test_the_samples_of_decisions(tmp_path, monkeypatch):
@@ -104,4 +104,4 @@ def test_the_canary_is_a_valid_config():
 
 def test_the_provider_options_are_a_valid_config():
     config = Layers().add(json.loads(blocks("docs/native.md", "json")[0]), "the manual").resolve()
-    assert set(config.backend_options) == set(PROVIDERS) - {"cpu"}
+    assert set(config.backend_options) == set(ON_BOXES) - {"cpu"}

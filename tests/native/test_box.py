@@ -12,7 +12,8 @@ from tests.support.ladders import RELEASE
 from tests.support.projects import in_a_thread, republish
 from tests.support.simulation import World, simulate
 from tierwise import TierwiseError
-from tierwise.formats.descriptor import Backend, Descriptor
+from tierwise.backends.backend import BackendFacts
+from tierwise.formats.descriptor import Descriptor
 from tierwise.native import limits
 from tierwise.native.locate import Locator
 from tierwise.native.probe import thermal
@@ -49,7 +50,7 @@ def test_a_provider_that_leaves_the_model_to_the_cpu_is_caught(tmp_path, provide
 
 
 def test_a_provider_that_crashes_is_left_whole_and_its_options_reach_its_plans():
-    installed = dict.fromkeys(("tensorrt", "cpu"), Backend(True))
+    installed = dict.fromkeys(("tensorrt", "cpu"), BackendFacts(True))
     box = Descriptor(installed, cores=4, cpu_score=1.0, memory_mb=16_000)
     options = {"trt_fp16_enable": True}
     world = World(

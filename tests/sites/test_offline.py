@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.projects import CAT, republish
 from tierwise.assets import WEB
-from tierwise.core.eviction import evictions
+from tierwise.core.plans.eviction import evictions
 from tierwise.lab.devices.server import Server, Site
 
 CACHED = """async () => {

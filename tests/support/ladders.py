@@ -1,6 +1,7 @@
 """A release shaped like the demo's, and descriptors of typical devices, with no files behind."""
 
-from tierwise.formats.descriptor import Backend, Descriptor
+from tierwise.backends.backend import BackendFacts
+from tierwise.formats.descriptor import Descriptor
 from tierwise.formats.release import (
     AgentFiles,
     Cost,
@@ -58,20 +59,22 @@ RELEASE = Release(
 
 
 def device(wasm=("simd",), webgpu=None, webgl=None, **facts):
-    backends = {"wasm": Backend(True, features=wasm), "webgpu": webgpu, "webgl": webgl}
+    backends = {"wasm": BackendFacts(True, features=wasm), "webgpu": webgpu, "webgl": webgl}
     return Descriptor({name: found for name, found in backends.items() if found}, **facts)
 
 
-REAL_GPU = Backend(True, software=False)
-SOFTWARE_GPU = Backend(True, software=True)
+REAL_GPU = BackendFacts(True, software=False)
+SOFTWARE_GPU = BackendFacts(True, software=True)
 GAMING_PC = device(
     ("simd", "threads", "jspi"),
-    webgpu=Backend(True, software=False, features=("shader-f16",)),
+    webgpu=BackendFacts(True, software=False, features=("shader-f16",)),
     webgl=REAL_GPU,
     cores=16,
     cpu_score=1.6,
     memory_mb=32768,
 )
 OLD_ANDROID = device(webgl=REAL_GPU, cores=8, cpu_score=0.2, memory_mb=1024)
-IPHONE = device(webgpu=Backend(True, features=("shader-f16",)), webgl=Backend(True), cpu_score=1.3)
+IPHONE = device(
+    webgpu=BackendFacts(True, features=("shader-f16",)), webgl=BackendFacts(True), cpu_score=1.3
+)
 OFFICE_LAPTOP = device(cores=4, cpu_score=1.0, memory_mb=8192)

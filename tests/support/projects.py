@@ -20,7 +20,7 @@ from tierwise.formats.schema import merge
 from tierwise.formats.settings import VisionSettings
 from tierwise.native.runtime.cpu import CpuModel
 from tierwise.vision.input.pillow import open_image
-from tierwise.vision.pipeline import Pipeline
+from tierwise.vision.stage import Stage
 
 CAT, COFFEE = PHOTOS / "cat.jpg", PHOTOS / "coffee.jpg"
 RESNET18 = "hf://timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf/model.safetensors"
@@ -81,11 +81,9 @@ def republish(dist, target, change):
 def run_on_host(dist, name, image, settings=None):
     """Pillow and native onnxruntime, on the very file that the browser runs."""
     variant, settings = variant_of(dist, name), settings or VisionSettings()
-    pipeline = Pipeline(release_of(dist).models[variant.model], variant.width, variant.height)
-    feeds, context = pipeline.prepare(open_image(image), settings)
-    return pipeline.decode(
-        CpuModel((dist / variant.file.uri).read_bytes())(feeds), context, settings
-    )
+    stage = Stage(release_of(dist).models[variant.model], variant.width, variant.height)
+    feeds, context = stage.prepare(open_image(image), settings)
+    return stage.decode(CpuModel((dist / variant.file.uri).read_bytes())(feeds), context, settings)
 
 
 def tierwise(*arguments, cwd, **environment):

@@ -4,15 +4,15 @@ import asyncio
 import random
 import selectors
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import numpy as np
 
 from tests.support.ladders import OFFICE_LAPTOP, RELEASE, SIGNATURES
-from tierwise.core.agent import Agent
-from tierwise.core.situation import Situation
+from tierwise.core.choose.knowledge import Knowledge
+from tierwise.core.serve.agent import Agent
 from tierwise.formats.config import Layers
+from tierwise.vision.decide.hooks import Script
 
 
 class SkippingSelector(selectors.DefaultSelector):
@@ -52,6 +52,8 @@ class Session:
         await asyncio.sleep(usual_ms * self.world.engine_cost.get(self.plan.engine, 1) / 1000)
         if fault := self.world.run_faults.get(self.plan.backend):
             raise fault
+        if feeds["picture"] in self.world.pictures:
+            return self.world.pictures[feeds["picture"]](self.plan)
         is_wrong = f"{feeds['variant'].id}@{self.plan.backend}" in self.world.wrong
         return {"scores": np.array(SIGNATURES[feeds["picture"] ^ is_wrong])}
 
@@ -67,8 +69,7 @@ class World:
 
     is_live = True
     download_s, take_ms, prepare_ms = 0, 10, 0
-    head_start = None
-    decider = SimpleNamespace(decide=lambda *_: {}, new_scene=lambda: None)
+    head_start = attempt = None
 
     def __init__(
         self, device=OFFICE_LAPTOP, speed=None, noise=0.0, seed=0, release=RELEASE, **config
@@ -79,8 +80,19 @@ class World:
         self.run_faults, self.load_faults, self.wrong = {}, {}, set()
         self.sessions, self.most_sessions, self.fetched = set(), 0, set()
         self.events, self.frames, self.stored, self.epoch = [], [], None, 1e12
-        self.situation = Situation(release, Layers().add(config, "test"), device)
-        self.agent = Agent(self.situation, self)
+        self.pictures = {}  # by picture, a function from a plan to its outputs
+        self.stage = FakeStage
+        self._first_knowledge = Knowledge.at_first(release, Layers().add(config, "test"), device)
+        self.learn()
+
+    def learn(self, *facts):
+        """Before the start."""
+        self._first_knowledge = self._first_knowledge.after(*facts)
+        self.agent = Agent(self._first_knowledge, self, Script(), lambda *a: self.stage(*a))
+
+    @property
+    def knowledge(self):
+        return self.agent.knowledge
 
     def cool_ms(self, variant, backend):
         share = variant.cost.gflops / 3.64 / (2.2 if variant.precision == "int8" else 1)
@@ -97,8 +109,8 @@ class World:
         await asyncio.sleep(seconds)
         watching.cancel()
 
-    async def infer(self):
-        return await self.agent.infer(self.next)
+    async def infer(self, picture=0):
+        return (await self.agent.infer(lambda: self.next(picture))).to_plain()
 
     def emitted(self, name):
         return [detail for _, kind, detail in self.events if kind == name]
@@ -113,10 +125,15 @@ class World:
     def plan(self):
         return "{variant}@{backend}".format(**self.emitted("plan")[-1])
 
-    async def next(self):
+    async def next(self, picture=0):
         await asyncio.sleep(self.take_ms / 1000)
         return SimpleNamespace(
-            width=1, height=1, timestamp=self.now_ms(), close=lambda: None, preload=self.preload
+            picture=picture,
+            width=1,
+            height=1,
+            timestamp=self.now_ms(),
+            close=lambda: None,
+            preload=self.preload,
         )
 
     async def preload(self, placement):
@@ -150,9 +167,11 @@ class World:
     async def read(self, file):
         return bytes([0, 0, 0, 1, 1, 1])
 
-    @asynccontextmanager
-    async def attempting(self, plan):
-        yield
+    async def mark_attempt(self, plan):
+        self.attempt = plan.id
+
+    def clear_attempt(self):
+        self.attempt = None
 
     async def open(self, plan, timeout_ms):
         await asyncio.sleep(0.7)
@@ -164,12 +183,26 @@ class World:
         self.most_sessions = max(self.most_sessions, len(self.sessions))
         return session
 
-    def pipeline(self, variant):
-        return SimpleNamespace(
-            can_prepare_early=True,
-            placement=lambda frame, settings: None,
-            prepare=lambda frame, settings: ({"variant": variant, "picture": 0}, None),
-            decode=lambda outputs, context, settings: None,
-            prepare_picture=lambda picture: {"variant": variant, "picture": int(picture[0, 0, 0])},
-            signature=lambda outputs: outputs["scores"],
-        )
+
+class FakeStage:
+    """A frame names its picture. Those of verification are 0 and 1."""
+
+    can_prepare_early = True
+
+    def __init__(self, release, variant, script):
+        self.variant = variant
+
+    def placement(self, frame, settings):
+        return None
+
+    def prepare(self, frame, settings):
+        return {"variant": self.variant, "picture": frame.picture}, None
+
+    def decode(self, outputs, view, settings):
+        return None
+
+    def prepare_picture(self, picture):
+        return {"variant": self.variant, "picture": int(picture[0, 0, 0])}
+
+    def signature(self, outputs):
+        return outputs["scores"]

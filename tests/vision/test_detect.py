@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
 from tierwise.formats.settings import Camera, Intrinsics, VisionSettings
 from tierwise.vision.input.pillow import PillowFrame
-from tierwise.vision.pipeline import Pipeline
+from tierwise.vision.stage import Stage
 
 SIDE = 640
 FRAME = PillowFrame(Image.new("RGB", (SIDE, SIDE)))
@@ -21,9 +21,9 @@ NAMES = {"name": "out", "boxes": "boxes", "scores": "scores", "classes": "classe
 def decode(outputs, layout, frame=FRAME, size=(SIDE, SIDE), output=None, **settings):
     spec = OutputSpec(layout=layout, **NAMES, **(output or {}))
     model = ModelSpec("detect", InputSpec(resize="letterbox"), spec, ("a", "b", "c"))
-    pipeline, settings = Pipeline(model, *size), VisionSettings(**settings)
+    stage, settings = Stage(model, *size), VisionSettings(**settings)
     outputs = {name: np.asarray(value, np.float32)[None] for name, value in outputs.items()}
-    return pipeline.decode(outputs, pipeline.prepare(frame, settings)[1], settings)
+    return stage.decode(outputs, stage.prepare(frame, settings)[1], settings)
 
 
 def crowd(seed):
@@ -94,7 +94,7 @@ def test_a_box_that_the_model_sees_comes_back_in_the_frames_pixels(rotation, mir
     image.paste("white", patch)
     frame, camera = PillowFrame(image), Camera(region=region, rotation=rotation, mirror=mirror)
     model = ModelSpec("raw", InputSpec("x", resize="letterbox"), OutputSpec())
-    seen = Pipeline(model, 400, 320).prepare(frame, VisionSettings(camera=camera))[0]["x"][0, 0]
+    seen = Stage(model, 400, 320).prepare(frame, VisionSettings(camera=camera))[0]["x"][0, 0]
     rows, columns = np.nonzero(seen > 0.6)
     box = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
     found = decode({"out": [[*box, 1, 0]]}, "yolov10", frame, (400, 320), camera=camera)
@@ -105,7 +105,7 @@ def test_rotation_is_clockwise_and_comes_before_mirroring():
     image = Image.fromarray(np.arange(12, dtype=np.uint8).reshape(2, 2, 3))
     model = ModelSpec("raw", InputSpec("x", "NHWC", dtype="uint8"), OutputSpec())
     settings = VisionSettings(camera=Camera(rotation=90, mirror=True))
-    seen = Pipeline(model, 2, 2).prepare(PillowFrame(image), settings)[0]["x"][0]
+    seen = Stage(model, 2, 2).prepare(PillowFrame(image), settings)[0]["x"][0]
     expected = image.transpose(Image.Transpose.ROTATE_270).transpose(
         Image.Transpose.FLIP_LEFT_RIGHT
     )

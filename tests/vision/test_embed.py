@@ -3,13 +3,13 @@ import pytest
 
 from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
 from tierwise.formats.settings import VisionSettings
-from tierwise.vision.tasks.embed import decode
+from tierwise.vision.tasks.embed import Embed
 
 
 @pytest.mark.parametrize(("layout", "axes"), [("NHWC", (0, 1, 2, 3)), ("NCHW", (0, 3, 1, 2))])
 def test_a_feature_map_is_pooled_over_its_two_sides(layout, axes):
     features = np.broadcast_to([3, 0, 4], (1, 7, 5, 3)).transpose(axes)
     model = ModelSpec("embed", InputSpec(), OutputSpec("y", layout=layout))
-    assert decode({"y": features}, model, None, VisionSettings()).vector == pytest.approx(
+    assert Embed().decode({"y": features}, model, None, VisionSettings()).vector == pytest.approx(
         [0.6, 0, 0.8]
     )

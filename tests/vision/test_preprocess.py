@@ -6,12 +6,12 @@ from tests.support.projects import COFFEE
 from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.pillow import PillowFrame, open_image
-from tierwise.vision.pipeline import Pipeline
+from tierwise.vision.stage import Stage
 
 
 def tensor(frame, width=4, height=2, **spec):
-    pipeline = Pipeline(ModelSpec("classify", InputSpec("x", **spec), OutputSpec()), width, height)
-    return pipeline.prepare(frame, VisionSettings())[0]["x"]
+    stage = Stage(ModelSpec("classify", InputSpec("x", **spec), OutputSpec()), width, height)
+    return stage.prepare(frame, VisionSettings())[0]["x"]
 
 
 def plain(colour, size=(8, 8)):

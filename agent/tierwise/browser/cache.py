@@ -7,7 +7,7 @@ import js
 from pyodide.ffi import JsException
 
 from tierwise.browser import interop
-from tierwise.core.eviction import evictions
+from tierwise.core.plans.eviction import evictions
 
 CACHE_NAME = "tierwise-files-v1"
 # A lock's name lists the files of a running agent, so that other agents and tabs spare them.

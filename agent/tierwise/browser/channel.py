@@ -8,8 +8,7 @@ from itertools import count
 from typing import Any
 
 from tierwise.browser import interop
-from tierwise.core.platform import FileError
-from tierwise.errors import TierwiseError, as_plain
+from tierwise.errors import FileError, TierwiseError, as_plain
 
 
 class Channel:

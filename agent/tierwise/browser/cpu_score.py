@@ -11,7 +11,7 @@ import numpy as np
 
 from tierwise.browser import interop
 
-# The rate of the machine that `estimates.TRAITS` describes.
+# The rate of the machine that the backends' estimates describe.
 REFERENCE_ROUNDS_PER_SECOND = 3e7
 ROUNDS_A_CALL = 20_000
 SLICES, SLICE_SECONDS = 3, 0.011

@@ -10,7 +10,7 @@ from pyodide.ffi import JsException
 
 from tierwise.browser import interop
 from tierwise.browser.frames import WebFrame
-from tierwise.core.platform import Frame
+from tierwise.core.plans.platform import Frame
 from tierwise.errors import TierwiseError
 from tierwise.vision.decide import hooks
 from tierwise.vision.input import headers

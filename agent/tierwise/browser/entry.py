@@ -12,9 +12,10 @@ from tierwise.browser.feed import PageFeed
 from tierwise.browser.packages import load_script
 from tierwise.browser.platform import WebPlatform
 from tierwise.browser.probe import probe
-from tierwise.core.agent import Agent
-from tierwise.core.platform import Frame
-from tierwise.core.situation import Situation
+from tierwise.core.choose.facts import BaselineRead, Recalled
+from tierwise.core.choose.knowledge import Knowledge
+from tierwise.core.plans.platform import Frame
+from tierwise.core.serve.agent import Agent
 from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import read_baseline
 from tierwise.formats.config import Layer, Layers
@@ -25,7 +26,6 @@ FILE_LAYER, CHANGES_LAYER = 1, 4
 
 
 class Visit:
-    _situation: Situation
     _agent: Agent
     _pillow: bool
 
@@ -46,7 +46,7 @@ class Visit:
             "configure": self._configure,
             "config_file": lambda file: self._replace_layer(FILE_LAYER, file, "the config file"),
             "changes": lambda changes: self._replace_layer(CHANGES_LAYER, changes, "configure()"),
-            "camera": lambda _: to_data(self._situation.config.camera, camel_case),
+            "camera": lambda _: to_data(self._agent.knowledge.config.camera, camel_case),
             "watch": self._watch,
             "pause": lambda paused: self._agent.pause(paused),
             "signal": self._signal,
@@ -67,20 +67,23 @@ class Visit:
         platform = WebPlatform(self._page, release, self._files, request.get("headStart"))
         platform.emit("progress", {"stage": "probe"})
         device = await probe(self._page, layers.resolve(), request["hungSteps"])
-        self._situation = Situation(release, layers, device)
+        knowledge = Knowledge.at_first(release, layers, device)
         stored = await self._page.call("recall")
-        self._situation.recall(stored["memory"], stored["unfinished"], platform.epoch_ms())
+        knowledge = knowledge.after(
+            Recalled(stored["memory"], stored["unfinished"], platform.epoch_ms())
+        )
         # At once, in case the tab dies again.
-        platform.remember(self._situation.findings(platform.epoch_ms()), serving=None)
-        platform.use(await load_script(release, platform, self._page, request["hungSteps"]))
+        platform.remember(knowledge.for_the_next_visit(platform.epoch_ms()), serving=None)
+        script = await load_script(release, platform, self._page, request["hungSteps"])
+        if url := knowledge.config.baseline:
+            knowledge = knowledge.after(await self._read_baseline(url))
         self._pillow = any(p.filename.lower().startswith("pillow-") for p in release.packages)
-        self._agent = Agent(self._situation, platform)
+        self._agent = Agent(knowledge, platform, script)
         self._signal(request["signals"])
         await self._agent.pause(request["paused"])
-        await self._read_baseline()
         await self._agent.start()
         self._watch(request["feed"])
-        self._evicting = asyncio.create_task(cache.evict(self._situation.config.spare_cache_mb))
+        self._evicting = asyncio.create_task(cache.evict(knowledge.config.spare_cache_mb))
 
     async def _infer(self, call: dict[str, Any]) -> dict[str, Any]:
         source, must_be_opaque = call["source"], call["mustBeOpaque"]
@@ -94,28 +97,26 @@ class Visit:
 
         self._wanted.add(call["id"])
         try:
-            return await self._agent.infer(opened)
+            return (await self._agent.infer(opened)).to_plain()
         finally:
             self._wanted.discard(call["id"])
 
     async def _configure(self, change: Any) -> Layer:
-        layers = self._situation.layers.amend(change, "configure()", camel_case)
+        layers = self._agent.knowledge.layers.amend(change, "configure()", camel_case)
         if fixed := {"release", "config", "canary", "baseline", "modelsUrl"} & set(change):
             problem = f"configure() cannot change {' or '.join(sorted(fixed))}."
             raise TierwiseError("bad_config", f"{problem} Start another agent.")
         await self._agent.configure(layers)
-        return self._situation.layers.stack[-1]
+        return self._agent.knowledge.layers.stack[-1]
 
     async def _replace_layer(self, index: int, content: object, where: str) -> None:
-        await self._agent.configure(self._situation.layers.replacing(index, content, where))
+        await self._agent.configure(self._agent.knowledge.layers.replacing(index, content, where))
 
-    async def _read_baseline(self) -> None:
-        if url := self._situation.config.baseline:
-            try:
-                content = await self._page.call("json", url)
-                self._situation.use_baseline(read_baseline(content, url))
-            except TierwiseError as error:  # it only improves a first guess
-                self._situation.baseline_notice = f"it was ignored: {error}"
+    async def _read_baseline(self, url: str) -> BaselineRead:
+        try:
+            return BaselineRead(read_baseline(await self._page.call("json", url), url))
+        except TierwiseError as error:
+            return BaselineRead(error)
 
     def _watch(self, feed: dict[str, Any] | None) -> None:
         # An earlier loop ends by itself: the page tells it that its feed is over.

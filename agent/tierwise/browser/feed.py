@@ -1,10 +1,9 @@
 """The page's video, as a source of frames."""
 
-from typing import Any
-
 from tierwise.browser.channel import Channel
 from tierwise.browser.decoding import open_frame
-from tierwise.core.platform import Frame
+from tierwise.core.plans.platform import Frame
+from tierwise.core.serve.result import Result
 
 
 class PageFeed:
@@ -20,6 +19,7 @@ class PageFeed:
             return None
         return await open_frame(offer["image"], offer["timestamp"], self._with_pillow)
 
-    def deliver(self, frame: Frame | None, result: dict[str, Any] | None) -> None:
+    def deliver(self, frame: Frame | None, result: Result | None) -> None:
         timestamp = frame.timestamp if frame else None
-        self._page.notify("result", {"feed": self._id, "timestamp": timestamp, "result": result})
+        plain = result.to_plain() if result else None
+        self._page.notify("result", {"feed": self._id, "timestamp": timestamp, "result": plain})

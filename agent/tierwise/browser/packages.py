@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePath
 
 from tierwise.browser.channel import Channel
-from tierwise.core.platform import Platform
+from tierwise.core.plans.platform import Platform
 from tierwise.formats.release import Release
 from tierwise.vision.decide.hooks import IMPORT_TIMEOUT_MS, Script
 

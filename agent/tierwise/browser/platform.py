@@ -1,7 +1,5 @@
 """The agent's platform inside a worker."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from time import perf_counter, time
 from typing import Any
 
@@ -10,15 +8,11 @@ from pyodide.ffi import JsException
 from tierwise.browser import interop
 from tierwise.browser.channel import Channel
 from tierwise.browser.runtime import WebSession
-from tierwise.core.head_start import head_start, load_request
-from tierwise.core.plan import Plan
-from tierwise.core.platform import FileError
-from tierwise.errors import as_plain
-from tierwise.formats.release import PinnedFile, Release, Variant
+from tierwise.core.choose.head_start import head_start, load_request
+from tierwise.core.choose.plan import Plan
+from tierwise.errors import FileError
+from tierwise.formats.release import PinnedFile, Release
 from tierwise.formats.schema import to_data
-from tierwise.vision.decide.decisions import Decider
-from tierwise.vision.decide.hooks import Script
-from tierwise.vision.pipeline import Pipeline
 
 
 class WebPlatform:
@@ -28,11 +22,6 @@ class WebPlatform:
         self._page, self._release, self._files = page, release, files
         self._head_start = head_start
         self._cached: set[str] = set(files.cached)
-        self.use(Script())
-
-    def use(self, script: Script) -> None:
-        self._script = script
-        self.decider = Decider(script, lambda error: self.emit("error", as_plain(error)))
 
     def now_ms(self) -> float:
         return perf_counter() * 1000
@@ -47,27 +36,20 @@ class WebPlatform:
     def has_head_start(self, plan: Plan) -> bool:
         return self._head_start is not None and self._head_start["load"] == load_request(plan)
 
-    @asynccontextmanager
-    async def attempting(self, plan: Plan) -> AsyncIterator[None]:
-        try:
-            await self._page.call("attempt", plan.id)
-            yield
-        finally:
-            self._page.notify("attempt")
+    async def mark_attempt(self, plan: Plan) -> None:
+        await self._page.call("attempt", plan.id)
+
+    def clear_attempt(self) -> None:
+        self._page.notify("attempt")
 
     def emit(self, name: str, detail: object) -> None:
         self._page.notify(name, detail)
-
-    def pipeline(self, variant: Variant) -> Pipeline:
-        model = self._release.models[variant.model]
-        return Pipeline(model, variant.width, variant.height, self._script)
 
     def has(self, file: PinnedFile) -> bool:
         return file.sha256 in self._cached
 
     async def prefetch(self, file: PinnedFile) -> None:
-        if not self.has(file):
-            await self._load(file)
+        await self._load(file)
 
     async def read(self, file: PinnedFile) -> bytes:
         return bytes((await self._load(file)).to_bytes())
@@ -82,13 +64,10 @@ class WebPlatform:
         except BaseException:
             session.close()
             raise
-        self._cached.update(file.sha256 for file in plan.files)
         return session
 
     async def _load(self, file: PinnedFile) -> Any:
         try:
-            content = await self._files.load(interop.options(**to_data(file)))
+            return await self._files.load(interop.options(**to_data(file)))
         except JsException as error:
             raise FileError(error.code, error.message, file.sha256) from None
-        self._cached.add(file.sha256)
-        return content

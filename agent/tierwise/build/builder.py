@@ -9,13 +9,14 @@ from tierwise.build.publish.dist import staging_for
 from tierwise.build.publish.scripts import read_script, resolve_packages
 from tierwise.build.read.sources import fetch_source
 from tierwise.build.variants.ladder import Ladder, Say, Workshop
-from tierwise.build.variants.quality import Judge
+from tierwise.build.variants.quality import QualityMeter
 from tierwise.build.variants.samples import VERIFY_SIDE, gather_samples
-from tierwise.core.head_start import first_guess
+from tierwise.core.choose.head_start import first_guess
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.formats.release import FORMAT, Package, Pictures, Release, Variant
 from tierwise.vision.decide.hooks import Script
+from tierwise.vision.decide.rules import require_fit
 
 ONE_RUNG = (
     "The model was exported at one fixed size, so a slow device has no smaller size to step down "
@@ -29,16 +30,16 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     """Builds `folder/dist`, and returns the release's id."""
     project = load_project(folder)
     config, spec = Layers((project.config,)).resolve(), project.model.spec(folder)
-    config.require_fit(spec)
+    require_fit(config, spec)
     samples = gather_samples(project, folder)
     source, script = read_script(folder / project.script) if project.script else ("", Script())
     wheels = resolve_packages(project.packages, folder)
-    judge = Judge(samples.judging, spec, config)
+    meter = QualityMeter(samples.judging, spec, config)
     say(f"Samples: {project.samples or 'the bundled photos; set `samples` to use your own'}")
-    say(f"Quality is {judge.measure}")
+    say(f"Quality is {meter.measure}")
 
     with staging_for(folder / "dist") as staging:
-        workshop = Workshop(samples, judge, script, config, project.min_agreement, staging, say)
+        workshop = Workshop(samples, meter, script, config, project.min_agreement, staging.add, say)
         variants: list[Variant] = []
         models, are_all_fixed = {}, True
         for entry in project.entries:

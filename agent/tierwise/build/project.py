@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from tierwise.backends.backend import Precision
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
-from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec, TaskName
-from tierwise.formats.release import Precision
-from tierwise.formats.schema import Count, Reader, Share, merge
+from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.schema import Count, Reader, Share, merge, nearest
 from tierwise.textfiles import read_text, read_toml
+from tierwise.vision.tasks import TASKS, TaskName
 
 PROJECT_FILE = "tierwise.toml"
 MAIN = "main"
@@ -39,6 +40,11 @@ class ModelEntry:
             raise ValueError("sizes is empty. Give the model's input size, as in sizes = [224].")
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", self.name):
             raise ValueError(f'the name "{self.name}" may have only letters, digits, - _ and dots.')
+        layouts = [layout for task in TASKS.values() for layout in task.layouts]
+        if (layout := self.output.layout) is not None and layout not in layouts:
+            raise ValueError(
+                f'there is no layout "{layout}". Did you mean "{nearest(layout, layouts)}"?'
+            )
         parse_sizes((*self.sizes, *self.webgl_sizes))
 
     def spec(self, folder: Path) -> ModelSpec:

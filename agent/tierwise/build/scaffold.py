@@ -15,24 +15,19 @@ from tierwise.assets import PHOTOS, WEB
 from tierwise.build.project import PROJECT_FILE, Size, size_name
 from tierwise.build.read.adapt import adapted
 from tierwise.build.read.graph import ImageInput, fed_inputs, image_input
-from tierwise.build.read.recognise import (
-    READ,
-    Findings,
-    describe_output,
-    guess_constant,
-    guess_task,
-)
-from tierwise.build.read.sidecars import Hints, read_hints
+from tierwise.build.read.recognise import evidence_on, guess_constant, guess_task
+from tierwise.build.read.sidecars import Sidecars, read_sidecars
 from tierwise.build.read.sources import Source, fetch_source, is_remote
 from tierwise.errors import TierwiseError
-from tierwise.formats.model import InputSpec, TaskName, Tensors
+from tierwise.formats.model import InputSpec, Tensors
 from tierwise.native.runtime.cpu import CpuModel
 from tierwise.vision.input.pillow import open_image
 from tierwise.vision.input.preprocess import resize_exactly, to_tensor
+from tierwise.vision.tasks import TASKS, TaskName
+from tierwise.vision.tasks.reading import READ
 
 LABELS_FILE = "labels.txt"
 USUAL_SIZE = (224, 224)
-USUAL_SIZES = {"detect": (640, 640), "segment": (256, 256)}
 QUESTION = "SET THIS"
 # Each step halves the work, or nearly. Most networks need sides that are multiples of 32.
 LADDER_STEPS = (1, 5 / 7, 4 / 7, 3 / 7)
@@ -72,23 +67,23 @@ def init(
         raise TierwiseError("exists", problem)
     source = fetch_source(address, Path())
     model = source.load()
-    image, hints = image_input(model), read_hints(source, model)
+    image, sidecars = image_input(model), read_sidecars(source, model)
     extras = {v.name: guess_constant(v) for v in fed_inputs(model) if v.name != image.name}
-    outputs = _trial_run(model, image, hints, extras)
-    task_note, task = "from --task" if task else "assumed", task or guess_task(outputs)
-    found = describe_output(task, model, outputs, len(hints.labels), hints.model_type)
-    is_yolo = task == "detect" and "name" in found.values
-    table = _model_table(source, folder, image, hints, (task, task_note))
+    outputs = _trial_run(model, image, sidecars, extras)
+    evidence = evidence_on(model, outputs, sidecars)
+    task_note, task = "from --task" if task else "assumed", task or guess_task(evidence)
+    reading = TASKS[task].read(evidence)
+    table = _model_table(source, folder, image, sidecars, (task, task_note))
     if extras:
         known = {name: guess for name, guess in extras.items() if guess}
         unknown = {name: "a number or a list" for name in extras if name not in known}
-        table["constants"] = _findings_table(Findings(known, unknown))
-    table["input"] = _input_table(image, hints, task, is_yolo)
-    table["output"] = _findings_table(found)
+        table["constants"] = _noted_table(known, unknown)
+    table["input"] = _input_table(image, sidecars, task, reading.is_yolo)
+    table["output"] = _noted_table(reading.values, reading.questions)
 
     folder.mkdir(parents=True, exist_ok=True)
-    if hints.labels and not (folder / LABELS_FILE).exists():
-        (folder / LABELS_FILE).write_text("\n".join(hints.labels) + "\n", encoding="utf-8")
+    if sidecars.labels and not (folder / LABELS_FILE).exists():
+        (folder / LABELS_FILE).write_text("\n".join(sidecars.labels) + "\n", encoding="utf-8")
     for starter in (WEB / "starter").iterdir():
         if not (folder / starter.name).exists():
             shutil.copyfile(starter, folder / starter.name)
@@ -103,10 +98,10 @@ def init(
 
 
 def _trial_run(
-    model: onnx.ModelProto, image: ImageInput, hints: Hints, extras: dict[str, Any]
+    model: onnx.ModelProto, image: ImageInput, sidecars: Sidecars, extras: dict[str, Any]
 ) -> Tensors:
     """Real outputs, since a graph may leave their shapes open."""
-    width, height = hints.size or USUAL_SIZE
+    width, height = sidecars.size or USUAL_SIZE
     colour: Any = "gray" if image.channels == 1 else "RGB"
     spec = InputSpec(image.name, image.layout, colour, image.dtype)
     photo = np.asarray(open_image(PHOTOS / "coffee.jpg").image)
@@ -122,7 +117,7 @@ def _trial_run(
 
 
 def _model_table(
-    source: Source, folder: Path, image: ImageInput, hints: Hints, task: tuple[TaskName, str]
+    source: Source, folder: Path, image: ImageInput, sidecars: Sidecars, task: tuple[TaskName, str]
 ) -> Table:
     table = tomlkit.table()
     if is_remote(source.address):
@@ -130,23 +125,27 @@ def _model_table(
     else:
         table["source"] = _relative(source.path, folder)
     _put(table, "task", *task)
-    if hints.labels:
-        _put(table, "labels", LABELS_FILE, f"from {hints.labels_origin}")
+    if sidecars.labels:
+        _put(table, "labels", LABELS_FILE, f"from {sidecars.labels_origin}")
     else:
         table.add(tomlkit.comment(f'labels = "{LABELS_FILE}" # one a line, in class order'))
     if image.width and image.height:
         sizes, note = [(image.width, image.height)], f"{READ}, which allows no other"
     else:
-        sizes = _ladder_below(hints.size or USUAL_SIZES.get(task[0], USUAL_SIZE), image)
-        sizes = sizes[:1] if task[0] == "raw" else sizes  # its tensors must keep their shapes
-        note = f"the first is from {hints.origin}" if hints.size else "assumed; put its own first"
+        sizes = _ladder_below(sidecars.size or TASKS[task[0]].usual_size, image)
+        sizes = sizes if TASKS[task[0]].has_a_ladder else sizes[:1]
+        note = (
+            f"the first is from {sidecars.origin}"
+            if sidecars.size
+            else "assumed; put its own first"
+        )
     _put(table, "sizes", _written(sizes), note)
     _put(table, "precisions", ["fp32", "fp16", "int8"], "fp16 serves WebGPU, and int8 WASM")
     _put(table, "webgl_sizes", _written(sizes[::2]), "WebGL needs a file for each size")
     return table
 
 
-def _input_table(image: ImageInput, hints: Hints, task: TaskName, is_yolo: bool) -> Table:
+def _input_table(image: ImageInput, sidecars: Sidecars, task: TaskName, is_yolo: bool) -> Table:
     table = tomlkit.table()
     for key in ("name", "layout", "dtype"):
         _put(table, key, getattr(image, key), READ)
@@ -156,15 +155,15 @@ def _input_table(image: ImageInput, hints: Hints, task: TaskName, is_yolo: bool)
         _put(
             table,
             "color",
-            hints.input.get("color", "RGB"),
-            f"from {hints.origin}" if hints.origin else 'assumed; or "BGR"',
+            sidecars.input.get("color", "RGB"),
+            f"from {sidecars.origin}" if sidecars.origin else 'assumed; or "BGR"',
         )
     assumed: dict[str, tuple[Any, str]] = {
         "resize": ("crop", 'or "stretch" or "letterbox"'),
         "crop_fraction": (0.875, "the share of the shorter side that is kept"),
         "interpolation": ("bicubic", 'or "bilinear"'),
     }
-    if task not in ("classify", "embed"):  # a crop would leave part of the frame unseen
+    if TASKS[task].sees_the_whole_frame:
         assumed["resize"] = (
             ("letterbox", 'or "stretch"') if is_yolo else ("stretch", 'or "letterbox"')
         )
@@ -178,18 +177,18 @@ def _input_table(image: ImageInput, hints: Hints, task: TaskName, is_yolo: bool)
                 (IMAGENET[key], "ImageNet's") if is_like_imagenet else (neutral, "no change")
             )
     for key, (value, note) in assumed.items():
-        if key in hints.input:
-            _put(table, key, hints.input[key], f"from {hints.origin}")
+        if key in sidecars.input:
+            _put(table, key, sidecars.input[key], f"from {sidecars.origin}")
         else:
             _put(table, key, value, f"assumed; {note}")
     return table
 
 
-def _findings_table(found: Findings) -> Table:
+def _noted_table(values: dict[str, tuple[Any, str]], questions: dict[str, str]) -> Table:
     table = tomlkit.table()
-    for key, (value, note) in found.values.items():
+    for key, (value, note) in values.items():
         _put(table, key, value, note)
-    for key, choices in found.questions.items():
+    for key, choices in questions.items():
         table.add(tomlkit.comment(f"{key} = {QUESTION} to {choices}"))
     return table
 

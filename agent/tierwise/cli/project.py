@@ -8,7 +8,7 @@ from typer import Argument, Option
 from tierwise.cli.console import say
 from tierwise.cli.options import needing_extra
 from tierwise.errors import TierwiseError
-from tierwise.formats.model import TaskName
+from tierwise.vision.tasks import TaskName
 
 
 def init(

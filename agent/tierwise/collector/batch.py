@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from tierwise.formats.config import BackendName
+from tierwise.backends import BackendName, GpuName
 from tierwise.formats.histogram import HIGHEST_BUCKET, LOWEST_BUCKET
 
 MOST_BYTES = 65_536
@@ -19,7 +19,7 @@ Unknown = Literal["unknown"]
 
 
 class Device(Struct, frozen=True, forbid_unknown_fields=True):
-    gpu: Literal["webgpu", "webgl", "tensorrt", "cuda", "coreml", "none"]
+    gpu: GpuName | Literal["none"]
     cores: Annotated[int, Meta(ge=1, le=1024)] | Unknown
     memory_mb: Annotated[float, Meta(ge=0, le=1e7)] | Unknown
     cpu_score: Annotated[float, Meta(ge=0.01, le=100)]
@@ -29,7 +29,7 @@ class Plan(Struct, frozen=True, forbid_unknown_fields=True):
     """All of it is empty where no plan was serving."""
 
     variant: Label = ""
-    backend: Literal[BackendName, ""] = ""
+    backend: BackendName | Literal[""] = ""
     threads: Annotated[int, Meta(ge=1, le=256)] = 1
 
 

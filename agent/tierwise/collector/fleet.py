@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tierwise.backends import ON_BOXES
 from tierwise.collector.report import Selection, device_class
 from tierwise.collector.rollup import Group, MetricCounts, add, no_counts
 from tierwise.collector.store import Store
-from tierwise.core.plan import Plan
+from tierwise.core.choose.plan import Plan
 from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import Baseline, DeviceClass, Measured, rounded_score
 from tierwise.formats.config import Config
-from tierwise.formats.descriptor import NATIVE_BACKENDS
 from tierwise.formats.histogram import bucket_of, quantile_ms
 from tierwise.formats.release import Release, Runtime
 
@@ -59,7 +59,7 @@ def baseline_from_fleet(
 
 
 def _runtimes(release: Release, group: Group) -> list[Runtime]:
-    if group.backend in NATIVE_BACKENDS:  # a box reports onnxruntime's version as its browser's
+    if group.backend in ON_BOXES:  # a box reports onnxruntime's version as its browser's
         return [Runtime.of_provider(group.backend, group.browser.partition(" ")[2])]
     return [runtime for runtime in release.runtimes if group.backend in runtime.backends]
 

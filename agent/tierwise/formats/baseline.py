@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
-from tierwise.formats.descriptor import UNKNOWN, Descriptor, Unknown, known
+from tierwise.backends.backend import UNKNOWN, Unknown
+from tierwise.formats.descriptor import Descriptor, known
 from tierwise.formats.schema import Between, Count, Reader
 
 Duration = Annotated[float, Between(0.01)]

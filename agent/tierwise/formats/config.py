@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from typing import Annotated, Any, Literal
 
-from tierwise.formats.descriptor import NATIVE_BACKENDS, Descriptor, Tier, known, tier_of
+from tierwise.backends import ON_BOXES, BackendName
+from tierwise.formats.descriptor import Descriptor, Tier, known, tier_of
 from tierwise.formats.schema import (
     Between,
     Count,
@@ -21,9 +22,6 @@ from tierwise.formats.schema import (
 )
 from tierwise.formats.settings import VisionSettings
 
-BackendName = Literal[
-    "webgpu", "webgl", "wasm", "webnn", "tensorrt", "cuda", "coreml", "openvino", "cpu"
-]
 Milliseconds = Annotated[float, Between(1)]
 Layer = dict[str, Any]
 # An attribute that is less like a setting than this belongs to a framework or a consent tool.
@@ -126,8 +124,8 @@ class Config(VisionSettings):
 
     def allows(self, backend: str) -> bool:
         """One list serves browsers and boxes. If it names no provider, a box may use any."""
-        is_about_browsers = not set(self.backends) & set(NATIVE_BACKENDS)
-        return backend in self.backends or (is_about_browsers and backend in NATIVE_BACKENDS)
+        is_about_browsers = not set(self.backends) & set(ON_BOXES)
+        return backend in self.backends or (is_about_browsers and backend in ON_BOXES)
 
     def headroom_mb(self, device: Descriptor) -> float:
         return known(device.memory_headroom_mb, self.unknown_memory_mb)

@@ -2,20 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Final, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
+from tierwise.backends import BACKENDS, GPUS
+from tierwise.backends.backend import UNKNOWN, BackendFacts, Unknown
 from tierwise.formats.schema import Between, Count, NonNegative, Reader, merge, to_data
 
 T = TypeVar("T")
-UNKNOWN: Final = "unknown"
-Unknown = Literal["unknown"]
 Thermal = Literal["unknown", "nominal", "fair", "serious", "critical"]
 THERMAL_ORDER: tuple[Thermal, ...] = get_args(Thermal)
-GPU_BACKENDS = ("webgpu", "webgl")
-NATIVE_GPU_BACKENDS = ("tensorrt", "cuda", "coreml")
-NATIVE_BACKENDS = (*NATIVE_GPU_BACKENDS, "openvino", "cpu")
-# Those whose number of threads the agent sets.
-CPU_BACKENDS = ("wasm", "cpu")
 
 # A tab shares the device's memory with the system, the browser and other tabs.
 TAB_SHARE_OF_MEMORY = 0.25
@@ -26,18 +21,8 @@ def known(value: T | Unknown, otherwise: T) -> T:
 
 
 @dataclass(frozen=True)
-class Backend:
-    available: bool = False
-    reason: str = ""
-    name: str = UNKNOWN
-    software: bool | Unknown = UNKNOWN
-    features: tuple[str, ...] = ()
-    limits: dict[str, float] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class Descriptor:
-    backends: dict[str, Backend] = field(default_factory=dict)
+    backends: dict[str, BackendFacts] = field(default_factory=dict)
     cores: Count | Unknown = UNKNOWN
     cpu_score: Annotated[float, Between(0.001)] | Unknown = UNKNOWN
     memory_mb: NonNegative | Unknown = UNKNOWN
@@ -47,19 +32,20 @@ class Descriptor:
     browser: str = UNKNOWN
     tier: str = UNKNOWN
 
-    def backend(self, name: str) -> Backend:
-        return self.backends.get(name, Backend(reason="this device does not have it"))
+    def backend(self, name: str) -> BackendFacts:
+        return self.backends.get(name, BackendFacts(reason="this device does not have it"))
 
     @property
     def real_gpu(self) -> str | None:
         """The first GPU backend that is not known to be software."""
-        gpus = ((name, self.backend(name)) for name in (*GPU_BACKENDS, *NATIVE_GPU_BACKENDS))
+        gpus = ((name, self.backend(name)) for name in GPUS)
         return next(
             (name for name, gpu in gpus if gpu.available and gpu.software is not True), None
         )
 
     def has_threads(self, backend: str) -> bool:
-        return backend in CPU_BACKENDS and "threads" in self.backend(backend).features
+        is_cpu = BACKENDS[backend].processor == "cpu"
+        return is_cpu and "threads" in self.backend(backend).features
 
     def overridden(self, fields: Mapping[str, Any]) -> "Descriptor":
         """This descriptor with injected `fields` in place of the probe's."""

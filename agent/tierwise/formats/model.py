@@ -8,9 +8,6 @@ from numpy.typing import NDArray
 from tierwise.formats.schema import Between
 
 Tensors = dict[str, NDArray[Any]]
-TaskName = Literal["classify", "embed", "detect", "segment", "raw"]
-DetectLayout = Literal["detr", "rt-detr", "yolov5", "yolov8", "yolov10", "rows", "boxes"]
-SegmentLayout = Literal["NCHW", "NHWC", "indices", "matte"]
 Byte = Annotated[int, Between(0, 255)]
 
 
@@ -54,7 +51,7 @@ class OutputSpec:
 
     name: str = ""
     activation: Literal["softmax", "sigmoid", "none"] = "softmax"
-    layout: Literal[DetectLayout, SegmentLayout] | None = None
+    layout: str | None = None
     boxes: str = ""
     scores: str = ""
     classes: str = ""
@@ -64,7 +61,7 @@ class OutputSpec:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    task: TaskName
+    task: str
     input: InputSpec
     output: OutputSpec
     labels: tuple[str, ...] = ()

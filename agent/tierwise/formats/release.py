@@ -1,14 +1,14 @@
 """The immutable file that pins everything an agent runs."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+from tierwise.backends.backend import Precision
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec
 from tierwise.formats.schema import Reader
 
 FORMAT = 1
-Precision = Literal["fp32", "fp16", "int8"]
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from tierwise.errors import TierwiseError
-from tierwise.formats.model import ModelSpec
-from tierwise.formats.schema import Between, Count, NonNegative, Share, nearest
+from tierwise.formats.schema import Between, Count, NonNegative, Share
 
 
 @dataclass(frozen=True)
@@ -85,15 +83,3 @@ class VisionSettings:
     rules: dict[str, Rule | None] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     hook_timeout_ms: Annotated[float, Between(1)] = 2_000
-
-    def require_fit(self, model: ModelSpec) -> None:
-        """Refuses settings that could never act on this model's results."""
-        rules = {name: rule for name, rule in self.rules.items() if rule}
-        for name, rule in rules.items():
-            if rule.when != "label" and model.task not in ("detect", "raw"):
-                problem = f"The rule {name} needs objects, but the task is {model.task}."
-                raise TierwiseError("bad_config", f'{problem} Use when = "label".')
-        for label in (*self.thresholds, *(rule.label for rule in rules.values())):
-            if label and model.labels and label not in model.labels:
-                cure = f'Did you mean "{nearest(label, model.labels)}"?'
-                raise TierwiseError("bad_config", f'The model has no label "{label}". {cure}')

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urljoin
 
-from tierwise.core.agent import Agent
-from tierwise.core.situation import Situation
+from tierwise.core.choose.facts import BaselineRead, Recalled
+from tierwise.core.choose.knowledge import Knowledge
+from tierwise.core.serve.agent import Agent
 from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import read_baseline
 from tierwise.formats.config import Layers
@@ -29,13 +30,13 @@ class Box:
     async def probed(cls, store: Store) -> "Box":
         return cls(store, *await probe())
 
-    def situation(self, deployment: Deployment) -> Situation:
+    def knowledge(self, deployment: Deployment) -> Knowledge:
         self.require_runtimes(deployment.layers)
         release = for_this_box(deployment.release, self.device, self.runtime_version)
         if not any(variant.backends for variant in release.variants):
             problem = "The release has no variant for this box. Build it with fp32 or int8."
             raise TierwiseError("no_plan", problem)
-        return Situation(release, deployment.layers, self.device)
+        return Knowledge.at_first(release, deployment.layers, self.device)
 
     def require_runtimes(self, layers: Layers) -> None:
         require_declared(layers.resolve(), self.device)
@@ -44,19 +45,16 @@ class Box:
         self, deployment: Deployment, emit: Callable[[str, Any], None] = lambda *_: None
     ) -> Agent:
         """Returns when a verified plan is serving."""
-        situation, platform = (
-            self.situation(deployment),
-            NativePlatform(deployment, self.store, emit),
-        )
-        situation.recall(platform.recalled(), (), platform.epoch_ms())
-        await platform.load_script()
-        if name := situation.config.baseline:
+        platform = NativePlatform(deployment, self.store, emit)
+        recalled = Recalled(platform.recalled(), (), platform.epoch_ms())
+        knowledge, script = self.knowledge(deployment).after(recalled), await platform.load_script()
+        if name := knowledge.config.baseline:
             try:
                 content = await in_thread(lambda: read_document(urljoin(deployment.base, name)))
-                situation.use_baseline(read_baseline(content, name))
-            except TierwiseError as error:  # it only improves a first guess
-                situation.baseline_notice = f"it was ignored: {error}"
-        agent = Agent(situation, platform)
+                knowledge = knowledge.after(BaselineRead(read_baseline(content, name)))
+            except TierwiseError as error:
+                knowledge = knowledge.after(BaselineRead(error))
+        agent = Agent(knowledge, platform, script)
         agent.signal(hidden=False, pressure=self.device.thermal)
         try:
             await agent.start()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from tierwise.core.estimates import MB
+from tierwise.core.choose.estimates import MB
 
 # The files of cgroup v2 and of v1: the limit, the usage, and the part of that which is only cache.
 MEMORY_FILES = (

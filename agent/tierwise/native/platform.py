@@ -3,23 +3,20 @@
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path, PurePath
 from time import monotonic, time
 from typing import Any
 
-from tierwise.core.plan import Plan
-from tierwise.errors import as_plain
-from tierwise.formats.release import PinnedFile, Variant
+from tierwise.backends import ON_BOXES
+from tierwise.core.choose.plan import Plan
+from tierwise.formats.release import PinnedFile
 from tierwise.native.locate import Deployment
-from tierwise.native.runtime.providers import PROVIDERS
 from tierwise.native.runtime.session import Load, ProcessSession
 from tierwise.native.store import Store
 from tierwise.native.threads import in_thread
 from tierwise.published import file_url
-from tierwise.vision.decide.decisions import Decider
 from tierwise.vision.decide.hooks import Script
-from tierwise.vision.pipeline import Pipeline
 
 
 class NativePlatform:
@@ -29,13 +26,13 @@ class NativePlatform:
         self._deployment, self._store, self._emit = deployment, store, emit
         self._models_url = deployment.layers.resolve().models_url
         self._hung_steps: set[str] = set()
-        self._use(Script())
 
-    async def load_script(self) -> None:
-        if pinned := self._deployment.release.script:
-            name = PurePath(pinned.uri).name.partition(".")[0] + ".py"
-            source = (await self.read(pinned)).decode()
-            self._use(Script(source, name, self._within_deadline, self._hung_steps))
+    async def load_script(self) -> Script:
+        if not (pinned := self._deployment.release.script):
+            return Script()
+        name = PurePath(pinned.uri).name.partition(".")[0] + ".py"
+        source = (await self.read(pinned)).decode()
+        return Script(source, name, self._within_deadline, self._hung_steps)
 
     def now_ms(self) -> float:
         return monotonic() * 1000
@@ -50,19 +47,17 @@ class NativePlatform:
         if self._deployment.layers.resolve().remember_days:
             self._store.write(memory_name(self._deployment.id), findings)
 
-    def attempting(self, plan: Plan) -> AbstractAsyncContextManager[None]:
+    async def mark_attempt(self, plan: Plan) -> None:
         """No mark is needed: a load that runs out of memory ends only the runtime's process."""
-        return nullcontext()
+
+    def clear_attempt(self) -> None:
+        pass
 
     def has_head_start(self, plan: Plan) -> bool:
         return False
 
     def emit(self, name: str, detail: object) -> None:
         self._emit(name, detail)
-
-    def pipeline(self, variant: Variant) -> Pipeline:
-        model = self._deployment.release.models[variant.model]
-        return Pipeline(model, variant.width, variant.height, self._script)
 
     def has(self, file: PinnedFile) -> bool:
         return self._store.has(file)
@@ -78,7 +73,7 @@ class NativePlatform:
         try:
             load = Load(
                 str(await self._fetch(plan.variant.file)),
-                PROVIDERS[plan.backend],
+                ON_BOXES[plan.backend].provider,
                 profile=str(self._store.scratch / f"profile-{os.urandom(4).hex()}"),
                 threads=plan.threads,
                 options=plan.options,
@@ -93,10 +88,6 @@ class NativePlatform:
     async def _fetch(self, file: PinnedFile) -> Path:
         url = file_url(file, self._deployment.base, self._models_url)
         return await in_thread(lambda: self._store.fetch(file, url))
-
-    def _use(self, script: Script) -> None:
-        self._script = script
-        self.decider = Decider(script, lambda error: self.emit("error", as_plain(error)))
 
     @contextmanager
     def _within_deadline(self, step: str, timeout_ms: float) -> Iterator[None]:

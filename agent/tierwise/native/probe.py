@@ -5,12 +5,13 @@ from time import perf_counter
 import numpy as np
 import psutil
 
-from tierwise.formats.descriptor import THERMAL_ORDER, UNKNOWN, Backend, Descriptor, Thermal
+from tierwise.backends import ON_BOXES
+from tierwise.backends.backend import UNKNOWN
+from tierwise.formats.descriptor import THERMAL_ORDER, Descriptor, Thermal
 from tierwise.native import limits
-from tierwise.native.runtime.providers import PROVIDERS
 from tierwise.native.runtime.session import ProcessSession
 
-# The rate of the machine that `estimates.TRAITS` describes.
+# The rate of the machine that the backends' estimates describe.
 REFERENCE_ROUNDS_PER_SECOND = 7e5
 SLICES, ROUNDS = 3, 3_000
 IMPORT_TIMEOUT_MS = 60_000
@@ -32,14 +33,9 @@ async def probe() -> tuple[Descriptor, str]:
     finally:
         runtime.close()
 
-    def backend(name: str, provider: str) -> Backend:
-        if provider not in installed:
-            return Backend(reason=f"onnxruntime {version} here has no {provider}")
-        return Backend(True, name=f"{provider} {version}", features=("threads",) * (name == "cpu"))
-
     total_mb, available_mb = limits.memory_mb()
     descriptor = Descriptor(
-        backends={name: backend(name, provider) for name, provider in PROVIDERS.items()},
+        backends={name: host.probe(installed, version) for name, host in ON_BOXES.items()},
         cores=limits.cores(),
         cpu_score=_cpu_score(),
         memory_mb=total_mb,

@@ -13,8 +13,8 @@ from typing import IO, Any
 from urllib.parse import urlsplit
 from urllib.request import urlopen
 
-from tierwise.core.eviction import evictions
-from tierwise.core.platform import FileError
+from tierwise.core.plans.eviction import evictions
+from tierwise.errors import FileError
 from tierwise.formats.release import PinnedFile
 
 FORMAT = 1

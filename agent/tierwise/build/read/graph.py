@@ -11,8 +11,9 @@ import onnxruntime
 from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
+from tierwise.backends.backend import Precision
 from tierwise.errors import TierwiseError
-from tierwise.formats.release import Cost, Precision
+from tierwise.formats.release import Cost
 from tierwise.native.runtime.cpu import session_options
 
 Shape = tuple[int | None, ...]

@@ -22,7 +22,7 @@ CONVNEXT_CROP_BELOW = 384
 
 
 @dataclass
-class Hints:
+class Sidecars:
     origin: str = ""
     size: Size | None = None
     input: dict[str, Any] = field(default_factory=dict)
@@ -31,28 +31,28 @@ class Hints:
     model_type: str = ""
 
 
-def read_preprocessing(source: Source) -> Hints:
+def read_preprocessing(source: Source) -> Sidecars:
     if timm_config := source.json_beside("config.json").get("pretrained_cfg"):
         return _from_timm(timm_config)
     processor = source.json_beside("preprocessor_config.json")
-    return _from_transformers(processor) if processor else Hints()
+    return _from_transformers(processor) if processor else Sidecars()
 
 
-def read_hints(source: Source, model: onnx.ModelProto) -> Hints:
-    config, hints = source.json_beside("config.json"), read_preprocessing(source)
-    hints.model_type = str(config.get("model_type", ""))
+def read_sidecars(source: Source, model: onnx.ModelProto) -> Sidecars:
+    config, sidecars = source.json_beside("config.json"), read_preprocessing(source)
+    sidecars.model_type = str(config.get("model_type", ""))
     if labels := _listed(config.get("id2label") or config.get("label_names")):
-        hints.labels, hints.labels_origin = labels, "config.json"
+        sidecars.labels, sidecars.labels_origin = labels, "config.json"
     elif labels := _from_metadata(model):
-        hints.labels, hints.labels_origin = labels, "the ONNX metadata"
+        sidecars.labels, sidecars.labels_origin = labels, "the ONNX metadata"
     elif "pretrained_cfg" in config and config.get("num_classes") == 1000:
         names = _listed(read_json(IMAGENET_LABELS.download())["id2label"])
-        hints.labels = [name.partition(",")[0] for name in names]
-        hints.labels_origin = f"{IMAGENET_LABELS.repo}, assuming that the classes are ImageNet's"
-    return hints
+        sidecars.labels = [name.partition(",")[0] for name in names]
+        sidecars.labels_origin = f"{IMAGENET_LABELS.repo}, assuming that the classes are ImageNet's"
+    return sidecars
 
 
-def _from_timm(config: dict[str, Any]) -> Hints:
+def _from_timm(config: dict[str, Any]) -> Sidecars:
     _, height, width = config.get("input_size", (3, 224, 224))
     settings: dict[str, Any] = {
         "resize": "stretch" if config.get("crop_mode") == "squash" else "crop",
@@ -61,10 +61,10 @@ def _from_timm(config: dict[str, Any]) -> Hints:
         "scale": 1 / 255,
         **{key: config[key] for key in ("mean", "std") if key in config},
     }
-    return Hints("config.json", (width, height), settings)
+    return Sidecars("config.json", (width, height), settings)
 
 
-def _from_transformers(config: dict[str, Any]) -> Hints:
+def _from_transformers(config: dict[str, Any]) -> Sidecars:
     normalises = config.get("do_normalize", True) and all(
         map(config.get, ("image_mean", "image_std"))
     )
@@ -83,7 +83,7 @@ def _from_transformers(config: dict[str, Any]) -> Hints:
         size = crop
     elif size and config.get("crop_pct") and size[0] < CONVNEXT_CROP_BELOW:
         settings |= {"resize": "crop", "crop_fraction": config["crop_pct"]}
-    return Hints("preprocessor_config.json", size, settings)
+    return Sidecars("preprocessor_config.json", size, settings)
 
 
 def _size_in(value: Any) -> Size | None:

@@ -7,23 +7,24 @@ from functools import cache, partial
 import numpy as np
 import onnx
 
+from tierwise.backends import BACKENDS, IN_BROWSERS
+from tierwise.backends.backend import Precision
 from tierwise.build.project import MAIN, ModelEntry, Size, parse_sizes, size_name
-from tierwise.build.publish.dist import Staging
 from tierwise.build.read import graph
 from tierwise.build.read.adapt import adapted
 from tierwise.build.read.outputs import with_output_names
 from tierwise.build.variants import precisions
-from tierwise.build.variants.quality import Judge
+from tierwise.build.variants.quality import QualityMeter
 from tierwise.build.variants.samples import Samples, views
 from tierwise.build.variants.webgl import for_webgl
-from tierwise.core.verification import TOLERANCES, separation
+from tierwise.core.plans.verification import TOLERANCES, separation
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, Tensors
-from tierwise.formats.release import Precision, References, Variant
+from tierwise.formats.release import PinnedFile, References, Variant
 from tierwise.formats.settings import VisionSettings
 from tierwise.native.runtime.cpu import CpuModel
 from tierwise.vision.decide.hooks import Script
-from tierwise.vision.pipeline import Pipeline
+from tierwise.vision.stage import Stage
 
 Say = Callable[[str], None]
 # Outputs closer than this share of their size differ by little more than rounding.
@@ -35,11 +36,11 @@ class Workshop:
     """What all the ladders of one build share."""
 
     samples: Samples
-    judge: Judge
+    meter: QualityMeter
     script: Script
     settings: VisionSettings
     min_agreement: float
-    staging: Staging
+    pin: Callable[[str, bytes], PinnedFile]
     say: Say
 
 
@@ -50,7 +51,6 @@ class Rung:
     size: Size
     make: Callable[[], onnx.ModelProto]
     backends: tuple[str, ...]
-    needs: tuple[str, ...] = ()
 
 
 class Ladder:
@@ -73,7 +73,7 @@ class Ladder:
             raise TierwiseError("bad_model", f"{problem} {cure}") from None
         self.spec = with_output_names(self.spec, outputs)
         try:
-            self._source_results = workshop.judge.results(self._run_source, self._pipeline(top))
+            self._source_results = workshop.meter.results(self._run_source, self._stage(top))
         except (ValueError, IndexError) as error:
             problem = f"The model's outputs cannot be read as [model.output] says: {error}."
             raise TierwiseError("bad_config", f"{problem} Check its layout.") from None
@@ -100,21 +100,20 @@ class Ladder:
         for precision in self._entry.precisions if given == "fp32" else (given,):
             for size in self._sizes:
                 if precision == given:  # the user's own file serves wherever it can
-                    backends = ("wasm",) if given == "int8" else ("webgpu", "wasm", "webnn")
+                    backends = _backends_for("int8" if given == "int8" else "fp32")
                     yield Rung(given, given, size, lambda: self._model, backends)
-                elif precision == "fp16":
-                    yield Rung("fp16", "fp16", size, half, ("webgpu",), ("shader-f16",))
                 else:
-                    yield Rung("int8", "int8", size, quantised, ("wasm",))
+                    make = half if precision == "fp16" else quantised
+                    yield Rung(precision, precision, size, make, _backends_for(precision))
         for size in parse_sizes(self._entry.webgl_sizes) if given == "fp32" else ():
             yield Rung("webgl", "fp32", size, partial(self._for_webgl, size), ("webgl",))
 
     def _make(self, rung: Rung, name: str, file_name: str) -> Variant:
         content, shop = rung.make().SerializeToString(), self._shop
-        run, pipeline = CpuModel(content), self._pipeline(rung.size)
-        references = self._references(run, pipeline, rung.precision)
-        results = shop.judge.results(run, pipeline)
-        agreement = shop.judge.agreement(results, self._source_results)
+        run, stage = CpuModel(content), self._stage(rung.size)
+        references = self._references(run, stage, rung.precision)
+        results = shop.meter.results(run, stage)
+        agreement = shop.meter.agreement(results, self._source_results)
         if agreement < shop.min_agreement:
             least = f"min_agreement is {shop.min_agreement:g}"
             raise ValueError(f"it agrees {agreement:.2f} with its source, and {least}")
@@ -125,13 +124,13 @@ class Ladder:
             height=rung.size[1],
             precision=rung.precision,
             backends=rung.backends,
-            needs=rung.needs,
+            needs=_needs_of(rung),
             cost=self._cost(rung.size),
-            quality=round(shop.judge.quality(results), 3),
+            quality=round(shop.meter.quality(results), 3),
             agreement=round(agreement, 3),
             references=references,
             dimensions=self._dimensions(rung.size),
-            file=shop.staging.add(file_name, content),
+            file=shop.pin(file_name, content),
         )
 
     def _dimensions(self, size: Size) -> dict[str, int]:
@@ -139,10 +138,10 @@ class Ladder:
         axes = zip(image.type.tensor_type.shape.dim, self.spec.input.shape(*size), strict=True)
         return {axis.dim_param: length for axis, length in axes if axis.dim_param}
 
-    def _references(self, run: CpuModel, pipeline: Pipeline, precision: Precision) -> References:
+    def _references(self, run: CpuModel, stage: Stage, precision: Precision) -> References:
         signatures = tuple(
-            tuple(float(f"{value:.5g}") for value in pipeline.signature(run(feeds)))
-            for feeds in map(pipeline.prepare_picture, self._shop.samples.verification)
+            tuple(float(f"{value:.5g}") for value in stage.signature(run(feeds)))
+            for feeds in map(stage.prepare_picture, self._shop.samples.verification)
         )
         for index, signature in enumerate(signatures):
             if not separation(signatures, index) > LEAST_SEPARATION * np.linalg.norm(signature):
@@ -154,10 +153,10 @@ class Ladder:
 
     def _quantise(self) -> onnx.ModelProto:
         # Ranges differ with the input size, and one file serves them all.
-        pipelines = [self._pipeline(size) for size in self._sizes if self._runs_at(size)]
+        stages = [self._stage(size) for size in self._sizes if self._runs_at(size)]
         settings = VisionSettings(settings=self._shop.settings.settings)
         frames = views(self._shop.samples.calibration)
-        feeds = (pipeline.prepare(frame, settings)[0] for frame in frames for pipeline in pipelines)
+        feeds = (stage.prepare(frame, settings)[0] for frame in frames for stage in stages)
         return precisions.to_int8(self._model, feeds)
 
     def _for_webgl(self, size: Size) -> onnx.ModelProto:
@@ -167,12 +166,12 @@ class Ladder:
         spec = self.spec.input
         return graph.with_fixed_input(self._model, spec.name, spec.shape(*size))
 
-    def _pipeline(self, size: Size) -> Pipeline:
-        return Pipeline(self.spec, *size, self._shop.script)
+    def _stage(self, size: Size) -> Stage:
+        return Stage(self.spec, *size, self._shop.script)
 
     def _try_source(self, size: Size) -> Tensors:
         picture = self._shop.samples.verification[0]
-        return self._run_source(self._pipeline(size).prepare_picture(picture))
+        return self._run_source(self._stage(size).prepare_picture(picture))
 
     def _runs_at(self, size: Size) -> bool:
         try:
@@ -180,6 +179,16 @@ class Ladder:
         except Exception:
             return False
         return True
+
+
+def _backends_for(precision: Precision) -> tuple[str, ...]:
+    return tuple(name for name in IN_BROWSERS if precision in BACKENDS[name].precisions)
+
+
+def _needs_of(rung: Rung) -> tuple[str, ...]:
+    """The features that it needs on every one of its backends."""
+    needs = (set(BACKENDS[name].needs.get(rung.precision, ())) for name in rung.backends)
+    return tuple(sorted(set.intersection(*needs)))
 
 
 def _one_line(error: Exception) -> str:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,12 +13,8 @@ from tierwise.lab.devices.driver import AgentPage
 from tierwise.native.runtime.cpu import CpuModel
 from tierwise.vision.decide.hooks import hook_kinds
 from tierwise.vision.input.pillow import open_image
-from tierwise.vision.pipeline import TASKS, Pipeline
-from tierwise.vision.tasks.classify import Classification
-from tierwise.vision.tasks.detect import Detections
-from tierwise.vision.tasks.embed import Embedding
-from tierwise.vision.tasks.raw import RawOutputs
-from tierwise.vision.tasks.segment import Mask
+from tierwise.vision.stage import Stage
+from tierwise.vision.tasks import TASKS
 
 # A canvas and Pillow resize a little differently. Verification is the exact check; this one
 # covers the way from a file to a result.
@@ -67,28 +62,9 @@ def check_answers(agent: AgentPage, dist: Path, release: Release) -> Correctness
             Image.fromarray(picture).resize((512, 512)).save(path)
             result = agent.infer(path)
             variant = release.variant(result["plan"]["variant"])
-            pipeline = Pipeline(release.models[variant.model], variant.width, variant.height)
-            feeds, view = pipeline.prepare(open_image(path), EVERYTHING)
+            stage = Stage(release.models[variant.model], variant.width, variant.height)
+            feeds, view = stage.prepare(open_image(path), EVERYTHING)
             outputs = CpuModel((dist / variant.file.uri).read_bytes())(feeds)
-            ours.append(_typed(result))
-            theirs.append(pipeline.decode(outputs, view, EVERYTHING))
-    return Correctness(round(TASKS[pipeline.model.task].agreement(ours, theirs), 3))
-
-
-def _typed(result: dict[str, Any]) -> object:
-    """A plain result, as Python's type again."""
-    if mask := result.get("mask"):
-        data = np.reshape(mask["data"], (mask["height"], mask["width"]))
-        return Mask(mask["kind"], data, np.reshape(mask["transform"], (3, 2)).T)
-    if "embedding" in result:
-        return Embedding(np.array(result["embedding"]))
-    if "tensors" in result:
-        tensors = {name: np.reshape(t["data"], t["dims"]) for name, t in result["tensors"].items()}
-        return RawOutputs(tensors, np.eye(2, 3))
-    classes = np.array([found["index"] for found in result["predictions"]], np.intp)
-    scores = np.array([found["score"] for found in result["predictions"]], np.float32)
-    if result["task"] == "classify":
-        return Classification(scores[np.argsort(classes)], classes, ())
-    boxes = np.array([[*found["box"].values()] for found in result["predictions"]], np.float32)
-    corner, size = np.hsplit(boxes.reshape(-1, 4), 2)
-    return Detections(np.hstack([corner, corner + size]), scores, classes)
+            ours.append(TASKS[stage.model.task].from_plain(result))
+            theirs.append(stage.decode(outputs, view, EVERYTHING))
+    return Correctness(round(TASKS[stage.model.task].agreement(ours, theirs), 3))

@@ -13,9 +13,10 @@ import numpy as np
 import psutil
 
 from tierwise.assets import PHOTOS
+from tierwise.backends.backend import UNKNOWN
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layer
-from tierwise.formats.descriptor import THERMAL_ORDER, UNKNOWN
+from tierwise.formats.descriptor import THERMAL_ORDER
 from tierwise.formats.release import Release
 from tierwise.formats.schema import merge
 from tierwise.lab.checks.correctness import LEAST_AGREEMENT, check_answers

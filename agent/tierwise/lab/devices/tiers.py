@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
+from tierwise.backends import BackendName
 from tierwise.errors import TierwiseError
-from tierwise.formats.config import BackendName, Config, Layer
+from tierwise.formats.config import Config, Layer
 from tierwise.formats.descriptor import Thermal
 from tierwise.formats.schema import Between, Count, NonNegative, PartOf, Reader, merge, nearest
 from tierwise.textfiles import read_toml

@@ -11,8 +11,8 @@ import numpy as np
 
 from tierwise import __version__
 from tierwise.assets import PHOTOS
-from tierwise.core.agent import Agent
-from tierwise.core.plan import Plan
+from tierwise.core.choose.plan import Plan
+from tierwise.core.serve.agent import Agent
 from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import Baseline, DeviceClass, Measured
 from tierwise.formats.config import Layer
@@ -119,8 +119,7 @@ async def envelopes(
 
 
 def _plans(box: Box, deployment: Deployment, variants: Collection[str]) -> list[Plan]:
-    ranking = box.situation(deployment).ranking(now_ms=0)
-    usable = (candidate.plan for candidate in ranking if candidate.status != "rejected")
+    usable = (candidate.plan for candidate in box.knowledge(deployment).usable())
     return [plan for plan in usable if not variants or plan.variant.id in variants]
 
 

@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from tierwise.core.agent import Agent
-from tierwise.core.loop import FrameSource
-from tierwise.core.platform import Frame
+from tierwise.core.plans.platform import Frame
+from tierwise.core.serve.agent import Agent
+from tierwise.core.serve.loop import FrameSource
+from tierwise.core.serve.result import Result
 from tierwise.errors import TierwiseError, as_plain
 from tierwise.native.box import Box
 from tierwise.native.locate import Deployment, Locator
@@ -55,7 +56,7 @@ class Rollout:
         self._speaker = None
         self.agent.stop()
 
-    async def infer(self, open_frame: Callable[[], Awaitable[Frame]]) -> dict[str, Any]:
+    async def infer(self, open_frame: Callable[[], Awaitable[Frame]]) -> Result:
         async with self._in_use:
             return await self.agent.infer(open_frame)
 

@@ -5,9 +5,11 @@ import signal
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tierwise.core.serve.result import Delivery, Result
 from tierwise.errors import TierwiseError, as_plain
 from tierwise.native.box import Box
 from tierwise.native.locate import Locator
@@ -92,7 +94,6 @@ class Service:
         result = await self._rollout.infer(
             lambda: in_thread(lambda: open_image(Path(name), timestamp))
         )
-        result["frame"]["timestamp"] = timestamp
         self._publish(name, result, started)
 
     async def _watch(self, name: str) -> None:
@@ -107,9 +108,7 @@ class Service:
         )
         feed = Feed(
             frames,
-            lambda result, taken_at: self._publish(
-                decoding.without_password(name), result, taken_at
-            ),
+            partial(self._publish, decoding.without_password(name)),
             lambda: self._output.printed(MOST_UNREAD_BYTES // 2),
         )
         try:
@@ -119,20 +118,20 @@ class Service:
         if feed.error:
             raise feed.error
 
-    def _publish(self, source: str, result: dict[str, Any], taken_at: float) -> None:
+    def _publish(
+        self, source: str, result: Result, taken_at: float, dropped: int | None = None
+    ) -> None:
         if self._status["state"] == "stopped":  # its run ended just as the signal came
             return
         self._frames += 1
-        result["frame"]["id"], result["latencyMs"] = (
-            self._frames,
-            1000 * (time.monotonic() - taken_at),
-        )
-        self._telemetry.frame(result)
+        latency_ms = 1000 * (time.monotonic() - taken_at)
+        plain = result.to_plain(Delivery(self._frames, latency_ms, dropped))
+        self._telemetry.frame(plain)
         self._output.publish(
-            "result", {"file": source, "release": self._rollout.deployment.id, **result}
+            "result", {"file": source, "release": self._rollout.deployment.id, **plain}
         )
-        for event in result["events"]:
-            self._output.publish("event", event)
+        for event in result.events:
+            self._output.publish("event", dict(event))
         if self._output.printer.error:
             self._stop()
 

@@ -6,9 +6,10 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from tierwise.core.reporting import platform_settings
+from tierwise.backends.backend import UNKNOWN
+from tierwise.core.serve.reporting import platform_settings
 from tierwise.formats.config import Config
-from tierwise.formats.descriptor import UNKNOWN, Descriptor
+from tierwise.formats.descriptor import Descriptor
 from tierwise.native.store import Store
 from tierwise.native.telemetry.outbox import Outbox
 from tierwise.native.telemetry.visit import Tally

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import PurePath
-from typing import Any, Protocol
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from PIL import Image
 
-from tierwise.core.platform import Frame
+from tierwise.core.plans.platform import Frame
+from tierwise.core.serve.result import Result
 from tierwise.errors import TierwiseError
 
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv", ".avi"}
@@ -44,10 +45,11 @@ class Feed:
     def __init__(
         self,
         frames: Frames,
-        publish: Callable[[dict[str, Any], float], None],
+        publish: Callable[[Result, float, int], None],
         has_room: Callable[[], Awaitable[None]],
     ) -> None:
-        """`publish` also gets the time when the frame was taken. A file waits for `has_room`."""
+        """`publish` also gets the time when the frame was taken, and how many were dropped before
+        it. A file waits for `has_room`."""
         self._frames, self._publish, self._has_room = frames, publish, has_room
         self._unanswered: list[tuple[Frame, int, float]] = []
         self._skipped = 0
@@ -71,15 +73,14 @@ class Feed:
         self._unanswered.append((*taken, time.monotonic()))
         return taken[0]
 
-    def deliver(self, frame: Frame | None, result: dict[str, Any] | None) -> None:
+    def deliver(self, frame: Frame | None, result: Result | None) -> None:
         if frame is None:
             return
         self._skip(next((i for i, (one, *_) in enumerate(self._unanswered) if one is frame), 0))
         _, dropped, taken_at = self._unanswered.pop(0)
         if result:
-            result["frame"] |= {"timestamp": frame.timestamp, "dropped": dropped + self._skipped}
-            self._skipped = 0
-            self._publish(result, taken_at)
+            dropped, self._skipped = dropped + self._skipped, 0
+            self._publish(result, taken_at, dropped)
 
     def _skip(self, count: int) -> None:
         for _ in range(count):

@@ -5,8 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tierwise.formats.settings import Rule
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import ModelSpec
+from tierwise.formats.schema import nearest
+from tierwise.formats.settings import Rule, VisionSettings
 from tierwise.vision.decide.tracker import Track
+from tierwise.vision.tasks import task_of
 
 Point = Sequence[float]
 EventData = dict[str, Any]
@@ -151,6 +155,19 @@ class Watcher:
             is_due = has_changed and was_placed and follower.passed_through
             if is_due and place.may_fire(now_ms, rule.cooldown_ms):
                 yield {**_about(follower.track), "side": "right" if place.state else "left"}
+
+
+def require_fit(settings: VisionSettings, model: ModelSpec) -> None:
+    """Refuses settings that could never act on this model's results."""
+    task, rules = task_of(model), {name: rule for name, rule in settings.rules.items() if rule}
+    for name, rule in rules.items():
+        if rule.when != "label" and not task.may_have_objects:
+            problem = f"The rule {name} needs objects, but the task is {model.task}."
+            raise TierwiseError("bad_config", f'{problem} Use when = "label".')
+    for label in (*settings.thresholds, *(rule.label for rule in rules.values())):
+        if label and model.labels and label not in model.labels:
+            cure = f'Did you mean "{nearest(label, model.labels)}"?'
+            raise TierwiseError("bad_config", f'The model has no label "{label}". {cure}')
 
 
 def _about(track: Track) -> EventData:

@@ -4,8 +4,8 @@ It works in shares of the frame and in milliseconds, so neither a new plan, a ne
 a new resolution disturbs it.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,8 @@ class Track:
     box: NDArray[np.float64]
     score: float
     seen_at_ms: float
+    # How long that frame had waited in a queue.
+    queued_ms: float = 0
     velocity: NDArray[np.float64] = field(default_factory=lambda: np.zeros(2))
 
     def predicted(self, now_ms: float) -> NDArray[np.float64]:
@@ -42,12 +44,20 @@ class Track:
 
 
 class Tracker:
-    def __init__(self) -> None:
+    def __init__(self, ids: Iterator[int]) -> None:
         self.tracks: list[Track] = []
-        self._ids = count(1)
+        self._ids = ids
 
-    def update(self, found: Detections, frame: Picture, timeout_ms: float) -> Detections:
-        """`tracks` also keeps what has been missing for less than `timeout_ms`."""
+    def expire(self, now_ms: float, queued_ms: float, timeout_ms: float) -> None:
+        """Frames that were queued together were taken at almost the same moment, so the time that
+        they have waited counts too."""
+        self.tracks = [
+            track
+            for track in self.tracks
+            if now_ms - track.seen_at_ms + max(0, queued_ms - track.queued_ms) <= timeout_ms
+        ]
+
+    def update(self, found: Detections, frame: Picture, queued_ms: float) -> Detections:
         now_ms, names = frame.timestamp, found.names
         boxes = found.xyxy / np.array([frame.width, frame.height] * 2, np.float64)
         expected = np.array([track.predicted(now_ms) for track in self.tracks]).reshape(-1, 4)
@@ -61,8 +71,8 @@ class Tracker:
             else:
                 track = Track(next(self._ids), names[row], box, score, now_ms)
                 self.tracks.append(track)
+            track.queued_ms = queued_ms
             ids.append(track.id)
-        self.tracks = [track for track in self.tracks if now_ms - track.seen_at_ms <= timeout_ms]
         return replace(found, track_ids=np.array(ids, np.intp))
 
 

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.formats.model import ModelSpec, Tensors
+from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
+from tierwise.vision.tasks.reading import READ, Evidence, Fit, Reading
+from tierwise.vision.tasks.scores import activate, indices_of, label_of
 from tierwise.vision.tasks.sketch import sketch
+from tierwise.vision.tasks.task import Annotations, Task
 
 TINY = 1e-30
 
@@ -43,58 +47,73 @@ class Classification:
         return {"task": "classify", "predictions": predictions}
 
 
-def label_of(labels: tuple[str, ...], index: int) -> str:
-    return labels[index] if index < len(labels) else str(index)
+class Classify(Task[Classification]):
+    name = "classify"
+    sees_the_whole_frame = False
+
+    def read(self, evidence: Evidence) -> Reading:
+        first = next(iter(evidence.outputs.values()))
+        name, note = evidence.main_output("logits")
+        activation = _activation(evidence.outputs[name], evidence.last_operators.get(name, ""))
+        fit = Fit.VECTOR if first.size == max(first.shape, default=1) else Fit.NONE
+        return Reading(fit, {"name": (name, note), "activation": activation})
+
+    def class_count(self, outputs: Tensors, output: OutputSpec) -> int:
+        return outputs[output.name].size
+
+    def decode(
+        self, outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings
+    ) -> Classification:
+        scores = activate(outputs[model.output.name].ravel(), model.output.activation)
+        return Classification(scores, np.argsort(-scores)[: settings.top_k], model.labels)
+
+    def signature(
+        self, outputs: Tensors, model: ModelSpec, size: tuple[int, int]
+    ) -> NDArray[np.float64]:
+        values = outputs[model.output.name].ravel().astype(np.float64)
+        if model.output.activation == "none":
+            # Confident probabilities all look alike; their logarithms do not.
+            values = np.log(np.maximum(values, 1e-6))
+        elif model.output.activation == "softmax":
+            values -= values.mean()  # softmax ignores a common offset
+        return sketch(values)
+
+    def agreement(self, results: Sequence[Classification], best: Sequence[Classification]) -> float:
+        """Half for picking the class that `best` picks, and half for ordering all classes alike.
+
+        Picks count by the probability that `best` gave them, so a flip between two toss-ups costs
+        little. The order keeps a handful of easy pictures from making every variant look perfect.
+        """
+        ours, theirs = _distributions(results), _distributions(best)
+        picked = np.take_along_axis(theirs, ours.argmax(1, keepdims=True), 1)
+        same_pick = picked.sum() / max(theirs.max(1).sum(), TINY)
+        logs = [np.log(np.maximum(scores, TINY)) for scores in (ours, theirs)]
+        a, b = (values - values.mean(1, keepdims=True) for values in logs)
+        lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+        same_order = np.clip((a * b).sum(1) / np.maximum(lengths, TINY), 0, 1).mean()
+        return float(same_pick + same_order) / 2
+
+    def truth(self, annotations: Annotations, model: ModelSpec) -> list[int] | None:
+        # Without a label file, a folder called 2024 is likelier a year than a class.
+        return (indices_of(model.labels, annotations.folder_name) or None) if model.labels else None
+
+    def accuracy(self, results: Sequence[Classification], truths: Sequence[list[int]]) -> float:
+        return fmean(r.top[0] in truth for r, truth in zip(results, truths, strict=True))
+
+    def from_plain(self, plain: dict[str, Any]) -> Classification:
+        top = np.array([found["index"] for found in plain["predictions"]], np.intp)
+        scores = np.array([found["score"] for found in plain["predictions"]], np.float32)
+        return Classification(scores[np.argsort(top)], top, ())
 
 
-def indices_of(labels: tuple[str, ...], label: str) -> list[int]:
-    """Labels can repeat. Without labels, a class goes by its number."""
-    if not labels:
-        return [int(label)] if label.isdecimal() else []
-    return [index for index, name in enumerate(labels) if name == label]
-
-
-def activate(values: NDArray[Any], activation: str, axis: int = -1) -> NDArray[np.float32]:
-    values = values.astype(np.float32, copy=False)
-    if activation == "softmax":
-        values = np.exp(values - values.max(axis, keepdims=True))
-        values /= values.sum(axis, keepdims=True)
-    elif activation == "sigmoid":
-        values = 0.5 + 0.5 * np.tanh(values / 2)  # exp() would overflow
-    return values
-
-
-def decode(
-    outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings
-) -> Classification:
-    scores = activate(outputs[model.output.name].ravel(), model.output.activation)
-    return Classification(scores, np.argsort(-scores)[: settings.top_k], model.labels)
-
-
-def signature(outputs: Tensors, model: ModelSpec, size: tuple[int, int]) -> NDArray[np.float64]:
-    values = outputs[model.output.name].ravel().astype(np.float64)
-    if model.output.activation == "none":
-        # Confident probabilities all look alike; their logarithms do not.
-        values = np.log(np.maximum(values, 1e-6))
-    elif model.output.activation == "softmax":
-        values -= values.mean()  # softmax ignores a common offset
-    return sketch(values)
-
-
-def agreement(results: Sequence[Classification], best: Sequence[Classification]) -> float:
-    """Half for picking the class that `best` picks, and half for ordering all classes alike.
-
-    Picks count by the probability that `best` gave them, so a flip between two toss-ups costs
-    little. The order keeps a handful of easy pictures from making every variant look perfect.
-    """
-    ours, theirs = _distributions(results), _distributions(best)
-    picked = np.take_along_axis(theirs, ours.argmax(1, keepdims=True), 1)
-    same_pick = picked.sum() / max(theirs.max(1).sum(), TINY)
-    logs = [np.log(np.maximum(scores, TINY)) for scores in (ours, theirs)]
-    a, b = (values - values.mean(1, keepdims=True) for values in logs)
-    lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
-    same_order = np.clip((a * b).sum(1) / np.maximum(lengths, TINY), 0, 1).mean()
-    return float(same_pick + same_order) / 2
+def _activation(tensor: NDArray[Any], last_operator: str) -> tuple[str, str]:
+    if last_operator in ("Softmax", "Sigmoid"):
+        return "none", f"{READ}, which ends in {last_operator}"
+    if tensor.size == 1:
+        return "sigmoid", "assumed, since there is one output"
+    if tensor.min() >= 0 and abs(tensor.sum() - 1) < 0.02:
+        return "none", "assumed, since a trial run summed to 1"
+    return "softmax", 'assumed; or "sigmoid", or "none" for probabilities'
 
 
 def _distributions(results: Sequence[Classification]) -> NDArray[np.float64]:

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from tierwise.formats.model import ModelSpec, Tensors
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
+from tierwise.vision.tasks.reading import Evidence, Fit, Reading
 from tierwise.vision.tasks.sketch import sketch
+from tierwise.vision.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -29,24 +31,38 @@ class RawOutputs:
         return {"task": "raw", "tensors": tensors, "transform": self.to_frame.T.ravel().tolist()}
 
 
-def decode(outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings) -> RawOutputs:
-    return RawOutputs(outputs, view.to_frame)
+class Raw(Task[RawOutputs]):
+    name = "raw"
+    has_a_ladder = False  # its tensors must keep their shapes
+    may_have_objects = True  # a decode hook may find some
 
+    def read(self, evidence: Evidence) -> Reading:
+        return Reading(Fit.NONE)
 
-def signature(outputs: Tensors, model: ModelSpec, size: tuple[int, int]) -> NDArray[np.float64]:
-    return sketch(np.concatenate([outputs[name].ravel() for name in sorted(outputs)]))
+    def decode(
+        self, outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings
+    ) -> RawOutputs:
+        return RawOutputs(outputs, view.to_frame)
 
+    def signature(
+        self, outputs: Tensors, model: ModelSpec, size: tuple[int, int]
+    ) -> NDArray[np.float64]:
+        return sketch(np.concatenate([outputs[name].ravel() for name in sorted(outputs)]))
 
-def agreement(results: Sequence[RawOutputs], best: Sequence[RawOutputs]) -> float:
-    """One minus the relative error of the worst tensor."""
+    def agreement(self, results: Sequence[RawOutputs], best: Sequence[RawOutputs]) -> float:
+        """One minus the relative error of the worst tensor."""
 
-    def closeness(ours: NDArray[Any], theirs: NDArray[Any]) -> float:
-        if ours.shape != theirs.shape:
-            raise ValueError("its outputs have other shapes than the best variant's")
-        error = np.linalg.norm(ours.astype(float) - theirs) / (np.linalg.norm(theirs) + 1e-12)
-        return max(0, 1 - float(error))
+        def closeness(ours: NDArray[Any], theirs: NDArray[Any]) -> float:
+            if ours.shape != theirs.shape:
+                raise ValueError("its outputs have other shapes than the best variant's")
+            error = np.linalg.norm(ours.astype(float) - theirs) / (np.linalg.norm(theirs) + 1e-12)
+            return max(0, 1 - float(error))
 
-    return fmean(
-        min(closeness(ours.tensors[name], tensor) for name, tensor in theirs.tensors.items())
-        for ours, theirs in zip(results, best, strict=True)
-    )
+        return fmean(
+            min(closeness(ours.tensors[name], tensor) for name, tensor in theirs.tensors.items())
+            for ours, theirs in zip(results, best, strict=True)
+        )
+
+    def from_plain(self, plain: dict[str, Any]) -> RawOutputs:
+        tensors = {name: np.reshape(t["data"], t["dims"]) for name, t in plain["tensors"].items()}
+        return RawOutputs(tensors, np.reshape(plain["transform"], (3, 2)).T)

@@ -1,0 +1,106 @@
+"""What every backend says about itself."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Final, Literal, Protocol
+
+UNKNOWN: Final = "unknown"
+Unknown = Literal["unknown"]
+Precision = Literal["fp32", "fp16", "int8"]
+PRECISION_SPEEDUP: dict[Precision, float] = {"fp32": 1.0, "fp16": 1.4, "int8": 2.2}
+
+
+@dataclass(frozen=True)
+class BackendFacts:
+    """What the probe found of one backend."""
+
+    available: bool = False
+    reason: str = ""
+    name: str = UNKNOWN
+    software: bool | Unknown = UNKNOWN
+    features: tuple[str, ...] = ()
+    limits: dict[str, float] = field(default_factory=dict)
+
+
+class Browser(Protocol):
+    """What a probe may touch. The platform passes it in, so that no backend imports `js`."""
+
+    @property
+    def scope(self) -> Any:
+        """The worker's global object."""
+
+    @property
+    def has_simd(self) -> bool: ...
+    def member(self, parent: Any, *path: str) -> Any:
+        """`parent?.a?.b`, with None for both null and undefined."""
+
+    def options(self, **members: object) -> Any:
+        """A plain JavaScript object."""
+
+
+@dataclass(frozen=True)
+class InBrowser:
+    """`probe` also gets the backend's options from the config, and may raise or hang.
+    `runtimes` names the builds of onnxruntime-web that have the backend."""
+
+    probe: Callable[[Browser, dict[str, Any]], Awaitable[BackendFacts]]
+    runtimes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class OnBox:
+    """An execution provider of onnxruntime, and the package that brings it."""
+
+    provider: str
+    package: str
+    features: tuple[str, ...] = ()
+
+    def probe(self, installed: Collection[str], version: str) -> BackendFacts:
+        if self.provider not in installed:
+            return BackendFacts(reason=f"onnxruntime {version} here has no {self.provider}")
+        return BackendFacts(True, name=f"{self.provider} {version}", features=self.features)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Figures that only choose which plan to try first, since one timing corrects them all.
+    A CPU's rate is that of one fp32 thread at a CPU score of 1. The others are assumptions."""
+
+    gflops: float
+    overhead_ms: float
+    runtime_mb: float
+    # A loading model exists as downloaded bytes, as a parsed graph and as packed weights.
+    copies_of_weights: float
+    software_gflops: float | None = None
+
+
+@dataclass(frozen=True)
+class Outage:
+    """Failures with these codes bar every backend whose outage has this name, not just one plan."""
+
+    name: str
+    codes: tuple[str, ...]
+
+
+# Both of a browser's GPU backends live in its one GPU process.
+GPU_PROCESS = Outage("gpu", ("gpu_lost", "run_timeout", "load_timeout"))
+DRIVER_FAULTS = ("run_timeout", "load_timeout", "runtime_crashed")
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    host: InBrowser | OnBox
+    # The agent sets the number of threads of a "cpu", and a "gpu" counts towards the tier.
+    processor: Literal["cpu", "gpu", "other"]
+    # Of the ordinary variants that it runs.
+    precisions: tuple[Precision, ...]
+    estimate: Estimate
+    # The features that the probe must find, for a precision.
+    needs: Mapping[Precision, tuple[str, ...]] = field(default_factory=dict)
+    outage: Outage | None = None
+    is_compiled_for_one_size: bool = False
+    # The same file gives the same answers on each visit. A GPU's driver can change unseen.
+    is_reproducible: bool = False
+    # The session's options when it replays a captured graph, if it can.
+    graph_capture_options: Mapping[str, Any] | None = None

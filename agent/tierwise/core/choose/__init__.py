@@ -1,0 +1,1 @@
+"""What the agent knows, and how that ranks its plans. All of it is pure."""

@@ -1,0 +1,99 @@
+"""Everything that the agent can learn. `Knowledge.after` takes these."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from tierwise.core.choose.plan import Plan
+from tierwise.errors import TierwiseError
+from tierwise.formats.baseline import Baseline
+from tierwise.formats.config import Layers
+from tierwise.formats.descriptor import Thermal
+from tierwise.formats.release import PinnedFile
+
+
+class TimePassed(NamedTuple):
+    now_ms: float
+
+
+class Configured(NamedTuple):
+    layers: Layers
+
+
+class Recalled(NamedTuple):
+    """What earlier visits stored, and the plans whose loads they never finished."""
+
+    stored: object
+    unfinished: Iterable[str]
+    epoch_ms: float
+
+
+class BaselineRead(NamedTuple):
+    outcome: Baseline | TierwiseError
+
+
+class VisibilityChanged(NamedTuple):
+    hidden: bool
+
+
+class PressureReported(NamedTuple):
+    thermal: Thermal
+
+
+class HeatInferred(NamedTuple):
+    thermal: Thermal
+
+
+class FilesCached(NamedTuple):
+    files: Collection[PinnedFile]
+    were_optional: bool = False
+
+
+class PlanCameUp(NamedTuple):
+    """`run_ms` is None if it was not timed, or not fairly."""
+
+    plan: Plan
+    run_ms: float | None
+    believed_cool_ms: float
+
+
+class PaceMeasured(NamedTuple):
+    plan: Plan
+    run_ms: float
+    overhead_ms: float
+
+
+class OptionsSettled(NamedTuple):
+    """This plan's options are the fastest on this device."""
+
+    plan: Plan
+
+
+class PlanFailed(NamedTuple):
+    plan: Plan
+    error: TierwiseError
+
+
+class Pardoned(NamedTuple):
+    """Failures whose cause may have gone away no longer count."""
+
+
+class FrameBlamed(NamedTuple):
+    """Two sound plans failed on the same frame, so the model itself cannot take every frame."""
+
+
+Fact = (
+    TimePassed
+    | Configured
+    | Recalled
+    | BaselineRead
+    | VisibilityChanged
+    | PressureReported
+    | HeatInferred
+    | FilesCached
+    | PlanCameUp
+    | PaceMeasured
+    | OptionsSettled
+    | PlanFailed
+    | Pardoned
+    | FrameBlamed
+)

@@ -1,0 +1,81 @@
+"""A plan: a variant, a backend and that backend's options."""
+
+import zlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tierwise.backends import BACKENDS
+from tierwise.backends.backend import Backend
+from tierwise.formats.config import Config
+from tierwise.formats.descriptor import Descriptor, known
+from tierwise.formats.memory import Tuning
+from tierwise.formats.release import PinnedFile, Release, Runtime, Variant
+
+# Past four threads, convolutions gain little and phones spill onto their slow cores.
+USUAL_MOST_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    variant: Variant
+    backend: str
+    runtime: Runtime
+    threads: int = 1
+    graph_capture: bool = False
+    # For the backend itself, from the config.
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    @property
+    def traits(self) -> Backend:
+        return BACKENDS[self.backend]
+
+    @property
+    def is_on_cpu(self) -> bool:
+        return self.traits.processor == "cpu"
+
+    @cached_property
+    def engine(self) -> str:
+        """Plans on one engine speed up and slow down together."""
+        threads = f"x{self.threads}" if self.threads > 1 else ""
+        options = (
+            f"+{zlib.crc32(repr(sorted(self.options.items())).encode()):08x}"
+            if self.options
+            else ""
+        )
+        return self.backend + threads + "+capture" * self.graph_capture + options
+
+    @property
+    def has_fixed_size(self) -> bool:
+        return self.graph_capture or self.traits.is_compiled_for_one_size
+
+    @cached_property
+    def id(self) -> str:
+        return f"{self.variant.id}@{self.engine}"
+
+    @property
+    def files(self) -> tuple[PinnedFile, ...]:
+        return (*self.runtime.files, self.variant.file)
+
+    def shares_session_with(self, other: "Plan") -> bool:
+        if self.has_fixed_size:
+            return self == other
+        return (self.engine, self.files) == (other.engine, other.files)
+
+
+def all_plans(release: Release, device: Descriptor, config: Config, tuning: Tuning) -> list[Plan]:
+    wasm_features = set(device.backend("wasm").features)
+    threads = config.threads or tuning.threads or min(known(device.cores, 1), USUAL_MOST_THREADS)
+    plans = []
+    for variant in release.variants:
+        captures = config.graph_capture
+        captures = tuning.graph_capture.get(variant.id, False) if captures is None else captures
+        for backend in variant.backends:
+            runtimes = [runtime for runtime in release.runtimes if backend in runtime.backends]
+            usable = (runtime for runtime in runtimes if wasm_features.issuperset(runtime.needs))
+            own_threads = threads if device.has_threads(backend) else 1
+            runtime = next(usable, runtimes[-1])
+            is_captured = captures and BACKENDS[backend].graph_capture_options is not None
+            options = config.backend_options.get(backend, {})
+            plans.append(Plan(variant, backend, runtime, own_threads, is_captured, options))
+    return plans

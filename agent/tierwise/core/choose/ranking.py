@@ -1,0 +1,191 @@
+"""Ranks plans for a device. Pure: the same arguments give the same ranking."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from statistics import geometric_mean
+from typing import Literal
+
+from tierwise.core.choose.estimates import MB, estimate_ms, memory_mb
+from tierwise.core.choose.plan import Plan, all_plans
+from tierwise.errors import TierwiseError
+from tierwise.formats.config import Config
+from tierwise.formats.descriptor import Descriptor
+from tierwise.formats.memory import Tuning
+from tierwise.formats.release import Release
+
+Source = Literal["measured", "remembered", "baseline", "estimate"]
+Status = Literal["fits", "over_budget", "rejected"]
+
+# How far the p95 lies above the median, until enough frames have been served to know.
+USUAL_TAIL = 1.15
+# What a frame costs besides its model, likewise.
+USUAL_OVERHEAD_MS = 3
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A plan's median time for one run of its model, on a cool device."""
+
+    run_ms: float
+    source: Source = "measured"
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Timings by plan, slow-downs by engine, and failures by plan or file hash."""
+
+    timings: Mapping[str, Timing] = field(default_factory=dict)
+    drift: Mapping[str, float] = field(default_factory=dict)
+    failures: Mapping[str, str] = field(default_factory=dict)
+    overhead_ms: float = USUAL_OVERHEAD_MS
+    tuning: Tuning = field(default_factory=Tuning)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    plan: Plan
+    cool_ms: float
+    expected_ms: float
+    source: Source
+    memory_mb: float
+    status: Status
+    reason: str
+
+    @property
+    def quality(self) -> float:
+        return self.plan.variant.quality
+
+
+def rank(
+    release: Release, device: Descriptor, config: Config, seen: Observations
+) -> list[Candidate]:
+    """Every plan, best first, each with the reason for its place."""
+    real, software, rejected = [], [], []
+    plans = all_plans(release, device, config, seen.tuning)
+    for plan in plans:
+        candidate = assess(plan, plans, device, config, seen)
+        if candidate.status == "rejected":
+            rejected.append(candidate)
+        elif is_last_resort(plan, device, config):
+            software.append(candidate)
+        else:
+            real.append(candidate)
+    last = [
+        replace(candidate, reason="runs on a software GPU, so it comes last")
+        for candidate in _order(software, config)
+    ]
+    return [*_order(real, config), *last, *rejected]
+
+
+def assess(
+    plan: Plan, plans: list[Plan], device: Descriptor, config: Config, seen: Observations
+) -> Candidate:
+    timing = _believed(plan, plans, device, config, seen)
+    run_ms = timing.run_ms * seen.drift.get(plan.engine, 1)
+    expected_ms = (run_ms + seen.overhead_ms) * USUAL_TAIL
+    objection = next(_objections(plan, device, config, seen), "")
+    status: Status = "fits" if expected_ms <= config.budget_ms else "over_budget"
+    status = "rejected" if objection else status
+    memory = memory_mb(plan)
+    return Candidate(plan, timing.run_ms, expected_ms, timing.source, memory, status, objection)
+
+
+def no_plan(ranking: list[Candidate]) -> TierwiseError:
+    plans_by_reason = defaultdict(list)
+    for candidate in ranking:
+        plans_by_reason[candidate.reason].append(candidate.plan.id)
+    reasons = "".join(f"\n- {', '.join(ids)}: {why}" for why, ids in plans_by_reason.items())
+    return TierwiseError("no_plan", f"No plan can serve on this device:{reasons}")
+
+
+def is_last_resort(plan: Plan, device: Descriptor, config: Config) -> bool:
+    return device.backend(plan.backend).software is True and not config.allow_software_gpu
+
+
+def _believed(
+    plan: Plan, plans: list[Plan], device: Descriptor, config: Config, seen: Observations
+) -> Timing:
+    """A session cannot take longer for a smaller input. A timing that says so met a burst of
+    other work, and an estimate from the larger inputs is the better guide."""
+    own = seen.timings.get(plan.id) or _estimate(plan, plans, device, config, seen)
+    quicker_though_larger = [
+        other
+        for other in plans
+        if other.variant.cost.gflops > plan.variant.cost.gflops
+        and other.id in seen.timings
+        and seen.timings[other.id].run_ms <= own.run_ms
+        and other.shares_session_with(plan)
+    ]
+    if not quicker_though_larger:
+        return own
+    return _estimate(plan, quicker_though_larger, device, config, seen)
+
+
+def _estimate(
+    plan: Plan, plans: list[Plan], device: Descriptor, config: Config, seen: Observations
+) -> Timing:
+    def estimate(of: Plan) -> float:
+        return estimate_ms(of, device, config.allow_software_gpu)
+
+    timed = [p for p in plans if p.engine == plan.engine and p.id in seen.timings]
+    alike = [p for p in timed if p.variant.precision == plan.variant.precision] or timed
+    errors = [seen.timings[p.id].run_ms / estimate(p) for p in alike]
+    return Timing(estimate(plan) * geometric_mean(errors or [1]), "estimate")
+
+
+def _objections(
+    plan: Plan, device: Descriptor, config: Config, seen: Observations
+) -> Iterator[str]:
+    variant, backend = plan.variant, device.backend(plan.backend)
+    if not config.allows(plan.backend):
+        yield f"{plan.backend} is not among the allowed backends"
+    if config.variant not in (None, variant.id):
+        yield f"the config pins variant {config.variant}"
+    if not backend.available:
+        yield f"{plan.backend} is unavailable: {backend.reason}"
+    for feature in sorted({*variant.needs, *plan.traits.needs.get(variant.precision, ())}):
+        if feature not in backend.features:
+            yield f"needs {feature}, which this device's {plan.backend} lacks"
+    for feature in plan.runtime.needs:
+        if feature not in device.backend("wasm").features:
+            yield f"its runtime needs WebAssembly {feature}, which this browser lacks"
+    if variant.quality < config.min_quality:
+        yield f"quality {variant.quality:.3f} is below the minimum of {config.min_quality:g}"
+    needed, headroom = memory_mb(plan), config.headroom_mb(device)
+    if needed > headroom:
+        yield f"needs about {needed:.0f} MB of memory, and the headroom is {headroom:.0f} MB"
+    buffer_mb = backend.limits.get("maxStorageBufferBindingSize", float("inf")) / MB
+    if variant.cost.largest_tensor_mb > buffer_mb:
+        yield f"its largest tensor exceeds the GPU's buffer limit of {buffer_mb:.0f} MB"
+    for key in (plan.id, *(file.sha256 for file in plan.files)):
+        if key in seen.failures:
+            yield seen.failures[key]
+
+
+def _order(candidates: list[Candidate], config: Config) -> list[Candidate]:
+    by_speed = sorted(candidates, key=lambda c: (c.expected_ms, c.plan.variant.file.size))
+    fitting = [candidate for candidate in by_speed if candidate.status == "fits"]
+    ordered: list[Candidate] = []
+    while fitting:
+        floor = max(candidate.quality for candidate in fitting) - config.quality_tolerance
+        best = next(candidate for candidate in fitting if candidate.quality >= floor)
+        fitting.remove(best)
+        ordered.append(replace(best, reason=_why_fitting(best, ordered, config)))
+    for candidate in by_speed:
+        if candidate.status == "over_budget":
+            reason = f"expected over the {config.budget_ms:g} ms budget"
+            if not ordered:
+                reason += "; no plan fits, and this is the fastest"
+            ordered.append(replace(candidate, reason=reason))
+    return ordered
+
+
+def _why_fitting(candidate: Candidate, ahead: list[Candidate], config: Config) -> str:
+    if not ahead:
+        return f"the fastest of the best-quality plans that fit {config.budget_ms:g} ms"
+    winner = ahead[0]
+    tied = candidate.quality >= winner.quality - config.quality_tolerance
+    if tied and candidate.expected_ms >= winner.expected_ms:
+        return f"ties in quality with {winner.plan.id}, which should be faster"
+    return f"fits, but {winner.plan.id} has better quality"

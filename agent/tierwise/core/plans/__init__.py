@@ -1,0 +1,1 @@
+"""Keeps one verified plan serving: a state machine, and the driver that does what it says."""

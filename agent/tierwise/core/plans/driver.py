@@ -1,0 +1,195 @@
+"""Carries out the lifecycle's actions on a platform, and tells it what came of them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from itertools import count
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.core.choose.facts import TimePassed
+from tierwise.core.choose.knowledge import Knowledge
+from tierwise.core.plans import actions, events
+from tierwise.core.plans.life import LAUNCHING, Life
+from tierwise.core.plans.lifecycle import Lifecycle
+from tierwise.core.plans.platform import Platform, Session
+from tierwise.core.plans.trial_runs import HANG_FACTOR, LivePlan, TrialRuns
+from tierwise.core.plans.verification import require_finite
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import Tensors
+from tierwise.formats.release import Variant
+from tierwise.vision.stage import Stage
+
+T = TypeVar("T")
+# A frame can cause these. The other failures of a run end its session.
+MAY_BE_THE_FRAMES_FAULT = ("non_finite", "runtime_error")
+
+
+class Driver:
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        platform: Platform,
+        stage_of: Callable[[Variant], Stage],
+        on_news: Callable[[actions.News | None], None],
+    ) -> None:
+        """`on_news` also gets None, whenever the knowledge or the state may have changed."""
+        self.lifecycle = Lifecycle(knowledge)
+        self._platform, self._stage_of, self._on_news = platform, stage_of, on_news
+        self._sessions: dict[int, Session] = {}
+        self._turns: dict[int, asyncio.Future[Life]] = {}
+        self._call_ids = count(1)
+        self._job: asyncio.Task[None] | None = None
+        self._retry: asyncio.TimerHandle | None = None
+        self._pictures: NDArray[np.uint8] | None = None
+        self._has_mark = False
+        self._changed = asyncio.Event()
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return self.lifecycle.knowledge
+
+    def tell(self, *news: events.Event) -> None:
+        self._handle(TimePassed(self._platform.now_ms()), *news)
+        self._on_news(None)
+
+    async def until(self, holds: Callable[[], object]) -> None:
+        while not holds():
+            await self._changed.wait()
+
+    def live(self, life: Life) -> LivePlan:
+        return LivePlan(life, self._sessions[life.session], self._stage_of(life.plan.variant))
+
+    async def call(self, work: Callable[[LivePlan], Awaitable[T]]) -> T:
+        """Does `work` on the serving plan, and on the next if `run` fails in it. It waits through
+        a recovery, and raises if no plan is left."""
+        call, has_result = next(self._call_ids), False
+        event: events.Event = events.CallArrived(call)
+        try:
+            while True:
+                turn = self._turns[call] = asyncio.get_running_loop().create_future()
+                self._tell_of_a_call(event)
+                life = await turn
+                try:
+                    result = await work(self._live_or_failed(life))
+                except _RunError as failure:
+                    event = events.RunFailed(call, failure.cause, failure.is_sound)
+                else:
+                    has_result = True
+                    return result
+        finally:
+            del self._turns[call]
+            self._tell_of_a_call(events.CallEnded(call, has_result))
+
+    async def run(self, live: LivePlan, feeds: Tensors) -> Tensors:
+        """For the `work` of a call."""
+        usual_ms = live.life.run_ms * self.knowledge.timings.drift_of(live.life.plan)
+        timeout_ms = max(self.knowledge.config.run_timeout_ms, HANG_FACTOR * usual_ms)
+        try:
+            outputs = await live.session.run(feeds, timeout_ms)
+            require_finite(outputs, code="non_finite")
+        except TierwiseError as error:
+            is_doubtful = error.code in MAY_BE_THE_FRAMES_FAULT
+            raise _RunError(error, is_doubtful and await self._is_sound(live, timeout_ms)) from None
+        return outputs
+
+    def _live_or_failed(self, life: Life) -> LivePlan:
+        if cause := self.lifecycle.ended_by:  # between its admission and now
+            raise _RunError(cause, is_sound=False)
+        return self.live(life)
+
+    def _tell_of_a_call(self, event: events.Event) -> None:
+        """Most frames change nothing, and are spared the cost of new knowledge and a report."""
+        if self.lifecycle.goal is None and not isinstance(event, events.RunFailed):
+            self._handle(event)
+        else:
+            self.tell(event)
+
+    def _handle(self, *news: events.Event) -> None:
+        for action in self.lifecycle.handle(*news):
+            self._perform(action)
+        if self._has_mark and not self.lifecycle.lives.find(*LAUNCHING):
+            self._has_mark = False
+            self._platform.clear_attempt()
+        self._changed.set()
+        self._changed.clear()
+
+    def _perform(self, action: actions.Action) -> None:
+        match action:
+            case actions.Admit(call, life):
+                if not self._turns[call].done():  # its caller may have been cancelled
+                    self._turns[call].set_result(life)
+            case actions.Refuse(call, error):
+                if not self._turns[call].done():
+                    self._turns[call].set_exception(error)
+            case actions.Load(life):
+                self._begin(life, self._load)
+            case actions.Verify(life):
+                self._begin(life, self._verify)
+            case actions.Time(life):
+                self._begin(life, self._time)
+            case actions.Cancel():
+                if self._job:
+                    self._job.cancel()
+            case actions.Release(session):
+                if opened := self._sessions.pop(session, None):  # a failed load closes its own
+                    opened.close()
+            case actions.WakeAfter(pause_ms):
+                if self._retry:
+                    self._retry.cancel()
+                loop = asyncio.get_running_loop()
+                self._retry = loop.call_later(pause_ms / 1000, self.tell, events.RetryDue())
+            case _:
+                self._on_news(action)
+
+    def _begin(self, life: Life, step: Callable[[Life], Coroutine[Any, Any, events.Event]]) -> None:
+        async def job() -> None:
+            try:
+                outcome = await step(life)
+            except TierwiseError as error:
+                outcome = events.LaunchFailed(life.id, error)
+            except Exception as error:  # whatever it is, the next plan may do better
+                outcome = events.LaunchFailed(life.id, TierwiseError("internal", repr(error)))
+            self._job = None
+            self.tell(outcome)
+
+        self._job = asyncio.create_task(job())
+
+    async def _load(self, life: Life) -> events.Loaded:
+        self._has_mark = True
+        await self._platform.mark_attempt(life.plan)
+        if life.opens_its_session:
+            session = await self._platform.open(life.plan, self.knowledge.config.load_timeout_ms)
+            self._sessions[life.session] = session
+            session.on_death(lambda error: self.tell(events.SessionDied(life.session, error)))
+        return events.Loaded(life.id)
+
+    async def _verify(self, life: Life) -> events.Verified:
+        runs = await self._trial_runs(self.live(life))
+        self._platform.emit("progress", {"stage": "verify"})
+        return await runs.verify(self.knowledge.config)
+
+    async def _time(self, life: Life) -> events.Timed:
+        return await (await self._trial_runs(self.live(life))).time(self.knowledge.config)
+
+    async def _is_sound(self, live: LivePlan, timeout_ms: float) -> bool:
+        try:
+            await (await self._trial_runs(live)).check(0, timeout_ms)
+        except TierwiseError:
+            return False
+        return True
+
+    async def _trial_runs(self, live: LivePlan) -> TrialRuns:
+        if self._pictures is None:
+            pinned = self.knowledge.release.pictures
+            pixels = np.frombuffer(await self._platform.read(pinned.file), np.uint8)
+            self._pictures = pixels.reshape(pinned.count, pinned.side, pinned.side, 3)
+        return TrialRuns(live, self._pictures, self._platform.now_ms)
+
+
+class _RunError(Exception):
+    """Sets a runtime's failures apart from those of the user's code, or of reading the frame."""
+
+    def __init__(self, cause: TierwiseError, is_sound: bool) -> None:
+        self.cause, self.is_sound = cause, is_sound

@@ -1,0 +1,45 @@
+"""What the agent needs from the place where it runs."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from tierwise.core.choose.plan import Plan
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import Tensors
+from tierwise.formats.release import PinnedFile
+from tierwise.vision.input.geometry import Picture, Placement
+
+
+class Frame(Picture, Protocol):
+    async def preload(self, placement: Placement) -> None:
+        """A chance to read the pixels that a stage will want, where waiting makes it quicker."""
+
+    def close(self) -> None: ...
+
+
+class Session(Protocol):
+    """A loaded model in a disposable runtime. Failures are raised as `TierwiseError`."""
+
+    async def run(self, feeds: Tensors, timeout_ms: float) -> Tensors: ...
+    def on_death(self, listener: Callable[[TierwiseError], None]) -> None:
+        """Sets the one listener for a death between runs. `close` is not a death."""
+
+    def close(self) -> None: ...
+
+
+class Platform(Protocol):
+    def now_ms(self) -> float: ...
+    def epoch_ms(self) -> float: ...
+    def remember(self, findings: dict[str, Any], serving: Plan | None) -> None: ...
+    def has_head_start(self, plan: Plan) -> bool:
+        """Whether this plan began to load before the agent could choose."""
+
+    def has(self, file: PinnedFile) -> bool: ...
+    async def prefetch(self, file: PinnedFile) -> None: ...
+    async def mark_attempt(self, plan: Plan) -> None:
+        """Leaves a mark that outlives the process, in case loading this plan kills it."""
+
+    def clear_attempt(self) -> None: ...
+    def emit(self, name: str, detail: object) -> None: ...
+    async def read(self, file: PinnedFile) -> bytes: ...
+    async def open(self, plan: Plan, timeout_ms: float) -> Session: ...

@@ -1,0 +1,43 @@
+"""Decides whether outputs reproduce a release's references.
+
+The error is the distance to the reference as a share of the distance from that reference to
+the nearest other picture's. So another picture's output scores 1 or more, whatever the model's
+scale, and any tolerance below 1 refuses it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tierwise.backends.backend import Precision
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import Tensors
+from tierwise.formats.release import References
+
+TOLERANCES: dict[Precision, float] = {"fp32": 0.02, "fp16": 0.1, "int8": 0.25}
+
+
+def separation(signatures: Sequence[Sequence[float]], index: int) -> float:
+    distances = np.linalg.norm(np.subtract(signatures, signatures[index]), axis=1)
+    return float(np.delete(distances, index).min())
+
+
+def require_finite(outputs: Tensors, code: str = "wrong_answer") -> None:
+    for name, tensor in outputs.items():
+        if not np.isfinite(tensor).all():
+            raise TierwiseError(code, f'gave NaN or infinity in output "{name}"')
+
+
+def require_match(signature: ArrayLike, references: References, index: int) -> None:
+    expected = references.signatures[index]
+    if np.shape(signature) != (len(expected),):
+        raise TierwiseError("wrong_answer", "failed verification: the output has another shape")
+    distance = np.linalg.norm(np.subtract(signature, expected))
+    error = distance / separation(references.signatures, index)
+    if not error <= references.tolerance:
+        raise TierwiseError(
+            "wrong_answer",
+            f"failed verification: on picture {index + 1} its error is {error:.3g}, "
+            f"and the tolerance is {references.tolerance:g}",
+        )

@@ -1,0 +1,1 @@
+"""Frames in, and results and news out."""

@@ -1,0 +1,46 @@
+"""What one visit stores for the next. It is kept by release, which pins the runtimes."""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from tierwise.formats.descriptor import Descriptor
+from tierwise.formats.schema import Between
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The options that timing has settled on this device. Graph capture goes by variant."""
+
+    threads: int | None = None
+    graph_capture: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Note:
+    at_ms: float
+    run_ms: Annotated[float, Between(0.01)] | None = None
+    wrong_answer: str | None = None
+    crashes: int = 0
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Notes by plan, for the device that has this fingerprint."""
+
+    device: str = ""
+    notes: dict[str, Note] = field(default_factory=dict)
+    tuning: Tuning = field(default_factory=Tuning)
+    format: Literal[1] = 1
+
+
+def fingerprint(device: Descriptor) -> str:
+    """Stored memories hold it, so the text that is hashed may never change."""
+    backends = ", ".join(
+        f"({name!r}, Backend(available={found.available!r}, reason={found.reason!r}, "
+        f"name={found.name!r}, software={found.software!r}, features={found.features!r}, "
+        f"limits={found.limits!r}))"
+        for name, found in sorted(device.backends.items())
+    )
+    text = f"({device.browser!r}, {device.cores!r}, {device.memory_mb!r}, [{backends}])"
+    return f"{zlib.crc32(text.encode()):08x}"

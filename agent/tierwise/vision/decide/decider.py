@@ -1,0 +1,80 @@
+"""What happens to a result: it is tracked, and rules and hooks turn it into events."""
+
+import json
+import os
+from collections.abc import Callable
+from itertools import count
+from typing import Any, TypedDict
+
+from tierwise.errors import TierwiseError
+from tierwise.formats.settings import VisionSettings
+from tierwise.vision.decide.hooks import Frame, Hook, Script
+from tierwise.vision.decide.scene import Scene
+from tierwise.vision.input.geometry import Picture
+
+
+class DecisionEvent(TypedDict):
+    id: str
+    name: str
+    timestamp: float
+    data: dict[str, Any]
+
+
+class Decider:
+    """The script, its `state` and the ids are shared by all sources. Each has its own `Scene`."""
+
+    def __init__(self, script: Script, report: Callable[[TierwiseError], None]) -> None:
+        self._script, self._report = script, report
+        self._hooks = script.hooks("on_result")
+        self._timed_out: set[tuple[Hook, float]] = set()
+        self._run_id, self._numbers, self._track_ids = os.urandom(4).hex(), count(1), count(1)
+        self.state: dict[str, Any] = {}
+
+    def new_scene(self) -> Scene:
+        return Scene(self._track_ids)
+
+    def decide(
+        self,
+        scene: Scene,
+        result: Any,
+        frame: Picture,
+        settings: VisionSettings,
+        queued_ms: float = 0,
+    ) -> tuple[Any, list[DecisionEvent]]:
+        """The result with its track ids, and its events."""
+        events: list[DecisionEvent] = []
+
+        def emit(name: str, /, **data: Any) -> None:
+            event_id, copy = f"{self._run_id}-{next(self._numbers)}", plain_copy(data)
+            events.append(
+                DecisionEvent(id=event_id, name=str(name), timestamp=frame.timestamp, data=copy)
+            )
+
+        result, fired = scene.update(result, frame, settings, queued_ms)
+        for name, data in fired:
+            emit(name, **data)
+        self._call_hooks(settings, result=result, frame=Frame(frame), emit=emit)
+        return result, events
+
+    def _call_hooks(self, settings: VisionSettings, **offered: Any) -> None:
+        offered |= {"settings": settings.settings, "state": self.state}
+        for hook in self._hooks:
+            if (hook, settings.hook_timeout_ms) in self._timed_out:
+                continue
+            try:
+                self._script.call(hook, settings.hook_timeout_ms, **offered)
+            except TierwiseError as error:
+                if error.code == "hook_timeout":
+                    self._timed_out.add((hook, settings.hook_timeout_ms))
+                self._report(error)
+
+
+def plain_copy(data: Any) -> Any:
+    """Fails here, in the user's traceback, on what could not be sent."""
+
+    def from_numpy(value: Any) -> Any:
+        if not hasattr(value, "tolist"):
+            raise TypeError(f"a {type(value).__name__} is not JSON; use numbers, text and lists")
+        return value.tolist()
+
+    return json.loads(json.dumps(data, default=from_numpy, allow_nan=False))

@@ -1,0 +1,80 @@
+"""What every task says about itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
+from tierwise.formats.settings import VisionSettings
+from tierwise.vision.input.geometry import View
+from tierwise.vision.tasks.reading import Evidence, Reading
+
+R = TypeVar("R")
+
+
+class Annotations(Protocol):
+    """What lies beside a sample picture, and may say what is in it."""
+
+    @property
+    def folder_name(self) -> str: ...
+    def boxes(self) -> tuple[NDArray[np.float32], NDArray[np.intp]] | None:
+        """Corners in the picture's pixels, and classes."""
+
+    def mask(self) -> NDArray[Any] | None: ...
+
+
+class Task(ABC, Generic[R]):
+    """`R` is the type of its results, whose `to_plain()` gives what a page gets."""
+
+    name: str
+    layouts: tuple[str, ...] = ()
+    needs_a_layout = False
+    # Where nothing says at which size the model was trained.
+    usual_size = (224, 224)
+    # Whether results at different input sizes can be compared.
+    has_a_ladder = True
+    # If not, its models are trained on the middle of a picture.
+    sees_the_whole_frame = True
+    # Whether rules about objects can act on its results.
+    may_have_objects = False
+
+    @abstractmethod
+    def read(self, evidence: Evidence) -> Reading:
+        """How it would interpret a model, and how well that fits."""
+
+    def tensor_keys(self, output: OutputSpec) -> tuple[str, ...]:
+        """The keys of [model.output] that must name an output."""
+        return ("name",)
+
+    def class_count(self, outputs: Tensors, output: OutputSpec) -> int | None:
+        """None if the outputs do not tell."""
+        return None
+
+    @abstractmethod
+    def decode(
+        self, outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings
+    ) -> R: ...
+
+    @abstractmethod
+    def signature(
+        self, outputs: Tensors, model: ModelSpec, size: tuple[int, int]
+    ) -> NDArray[np.float64]:
+        """A few numbers that stand for the outputs in verification."""
+
+    @abstractmethod
+    def agreement(self, results: Sequence[R], best: Sequence[R]) -> float:
+        """From 0 to 1, for two variants' results on the same pictures."""
+
+    def truth(self, annotations: Annotations, model: ModelSpec) -> Any:
+        """What `accuracy` compares a sample's result with, or None if it has no label."""
+        return None
+
+    def accuracy(self, results: Sequence[R], truths: Sequence[Any]) -> float:
+        return self.agreement(results, truths)
+
+    @abstractmethod
+    def from_plain(self, plain: dict[str, Any]) -> R:
+        """As much of a result as `agreement` needs, from what a page got."""
