@@ -4,7 +4,7 @@ import json
 import random
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,33 +65,17 @@ class Locator:
         self._store.write(self._last_good, {"url": url, "config": deployment.config_file})
 
     def _release_url(self, config_file: Any) -> str:
-        name, base = self._given.release, None
-        if not name and self._given.config:
-            reader = Reader(self._given.config)
-            checked = reader.check(Config, config_file)
-            # The rest is judged once the release's config lies under it.
-            naming = {key: checked[key] for key in ("release", "canary") if key in checked}
-            from_file = reader.build(Config, naming)
-            name, base = self._drawn(from_file), as_url(self._given.config)
-        if not name:
-            url = self._place
-        elif re.fullmatch(r"[0-9a-f]{64}", name):
-            pinned = RELEASE_URL.fullmatch(self._place)
-            url = urljoin(pinned[1] if pinned else self._place, release_uri(name))
-        else:
-            url = urljoin(base, name) if base else as_url(name)
+        url = choose_release(self._place, self._given, config_file, self._draw_lot)
         if RELEASE_URL.fullmatch(url):
             return url
         pointer = _fetch_json(url)
         return urljoin(url, str(pointer.get("release"))) if isinstance(pointer, dict) else url
 
-    def _drawn(self, config: Config) -> str | None:
+    def _draw_lot(self) -> float:
         """A box keeps its place in the draw, so that a canary keeps its boxes."""
-        if not config.canary:
-            return config.release
         if not (drawn := self._store.read("lot.json")):
             self._store.write("lot.json", drawn := {"lot": random.random()})
-        return config.canary.release if drawn["lot"] < config.canary.share else config.release
+        return float(drawn["lot"])
 
     def _open(self, url: str, config_file: Any) -> Deployment:
         if not (parts := RELEASE_URL.fullmatch(url)):
@@ -107,6 +91,28 @@ class Locator:
         for where, layer in self._later.items():
             layers = layers.add(layer, where)
         return layers
+
+
+def choose_release(
+    place: str, given: Config, config_file: Any, draw_lot: Callable[[], float]
+) -> str:
+    """The URL of a release, or of a file that points at one. `given` has the flags and variables.
+    `page/release/choice.js` makes the same choice for a page."""
+    name, base = given.release, None
+    if not name and given.config:
+        reader = Reader(given.config)
+        checked = reader.check(Config, config_file)
+        # The rest is judged once the release's config lies under it.
+        naming = {key: checked[key] for key in ("release", "canary") if key in checked}
+        from_file = reader.build(Config, naming)
+        canary, base = from_file.canary, as_url(given.config)
+        name = canary.release if canary and draw_lot() < canary.share else from_file.release
+    if not name:
+        return place
+    if re.fullmatch(r"[0-9a-f]{64}", name):
+        pinned = RELEASE_URL.fullmatch(place)
+        return urljoin(pinned[1] if pinned else place, release_uri(name))
+    return urljoin(base, name) if base else as_url(name)
 
 
 def as_url(path_or_url: str) -> str:

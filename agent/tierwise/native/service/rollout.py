@@ -10,14 +10,14 @@ from tierwise.core.plans.platform import Frame
 from tierwise.core.serve.agent import Agent
 from tierwise.core.serve.loop import FrameSource
 from tierwise.core.serve.result import Result
-from tierwise.errors import TierwiseError, as_plain
+from tierwise.errors import TierwiseError
 from tierwise.native.box import Box
 from tierwise.native.locate import Deployment, Locator
+from tierwise.native.service.updates import Actions, News, Updater, news_at_take_over
 from tierwise.native.threads import in_thread
 
 # A poll gives a release that failed another try after this long; a signal does so at once.
-RETRY_AFTER_S = 600
-READ_AT_THE_START = ("models_url", "baseline", "remember_days")
+RETRY_AFTER_MS = 600_000
 
 
 class Rollout:
@@ -26,11 +26,22 @@ class Rollout:
 
     def __init__(self, box: Box, locator: Locator, emit: Callable[[str, Any], None]) -> None:
         self._box, self._locator, self._emit = box, locator, emit
-        self._refused: tuple[object, float] = (None, 0)
+        self._updater = Updater(
+            Actions(
+                fetch_latest=lambda: in_thread(locator.latest),
+                reconfigure=self._reconfigure,
+                replace=self._replace,
+                report=self._report_failed_update,
+                now_ms=lambda: 1000 * time.monotonic(),
+            )
+        )
         self._speaker: object = None
-        self.is_behind = False
         self._watching: asyncio.Task[None] | None = None
         self._in_use = asyncio.Lock()
+
+    @property
+    def is_behind(self) -> bool:
+        return self._updater.is_behind
 
     async def start(self, must_serve: bool) -> None:
         """Offline, the last good release serves. If it `must_serve`, it does whatever is wrong."""
@@ -42,7 +53,7 @@ class Rollout:
             for deployment in await in_thread(lambda: list(self._locator.fallbacks())):
                 with suppress(TierwiseError):
                     await self._begin(deployment)
-                    self._refuse(str(error), str(error))
+                    self._updater.note_outage(str(error))
                     return
             raise
 
@@ -73,56 +84,34 @@ class Rollout:
                 return watching.result()
 
     async def reload(self, is_asked_for: bool) -> None:
-        state: object = None
-        try:
-            latest = await in_thread(self._locator.latest)
-            state = (latest.id, latest.config_file)
-            if state == (self.deployment.id, self.deployment.config_file):
-                self.is_behind = False
-            elif is_asked_for or not self._was_refused(state):
-                await (self._reconfigure if self._is_alike(latest) else self._move_to)(latest)
-                self._settle()
-        except Exception as error:
-            cause = as_plain(error)["message"]
-            if is_asked_for or not self._was_refused(state or cause):
-                self._refuse(state or cause, cause)
+        if is_asked_for:
+            self._updater.forget_failures()
+        await self._updater.check(self.deployment, RETRY_AFTER_MS)
 
-    def _refuse(self, state: object, cause: str) -> None:
-        self._refused, self.is_behind = (state, time.monotonic() + RETRY_AFTER_S), True
+    def _report_failed_update(self, cause: str) -> None:
         message = f"The config or release could not be taken up, so the last one stays. {cause}"
         self._emit("error", {"code": "update_failed", "message": message})
-
-    def _is_alike(self, latest: Deployment) -> bool:
-        old, new = self.deployment.layers.resolve(), latest.layers.resolve()
-        is_read_alike = all(getattr(old, key) == getattr(new, key) for key in READ_AT_THE_START)
-        return latest.id == self.deployment.id and is_read_alike
-
-    def _was_refused(self, state: object) -> bool:
-        return state == self._refused[0] and time.monotonic() < self._refused[1]
 
     async def _reconfigure(self, latest: Deployment) -> None:
         self._box.require_runtimes(latest.layers)
         await self.agent.configure(latest.layers)
         self.deployment = latest
+        self._settle()
 
-    async def _move_to(self, latest: Deployment) -> None:
-        speaker, held = object(), list[tuple[str, Any]]()
+    async def _replace(self, latest: Deployment) -> None:
+        speaker, held = object(), list[News]()
         agent = await self._box.start(latest, self._relay(speaker, latest, held))
         if self._watching:
             self._watching.cancel()
         async with self._in_use:
             self.stop()
             self.agent, self.deployment, self._speaker = agent, latest, speaker
-        detail = f"release {latest.id[:12]} took over"
-        for name, news in held:
-            if name != "status" or news["plan"]:  # the camera saw no recovery
-                self._emit(
-                    name,
-                    {**news, "reason": "release", "detail": detail} if name == "plan" else news,
-                )
+        for name, detail in news_at_take_over(held, latest.id):
+            self._emit(name, detail)
+        self._settle()
 
     def _relay(
-        self, speaker: object, deployment: Deployment, held: list[tuple[str, Any]]
+        self, speaker: object, deployment: Deployment, held: list[News]
     ) -> Callable[[str, Any], None]:
         """Only the current release is heard. `held` gathers what one says before its turn."""
 
@@ -136,7 +125,6 @@ class Rollout:
         return emit
 
     def _settle(self) -> None:
-        self.is_behind = False
         self._locator.mark_good(self.deployment)
         in_use = {self.deployment.id, *(file.sha256 for file in self.deployment.release.files)}
         self._box.store.evict(in_use, self.deployment.layers.resolve().spare_cache_mb)

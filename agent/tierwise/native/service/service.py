@@ -69,7 +69,7 @@ class Service:
         except TierwiseError as error:
             self._telemetry.failed_to_start(error.code, *self._locator.last_read, box.device)
             raise
-        self._telemetry.tally.startup_ms = 1000 * (time.monotonic() - started)
+        self._telemetry.recorder.started(1000 * (time.monotonic() - started))
         chores = asyncio.gather(self._telemetry.run(), self._follow_config(), self._look_around())
         chores.add_done_callback(self._report_a_broken_chore)
         try:
@@ -126,7 +126,7 @@ class Service:
         self._frames += 1
         latency_ms = 1000 * (time.monotonic() - taken_at)
         plain = result.to_plain(Delivery(self._frames, latency_ms, dropped))
-        self._telemetry.frame(plain)
+        self._telemetry.recorder.frame(plain)
         self._output.publish(
             "result", {"file": source, "release": self._rollout.deployment.id, **plain}
         )
@@ -136,7 +136,7 @@ class Service:
             self._stop()
 
     def _hear(self, name: str, detail: Any) -> None:
-        tally = self._telemetry.tally
+        recorder = self._telemetry.recorder
         if name == "settings":
             self._poll_s = detail["pollS"]
             self._telemetry.learn(detail)
@@ -148,15 +148,14 @@ class Service:
                 self._has_failed = True
                 self._stop()
         elif name == "plan":
-            if detail["reason"] != "start":
-                tally.incident("plan_change", detail["reason"], detail["previous"])
+            recorder.plan_changed(detail)
             self._output.publish("plan", detail)
         elif name == "plan_failed":
-            tally.incident("plan_failed", detail["code"], detail["plan"])
+            recorder.incident("plan_failed", detail["code"], detail["plan"])
             self._output.publish("plan_failed", detail)
         elif name == "error":
             self._has_failed |= detail["code"] != "update_failed"
-            tally.incident("error", detail["code"], self._status["plan"])
+            recorder.incident("error", detail["code"], self._status["plan"])
             self._output.publish("error", detail)
 
     async def _follow_config(self) -> None:

@@ -1,66 +1,134 @@
-"""Batches wait on disk until the collector has acknowledged them. Sending one twice is harmless."""
+"""Batches wait on disk until the collector has acknowledged them. Sending one twice is harmless.
+`page/telemetry/outbox.js` is its twin."""
 
 import json
 import time
 import zlib
+from collections.abc import Callable
 from http.client import HTTPException
-from pathlib import Path
+from threading import RLock
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from tierwise.native.store import Store
+from tierwise.native.telemetry.visit import MOST_OF_A_COUNT
 
 # At the usual interval this is three and a half days, and about 40 MB.
 MOST_BATCHES = 10_000
 # The collector recognises a repeat for eight days.
-LIFE_S = 7 * 86_400
+LIFE_NS = 7 * 86_400 * 10**9
+FIRST_PAUSE_MS, LONGEST_PAUSE_MS = 1_000, 120_000
 TIMEOUT_S = 10
-REFUSALS = (400, 413, 422)
+ACCEPTED = 204
+REFUSED_FOR_GOOD = (400, 413, 422)
+
+
+def post_batch(url: str, body: bytes) -> int | None:
+    """The status of the answer, if there is one."""
+    try:
+        with urlopen(Request(url, body), timeout=TIMEOUT_S) as response:
+            return int(response.status)
+    except HTTPError as refusal:
+        return refusal.code
+    except (OSError, HTTPException, ValueError):
+        return None
 
 
 class Outbox:
-    def __init__(self, store: Store, collector: str) -> None:
-        self._store, self._url = store, f"{collector.rstrip('/')}/v1/batches"
+    """A batch's name begins with the time at which it was queued. `send` may run in a thread."""
+
+    def __init__(
+        self,
+        store: Store,
+        collector: str,
+        post: Callable[[str, bytes], int | None] = post_batch,
+        now_ns: Callable[[], int] = time.time_ns,
+    ) -> None:
+        self.is_open = True  # while it is closed, nothing is sent
+        self._store, self._post, self._now_ns = store, post, now_ns
+        self._url = f"{collector.rstrip('/')}/v1/batches"
         self._folder = f"telemetry/{zlib.crc32(self._url.encode()):08x}"
         self._lost_note = f"{self._folder}.json"
+        # What the disk would not take.
+        self._unsaved: dict[str, dict[str, Any]] = {}
+        self._unsaved_lost = 0
+        self._changing = RLock()
+
+    @property
+    def lost(self) -> int:
+        """The number of dropped batches that no batch has told of yet."""
+        stored: int = self._store.read(self._lost_note).get("count", 0)
+        return min(stored + self._unsaved_lost, MOST_OF_A_COUNT)
 
     def add(self, batch: dict[str, Any]) -> None:
-        lost = min(self._store.read(self._lost_note).get("count", 0), 100_000)
-        name = f"{self._folder}/{time.time_ns():020}-{batch['visit']}.json"
-        if self._store.write(name, {"batch": {**batch, "lost_batches": lost}}) and lost:
-            self._store.write(self._lost_note, {"count": 0})
-        oldest = f"{time.time_ns() - LIFE_S * 10**9:020}"
-        for age, path in enumerate(reversed(self._waiting())):
-            if age >= MOST_BATCHES or path.name < oldest:
-                self._drop(path)
+        name = f"{self._now_ns():020}-{batch['visit']}-{batch['sequence']}.json"
+        with self._changing:
+            batch = {**batch, "lost_batches": self.lost}
+            self._set_lost(0)
+            if not self._store.write(f"{self._folder}/{name}", {"batch": batch}):
+                self._unsaved[name] = batch
+            for index, name in enumerate(reversed(self._names())):
+                if index >= MOST_BATCHES or self._is_expired(name):
+                    self._drop(name)
 
     def send(self) -> bool:
-        """Returns whether nothing is left."""
-        for path in self._waiting():
-            try:
-                body = json.dumps(self._batch(path)).encode()
-                with urlopen(Request(self._url, body), timeout=TIMEOUT_S) as response:
-                    if response.status != 204:  # a captive portal, not the collector
-                        return False
-                path.unlink(missing_ok=True)
-            except HTTPError as refusal:
-                if refusal.code not in REFUSALS:
-                    return False
-                self._drop(path)
-            except (OSError, HTTPException, ValueError):
-                return False
+        """Sends the oldest first, and returns whether it met no trouble."""
+        for name in self._names():
+            if not self.is_open:
+                break
+            batch = self._batch(name)
+            if not batch or self._is_expired(name):
+                self._drop(name)
+                continue
+            status = self._post(self._url, json.dumps(batch).encode())
+            if status == ACCEPTED:
+                self._remove(name)
+            elif status in REFUSED_FOR_GOOD:
+                self._drop(name)
+            else:
+                return False  # even a 200, which is a captive portal's
         return True
 
-    def _waiting(self) -> list[Path]:
-        return sorted((self._store.folder / self._folder).glob("*.json"))
+    def _names(self) -> list[str]:
+        """Oldest first, with what other processes and earlier starts have left."""
+        stored = [path.name for path in (self._store.folder / self._folder).glob("*.json")]
+        with self._changing:
+            return sorted([*stored, *self._unsaved])
 
-    def _batch(self, path: Path) -> dict[str, Any]:
-        return dict(self._store.read(f"{self._folder}/{path.name}").get("batch", {}))
+    def _batch(self, name: str) -> dict[str, Any]:
+        stored = self._store.read(f"{self._folder}/{name}").get("batch", {})
+        return dict(self._unsaved.get(name, stored))
 
-    def _drop(self, path: Path) -> None:
-        if path.exists():  # another process may have sent it
-            lost = 1 + self._batch(path).get("lost_batches", 0)
-            path.unlink(missing_ok=True)
-            count = self._store.read(self._lost_note).get("count", 0) + lost
-            self._store.write(self._lost_note, {"count": count})
+    def _is_expired(self, name: str) -> bool:
+        return name < f"{self._now_ns() - LIFE_NS:020}"
+
+    def _drop(self, name: str) -> None:
+        """The losses that a batch was to tell of are not lost with it."""
+        with self._changing:
+            carried = self._batch(name).get("lost_batches", 0)
+            if self._remove(name):  # another process may have sent it
+                self._set_lost(self.lost + carried + 1)
+
+    def _remove(self, name: str) -> bool:
+        with self._changing:
+            was_unsaved = self._unsaved.pop(name, None) is not None
+            return was_unsaved or self._unlink(f"{self._folder}/{name}")
+
+    def _set_lost(self, count: int) -> None:
+        is_saved = count > 0 and self._store.write(self._lost_note, {"count": count})
+        if not is_saved:
+            self._unlink(self._lost_note)
+        self._unsaved_lost = 0 if is_saved else count
+
+    def _unlink(self, name: str) -> bool:
+        try:
+            (self._store.folder / name).unlink()
+        except OSError:
+            return False
+        return True
+
+
+def next_pause_ms(last_pause_ms: int) -> int:
+    """How long to wait after a failure to send. The last pause is 0 if the try before it worked."""
+    return min(max(2 * last_pause_ms, FIRST_PAUSE_MS), LONGEST_PAUSE_MS)

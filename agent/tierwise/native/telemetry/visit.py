@@ -1,95 +1,121 @@
-"""Counts one visit's frames and incidents into the collector's batches, as a page does."""
+"""Counts one visit's frames and incidents. `page/telemetry/visit.js` is its twin."""
 
 import os
+import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
-from tierwise.formats.histogram import HIGHEST_BUCKET, LOWEST_BUCKET, bucket_of, quantile_ms
+from tierwise.formats.histogram import HIGHEST_BUCKET, LOWEST_BUCKET, bucket_of
 
 STAGES = ("preprocess", "run", "decode", "decide")
 # These keep a batch within the collector's limits.
-MOST_PLANS, MOST_INCIDENTS, MOST_FRAMES, MOST_OF_A_COUNT = 4, 32, 20_000, 100_000
+PLANS_OF_A_FULL_BATCH, MOST_PLANS = 4, 32
+MOST_INCIDENTS, MOST_FRAMES, MOST_OF_A_COUNT = 32, 20_000, 100_000
+Plan = Mapping[str, Any] | None
 PlanKey = tuple[tuple[str, Any], ...]
 
 
-class Tally:
+class Visit:
     def __init__(self) -> None:
-        self.startup_ms: float | None = None
         self.has_failed = False
-        self._visit, self._sequence, self._late = os.urandom(16).hex(), 0, 0
-        self._latencies, self._frames_by_plan = Counter[str](), Counter[PlanKey]()
-        self._gave_up: set[PlanKey] = set()
+        self._id, self._sequence = os.urandom(16).hex(), 0
+        # The whole visit so far.
+        self._late_count = 0
+        self._latencies, self._frames_by_plan = Counter[int](), Counter[PlanKey]()
+        self._plans_given_up: set[PlanKey] = set()
+        # What the next batch will hold.
+        self._startup_bucket: int | None = None
+        self._unsent_frame_count = 0
         self._frames: dict[PlanKey, dict[str, Any]] = {}
         self._incidents = Counter[tuple[str, str, PlanKey]]()
-        self._unsent = 0
 
     @property
     def is_full(self) -> bool:
-        has_many_kinds = len(self._frames) >= MOST_PLANS or len(self._incidents) >= MOST_INCIDENTS
-        return has_many_kinds or self._unsent >= MOST_FRAMES
+        """A full visit goes on counting only as far as one batch can hold."""
+        return (
+            len(self._frames) >= PLANS_OF_A_FULL_BATCH
+            or len(self._incidents) >= MOST_INCIDENTS
+            or self._unsent_frame_count >= MOST_FRAMES
+        )
 
-    def frame(self, result: dict[str, Any], budget_ms: float) -> None:
-        plan, is_late = _key(result["plan"]), result["latencyMs"] > budget_ms
-        part = self._frames.setdefault(
+    def count_startup(self, ms: float) -> None:
+        self._startup_bucket = _bucket(ms)
+
+    def count_frame(self, result: Mapping[str, Any], budget_ms: float) -> None:
+        plan, latency_ms = _key(result["plan"]), result["latencyMs"]
+        has_room = plan in self._frames or len(self._frames) < MOST_PLANS
+        if not has_room or self._unsent_frame_count >= MOST_FRAMES:
+            return
+        frames = self._frames.setdefault(
             plan, {"plan": dict(plan), "stages": {}, "late": 0, "dropped": 0}
         )
-        part["budget_ms"] = budget_ms
-        part["late"] += is_late
-        part["dropped"] = min(part["dropped"] + result["frame"].get("dropped", 0), MOST_OF_A_COUNT)
-        times = {"total": result["latencyMs"], **{s: result["timings"][f"{s}Ms"] for s in STAGES}}
+        is_late, dropped = latency_ms > budget_ms, result["frame"].get("dropped", 0)
+        frames["budget_ms"] = budget_ms
+        frames["late"] += is_late
+        frames["dropped"] = min(frames["dropped"] + dropped, MOST_OF_A_COUNT)
+        times = {"total": latency_ms, **{s: result["timings"][f"{s}Ms"] for s in STAGES}}
         for stage, ms in times.items():
-            part["stages"].setdefault(stage, Counter())[_bucket(ms)] += 1
-        self._latencies[str(_bucket(result["latencyMs"]))] += 1
+            frames["stages"].setdefault(stage, Counter())[_bucket(ms)] += 1
+        self._latencies[_bucket(latency_ms)] += 1
         self._frames_by_plan[plan] += 1
-        self._late += is_late
-        self._unsent += 1
+        self._late_count += is_late
+        self._unsent_frame_count += 1
 
-    def incident(self, kind: str, reason: str, plan: dict[str, Any] | None) -> None:
-        self._incidents[kind, reason, _key(plan)] += 1
-        if (kind, reason) == ("plan_change", "overrun") and _key(plan) not in self._gave_up:
-            self._gave_up.add(_key(plan))
-            self.incident("gave_up", reason, plan)
+    def count_incident(self, kind: str, code: str, plan: Plan) -> None:
+        reason = code if re.fullmatch("[a-z_]{1,32}", code) else "internal"
+        key = (kind, reason, _key(plan))
+        if key in self._incidents or len(self._incidents) < MOST_INCIDENTS:
+            self._incidents[key] = min(self._incidents[key] + 1, MOST_OF_A_COUNT)
 
-    def take(self) -> dict[str, Any] | None:
+    def give_up(self, plan: Plan) -> bool:
+        """Returns whether this is the first time that the visit gives the plan up."""
+        is_first = _key(plan) not in self._plans_given_up
+        self._plans_given_up.add(_key(plan))
+        return is_first
+
+    def take_counts(self) -> dict[str, Any] | None:
         """What has happened since the last batch, if anything has."""
-        if not (self._frames or self._incidents or self.startup_ms):
+        if not self._frames and not self._incidents and self._startup_bucket is None:
             return None
-        batch = {
-            "format": 1,
-            "visit": self._visit,
+        counts = {
+            "visit": self._id,
             "sequence": self._sequence,
-            "startup_bucket": _bucket(self.startup_ms) if self.startup_ms else None,
+            "startup_bucket": self._startup_bucket,
             "summary": self._summary(),
             "frames": list(self._frames.values()),
             "incidents": [
-                {
-                    "kind": kind,
-                    "reason": reason,
-                    "plan": dict(plan),
-                    "count": min(n, MOST_OF_A_COUNT),
-                }
-                for (kind, reason, plan), n in self._incidents.items()
+                {"kind": kind, "reason": reason, "plan": dict(plan), "count": count}
+                for (kind, reason, plan), count in self._incidents.items()
             ],
         }
         self._sequence += 1
-        self._frames, self._incidents, self._unsent, self.startup_ms = {}, Counter(), 0, None
-        return batch
+        self._startup_bucket, self._unsent_frame_count = None, 0
+        self._frames, self._incidents = {}, Counter()
+        return counts
 
     def _summary(self) -> dict[str, Any]:
-        main = max(self._frames_by_plan, key=self._frames_by_plan.__getitem__, default=())
-        p95_ms = quantile_ms(self._latencies, 0.95)
+        main_plan = max(self._frames_by_plan, key=self._frames_by_plan.__getitem__, default=())
         return {
-            "plan": dict(main),
-            "p95_bucket": _bucket(p95_ms) if p95_ms else None,
-            "within_budget": self._late <= 0.05 * self._latencies.total(),
-            "gave_up": main in self._gave_up,
+            "plan": dict(main_plan),
+            "p95_bucket": self._p95_bucket(),
+            "within_budget": 100 * self._late_count <= 5 * self._latencies.total(),
+            "gave_up": main_plan in self._plans_given_up,
             "failed": self.has_failed,
         }
+
+    def _p95_bucket(self) -> int | None:
+        frames_so_far, frame_count = 0, self._latencies.total()
+        for bucket, count in sorted(self._latencies.items()):
+            frames_so_far += count
+            if 100 * frames_so_far >= 95 * frame_count:
+                return bucket
+        return None
 
 
 def _bucket(ms: float) -> int:
     return min(max(bucket_of(max(ms, 1e-9)), LOWEST_BUCKET), HIGHEST_BUCKET)
 
 
-def _key(plan: dict[str, Any] | None) -> PlanKey:
+def _key(plan: Plan) -> PlanKey:
     return tuple((name, plan[name]) for name in ("variant", "backend", "threads") if plan)
