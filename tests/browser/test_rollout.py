@@ -1,6 +1,7 @@
 """Rollback, canaries and history: all by the config file alone."""
 
 import json
+import shutil
 
 import pytest
 
@@ -9,6 +10,14 @@ from tests.support.hosting import drop_connection
 from tests.support.projects import CAT, edit_project, make_project, tierwise
 from tierwise.build.builder import build
 from tierwise.published import current_id, load_release
+
+WATCH_AND_KEEP_BATCHES = """async (options) => {
+  window.batches = [];
+  const onTelemetry = (batch) => { batches.push(batch); return false; };
+  record((window.agent = await Tierwise.start({ ...options, onTelemetry })));
+  await agent.watch();
+  await moreResults(1);
+}"""
 
 
 def two_releases(folder):
@@ -33,12 +42,22 @@ def test_a_running_agent_follows_its_config_and_keeps_its_release_if_the_next_fa
 ):
     dist, old, new = deployed
     hosting = host(dist, camera, attributes='data-config="/config.json" data-config-poll-s="0.5"')
-    publish(hosting)
-    agent = hosting.start(max_fps=5)
-    agent.evaluate("async () => { await agent.watch(); await moreResults(1); }")
+    roomy, cramped = (
+        {"cpu_score": 1, "memory_mb": mb, "thermal": "nominal"} for mb in (8192, 1024)
+    )
+    publish(hosting, descriptor=roomy)
+    agent = hosting.open()
+    agent.evaluate(WATCH_AND_KEEP_BATCHES, {"maxFps": 5, "collector": hosting.origin.url})
 
-    publish(hosting, top_k=1)
-    agent.evaluate("() => until(() => seen.result.at(-1).predictions.length === 1)")
+    for outages in (1, 2):
+        hosting.origin.answers["config.json"] = b"<!doctype html>"
+        agent.evaluate(f"() => until(() => seen.error.length === {outages})")
+        publish(hosting, descriptor=roomy, top_k=outages)
+        agent.evaluate(f"() => until(() => seen.result.at(-1).predictions.length === {outages})")
+    assert (
+        agent.evaluate("() => seen.error.splice(0).map(({ code }) => code)")
+        == ["update_failed"] * 2
+    )
 
     hosting.cdn.answers["fp32."] = b"not the model"
     publish(hosting, release=old)
@@ -47,21 +66,18 @@ def test_a_running_agent_follows_its_config_and_keeps_its_release_if_the_next_fa
     assert agent.explain()["release"] == new
 
     hosting.cdn.answers.clear()
-    publish(hosting, release=old, top_k=2)
+    publish(hosting, release=old, descriptor=cramped)
     agent.evaluate("() => until(() => seen.result.at(-1).plan.variant === 'fp32-32')")
     assert agent.explain()["release"] == old
     assert agent.evaluate("() => [seen.plan.at(-1).reason, seen.state]") == ["release", []]
+    batches = agent.evaluate("() => agent.stop().then(() => batches)")
+    assert {(batch["release"], batch["tier"]) for batch in batches} == {(new, "mid"), (old, "low")}
 
 
-def test_a_canary_keeps_its_visitors_and_the_last_good_config_serves_offline(host, deployed):
+def test_the_last_good_config_serves_when_its_release_is_mistyped_and_offline(host, deployed):
     dist, old, new = deployed
     hosting = host(dist, attributes='data-config="/config.json"')
-    publish(hosting, release=old, canary={"release": new, "share": 0})
-    agent = hosting.start()
-    assert agent.explain()["release"] == old
-
-    lot = agent.evaluate("() => JSON.parse(localStorage['tierwise:lot']).lot")
-    publish(hosting, release=old, canary={"release": new, "share": lot + 1e-9}, top_k=2)
+    publish(hosting, release=old, canary={"release": new, "share": 1}, top_k=2)
     assert hosting.start().explain()["release"] == new
 
     publish(hosting, release=old[:12])
@@ -81,8 +97,9 @@ def test_a_canary_keeps_its_visitors_and_the_last_good_config_serves_offline(hos
 
 
 @pytest.mark.slow
-def test_pruning_removes_only_what_no_kept_release_needs(tmp_path):
-    dist, old, new = two_releases(tmp_path)
+def test_pruning_removes_only_what_no_kept_release_needs(deployed, tmp_path):
+    built, old, new = deployed
+    dist = shutil.copytree(built.parent, tmp_path, dirs_exist_ok=True) / built.name
 
     def listed(*options):
         return [

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import js
 
@@ -13,7 +13,12 @@ from tierwise.browser.interop import member
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 
+if TYPE_CHECKING:
+    from tierwise.formats.messages import Run, RunReply, Tensor
+
 TICK_MS = 250
+# A worker can hold several sessions. This is the one that it loads as it starts.
+FIRST_SESSION = "main"
 _worker_ids = count(1)
 
 
@@ -42,16 +47,19 @@ class WebSession:
     async def run(self, feeds: Tensors, timeout_ms: float) -> Tensors:
         kinds = [(array.dtype.name, array.shape) for array in feeds.values()]
         spares, self._spares = self._spares, {}
-        tensors = {
+        tensors: dict[str, Tensor] = {
             name: {
                 "type": kind[0],
-                "dims": kind[1],
+                "dims": list(kind[1]),
                 "data": interop.typed_array(array, spares.pop(kind, None)),
             }
             for (name, array), kind in zip(feeds.items(), kinds, strict=True)
         }
+        request: Run = {"session": FIRST_SESSION, "inputs": tensors}
         # A cancelled caller must not free the session while the worker is still running.
-        reply = await asyncio.shield(self._call("run", tensors, timeout_ms, "run_timeout"))
+        reply: RunReply = await asyncio.shield(
+            self._call("run", request, timeout_ms, "run_timeout")
+        )
         self._spares = dict(zip(kinds, reply["spent"], strict=True))
         return {
             name: interop.numpy_array(tensor["data"], tensor["type"], tuple(tensor["dims"]))

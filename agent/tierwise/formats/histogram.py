@@ -1,5 +1,5 @@
 """Histograms that merge by addition. A bucket is 2^(1/32) wide, as in OpenTelemetry at scale 5,
-so a quantile is off by 1.1% at most. `telemetry.js` fills the same buckets."""
+so a quantile is off by 1.1% at most. `visit.js` fills the same buckets."""
 
 import math
 from collections.abc import Mapping

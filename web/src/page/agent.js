@@ -1,143 +1,98 @@
 // The object that an app holds. It decides nothing: it carries frames in and results out.
-import { abortable, aborted, fromPlain, TierwiseError, TOO_OLD } from "../shared/errors.js";
+import { abortable, aborted, fromPlain, TierwiseError } from "../shared/errors.js";
+import { InferCalls } from "./infer.js";
 import { loadOnDemand } from "./on-demand.js";
 import { progressReporter } from "./progress.js";
-import { locator } from "./release/locator.js";
 import { Rollout } from "./release/rollout.js";
 import { followSignals } from "./signals.js";
-import { copyOf, release, snapshot, unreadable } from "./snapshot.js";
-import { earlySettings, Telemetry } from "./telemetry/telemetry.js";
-import { rawSettings } from "./workers/head-start.js";
+import { Telemetry } from "./telemetry/telemetry.js";
 
-const MOST_PENDING_CALLS = 1_000;
-const NEEDED = ["document", "WebAssembly", "Worker", "OffscreenCanvas", "BroadcastChannel"];
-
-/** @typedef {{ url: string, attributes: Record<string, string> }} Tag */
-/** @typedef {Record<string, any>} Options */
-
-/** @type {(agent: Agent, name: string) => Promise<any>} */
-export let onDemand;
+/** @import * as Api from "../index.js" */
+/** @import { AppState, FeedResult, Plan } from "../shared/messages.js" */
+/** @import { Scripts } from "./on-demand.js" */
+/** @import { PageLayers } from "./raw-settings.js" */
+/** @import { Deployment, Locator } from "./release/locator.js" */
+/** @import { Listener } from "./release/running-release.js" */
+/** @import { Feed, TimedResult } from "./watch/feed.js" */
+/** @typedef {Pick<Api.StartOptions, "signal" | "onProgress" | "onTelemetry">} Callbacks */
+/** @typedef {{ state: Api.State, plan?: Plan | null, capabilities?: Api.Descriptor }} Status */
 
 /**
- * @param {Tag} tag
- * @param {Options} [options]
+ * Loads a script of an agent's release. It is no method, so that apps do not come to rely on it.
+ * @type {<Name extends keyof Scripts>(agent: Agent, name: Name) => Promise<Scripts[Name]>}
  */
-export async function start(
-  { url, attributes },
-  { dist, signal, onProgress, onTelemetry, ...options } = {},
-) {
-  const scope = /** @type {any} */ (globalThis);
-  const lacking = NEEDED.find((name) => !scope[name]);
-  if (lacking || !AbortSignal.timeout) {
-    throw new TierwiseError(
-      "unsupported",
-      `There is no ${lacking ?? "AbortSignal.timeout"} here. ${TOO_OLD}`,
-    );
-  }
-  const named = {
-    release: options.release ?? attributes["data-release"],
-    config: options.config ?? attributes["data-config"],
-  };
-  const base = new URL(".", new URL(dist ? `${dist}`.replace(/\/?$/, "/") : url, document.baseURI))
-    .href;
-  return Agent.start(
-    signal,
-    locator(named, base),
-    { attributes, options },
-    onProgress,
-    onTelemetry,
-  );
-}
+export let loadScriptOf;
 
-class Agent extends EventTarget {
-  /** @type {{ state: string, plan?: object, capabilities?: object }} */
+export class Agent extends EventTarget {
+  /** @type {Status} */
   #status = { state: "recovering" };
   #life = new AbortController();
+  #layers;
   #rollout;
   #telemetry;
+  #inferCalls;
   #readSignals;
-  /** @type {import("./watch/feed.js").Feed | undefined} */
+  /** @type {Feed | undefined} */
   #feed;
-  /** @type {typeof import("./watch/watch.js") | undefined} */
-  #watchPart;
-  #watchCalls = 0;
-  #paused = false;
+  /** @type {Scripts["watch"] | undefined} */
+  #watchScript;
+  /** Rises whenever a watch is replaced or ended, so that one that is still opening gives way. */
+  #watchId = 0;
+  #isPaused = false;
+  /** @type {AppState["changes"]} All that `configure()` has changed, as Python sums it up. */
   #changes = {};
   #lastFrameId = 0;
-  #lastCallId = 0;
-  #pendingCalls = 0;
 
   static {
-    onDemand = (agent, name) => loadOnDemand(/** @type {any} */ (agent.#rollout.deployment), name);
+    loadScriptOf = (agent, name) =>
+      loadOnDemand(/** @type {Deployment} */ (agent.#rollout.deployment), name);
   }
 
   /**
-   * @param {AbortSignal | undefined} signal
-   * @param {ConstructorParameters<typeof Agent>} parameters
+   * Resolves when a verified plan is serving.
+   * @param {Locator} locator
+   * @param {PageLayers} layers
+   * @param {Callbacks} callbacks
    */
-  static async start(signal, ...parameters) {
+  static async start(locator, layers, callbacks) {
     const startedAt = performance.now();
-    const agent = new Agent(...parameters);
+    const agent = new Agent(locator, layers, callbacks);
+    const { signal } = callbacks;
+    const rollout = agent.#rollout;
     signal?.addEventListener("abort", () => agent.stop(), { signal: agent.#life.signal });
-    await abortable(signal, () => agent.#rollout.start()).catch((error) => {
-      const early = earlySettings(rawSettings(agent.#rollout.configFiles, parameters[1]));
-      if (signal?.aborted) error = aborted(signal);
-      else
-        agent.#telemetry.failedToStart(error, { ...early, release: agent.#rollout.deployment?.id });
+    try {
+      await abortable(signal, () => rollout.start());
+    } catch (error) {
+      if (!signal?.aborted) {
+        agent.#telemetry.failedToStart(error, rollout.rawSettings, rollout.deployment?.id);
+      }
       agent.stop();
-      throw error;
-    });
-    agent.#telemetry.started(performance.now() - startedAt);
+      throw signal?.aborted ? aborted(signal) : error;
+    }
+    agent.#telemetry.record((recorder) => recorder.started(performance.now() - startedAt));
     agent.#sendSignals();
     return agent;
   }
 
   /**
-   * @param {ReturnType<typeof locator>} releases
-   * @param {{ attributes: Record<string, string>, options: object }} layers
-   * @param {Parameters<typeof progressReporter>[0]} onProgress
-   * @param {(batch: object) => unknown} [onTelemetry]
+   * @param {Locator} locator
+   * @param {PageLayers} layers
+   * @param {Callbacks} callbacks
    */
-  constructor(releases, layers, onProgress, onTelemetry) {
+  constructor(locator, layers, { onProgress, onTelemetry }) {
     super();
-    this.#telemetry = new Telemetry(onTelemetry, this.#life.signal);
-    const progress = progressReporter(onProgress);
-    this.#readSignals = followSignals(() => this.#sendSignals(), this.#life.signal);
-    /** @type {ConstructorParameters<typeof Rollout>[1]} */
+    const { signal } = this.#life;
+    this.#layers = layers;
+    this.#telemetry = new Telemetry(onTelemetry, signal);
+    this.#readSignals = followSignals(() => this.#sendSignals(), signal);
     const owner = {
-      handlers: {
-        progress: (report) => this.plan || progress(report),
-        status: (status) => this.#update(status),
-        settings: (settings) => this.#telemetry.learn(settings),
-        plan_failed: ({ plan, code }) => this.#telemetry.incident("plan_failed", code, plan),
-        plan: (change) => {
-          this.#telemetry.planChanged(change);
-          this.#dispatch("plan", change);
-        },
-        error: (error) => this.#dispatch("error", fromPlain(error)),
-        frame: (id) => (this.#feed?.id === id ? this.#feed?.next() : "end"),
-        result: (answer) => this.#feed?.id === answer.feed && this.#deliver(answer),
-      },
-      request: () => ({
-        ...layers,
-        changes: this.#changes,
-        signals: this.#readSignals(),
-        paused: this.#paused,
-        feed: this.#describeFeed(),
-      }),
-      onDown: (error) => {
-        this.#update({ state: error ? "failed" : "recovering" });
-        if (error) this.#dispatch("error", error);
-      },
-      // The app may have changed any of these while the new release was starting.
-      onTakeOver: () => {
-        this.#rollout.call("changes", () => this.#changes).catch((e) => this.#dispatch("error", e));
-        this.#sendSignals();
-        this.#setPaused(this.#paused);
-        this.#rollout.notify("watch", this.#describeFeed());
-      },
+      handlers: this.#handlers(progressReporter(onProgress)),
+      appState: () => this.#appState(),
+      onDown: (/** @type {Error=} */ error) => this.#workerWentDown(error),
+      onTakeOver: () => this.#resendAppState(),
     };
-    this.#rollout = new Rollout(releases, owner, this.#life.signal);
+    this.#rollout = new Rollout(locator, owner, signal);
+    this.#inferCalls = new InferCalls(this.#rollout, (result, at) => this.#finish(result, at));
   }
 
   get state() {
@@ -153,98 +108,41 @@ class Agent extends EventTarget {
   }
 
   /**
-   * @param {unknown} source
+   * @param {Api.Source} source
    * @param {{ signal?: AbortSignal }} [options]
    */
   infer(source, { signal } = {}) {
-    const id = ++this.#lastCallId;
-    return abortable(
-      signal,
-      () => this.#infer(source, id, signal),
-      () => this.#rollout.notify("abort", id),
-    );
-  }
-
-  /**
-   * @param {unknown} source
-   * @param {number} id
-   * @param {AbortSignal} [signal]
-   */
-  async #infer(source, id, signal) {
-    const timestamp = performance.now();
-    if (this.#pendingCalls === MOST_PENDING_CALLS) {
-      const problem = `${MOST_PENDING_CALLS} calls of infer() are waiting. Await some first.`;
-      throw new TierwiseError("busy", problem);
-    }
-    this.#pendingCalls++;
-    try {
-      const ask = (asFrame = false) =>
-        this.#ask(source, { id, timestamp, mustBeOpaque: asFrame }, signal);
-      // Chromium darkens the translucent pixels of a bitmap that is wrapped in a VideoFrame. Python
-      // refuses those, but a user's script could come upon them too late for that.
-      const mayWrap = source instanceof ImageBitmap && !this.#rollout.deployment?.release.script;
-      const result = await ask(mayWrap).catch((error) => {
-        if (error.code !== "translucent") throw error;
-        return ask();
-      });
-      result.frame.timestamp = timestamp;
-      return this.#finish(result, timestamp);
-    } catch (error) {
-      throw unreadable(error);
-    } finally {
-      this.#pendingCalls--;
-    }
-  }
-
-  /**
-   * @param {any} source
-   * @param {{ id: number, timestamp: number, mustBeOpaque: boolean }} call
-   * @param {AbortSignal} [signal]
-   */
-  async #ask(source, call, signal) {
-    // Two snapshots of a canvas share its pixels, where a copy of one would not.
-    const wanted = source?.getContext ? [source, source] : [source];
-    const [held, ...spares] = await Promise.all(
-      wanted.map((one) => snapshot(one, call.mustBeOpaque)),
-    );
-    const request = async () => {
-      signal?.throwIfAborted();
-      return { ...call, source: spares.pop() ?? (await copyOf(held)) };
-    };
-    return this.#rollout.call("infer", request).finally(() => [held, ...spares].map(release));
+    return this.#inferCalls.infer(source, signal);
   }
 
   /**
    * @param {HTMLVideoElement | MediaStream} [source] Without one, the camera of the config.
-   * @param {import("./watch/feed.js").WatchOptions} [options]
+   * @param {Api.WatchOptions} [options]
    */
   async watch(source, options = {}) {
     this.unwatch();
-    const call = this.#watchCalls;
+    const id = this.#watchId;
     this.#life.signal.throwIfAborted();
-    const feed = await (this.#watchPart ??= await onDemand(this, "watch")).openFeed(
-      source,
-      options,
-      {
-        agent: this,
-        camera: () => this.#rollout.call("camera"),
-        part: (/** @type {string} */ name) => onDemand(this, name),
-        id: call,
-        isWanted: () => call === this.#watchCalls,
-        onEnd: (/** @type {Error=} */ error) => {
-          this.#feed = undefined;
-          if (error) this.#dispatch("error", error);
-          this.#dispatch("end", { error });
-        },
+    this.#watchScript ??= await loadScriptOf(this, "watch");
+    const feed = await this.#watchScript.openFeed(source, options, {
+      id,
+      agent: /** @type {Pick<Api.Agent, "addEventListener">} */ (this),
+      camera: () => this.#rollout.call("camera", () => null),
+      part: (name) => loadScriptOf(this, name),
+      isWanted: () => id === this.#watchId,
+      onEnd: (error) => {
+        this.#feed = undefined;
+        if (error) this.#dispatchError(error);
+        this.#dispatch("end", { error });
       },
-    );
+    });
     this.#feed = feed;
     this.#rollout.notify("watch", this.#describeFeed());
     return { stream: feed.stream };
   }
 
   unwatch() {
-    this.#watchCalls++;
+    this.#watchId++;
     this.#feed?.close();
     this.#feed = undefined;
   }
@@ -257,27 +155,79 @@ class Agent extends EventTarget {
     return this.#setPaused(false);
   }
 
-  /** @param {Options} change */
+  /** @param {Api.Config} change */
   async configure(change) {
     this.#changes = await this.#rollout.call("configure", () => change);
   }
 
   async explain() {
-    return { ...(await this.#rollout.call("explain")), release: this.#rollout.deployment?.id };
+    const explanation = await this.#rollout.call("explain", () => null);
+    return { ...explanation, release: this.#rollout.deployment?.id };
   }
 
   async stop() {
-    const cause = new TierwiseError("stopped", "This agent was stopped. Start another.");
     this.unwatch();
-    this.#telemetry.flush(true);
-    this.#life.abort(cause);
-    this.#update({ state: "stopped" });
+    this.#telemetry.leave();
+    this.#life.abort(new TierwiseError("stopped", "This agent was stopped. Start another."));
+    this.#updateStatus({ state: "stopped" });
   }
 
-  /** @param {boolean} paused */
-  async #setPaused(paused) {
-    this.#paused = paused;
-    await this.#rollout.call("pause", () => this.#paused).catch(() => {}); // a new worker is told
+  /**
+   * What the page does with each message from the release that serves.
+   * @param {ReturnType<typeof progressReporter>} reportProgress
+   * @returns {Listener["handlers"]}
+   */
+  #handlers(reportProgress) {
+    const telemetry = this.#telemetry;
+    return {
+      progress: (progress) => {
+        if (!this.plan) reportProgress(progress);
+      },
+      status: (status) => this.#updateStatus(status),
+      settings: (settings) =>
+        telemetry.learn({ ...settings, release: this.#rollout.deployment?.id }),
+      plan: (change) => {
+        telemetry.record((recorder) => recorder.planChanged(change));
+        this.#dispatch("plan", change);
+      },
+      plan_failed: ({ plan, code }) =>
+        telemetry.record((recorder) => recorder.incident("plan_failed", code, plan)),
+      error: (error) => this.#dispatchError(fromPlain(error)),
+      frame: (feedId) => (this.#feed?.id === feedId ? this.#feed.next() : "end"),
+      result: (answer) => this.#deliver(answer),
+    };
+  }
+
+  /** @returns {AppState} */
+  #appState() {
+    return {
+      ...this.#layers,
+      changes: this.#changes,
+      signals: this.#readSignals(),
+      paused: this.#isPaused,
+      feed: this.#describeFeed(),
+    };
+  }
+
+  /** The app may have changed any of it while a new release was starting. */
+  #resendAppState() {
+    this.#rollout.call("changes", () => this.#changes).catch((error) => this.#dispatchError(error));
+    this.#sendSignals();
+    this.#setPaused(this.#isPaused);
+    this.#rollout.notify("watch", this.#describeFeed());
+  }
+
+  /** @param {Error} [error] Why its replacement did not start. */
+  #workerWentDown(error) {
+    this.#updateStatus({ state: error ? "failed" : "recovering" });
+    if (error) this.#dispatchError(error);
+  }
+
+  /** @param {boolean} isPaused */
+  async #setPaused(isPaused) {
+    this.#isPaused = isPaused;
+    // If the worker is down, the next one finds it in the app's state.
+    await this.#rollout.call("pause", () => this.#isPaused).catch(() => {});
   }
 
   #sendSignals() {
@@ -288,38 +238,45 @@ class Agent extends EventTarget {
     return this.#feed ? { id: this.#feed.id, isLive: this.#feed.isLive } : null;
   }
 
-  /** @param {any} answer */
+  /** @param {FeedResult} answer */
   #deliver(answer) {
-    this.#feed?.deliver(answer, (placed, arrivedAt) => {
-      this.#dispatch("result", this.#finish(placed, arrivedAt));
+    if (this.#feed?.id !== answer.feed) return;
+    this.#feed.deliver(answer, (result, arrivedAt) => {
+      this.#dispatch("result", this.#finish(result, arrivedAt));
     });
   }
 
   /**
-   * @param {any} result
+   * Adds what only the page knows to a result, and counts it.
+   * @param {TimedResult} answer
    * @param {number} arrivedAt
    */
-  #finish(result, arrivedAt) {
-    result.frame.id = ++this.#lastFrameId;
-    result.latencyMs = performance.now() - arrivedAt;
-    this.#telemetry.frame(result);
+  #finish(answer, arrivedAt) {
+    const frame = { ...answer.frame, id: ++this.#lastFrameId };
+    const result = { ...answer, frame, latencyMs: performance.now() - arrivedAt };
+    this.#telemetry.record((recorder) => recorder.frame(result));
     for (const event of result.events) this.#dispatch("event", event);
     return result;
   }
 
-  /** @param {{ state: string }} change */
-  #update(change) {
-    const before = this.state;
+  /** @param {Status} change */
+  #updateStatus(change) {
+    const previous = this.state;
     this.#status = { ...this.#status, ...change };
-    if (this.state !== before) this.#dispatch("state", { state: this.state, previous: before });
+    if (this.state !== previous) this.#dispatch("state", { state: this.state, previous });
+  }
+
+  /** @param {Error & { code?: string }} error */
+  #dispatchError(error) {
+    this.#telemetry.record((recorder) => recorder.incident("error", error.code, this.plan));
+    this.#dispatch("error", error);
   }
 
   /**
-   * @param {string} name
-   * @param {any} detail
+   * @param {keyof Api.Details} name
+   * @param {object} detail
    */
   #dispatch(name, detail) {
-    if (name === "error") this.#telemetry.incident("error", detail.code, this.plan);
     this.dispatchEvent(new CustomEvent(name, { detail }));
   }
 }

@@ -3,29 +3,44 @@ import { TierwiseError } from "../shared/errors.js";
 import { fetchPinned, integrityOf } from "../shared/files.js";
 
 /**
+ * @typedef {object} Scripts By their names in a release's `agent.parts`.
+ * @property {typeof import("./watch/watch.js")} watch
+ * @property {typeof import("./overlay/overlay.js")} overlay
+ */
+
+/**
+ * @template {keyof Scripts} Name
  * @param {import("./release/locator.js").Deployment} deployment
- * @param {string} name
- * @returns {Promise<any>} The module.
+ * @param {Name} name
+ * @returns {Promise<Scripts[Name]>}
  */
 export async function loadOnDemand({ release, base }, name) {
   const file = release.agent.parts[name];
   const blob = scriptUrl(await fetchPinned(file, base));
-  return import(/* @vite-ignore */ /* webpackIgnore: true */ blob)
-    .catch(async () => {
-      // The policy has no blob: in script-src. A tag checks the hash, and `import` reuses it.
-      const src = new URL(file.uri, base).href;
-      const tag = document.createElement("script");
-      await new Promise((onload, onerror) => {
-        const integrity = integrityOf(file);
-        document.head.append(
-          Object.assign(tag, { type: "module", src, integrity, onload, onerror }),
-        );
-      }).catch(() => {
-        throw new TierwiseError("blocked_by_csp", `Add blob: to script-src, for ${src}.`);
-      });
-      return import(/* @vite-ignore */ /* webpackIgnore: true */ src);
-    })
-    .finally(() => URL.revokeObjectURL(blob));
+  try {
+    return await import(/* @vite-ignore */ /* webpackIgnore: true */ blob);
+  } catch {
+    // The policy has no blob: in script-src. A tag checks the hash, and `import` reuses its load.
+    const src = new URL(file.uri, base).href;
+    await loadByTag(src, integrityOf(file));
+    return await import(/* @vite-ignore */ /* webpackIgnore: true */ src);
+  } finally {
+    URL.revokeObjectURL(blob);
+  }
+}
+
+/**
+ * @param {string} src
+ * @param {string} integrity
+ */
+function loadByTag(src, integrity) {
+  return new Promise((resolve, reject) => {
+    const tag = Object.assign(document.createElement("script"), { type: "module", src, integrity });
+    tag.onload = resolve;
+    tag.onerror = () =>
+      reject(new TierwiseError("blocked_by_csp", `Add blob: to script-src, for ${src}.`));
+    document.head.append(tag);
+  });
 }
 
 /** @param {BlobPart} source */

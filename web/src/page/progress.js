@@ -1,7 +1,7 @@
 /**
  * Sums the workers' reports on single files into one figure.
- * @param {(progress: { stage: string, loaded: number, total: number }) => void} [listener]
- * @returns {(report: { stage: string, file?: import("../shared/files.js").PinnedFile, loaded?: number }) => void}
+ * @param {import("../index.js").StartOptions["onProgress"]} [listener]
+ * @returns {(report: import("../shared/messages.js").Progress) => void}
  */
 export function progressReporter(listener) {
   /** @type {Map<string, { loaded: number, total: number }>} */
@@ -9,7 +9,7 @@ export function progressReporter(listener) {
   return ({ stage, file, loaded = 0 }) => {
     if (file) {
       const before = files.get(file.sha256)?.loaded ?? 0;
-      files.set(file.sha256, { loaded: Math.max(before, loaded), total: file.size ?? 0 });
+      files.set(file.sha256, { loaded: Math.max(before, loaded), total: file.size });
     }
     const sum = { stage, loaded: 0, total: 0 };
     for (const part of files.values()) {

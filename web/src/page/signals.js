@@ -1,15 +1,22 @@
 /**
+ * @typedef {new (onRecords: (records: { state: string }[]) => void) =>
+ *   { observe(source: string): Promise<void>, disconnect(): void }} PressureObserverClass
+ */
+
+/**
  * Follows what only a window is told: visibility, CPU pressure and the network's return.
  * @param {() => void} onChange
  * @param {AbortSignal} signal
+ * @returns {() => import("../shared/messages.js").Signals}
  */
 export function followSignals(onChange, signal) {
   let pressure = "unknown";
   document.addEventListener("visibilitychange", onChange, { signal });
   addEventListener("online", onChange, { signal });
-  const { PressureObserver } = /** @type {any} */ (globalThis);
+  /** @type {PressureObserverClass | undefined} */
+  const PressureObserver = Reflect.get(globalThis, "PressureObserver");
   if (PressureObserver) {
-    const observer = new PressureObserver((/** @type {{ state: string }[]} */ records) => {
+    const observer = new PressureObserver((records) => {
       pressure = records[records.length - 1].state;
       onChange();
     });

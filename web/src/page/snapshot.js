@@ -7,17 +7,34 @@ const TAINTED = "It is from another origin: set crossorigin, and serve it with C
 /** @typedef {Blob | ImageBitmap | VideoFrame} Snapshot */
 
 /**
- * @param {any} source
+ * These go by the name, which also knows an element of another frame.
+ * @param {unknown} source
+ * @returns {source is HTMLVideoElement}
+ */
+export function isVideo(source) {
+  return Object(source).localName === "video";
+}
+
+/**
+ * @param {unknown} source
+ * @returns {source is HTMLImageElement}
+ */
+function isImage(source) {
+  return Object(source).localName === "img";
+}
+
+/**
+ * @param {import("../index.js").Source} source
  * @param {boolean} [asFrame] A VideoFrame refers to a bitmap's pixels; a second bitmap copies them.
  * @returns {Promise<Snapshot>}
  */
 export async function snapshot(source, asFrame) {
   if (isBlob(source)) return source; // decoded in the worker, when its turn comes
-  if (source?.localName === "img" && !source.complete) await source.decode();
+  if (isImage(source) && !source.complete) await source.decode();
   // A VideoFrame refers to the decoder's picture, where a bitmap would convert it on this thread.
-  const isFrame = asFrame || source?.localName === "video" || "codedWidth" in source;
+  const isFrame = asFrame || isVideo(source) || "codedWidth" in source;
   return isFrame && globalThis.VideoFrame
-    ? new VideoFrame(source, { timestamp: 0 })
+    ? new VideoFrame(/** @type {CanvasImageSource} */ (source), { timestamp: 0 })
     : createImageBitmap(source);
 }
 
@@ -35,7 +52,7 @@ export function release(picture) {
   if (picture && !isBlob(picture)) picture.close();
 }
 
-/** @param {any} error */
+/** @param {unknown} error */
 export function unreadable(error) {
   if (isOurs(error)) return error;
   /** @type {Record<string, string>} */
@@ -44,6 +61,7 @@ export function unreadable(error) {
     SecurityError: TAINTED,
     DataCloneError: TAINTED,
   };
-  const cure = cures[error.name] ?? "Wait until it has loaded.";
-  return new TierwiseError("bad_image", `The picture cannot be read (${error.name}). ${cure}`);
+  const { name } = /** @type {Error} */ (error);
+  const cure = cures[name] ?? "Wait until it has loaded.";
+  return new TierwiseError("bad_image", `The picture cannot be read (${name}). ${cure}`);
 }

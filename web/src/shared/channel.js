@@ -2,54 +2,75 @@
 // because that is the cheapest form to hand to Python. `channel.py` is the other end.
 import { fromPlain, toPlain } from "./errors.js";
 
+/** @import { PlainError } from "./messages.js" */
+
 const ATTACHMENT = "__attachment__";
-const MOVABLE = /^(ImageBitmap|VideoFrame|MessagePort)$/;
+const MOVABLE = ["ImageBitmap", "VideoFrame", "MessagePort"];
 
-/** @typedef {Record<string, (data: any) => unknown>} Handlers */
-/** @typedef {Pick<MessagePort, "postMessage" | "onmessage">} Port */
+/**
+ * @template Entry A row of a table in `messages.d.ts`.
+ * @typedef {Entry extends { request: infer Data } ? Data : never} RequestOf
+ */
+/**
+ * @template Entry
+ * @typedef {Entry extends { reply: infer Data } ? Data : void} ReplyOf
+ */
+/**
+ * @template Table
+ * @typedef {{ [M in keyof Table]: Table[M] extends { reply: unknown } ? M : never }[keyof Table]
+ *   & keyof Table & string} CallOf The methods that are answered.
+ */
+/**
+ * @template Table
+ * @typedef {{ [M in keyof Table]: (data: RequestOf<Table[M]>) =>
+ *   Table[M] extends { reply: infer Data } ? Data | Promise<Data> : void }} Handlers
+ */
+/** @typedef {{ id?: number, method?: string, data?: unknown, error?: PlainError }} Message */
 
+/**
+ * @template Sent The table of what this end sends.
+ * @template Handled The table of what it receives.
+ */
 export class Channel {
   #port;
+  #handlers;
+  #errorCode;
   #lastId = 0;
-  /** @type {Map<number, { resolve: (data: any) => void, reject: (error: Error) => void }>} */
+  /** @type {Map<number, { resolve(data: unknown): void, reject(error: Error): void }>} */
   #waiting = new Map();
   /** @type {Error | undefined} */
   #closedBy;
 
   /**
-   * @param {Port} port
-   * @param {Handlers} handlers
+   * @param {MessagePort} port
+   * @param {NoInfer<Handlers<Handled>>} handlers
    * @param {string} errorCode For what a handler throws without a code of ours.
    * @param {() => void} [onMessage]
    */
   constructor(port, handlers, errorCode, onMessage) {
     this.#port = port;
-    port.onmessage = async ({ data: parts }) => {
+    this.#handlers = handlers;
+    this.#errorCode = errorCode;
+    port.onmessage = ({ data }) => {
       onMessage?.();
-      const message = unpack(parts);
-      const { id, method, data } = message;
-      if (!method) return this.#settle(message);
-      if (!id) return handlers[method]?.(data);
-      try {
-        this.#post({ id, data: await handlers[method](data) });
-      } catch (error) {
-        this.#post({ id, error: toPlain(error, errorCode) });
-      }
+      return this.#receive(unpack(data));
     };
   }
 
   /**
-   * @param {string} method
-   * @param {unknown} [data]
+   * @template {keyof Sent & string} Method
+   * @param {Method} method
+   * @param {RequestOf<Sent[Method]>} data
    */
   notify(method, data) {
     this.#post({ method, data });
   }
 
   /**
-   * @param {string} method
-   * @param {unknown} [data]
-   * @returns {Promise<any>}
+   * @template {CallOf<Sent>} Method
+   * @param {Method} method
+   * @param {RequestOf<Sent[Method]>} data
+   * @returns {Promise<ReplyOf<Sent[Method]>>}
    */
   call(method, data) {
     return new Promise((resolve, reject) => {
@@ -68,43 +89,84 @@ export class Channel {
     this.#waiting.clear();
   }
 
-  /** @param {{ id: number, data: unknown, error?: import("./errors.js").PlainError }} reply */
-  #settle({ id, data, error }) {
+  /** @param {Message} message */
+  async #receive({ id, method, data, error }) {
+    if (method && id) await this.#answer(id, method, data);
+    // A newer release may send notices that this end does not know.
+    else if (method) await this.#handlerOf(method)?.(data);
+    else if (id) this.#settle(id, data, error);
+  }
+
+  /** @param {string} method */
+  #handlerOf(method) {
+    return /** @type {Record<string, (data: unknown) => unknown>} */ (this.#handlers)[method];
+  }
+
+  /**
+   * @param {number} id
+   * @param {string} method
+   * @param {unknown} data
+   */
+  async #answer(id, method, data) {
+    try {
+      this.#post({ id, data: await this.#handlerOf(method)(data) });
+    } catch (error) {
+      this.#post({ id, error: toPlain(error, this.#errorCode) });
+    }
+  }
+
+  /**
+   * @param {number} id
+   * @param {unknown} data
+   * @param {PlainError} [error]
+   */
+  #settle(id, data, error) {
     const call = this.#waiting.get(id);
     this.#waiting.delete(id);
     if (error) call?.reject(fromPlain(error));
     else call?.resolve(data);
   }
 
-  /** @param {object} message */
+  /** @param {Message} message */
   #post(message) {
     /** @type {unknown[]} */
-    const parts = [];
-    /** @type {Set<any>} */
+    const attachments = [];
+    /** @type {Set<Transferable>} */
     const moved = new Set();
     const text = JSON.stringify(message, (_, value) => {
       if (typeof value !== "object") return value;
-      if (ArrayBuffer.isView(value)) moved.add(value.buffer);
-      else if (MOVABLE.test(value?.[Symbol.toStringTag])) moved.add(value);
+      if (ArrayBuffer.isView(value)) moved.add(/** @type {ArrayBuffer} */ (value.buffer));
+      else if (MOVABLE.includes(kindOf(value))) moved.add(value);
       else if (!isBlob(value)) return value;
-      return { [ATTACHMENT]: parts.push(value) - 1 };
+      return { [ATTACHMENT]: attachments.push(value) - 1 };
     });
-    this.#port.postMessage([...parts, text], [...moved]);
+    this.#port.postMessage([...attachments, text], [...moved]);
   }
 }
 
 /**
- * Unlike `instanceof`, this also knows a file from another frame.
- * @param {any} value
+ * @param {unknown} value
  * @returns {value is Blob}
  */
 export function isBlob(value) {
-  return /^(Blob|File)$/.test(value?.[Symbol.toStringTag]);
+  return ["Blob", "File"].includes(kindOf(value));
 }
 
-/** @param {any[]} parts */
-function unpack(parts) {
-  const text = parts.pop();
-  if (!parts.length) return JSON.parse(text);
-  return JSON.parse(text, (_, value) => parts[value?.[ATTACHMENT]] ?? value);
+/**
+ * Unlike `instanceof`, this also knows an object from another frame.
+ * @param {unknown} value
+ * @returns {string}
+ */
+function kindOf(value) {
+  return Object(value)[Symbol.toStringTag];
+}
+
+/**
+ * @param {unknown[]} attachments The message's text comes last.
+ * @returns {Message}
+ */
+function unpack(attachments) {
+  const text = /** @type {string} */ (attachments.pop());
+  if (!attachments.length) return JSON.parse(text);
+  return JSON.parse(text, (_, value) => attachments[value?.[ATTACHMENT]] ?? value);
 }

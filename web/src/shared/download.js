@@ -5,11 +5,11 @@ import { fetchPinned, request, unreachable } from "./files.js";
 const STALL_MS = 30_000;
 const PROGRESS_STEP_BYTES = 250_000;
 
-/** @typedef {import("./files.js").PinnedFile & { size: number }} SizedFile */
-/** @typedef {{ base: string, modelsUrl?: string }} Places */
+/** @import { Bytes } from "./files.js" */
+/** @import { PinnedFile, Places } from "./messages.js" */
 
 /**
- * @param {SizedFile} file
+ * @param {PinnedFile} file
  * @param {Places} places
  * @param {(loaded: number) => void} onProgress
  */
@@ -29,10 +29,10 @@ export async function download(file, { base, modelsUrl }, onProgress) {
 /**
  * Reads a body, but never more than one byte past its pinned size.
  * @param {string} url
- * @param {SizedFile} file
+ * @param {PinnedFile} file
  * @param {(loaded: number) => void} onProgress
  * @param {RequestCache} cache
- * @returns {Promise<import("./files.js").Bytes>}
+ * @returns {Promise<Bytes>}
  */
 async function receive(url, file, onProgress, cache) {
   const abort = new AbortController();

@@ -1,4 +1,4 @@
-/** @typedef {{ code: string, message: string, sha256?: string }} PlainError */
+/** @import { PlainError } from "./messages.js" */
 
 export const TOO_OLD = "Tierwise runs in the pages of a current Chrome, Edge, Firefox or Safari.";
 
@@ -34,11 +34,11 @@ export function fromPlain(plain) {
 
 /**
  * By its code, since each script that is loaded on demand has its own copy of the class.
- * @param {any} error
+ * @param {unknown} error
  * @returns {error is TierwiseError}
  */
 export function isOurs(error) {
-  return typeof error?.code === "string";
+  return typeof Object(error).code === "string";
 }
 
 /** @param {AbortSignal} signal */

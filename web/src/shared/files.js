@@ -4,13 +4,17 @@ import { TierwiseError } from "./errors.js";
 const CACHE_NAME = "tierwise-files-v1";
 const SMALL_FILE_TIMEOUT_MS = 60_000;
 
-/** @typedef {{ uri: string, sha256: string, size?: number }} PinnedFile */
+/** @typedef {{ uri: string, sha256: string, size?: number }} PinnedFile A release has no size. */
 /** @typedef {Uint8Array<ArrayBuffer>} Bytes */
 /** @typedef {(url: string, cache: RequestCache) => Promise<Bytes>} Receive */
 
-/** @type {unknown[]} Files are used while they are still being written to the cache. */
+/** @type {(Promise<void> | undefined)[]} Files are used while the cache is still writing them. */
 const writes = [];
-export const written = () => Promise.all(writes);
+
+/** Resolves when every file that has been fetched is in the cache. */
+export async function written() {
+  await Promise.all(writes);
+}
 
 /**
  * @param {PinnedFile} file
@@ -55,7 +59,8 @@ export async function fetchSmall(url, cache, sha256, timeoutMs = SMALL_FILE_TIME
 
 /** @param {PinnedFile} file */
 export function integrityOf({ sha256 }) {
-  return `sha256-${btoa(sha256.replace(/../g, (pair) => String.fromCharCode(parseInt(pair, 16))))}`;
+  const binary = sha256.replace(/../g, (pair) => String.fromCharCode(parseInt(pair, 16)));
+  return `sha256-${btoa(binary)}`;
 }
 
 export async function cachedHashes() {

@@ -11,7 +11,7 @@ const COLOURS = [
 
 /**
  * @param {CanvasRenderingContext2D} pen
- * @param {any} result
+ * @param {import("tierwise").Result} result
  */
 export function drawResult(pen, { task, frame, predictions = [], mask }) {
   const scale = pen.canvas.width / frame.width;
@@ -33,7 +33,7 @@ export function drawResult(pen, { task, frame, predictions = [], mask }) {
 
 /**
  * @param {CanvasRenderingContext2D} pen
- * @param {{ kind: string, data: Uint8Array, width: number, height: number, transform: number[] }} mask
+ * @param {import("tierwise").Mask} mask
  * @param {number} scale
  */
 function drawMask(pen, { kind, data, width, height, transform }, scale) {

@@ -2,20 +2,20 @@
 // properties, which a Content-Security-Policy allows.
 import { drawResult } from "./draw.js";
 
+/** @import { Agent, Result } from "../../index.js" */
+
 const WIDEST_CANVAS = 960;
 
 /**
- * @param {EventTarget} agent
+ * @param {Pick<Agent, "addEventListener">} agent
  * @param {HTMLVideoElement} video
  * @param {AbortSignal} signal Aborts when the watch ends.
  */
 export function show(agent, video, signal) {
-  const [layer, canvas, caption] = ["div", "canvas", "div"].map((tag) =>
-    document.createElement(tag),
-  );
-  const pen = /** @type {CanvasRenderingContext2D} */ (
-    /** @type {HTMLCanvasElement} */ (canvas).getContext("2d")
-  );
+  const layer = document.createElement("div");
+  const canvas = document.createElement("canvas");
+  const caption = document.createElement("div");
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   layer.className = "tierwise-overlay";
   Object.assign(layer.style, { position: "absolute", left: 0, top: 0, pointerEvents: "none" });
   Object.assign(canvas.style, { display: "block", width: "100%", height: "100%" });
@@ -27,11 +27,12 @@ export function show(agent, video, signal) {
     color: "#fff",
     background: "#101318cc",
   });
-  let [left, top] = [0, 0];
+  let left = 0;
+  let top = 0;
   layer.append(canvas, caption);
   signal.addEventListener("abort", () => layer.remove());
 
-  /** @param {any} event */
+  /** @param {CustomEvent<Result>} event */
   function draw({ detail: result }) {
     const { frame, plan, latencyMs } = result;
     if (layer.previousSibling !== video) video.after(layer);

@@ -1,64 +1,85 @@
-// Finds the config file and the release that an agent runs. Rollback and canaries act here.
-import { TierwiseError } from "../../shared/errors.js";
+// Fetches the config file and the release that it names, and remembers the last pair that served.
+import { isOurs, TierwiseError } from "../../shared/errors.js";
 import { describe, fetchPinned, fetchSmall } from "../../shared/files.js";
 import { read, write } from "../storage.js";
+import { chooseRelease, urlOf } from "./choice.js";
 
 const FORMAT = 1;
 const TIMEOUT_MS = 15_000;
 const RELEASE_URL = /^(.*\/)releases\/([0-9a-f]{64})\.json(\?.*)?$/;
-const LOT = "tierwise:lot";
+const LOT_KEY = "tierwise:lot";
 const lotOfThisVisit = Math.random();
 
 /**
- * @typedef {object} Deployment
+ * @typedef {object} Release What the page reads of one.
+ * @property {number} format
+ * @property {import("../../shared/messages.js").AgentFiles} agent
+ * @property {unknown} config
+ * @property {import("../workers/head-start.js").FirstGuess | null} [first_guess]
+ * @property {unknown} [script]
+ */
+/**
+ * @typedef {object} Deployment A release, with the config file that it runs under.
  * @property {string} id The release's hash.
  * @property {string} base The URL that the release's files are relative to.
  * @property {string} [modelsUrl]
- * @property {any} release
- * @property {any} configFile
+ * @property {Release} release
+ * @property {unknown} configFile
  */
 
-/**
- * @param {{ release?: unknown, config?: unknown }} named By the tag and the options of `start()`.
- * @param {string} dist The URL of the folder.
- */
-export function locator(named, dist) {
-  const configUrl = urlOf(named.config, document.baseURI);
-  const lastGoodKey = `tierwise:last:${[dist, configUrl, named.release]}`;
-  /** A bare id names a release in that folder. */
-  const releaseUrl = (/** @type {any} */ name, /** @type {string} */ base = document.baseURI) =>
-    /^[0-9a-f]{64}$/.test(name) ? urlOf(`releases/${name}.json`, dist) : urlOf(name, base);
+export class Locator {
+  #sources;
+  #lastGoodKey;
+  /** @type {unknown} The one that was fetched last, even if its release could not be. */
+  configFile;
 
-  /** @type {any} */
-  let configFile;
-
-  async function latest() {
-    configFile = configUrl ? await fetchJson(configUrl, "bad_config") : {};
-    const { canary, release } = configFile ?? {};
-    let url =
-      releaseUrl(named.release) ??
-      releaseUrl(canary && lot() < canary.share ? canary.release : release, configUrl) ??
-      new URL("release.json", dist).href;
-    if (!RELEASE_URL.test(url))
-      url = urlOf((await fetchJson(url, "bad_release"))?.release, url) ?? url;
-    return open(url, configFile);
+  /**
+   * @param {{ release?: unknown, config?: unknown }} named By the tag or the options of `start()`.
+   * @param {string} dist The URL of the folder.
+   */
+  constructor({ release, config }, dist) {
+    const pageUrl = document.baseURI;
+    const configUrl = urlOf(config, pageUrl);
+    this.#sources = { dist, pageUrl, named: release, configUrl };
+    this.#lastGoodKey = `tierwise:last:${[dist, configUrl, release].join(",")}`;
   }
 
-  return {
-    latest,
-    configFile: () => configFile,
-    /** Offline, the config and release that last served do so again. */
-    latestOrLastGood: (/** @type {(cause: any) => void} */ onFallBack) =>
-      latest().catch((error) => {
-        const last = read(lastGoodKey);
-        if (error.code !== "fetch_failed" || last?.format !== FORMAT) throw error;
-        onFallBack(error);
-        return open(last.url, last.config);
-      }),
-    /** @param {Deployment} deployment */
-    markGood: ({ base, id, configFile }) =>
-      write(lastGoodKey, { format: FORMAT, url: `${base}releases/${id}.json`, config: configFile }),
-  };
+  async latest() {
+    const { configUrl } = this.#sources;
+    const configFile = configUrl ? await fetchJson(configUrl, "bad_config") : {};
+    this.configFile = configFile;
+    const url = chooseRelease(this.#sources, configFile, drawLot);
+    return open(await followPointer(url), configFile);
+  }
+
+  /**
+   * Offline, the config and release that last served do so again.
+   * @returns {Promise<{ deployment: Deployment, wasRefused: boolean }>} `wasRefused` tells a host
+   *   that lacks the latest from one that cannot be reached.
+   */
+  async latestOrLastGood() {
+    try {
+      return { deployment: await this.latest(), wasRefused: false };
+    } catch (error) {
+      /** @type {{ format: number, url: string, config: unknown } | undefined} */
+      const last = read(this.#lastGoodKey);
+      if (!isOurs(error) || error.code !== "fetch_failed" || last?.format !== FORMAT) throw error;
+      return { deployment: await open(last.url, last.config), wasRefused: "isRefusal" in error };
+    }
+  }
+
+  /** @param {Deployment} deployment */
+  markGood({ base, id, configFile }) {
+    const url = `${base}releases/${id}.json`;
+    write(this.#lastGoodKey, { format: FORMAT, url, config: configFile });
+  }
+}
+
+/** @param {string} url Of a release, or of a file like `release.json` that points at one. */
+async function followPointer(url) {
+  if (RELEASE_URL.test(url)) return url;
+  const pointer = await fetchJson(url, "bad_release");
+  return urlOf(Object(pointer).release, url) ?? url;
 }
 
 /**
@@ -81,33 +102,18 @@ async function open(url, configFile) {
   return { id, base, release, configFile };
 }
 
-/** This browser's lasting place between 0 and 1, so that a canary keeps its visitors. */
-function lot() {
-  const drawn = read(LOT) ?? { format: FORMAT, lot: lotOfThisVisit };
-  write(LOT, drawn);
+/** A browser keeps its place in the draw, so that a canary keeps its visitors. */
+function drawLot() {
+  /** @type {{ format: number, lot: number }} */
+  const drawn = read(LOT_KEY) ?? { format: FORMAT, lot: lotOfThisVisit };
+  write(LOT_KEY, drawn);
   return drawn.lot;
 }
 
 /**
- * A value that is not text is left for the config's schema to refuse.
- * @param {unknown} value
- * @param {string} [base]
- */
-function urlOf(value, base) {
-  if (typeof value !== "string" && !(value instanceof URL)) return;
-  try {
-    return new URL(value, base).href;
-  } catch {
-    throw new TierwiseError(
-      "bad_config",
-      `"${value}" is not a URL. Correct "release" or "config".`,
-    );
-  }
-}
-
-/**
  * @param {string} url
- * @param {string} code
+ * @param {string} code Of the error, if it is not JSON.
+ * @returns {Promise<unknown>}
  */
 export async function fetchJson(url, code) {
   const bytes = await fetchSmall(url, "no-cache", undefined, TIMEOUT_MS);

@@ -1,105 +1,146 @@
-// Batches wait here until the collector has acknowledged them. Sending one twice is harmless.
-import { read, storedKeys, write } from "../storage.js";
+// Batches wait in storage until the collector has acknowledged them, and any tab or later visit
+// may send them. Sending one twice is harmless. `native/telemetry/outbox.py` is its twin.
+import { read, remove, storedKeys, write } from "../storage.js";
+import { MOST_OF_A_COUNT } from "./visit.js";
 
-const MOST_BATCHES = 200;
-const MOST_CHARACTERS = 500_000;
+// The collector recognises a repeat for eight days.
 const LIFE_MS = 7 * 86_400_000;
+const LIMITS = { batches: 200, characters: 500_000 };
 const FIRST_PAUSE_MS = 1_000;
 const LONGEST_PAUSE_MS = 120_000;
 const TIMEOUT_MS = 20_000;
+const ACCEPTED = 204;
+const REFUSED_FOR_GOOD = [400, 413, 422];
 
-/** @typedef {{ queued_ms: number, body: string }} Entry */
+/** @typedef {{ key: string, queued_ms: number, body: string }} Entry */
+/** @typedef {(url: string, body: string) => Promise<number | undefined>} Post Gives the status. */
 
 export class Outbox {
-  #url;
+  /** While it is closed, nothing is sent. */
+  isOpen = true;
   #prefix;
   #lostKey;
+  #post;
+  #nowMs;
+  #limits;
   /** @type {Map<string, Entry>} What storage would not take. */
   #unsaved = new Map();
   #unsavedLost = 0;
-  #isSending = false;
-  #pauseMs = 0;
-  /** @type {ReturnType<typeof setTimeout> | undefined} */
-  #retry;
-  isOpen = true;
 
-  /** @param {string} collector */
-  constructor(collector) {
-    this.#url = `${collector.replace(/\/$/, "")}/v1/batches`;
-    this.#prefix = `tierwise:batch:${this.#url}:`;
-    this.#lostKey = `tierwise:lost:${this.#url}`;
+  /**
+   * @param {string} collector
+   * @param {{ post?: Post, nowMs?: () => number, limits?: typeof LIMITS }} [surroundings]
+   */
+  constructor(collector, { post = postBatch, nowMs = () => Date.now(), limits = LIMITS } = {}) {
+    this.url = `${collector.replace(/\/+$/, "")}/v1/batches`;
+    this.#prefix = `tierwise:batch:${this.url}:`;
+    this.#lostKey = `tierwise:lost:${this.url}`;
+    this.#post = post;
+    this.#nowMs = nowMs;
+    this.#limits = limits;
   }
 
-  /** The number of batches dropped since the last call. */
-  takeLost() {
-    const lost = (read(this.#lostKey)?.count ?? 0) + this.#unsavedLost;
-    write(this.#lostKey);
-    this.#unsavedLost = 0;
-    return Math.min(lost, 100_000);
+  get isEmpty() {
+    return !this.#entries().length;
+  }
+
+  /** The number of dropped batches that no batch has told of yet. */
+  get lost() {
+    /** @type {{ count: number } | undefined} */
+    const stored = read(this.#lostKey);
+    return Math.min((stored?.count ?? 0) + this.#unsavedLost, MOST_OF_A_COUNT);
   }
 
   /**
-   * @param {{ visit: string, sequence: number }} batch
-   * @param {boolean} isLeaving A beacon outlives the page, but gets no answer, so the batch stays.
+   * Returns the batch as it will be sent.
+   * @param {import("./recorder.js").Batch} batch
    */
-  add(batch, isLeaving) {
+  add(batch) {
     const key = `${this.#prefix}${batch.visit}:${batch.sequence}`;
-    const entry = { queued_ms: Date.now(), body: JSON.stringify(batch) };
-    if (!write(key, entry)) this.#unsaved.set(key, entry);
-    let characters = 0;
-    for (const [age, [key, { queued_ms, body }]] of this.#entries().reverse().entries()) {
-      characters += body.length;
-      const isOld = Date.now() - queued_ms > LIFE_MS;
-      if (isOld || age >= MOST_BATCHES || characters > MOST_CHARACTERS) this.#drop(key, body);
-    }
-    if (isLeaving) navigator.sendBeacon(this.#url, entry.body);
-    if (!this.#pauseMs) this.send();
+    const body = JSON.stringify({ ...batch, lost_batches: this.lost });
+    const stored = { queued_ms: this.#nowMs(), body };
+    this.#setLost(0);
+    if (!write(key, stored)) this.#unsaved.set(key, { key, ...stored });
+    this.#trim();
+    return body;
   }
 
+  /** Sends the oldest first, and returns whether it met no trouble. */
   async send() {
-    if (this.#isSending) return;
-    this.#isSending = true;
-    clearTimeout(this.#retry);
-    try {
-      for (let next; this.isOpen && ([next] = this.#entries()) && next; ) {
-        const [key, { queued_ms, body }] = next;
-        const request = { method: "POST", body, signal: AbortSignal.timeout(TIMEOUT_MS) };
-        const isOld = Date.now() - queued_ms > LIFE_MS;
-        const { status } = isOld ? { status: 400 } : await fetch(this.#url, request);
-        if (status === 204) this.#remove(key);
-        else if ([400, 413, 422].includes(status)) this.#drop(key, body);
-        else throw status;
+    while (this.isOpen) {
+      const [entry] = this.#entries();
+      if (!entry) break;
+      if (this.#isExpired(entry)) {
+        this.#drop(entry);
+        continue;
       }
-      this.#pauseMs = 0;
-    } catch {
-      this.#pauseMs = Math.min(2 * this.#pauseMs || FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
-      // Spread out, so that a fleet does not return all at once.
-      this.#retry = setTimeout(() => this.send(), this.#pauseMs * (0.5 + Math.random() / 2));
+      const status = await this.#post(this.url, entry.body);
+      if (status === ACCEPTED) this.#remove(entry);
+      else if (status && REFUSED_FOR_GOOD.includes(status)) this.#drop(entry);
+      else return false; // even a 200, which is a captive portal's
     }
-    this.#isSending = false;
+    return true;
   }
 
-  /** @returns {[string, Entry][]} Oldest first, including what other tabs and visits left. */
+  #trim() {
+    const newestFirst = this.#entries().reverse();
+    let characters = 0;
+    for (const [index, entry] of newestFirst.entries()) {
+      characters += entry.body.length;
+      const isOverLimit = index >= this.#limits.batches || characters > this.#limits.characters;
+      if (isOverLimit || this.#isExpired(entry)) this.#drop(entry);
+    }
+  }
+
+  /** @returns {Entry[]} Oldest first. */
   #entries() {
-    /** @type {[string, Entry][]} */
-    const stored = storedKeys(this.#prefix).map((key) => [key, read(key)]);
-    const whole = [...stored, ...this.#unsaved].filter(([, entry]) => entry?.body);
-    return whole.sort(([, a], [, b]) => a.queued_ms - b.queued_ms);
+    /** @type {Entry[]} */
+    const stored = storedKeys(this.#prefix).map((key) => ({ ...Object(read(key)), key }));
+    const whole = [...stored, ...this.#unsaved.values()].filter(({ body }) => body);
+    return whole.sort((a, b) => a.queued_ms - b.queued_ms);
+  }
+
+  /** @param {Entry} entry */
+  #isExpired(entry) {
+    return this.#nowMs() - entry.queued_ms > LIFE_MS;
   }
 
   /**
-   * @param {string} key
-   * @param {string} body
+   * The losses that a batch was to tell of are not lost with it.
+   * @param {Entry} entry
    */
-  #drop(key, body) {
-    this.#remove(key);
-    const count = this.takeLost() + 1 + Number(/"lost_batches":(\d+)/.exec(body)?.[1] ?? 0);
-    if (!write(this.#lostKey, { format: 1, count })) this.#unsavedLost = count;
+  #drop(entry) {
+    this.#remove(entry);
+    // Not parsed, because a damaged body must be dropped too.
+    const carried = Number(/"lost_batches":(\d+)/.exec(entry.body)?.[1] ?? 0);
+    this.#setLost(this.lost + carried + 1);
   }
 
-  /** @param {string} key */
-  #remove(key) {
-    write(key);
+  /** @param {Entry} entry */
+  #remove({ key }) {
+    remove(key);
     this.#unsaved.delete(key);
   }
+
+  /** @param {number} count */
+  #setLost(count) {
+    remove(this.#lostKey);
+    const isSaved = count > 0 && write(this.#lostKey, { format: 1, count });
+    this.#unsavedLost = isSaved ? 0 : count;
+  }
+}
+
+/**
+ * How long to wait after a failure to send.
+ * @param {number} lastPauseMs 0 if the try before it worked.
+ */
+export function nextPauseMs(lastPauseMs) {
+  return Math.min(Math.max(2 * lastPauseMs, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);
+}
+
+/** @type {Post} */
+async function postBatch(url, body) {
+  const request = { method: "POST", body, signal: AbortSignal.timeout(TIMEOUT_MS) };
+  const response = await fetch(url, request).catch(() => undefined);
+  return response?.status;
 }

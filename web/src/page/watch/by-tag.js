@@ -1,10 +1,12 @@
 // What `data-watch` does: the loop on a video element, with the agent's events as DOM events.
 import { TierwiseError } from "../../shared/errors.js";
 
-const RELAYED = ["result", "event", "plan", "state", "end", "error"];
+/** @import { Agent } from "../../index.js" */
+
+const RELAYED = /** @type {const} */ (["result", "event", "plan", "state", "end", "error"]);
 
 /**
- * @param {any} agent
+ * @param {Agent} agent
  * @param {string} selector
  * @param {string} [overlay] The value of `data-overlay`, if the tag has it.
  */
@@ -17,7 +19,7 @@ export async function watchByTag(agent, selector, overlay) {
     const tell = (/** @type {string} */ name, /** @type {unknown} */ detail) =>
       video.dispatchEvent(new CustomEvent(`tierwise:${name}`, { detail, bubbles: true }));
     for (const name of RELAYED) {
-      agent.addEventListener(name, (/** @type {CustomEvent} */ event) => tell(name, event.detail));
+      agent.addEventListener(name, (event) => tell(name, event.detail));
     }
     tell("start", { agent });
     const hasSource = video.srcObject || video.src || video.querySelector("source");

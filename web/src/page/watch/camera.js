@@ -1,3 +1,4 @@
+// Opens the camera that the config names.
 import { TierwiseError } from "../../shared/errors.js";
 
 /** @type {Record<string, [string, string]>} */
@@ -7,7 +8,7 @@ const REFUSALS = {
   OverconstrainedError: ["camera_missing", "Check camera.device in the config."],
 };
 
-/** @param {{ device: string | null, facing: string, width: number, height: number, fps: number }} camera */
+/** @param {Required<import("../../index.js").Camera>} camera */
 export async function openCamera({ device, facing, width, height, fps }) {
   if (!navigator.mediaDevices) {
     throw new TierwiseError("camera_missing", "A camera needs HTTPS or localhost. Use one.");

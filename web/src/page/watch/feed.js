@@ -1,11 +1,18 @@
 // One call of `watch()`: hands frames to Python when it asks, and matches its results to them.
 
 import { TierwiseError } from "../../shared/errors.js";
-import { copyOf, release, unreadable } from "../snapshot.js";
+import { copyOf, isVideo, release, unreadable } from "../snapshot.js";
 import { closeCamera } from "./camera.js";
 import { everyFrame, newestFrame } from "./frame-readers.js";
 
-/** @typedef {{ everyFrame?: boolean, includeFrame?: boolean }} WatchOptions */
+/** @import { WatchOptions } from "../../index.js" */
+/** @import { FeedFrame, FeedResult, Result } from "../../shared/messages.js" */
+/** @import { Snapshot } from "../snapshot.js" */
+/** @import { Taken } from "./frame-readers.js" */
+/** @typedef {Result & { frame: { timestamp: number, dropped?: number, image?: Snapshot } }} TimedResult */
+
+const LOST = "The camera was unplugged or its stream ended. Call watch() again when it is back.";
+const BROKEN = "The browser cannot play this video. Use H.264 or VP9. ";
 
 export class Feed {
   #over = new AbortController();
@@ -14,29 +21,25 @@ export class Feed {
   #onEnd;
   #skipped = 0;
   #hasRunOut = false;
-  /** @type {(import("./frame-readers.js").Taken & { arrivedAt: number })[]} Oldest first. */
+  /** @type {(Taken & { arrivedAt: number })[]} Oldest first. */
   #unanswered = [];
 
   /**
    * @param {number} id
-   * @param {any} source A video element or a MediaStream.
+   * @param {unknown} source A video element or a MediaStream.
    * @param {boolean} isOwnCamera
    * @param {WatchOptions} options
    * @param {(error?: Error) => void} onEnd Not called after `close()`.
    */
   constructor(id, source, isOwnCamera, options, onEnd) {
     const { signal } = this.#over;
-    const isStream = !!source?.getVideoTracks;
-    if (isStream ? !source.getVideoTracks().length : source?.localName !== "video") {
-      const cure = "Pass a video element, a MediaStream with video, or nothing for the camera.";
-      throw new TierwiseError("bad_video", `watch() cannot use this source. ${cure}`);
-    }
-    const video = isStream ? play(source, signal) : source;
-    if (isOwnCamera) signal.addEventListener("abort", () => closeCamera(source));
+    const video = videoOf(source, signal);
+    if (isOwnCamera && isStream(source))
+      signal.addEventListener("abort", () => closeCamera(source));
     this.id = id;
     this.signal = signal;
     this.isLive = !options.everyFrame;
-    this.stream = video.srcObject;
+    this.stream = /** @type {MediaStream | null} */ (video.srcObject);
     this.#includeFrame = options.includeFrame;
     this.#onEnd = onEnd;
     this.#take = (this.isLive ? newestFrame : everyFrame)(video, signal);
@@ -51,6 +54,7 @@ export class Feed {
     else if (video.error) setTimeout(broken);
   }
 
+  /** @returns {Promise<FeedFrame | "end" | null>} Null means "ask again". */
   async next() {
     const waiting = this.#unanswered;
     try {
@@ -79,8 +83,8 @@ export class Feed {
   }
 
   /**
-   * @param {{ timestamp: number | null, result: any }} answer A frame that failed has no result.
-   * @param {(result: any, arrivedAt: number) => void} publish
+   * @param {FeedResult} answer
+   * @param {(result: TimedResult, arrivedAt: number) => void} publish
    */
   deliver({ timestamp, result }, publish) {
     const waiting = this.#unanswered;
@@ -93,7 +97,7 @@ export class Feed {
     if (result) {
       this.#skip(waiting.splice(0, index));
       const { image, dropped, arrivedAt } = frame;
-      const place = { timestamp, dropped: dropped + this.#skipped };
+      const place = { timestamp: frame.timestamp, dropped: dropped + this.#skipped };
       this.#skipped = 0;
       publish(
         { ...result, frame: { ...result.frame, ...place, ...(this.#includeFrame && { image }) } },
@@ -115,7 +119,7 @@ export class Feed {
     this.#onEnd(error);
   }
 
-  /** @param {import("./frame-readers.js").Taken[]} frames */
+  /** @param {Taken[]} frames */
   #skip(frames) {
     for (const { image, dropped } of frames) {
       release(image);
@@ -124,8 +128,24 @@ export class Feed {
   }
 }
 
-const LOST = "The camera was unplugged or its stream ended. Call watch() again when it is back.";
-const BROKEN = "The browser cannot play this video. Use H.264 or VP9. ";
+/**
+ * @param {unknown} source
+ * @returns {source is MediaStream}
+ */
+function isStream(source) {
+  return "getVideoTracks" in Object(source);
+}
+
+/**
+ * @param {unknown} source
+ * @param {AbortSignal} signal
+ */
+function videoOf(source, signal) {
+  if (isVideo(source)) return source;
+  if (isStream(source) && source.getVideoTracks().length) return play(source, signal);
+  const cure = "Pass a video element, a MediaStream with video, or nothing for the camera.";
+  throw new TierwiseError("bad_video", `watch() cannot use this source. ${cure}`);
+}
 
 /**
  * @param {MediaStream} stream
@@ -135,6 +155,8 @@ function play(stream, signal) {
   const video = document.createElement("video");
   Object.assign(video, { muted: true, playsInline: true, srcObject: stream });
   video.play().catch(() => {}); // it rejects when the feed closes first
-  signal.addEventListener("abort", () => (video.srcObject = null));
+  signal.addEventListener("abort", () => {
+    video.srcObject = null;
+  });
   return video;
 }

@@ -39,13 +39,17 @@ export function newestFrame(video, signal) {
     // A hidden page presents no frames, but its video goes on.
     const isNew = hasNew || (document.hidden && !video.paused);
     if (isNew && video.readyState >= HAVE_CURRENT_DATA) {
-      const [timestamp, dropped] = [performance.now(), missed];
+      const timestamp = performance.now();
+      const dropped = missed;
       if (hasNew) awaitNew();
-      [hasNew, missed] = [false, 0];
+      hasNew = false;
+      missed = 0;
       return { image: await snapshot(video), timestamp, dropped };
     }
     if (video.ended) return "end";
-    await new Promise((resolve) => (wake = () => resolve(null)));
+    await new Promise((resolve) => {
+      wake = () => resolve(null);
+    });
     return null;
   };
 }

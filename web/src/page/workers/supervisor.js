@@ -1,5 +1,10 @@
 // Keeps an agent worker alive: when one dies, another takes over, unanswered calls included.
+import { isOurs } from "../../shared/errors.js";
 import { WorkerGroup } from "./worker-group.js";
+
+/** @import { CallOf, ReplyOf, RequestOf } from "../../shared/channel.js" */
+/** @import { AppState, HeadStart, PageToAgent } from "../../shared/messages.js" */
+/** @import { Deployment } from "../release/locator.js" */
 
 const MOST_RETRIES_OF_A_CALL = 2;
 const FIRST_PAUSE_MS = 1_000;
@@ -7,10 +12,14 @@ const LONGEST_PAUSE_MS = 30_000;
 
 /**
  * @typedef {object} Owner
- * @property {import("../../shared/channel.js").Handlers} handlers
- * @property {() => any} request What a new worker needs to carry on.
- * @property {() => import("./head-start.js").HeadStart | undefined} headStart
+ * @property {import("./worker-group.js").GroupHandlers} handlers
+ * @property {() => AppState} appState What a new worker needs to carry on.
+ * @property {() => HeadStart | undefined} headStart
  * @property {(error?: Error) => void} onDown With an error, the restart has failed too.
+ */
+/**
+ * @template {keyof PageToAgent} Method
+ * @typedef {RequestOf<PageToAgent[Method]>} Request
  */
 
 export class Supervisor {
@@ -18,7 +27,7 @@ export class Supervisor {
   #owner;
   /** @type {WorkerGroup | undefined} */
   #workers;
-  /** @type {string[]} */
+  /** @type {string[]} A new worker leaves out the steps that hung the earlier ones. */
   #hungSteps = [];
   /** @type {Error | undefined} */
   #endedBy;
@@ -26,7 +35,7 @@ export class Supervisor {
   #retry;
 
   /**
-   * @param {import("../release/locator.js").Deployment} deployment
+   * @param {Deployment} deployment
    * @param {Owner} owner
    */
   constructor(deployment, owner) {
@@ -36,23 +45,28 @@ export class Supervisor {
   }
 
   /**
-   * @param {string} method
-   * @param {() => unknown} [makeData] Called for each try, since sending can use the data up.
+   * @template {CallOf<PageToAgent>} Method
+   * @param {Method} method
+   * @param {() => Request<Method> | Promise<Request<Method>>} makeData Called for each try, since
+   *   sending can use the data up.
+   * @returns {Promise<ReplyOf<PageToAgent[Method]>>}
    */
   async call(method, makeData) {
     for (let retries = 0; ; retries++) {
-      const workers = await this.ready;
+      const { channel } = await this.ready;
       try {
-        return await workers.channel.call(method, await makeData?.());
+        return await channel.call(method, await makeData());
       } catch (error) {
-        if (!died(error) || retries === MOST_RETRIES_OF_A_CALL) throw error;
+        const hasDied = isOurs(error) && error.code === "agent_died";
+        if (!hasDied || retries === MOST_RETRIES_OF_A_CALL) throw error;
       }
     }
   }
 
   /**
-   * @param {string} method
-   * @param {unknown} [data]
+   * @template {keyof PageToAgent} Method
+   * @param {Method} method
+   * @param {Request<Method>} data
    */
   notify(method, data) {
     this.ready.then(({ channel }) => channel.notify(method, data)).catch(() => {});
@@ -69,24 +83,22 @@ export class Supervisor {
 
   /** @returns {Promise<WorkerGroup>} */
   async #launch() {
-    let serving = false;
+    let isServing = false;
     const hungBefore = this.#hungSteps.length;
     const workers = new WorkerGroup(this.#deployment, this.#owner.handlers, (step) => {
       if (step && !this.#hungSteps.includes(step)) this.#hungSteps.push(step);
-      if (serving) this.#restart(FIRST_PAUSE_MS);
+      if (isServing) this.#restart(FIRST_PAUSE_MS);
     });
     this.#workers = workers;
     try {
-      await workers.start(
-        () => ({ ...this.#owner.request(), hungSteps: this.#hungSteps }),
-        this.#owner.headStart(),
-      );
-      serving = true;
+      const readState = () => ({ ...this.#owner.appState(), hungSteps: this.#hungSteps });
+      await workers.start(readState, this.#owner.headStart());
+      isServing = true;
       return workers;
     } catch (error) {
       workers.end(/** @type {Error} */ (error));
-      // The next worker will leave out the step that hung this one.
-      if (this.#hungSteps.length > hungBefore && !this.#endedBy) return this.#launch();
+      const hasLearned = this.#hungSteps.length > hungBefore;
+      if (hasLearned && !this.#endedBy) return this.#launch();
       throw this.#endedBy ?? error;
     }
   }
@@ -102,9 +114,4 @@ export class Supervisor {
     });
     this.#owner.onDown();
   }
-}
-
-/** @param {any} error */
-function died(error) {
-  return error?.code === "agent_died";
 }

@@ -4,104 +4,121 @@ import { Channel } from "../../shared/channel.js";
 import { TierwiseError, TOO_OLD } from "../../shared/errors.js";
 import { fetchPinned } from "../../shared/files.js";
 import { scriptUrl } from "../on-demand.js";
+import { Watchdog } from "./watchdog.js";
 
-const TICK_MS = 250;
-const BOOT_SILENCE_MS = 60_000;
-const SILENCE_MS = 5_000;
+/** @import { Handlers } from "../../shared/channel.js" */
+/** @import { AgentToPage, AppState, HeadStart, PageToAgent, PinnedFile, Places, RuntimeOrder, Spawn } from "../../shared/messages.js" */
+/** @import { Deployment } from "../release/locator.js" */
+/** @typedef {Handlers<Omit<AgentToPage, "spawn" | "kill" | "step" | "pong">>} GroupHandlers */
+
+// Python numbers the runtime workers that it asks for from 1.
+const AGENT_ID = 0;
 const HEAD_START_ID = -1;
-
-/** @typedef {import("../../shared/files.js").PinnedFile} PinnedFile */
 
 export class WorkerGroup {
   #deployment;
-  #handlers;
-  #onDeath;
-  /** @type {Map<number, () => void>} Ends a worker, by id. The agent's is 0. */
+  #onProgress;
+  #watchdog;
+  /** @type {Map<number, () => void>} What ends each worker, by its id. */
   #workers = new Map();
   #ports = new MessageChannel();
   /** @type {Promise<void> | undefined} */
-  #earlySpawn;
-  #ended = false;
-  #silentMs = 0;
-  #hasBooted = false;
-  /** @type {{ name: string, timeoutMs: number } | null} */
-  #step = null;
-  #watchdog = setInterval(() => this.#tick(), TICK_MS);
+  #headStartSpawned;
+  #hasEnded = false;
 
   /**
-   * @param {import("../release/locator.js").Deployment} deployment
-   * @param {import("../../shared/channel.js").Handlers} handlers
+   * @param {Deployment} deployment
+   * @param {GroupHandlers} handlers
    * @param {(step?: string) => void} onDeath Gets the announced step that never ended, if any.
    */
   constructor(deployment, handlers, onDeath) {
     this.#deployment = deployment;
-    this.#handlers = handlers;
-    this.#onDeath = onDeath;
+    this.#onProgress = handlers.progress;
+    this.#watchdog = new Watchdog(
+      () => this.channel.notify("ping", null),
+      (step) => {
+        onDeath(step);
+        this.end(new TierwiseError("agent_died", "The agent worker stopped answering."));
+      },
+    );
+    /** @type {Channel<PageToAgent, AgentToPage>} */
     this.channel = new Channel(
       this.#ports.port1,
       {
         ...handlers,
-        spawn: ({ id, load, port }) =>
-          port ? this.#spawn(id, load.worker, { load, port }) : this.#earlySpawn,
+        spawn: (request) => this.#spawnRuntime(request),
         kill: (id) => this.#kill(id),
-        step: (step) => (this.#step = step),
+        step: (step) => {
+          this.#watchdog.step = step;
+        },
+        pong: () => {}, // any message will do for the watchdog
       },
       "internal",
-      () => (this.#silentMs = 0),
+      () => this.#watchdog.heard(),
     );
   }
 
   /**
    * Boots Python, and resolves when it serves.
-   * @param {() => object} request
-   * @param {import("./head-start.js").HeadStart} [early]
+   * @param {() => AppState & { hungSteps: string[] }} readState Called once Python is up.
+   * @param {HeadStart} [likely]
    */
-  async start(request, early) {
+  async start(readState, likely) {
     const { base, modelsUrl, release } = this.#deployment;
-    const spawned = this.#spawn(0, release.agent.worker, { port: this.#ports.port2 });
-    const { port1, port2 } = new MessageChannel();
-    if (early)
-      this.#earlySpawn = this.#spawn(HEAD_START_ID, early.load.worker, { ...early, port: port2 });
-    this.#earlySpawn?.catch(() => {}); // Python hears of it, if it wants that worker
+    const spawned = this.#spawn(AGENT_ID, release.agent.worker, { port: this.#ports.port2 });
+    const headStart = likely && this.#beginHeadStart(likely);
     await spawned;
     await this.channel.call("boot", { base, modelsUrl, files: release.agent });
-    this.#hasBooted = true;
-    const headStart = early && { id: HEAD_START_ID, load: early.load, port: port1 };
-    await this.channel.call("start", { ...this.#deployment, ...request(), headStart });
+    this.#watchdog.hasBooted = true;
+    await this.channel.call("start", { ...this.#deployment, ...readState(), headStart });
   }
 
   /** @param {Error} cause */
   end(cause) {
-    this.#ended = true;
-    clearInterval(this.#watchdog);
+    this.#hasEnded = true;
+    this.#watchdog.stop();
     this.channel.close(cause);
     for (const id of this.#workers.keys()) this.#kill(id);
+  }
+
+  /** @param {HeadStart} headStart */
+  #beginHeadStart({ load, input }) {
+    const { port1, port2 } = new MessageChannel();
+    this.#headStartSpawned = this.#spawn(HEAD_START_ID, load.worker, { load, input, port: port2 });
+    this.#headStartSpawned.catch(() => {}); // Python hears of it, if it wants that worker
+    return { id: HEAD_START_ID, load, port: port1 };
+  }
+
+  /** @param {Spawn} request */
+  async #spawnRuntime({ id, load, port }) {
+    await (port ? this.#spawn(id, load.worker, { load, port }) : this.#headStartSpawned);
   }
 
   /**
    * Runs a worker from the very bytes that were checked, which also works across origins.
    * @param {number} id
    * @param {PinnedFile} file
-   * @param {{ port: MessagePort, load?: object }} order
+   * @param {{ port: MessagePort } | Omit<RuntimeOrder, keyof Places>} order
    */
   async #spawn(id, file, order) {
-    if (this.#ended) return;
+    if (this.#hasEnded) return;
     this.#workers.set(id, () => {});
     const { base, modelsUrl } = this.#deployment;
     const source = await fetchPinned(file, base);
-    if (!this.#workers.has(id)) return;
+    if (!this.#workers.has(id)) return; // it was ended during the download
+    const isAgent = id === AGENT_ID;
     const url = scriptUrl(source);
-    const worker = startWorker(url, {
-      type: "module",
-      name: `tierwise-${id ? "runtime" : "agent"}`,
-    });
+    const name = isAgent ? "tierwise-agent" : "tierwise-runtime";
+    const worker = startWorker(url, { type: "module", name });
     this.#workers.set(id, () => {
       worker.terminate();
       URL.revokeObjectURL(url);
     });
     // A runtime reports its own errors, and so does an agent that has booted.
-    worker.onerror = (event) => id || this.#hasBooted || this.end(neverRan(event.message));
-    worker.onmessage = ({ data }) => this.#handlers.progress(data);
+    worker.onerror = ({ message }) => {
+      if (isAgent && !this.#watchdog.hasBooted) this.end(neverRan(message));
+    };
+    worker.onmessage = ({ data }) => this.#onProgress(data);
     worker.postMessage({ ...order, base, modelsUrl }, [order.port]);
   }
 
@@ -109,16 +126,6 @@ export class WorkerGroup {
   #kill(id) {
     this.#workers.get(id)?.();
     this.#workers.delete(id);
-  }
-
-  // Counting ticks, not reading a clock: a frozen tab or a sleeping laptop is no hang.
-  #tick() {
-    this.#silentMs += TICK_MS;
-    const usualMs = this.#hasBooted ? SILENCE_MS : BOOT_SILENCE_MS;
-    if (this.#silentMs > (this.#step?.timeoutMs ?? usualMs) + TICK_MS) {
-      this.#onDeath(this.#step?.name);
-      this.end(new TierwiseError("agent_died", "The agent worker stopped answering."));
-    } else if (this.#silentMs === 2 * TICK_MS) this.channel.notify("ping");
   }
 }
 

@@ -1,0 +1,358 @@
+"""Every message between the page, the agent worker and a runtime worker.
+
+`python -m ci.message_types` turns this file into `web/src/shared/messages.d.ts`, against which tsc
+checks the scripts. A test checks what Python really sends and handles. The agent itself imports it
+only for type checking.
+
+Any release's `tierwise.js` may start any other release. So a message to or from the page may gain
+an optional key, and a new notice may be added, but nothing may be renamed or removed. The agent and
+its runtime workers always come from one release, so their messages are free to change.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+# Objects that travel beside a message's JSON, each with its type in TypeScript.
+Port = Annotated[Any, "MessagePort"]
+Picture = Annotated[Any, "Blob | ImageBitmap | VideoFrame"]
+TypedArray = Annotated[Any, "ArrayBufferView<ArrayBuffer>"]
+# What the page hands to the app unread is described in `index.d.ts`.
+Descriptor = Annotated[dict[str, Any], "Api.Descriptor"]
+Explanation = Annotated[dict[str, Any], 'Omit<Api.Explanation, "release">']
+Camera = Annotated[dict[str, Any], "Required<Api.Camera>"]
+# What the page passes on unread is checked by Python.
+Unread = Annotated[Any, "unknown"]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A message that gets no answer."""
+
+    request: object
+
+
+@dataclass(frozen=True)
+class Call:
+    """A message that is answered with `reply`, or with a `PlainError`."""
+
+    request: object
+    reply: object
+
+
+Table = dict[str, Call | Notice]
+
+
+class PlainError(TypedDict):
+    """`sha256` names the pinned file that is to blame, if one is."""
+
+    code: str
+    message: str
+    name: NotRequired[str]
+    sha256: NotRequired[str]
+    isRefusal: NotRequired[bool]
+
+
+class PinnedFile(TypedDict):
+    uri: str
+    sha256: str
+    size: int
+
+
+class Places(TypedDict):
+    """Where a release's files are."""
+
+    base: str
+    modelsUrl: NotRequired[str]
+
+
+class Progress(TypedDict):
+    stage: Literal["python", "probe", "runtime", "model", "verify"]
+    file: NotRequired[PinnedFile]
+    loaded: NotRequired[int]
+
+
+# The agent and a runtime worker.
+
+
+class Load(TypedDict):
+    """A runtime and its first session. The page reads `worker`, `model.sha256` and `threads`."""
+
+    worker: PinnedFile
+    wasm: PinnedFile | None
+    model: PinnedFile
+    threads: int
+    options: dict[str, Unread]
+
+
+class TensorShape(TypedDict):
+    type: str
+    dims: list[int]
+
+
+class Tensor(TensorShape):
+    data: TypedArray
+
+
+class WarmUpInput(TensorShape):
+    name: str
+
+
+class RuntimeOrder(Places):
+    """What the page posts to a new runtime worker, which posts `Progress` back."""
+
+    port: Port
+    load: Load
+    input: NotRequired[WarmUpInput]
+
+
+class Open(TypedDict):
+    """One more session. The first, which `Load` describes, is named "main"."""
+
+    session: str
+    model: PinnedFile
+    options: dict[str, Unread]
+
+
+class Run(TypedDict):
+    session: str
+    inputs: dict[str, Tensor]
+
+
+class RunReply(TypedDict):
+    """`spent` returns the inputs' buffers, so that they serve again."""
+
+    outputs: dict[str, Tensor]
+    spent: list[TypedArray]
+
+
+AGENT_TO_RUNTIME: Table = {
+    "ready": Call(None, None),
+    "open": Call(Open, None),
+    "run": Call(Run, RunReply),
+}
+RUNTIME_TO_AGENT: Table = {
+    "progress": Notice(None),
+    "died": Notice(PlainError),
+}
+
+
+# The page and the agent.
+
+
+class AgentFiles(TypedDict):
+    """`parts` are the scripts that the page loads on demand."""
+
+    version: str
+    worker: PinnedFile
+    python: PinnedFile
+    stdlib: PinnedFile
+    wheels: list[PinnedFile]
+    parts: dict[str, PinnedFile]
+
+
+class Boot(Places):
+    files: AgentFiles
+
+
+class Signals(TypedDict):
+    hidden: bool
+    pressure: str
+    online: bool
+
+
+class Feed(TypedDict):
+    id: int
+    isLive: bool
+
+
+class HeadStart(TypedDict):
+    """A plan that may begin to load before Python is up."""
+
+    plan: str
+    load: Load
+    input: WarmUpInput
+
+
+class StartedRuntime(TypedDict):
+    """The worker that has the head start."""
+
+    id: int
+    load: Load
+    port: Port
+
+
+class AppState(TypedDict):
+    """What the app has asked for so far, from which a new agent carries on."""
+
+    attributes: dict[str, str]
+    options: dict[str, Unread]
+    changes: dict[str, Unread]
+    signals: Signals
+    paused: bool
+    feed: Feed | None
+
+
+class Start(Places, AppState):
+    id: str
+    release: Unread
+    configFile: Unread
+    hungSteps: list[str]
+    headStart: NotRequired[StartedRuntime]
+
+
+class Infer(TypedDict):
+    id: int
+    source: Picture
+    timestamp: float
+    mustBeOpaque: bool
+
+
+class PlanName(TypedDict):
+    variant: str
+    backend: Annotated[str, "Api.Backend"]
+    threads: int
+
+
+class Plan(PlanName):
+    tier: str
+    overBudget: bool
+
+
+class Timings(TypedDict):
+    queueMs: float
+    preprocessMs: float
+    runMs: float
+    decodeMs: float
+    decideMs: float
+
+
+class FrameSize(TypedDict):
+    width: int
+    height: int
+
+
+class Result(TypedDict):
+    """Beside these keys it has its task's own, which the page passes on unread."""
+
+    task: Annotated[str, 'Api.Result["task"]']
+    events: list[Annotated[dict[str, Any], "Api.DecisionEvent"]]
+    timings: Timings
+    frame: FrameSize
+    plan: Plan
+
+
+class FeedFrame(TypedDict):
+    image: Picture
+    timestamp: float
+
+
+class FeedResult(TypedDict):
+    """A frame that failed has no result, and one that could not be opened no timestamp."""
+
+    feed: int
+    timestamp: float | None
+    result: Result | None
+
+
+class Spawn(TypedDict):
+    """Without a port, it asks for the worker that has the head start."""
+
+    id: int
+    load: Load
+    port: Port | None
+
+
+class Step(TypedDict):
+    """Work that may block the agent's thread for this long."""
+
+    name: str
+    timeoutMs: float
+
+
+class Recalled(TypedDict):
+    """`unfinished` names the plans that were loading when a tab died."""
+
+    memory: Unread
+    unfinished: list[str]
+
+
+class Findings(TypedDict):
+    format: int
+    expires_ms: float
+    memory: Unread
+    head_start: HeadStart | None
+
+
+class Status(TypedDict):
+    state: Literal["serving", "recovering", "paused", "failed"]
+    plan: Plan | None
+    capabilities: Descriptor
+
+
+class Settings(TypedDict):
+    """The settings that the page acts on itself, with the device as telemetry has it."""
+
+    pollS: float | None
+    budgetMs: float
+    collector: str | None
+    cohort: str | None
+    deviceId: str | None
+    sample: float
+    consent: bool
+    intervalS: float
+    tier: str
+    browser: str
+    device: dict[str, Unread]
+
+
+class PlanChange(Plan):
+    previous: Plan | None
+    reason: Literal["start", "overrun", "headroom", "tuning", "config", "failure", "release"]
+    detail: str
+
+
+class PlanFailure(TypedDict):
+    plan: PlanName
+    code: str
+    message: str
+
+
+PAGE_TO_AGENT: Table = {
+    "boot": Call(Boot, None),
+    "ping": Notice(None),
+    "start": Call(Start, None),
+    "infer": Call(Infer, Result),
+    "abort": Notice(int),
+    "explain": Call(None, Explanation),
+    "configure": Call(Unread, dict[str, Unread]),
+    "config_file": Call(Unread, None),
+    "changes": Call(dict[str, Unread], None),
+    "camera": Call(None, Camera),
+    "watch": Notice(Feed | None),
+    "pause": Call(bool, None),
+    "signal": Notice(Signals),
+}
+AGENT_TO_PAGE: Table = {
+    "pong": Notice(None),
+    "step": Notice(Step | None),
+    "spawn": Call(Spawn, None),
+    "kill": Notice(int),
+    "recall": Call(None, Recalled),
+    "remember": Notice(Findings),
+    "attempt": Call(str | None, None),
+    "json": Call(str, Unread),
+    "frame": Call(int, FeedFrame | Literal["end"] | None),
+    "result": Notice(FeedResult),
+    "progress": Notice(Progress),
+    "status": Notice(Status),
+    "settings": Notice(Settings),
+    "plan": Notice(PlanChange),
+    "plan_failed": Notice(PlanFailure),
+    "error": Notice(PlainError),
+}
+TABLES = {
+    "PageToAgent": PAGE_TO_AGENT,
+    "AgentToPage": AGENT_TO_PAGE,
+    "AgentToRuntime": AGENT_TO_RUNTIME,
+    "RuntimeToAgent": RUNTIME_TO_AGENT,
+}

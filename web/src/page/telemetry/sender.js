@@ -1,0 +1,37 @@
+// Empties one collector's outbox, and backs off while that collector is away.
+import { nextPauseMs, Outbox } from "./outbox.js";
+
+export class Sender {
+  #isSending = false;
+  #pauseMs = 0;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #retry;
+
+  /** @param {string} collector */
+  constructor(collector) {
+    this.outbox = new Outbox(collector);
+  }
+
+  /**
+   * @param {import("./recorder.js").Batch} batch
+   * @param {boolean} isLeaving A beacon outlives the page, but gets no answer, so the batch stays.
+   */
+  add(batch, isLeaving) {
+    const body = this.outbox.add(batch);
+    if (isLeaving) navigator.sendBeacon(this.outbox.url, body);
+    if (!this.#pauseMs) this.sendNow();
+  }
+
+  async sendNow() {
+    if (this.#isSending || !this.outbox.isOpen) return;
+    clearTimeout(this.#retry);
+    this.#isSending = true;
+    const hasWorked = await this.outbox.send();
+    this.#isSending = false;
+    this.#pauseMs = hasWorked ? 0 : nextPauseMs(this.#pauseMs);
+    // A batch may have come just as the last was found to have left.
+    if (hasWorked && this.outbox.isEmpty) return;
+    // Spread out, so that a fleet does not return all at once.
+    this.#retry = setTimeout(() => this.sendNow(), this.#pauseMs * (0.5 + Math.random() / 2));
+  }
+}

@@ -1,0 +1,36 @@
+// Notices an agent worker that has stopped answering. It counts ticks instead of reading a clock,
+// because a frozen tab or a sleeping laptop is no hang.
+
+const TICK_MS = 250;
+const PING_AFTER_MS = 500;
+const BOOT_SILENCE_MS = 60_000;
+const SILENCE_MS = 5_000;
+
+export class Watchdog {
+  hasBooted = false;
+  /** @type {import("../../shared/messages.js").Step | null} Its time limit replaces the usual. */
+  step = null;
+  #silentMs = 0;
+  #timer;
+
+  /**
+   * @param {() => void} ping
+   * @param {(step?: string) => void} onHang Gets the announced step that never ended, if any.
+   */
+  constructor(ping, onHang) {
+    this.#timer = setInterval(() => {
+      this.#silentMs += TICK_MS;
+      const limitMs = this.step?.timeoutMs ?? (this.hasBooted ? SILENCE_MS : BOOT_SILENCE_MS);
+      if (this.#silentMs > limitMs + TICK_MS) onHang(this.step?.name);
+      else if (this.#silentMs === PING_AFTER_MS) ping();
+    }, TICK_MS);
+  }
+
+  heard() {
+    this.#silentMs = 0;
+  }
+
+  stop() {
+    clearInterval(this.#timer);
+  }
+}

@@ -1,0 +1,55 @@
+// The sessions of one worker, by name. They last as long as it does.
+import { TierwiseError } from "../shared/errors.js";
+
+/** @import { Bytes } from "../shared/files.js" */
+/** @import { Run, RunReply, Tensor } from "../shared/messages.js" */
+/** @typedef {Record<string, Tensor>} Tensors */
+/** @typedef {{ run(inputs: Tensors): Promise<Tensors> }} Session */
+/** @typedef {(model: Bytes, options: Record<string, unknown>) => Promise<Session>} OpenSession */
+
+export class Sessions {
+  /** @type {Map<string, Session>} */
+  #byName = new Map();
+  /** @type {Promise<unknown>} */
+  #lastTurn = Promise.resolve();
+
+  /**
+   * @param {string} name
+   * @param {() => Promise<Session>} open
+   */
+  add(name, open) {
+    return this.#inTurn(async () => {
+      if (this.#byName.has(name)) throw refusal(`a session named "${name}" is open already`);
+      this.#byName.set(name, await open());
+    });
+  }
+
+  /**
+   * @param {Run} request
+   * @returns {Promise<RunReply>}
+   */
+  run({ session: name, inputs }) {
+    return this.#inTurn(async () => {
+      const session = this.#byName.get(name);
+      if (!session) throw refusal(`no session named "${name}" is open`);
+      const outputs = await session.run(inputs);
+      return { outputs, spent: Object.values(inputs).map(({ data }) => data) };
+    });
+  }
+
+  /**
+   * Sessions share their runtime, which does one thing at a time.
+   * @template T
+   * @param {() => Promise<T>} work
+   */
+  #inTurn(work) {
+    const turn = this.#lastTurn.then(work);
+    this.#lastTurn = turn.catch(() => {});
+    return turn;
+  }
+}
+
+/** @param {string} problem */
+function refusal(problem) {
+  return new TierwiseError("runtime_error", problem);
+}

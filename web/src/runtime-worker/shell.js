@@ -1,0 +1,101 @@
+// What every runtime worker does, whatever its runtime: it downloads files, holds sessions by name
+// and answers the agent. It knows nothing of plans.
+import { Channel } from "../shared/channel.js";
+import { download } from "../shared/download.js";
+import { toPlain } from "../shared/errors.js";
+import { written } from "../shared/files.js";
+import { Sessions } from "./sessions.js";
+
+/** @import { Bytes } from "../shared/files.js" */
+/** @import { AgentToRuntime, Open, PinnedFile, RuntimeOrder, RuntimeToAgent, WarmUpInput } from "../shared/messages.js" */
+/** @import { OpenSession } from "./sessions.js" */
+
+/**
+ * @callback StartRuntime What a runtime's file provides.
+ * @param {{ binary: Bytes | null, threads: number, onDeath: (cause: Error) => void }} setup
+ * @returns {OpenSession}
+ */
+
+const FIRST_SESSION = "main";
+const GZIP_MARK = 0x1f;
+
+/** @param {StartRuntime} startRuntime */
+export function serve(startRuntime) {
+  // A runtime may start its threads from this same script, under another name.
+  if (self.name !== "tierwise-runtime") return;
+  self.onmessage = ({ data }) => followOrder(data, startRuntime);
+}
+
+/**
+ * The first session begins to load at once, since Python may not be up yet.
+ * @param {RuntimeOrder} order
+ * @param {StartRuntime} startRuntime
+ */
+function followOrder({ port, load, input, base, modelsUrl }, startRuntime) {
+  let isAwaited = false;
+  /** @type {Channel<RuntimeToAgent, AgentToRuntime>} */
+  const agent = new Channel(
+    port,
+    { ready, open, run: (run) => sessions.run(run) },
+    "runtime_error",
+  );
+  /** @param {unknown} cause */
+  const onDeath = (cause) => agent.notify("died", toPlain(cause, "runtime_crashed"));
+  self.onerror = onDeath;
+
+  const sessions = new Sessions();
+  const runtime = fetchBinary().then((binary) =>
+    startRuntime({ binary, threads: load.threads, onDeath }),
+  );
+  const first = open({ session: FIRST_SESSION, model: load.model, options: load.options });
+  const warm = first.then(() => input && warmUp(input)).then(written);
+  warm.catch(() => {}); // `ready` reports it
+
+  async function ready() {
+    isAwaited = true;
+    await warm;
+  }
+
+  /** @param {Open} request */
+  async function open({ session, model, options }) {
+    const [openSession, graph] = await Promise.all([runtime, fetchFile("model", model)]);
+    await sessions.add(session, () => openSession(graph, options));
+  }
+
+  /**
+   * A first run compiles what it touches, and takes several times as long as the next.
+   * @param {WarmUpInput} input
+   */
+  async function warmUp({ name, type, dims }) {
+    await new Promise((resolve) => setTimeout(resolve)); // lets a waiting `ready` in
+    if (isAwaited) return;
+    const length = dims.reduce((product, side) => product * side);
+    const data = type === "uint8" ? new Uint8Array(length) : new Float32Array(length);
+    await sessions.run({ session: FIRST_SESSION, inputs: { [name]: { type, dims, data } } });
+  }
+
+  async function fetchBinary() {
+    return load.wasm && unzipped(await fetchFile("runtime", load.wasm));
+  }
+
+  /**
+   * @param {"runtime" | "model"} stage
+   * @param {PinnedFile} file
+   */
+  function fetchFile(stage, file) {
+    return download(file, { base, modelsUrl }, (loaded) => {
+      postMessage({ stage, file, loaded });
+      if (isAwaited) agent.notify("progress", null);
+    });
+  }
+}
+
+/**
+ * A build that is over some hosts' size limit is pinned in its gzipped form.
+ * @param {Bytes} bytes
+ */
+async function unzipped(bytes) {
+  if (bytes[0] !== GZIP_MARK) return bytes;
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}

@@ -1,0 +1,314 @@
+// Made from agent/tierwise/formats/messages.py by `python -m ci.message_types`. Do not edit.
+import type * as Api from "../index.js";
+
+/** `sha256` names the pinned file that is to blame, if one is. */
+export interface PlainError {
+  code: string;
+  message: string;
+  name?: string;
+  sha256?: string;
+  isRefusal?: boolean;
+}
+
+export interface PinnedFile {
+  uri: string;
+  sha256: string;
+  size: number;
+}
+
+/** Where a release's files are. */
+export interface Places {
+  base: string;
+  modelsUrl?: string;
+}
+
+export interface Progress {
+  stage: "python" | "probe" | "runtime" | "model" | "verify";
+  file?: PinnedFile;
+  loaded?: number;
+}
+
+/** A runtime and its first session. The page reads `worker`, `model.sha256` and `threads`. */
+export interface Load {
+  worker: PinnedFile;
+  wasm: PinnedFile | null;
+  model: PinnedFile;
+  threads: number;
+  options: Record<string, unknown>;
+}
+
+export interface TensorShape {
+  type: string;
+  dims: Array<number>;
+}
+
+export interface Tensor {
+  type: string;
+  dims: Array<number>;
+  data: ArrayBufferView<ArrayBuffer>;
+}
+
+export interface WarmUpInput {
+  type: string;
+  dims: Array<number>;
+  name: string;
+}
+
+/** What the page posts to a new runtime worker, which posts `Progress` back. */
+export interface RuntimeOrder {
+  base: string;
+  modelsUrl?: string;
+  port: MessagePort;
+  load: Load;
+  input?: WarmUpInput;
+}
+
+/** One more session. The first, which `Load` describes, is named "main". */
+export interface Open {
+  session: string;
+  model: PinnedFile;
+  options: Record<string, unknown>;
+}
+
+export interface Run {
+  session: string;
+  inputs: Record<string, Tensor>;
+}
+
+/** `spent` returns the inputs' buffers, so that they serve again. */
+export interface RunReply {
+  outputs: Record<string, Tensor>;
+  spent: Array<ArrayBufferView<ArrayBuffer>>;
+}
+
+/** `parts` are the scripts that the page loads on demand. */
+export interface AgentFiles {
+  version: string;
+  worker: PinnedFile;
+  python: PinnedFile;
+  stdlib: PinnedFile;
+  wheels: Array<PinnedFile>;
+  parts: Record<string, PinnedFile>;
+}
+
+export interface Boot {
+  base: string;
+  modelsUrl?: string;
+  files: AgentFiles;
+}
+
+export interface Signals {
+  hidden: boolean;
+  pressure: string;
+  online: boolean;
+}
+
+export interface Feed {
+  id: number;
+  isLive: boolean;
+}
+
+/** A plan that may begin to load before Python is up. */
+export interface HeadStart {
+  plan: string;
+  load: Load;
+  input: WarmUpInput;
+}
+
+/** The worker that has the head start. */
+export interface StartedRuntime {
+  id: number;
+  load: Load;
+  port: MessagePort;
+}
+
+/** What the app has asked for so far, from which a new agent carries on. */
+export interface AppState {
+  attributes: Record<string, string>;
+  options: Record<string, unknown>;
+  changes: Record<string, unknown>;
+  signals: Signals;
+  paused: boolean;
+  feed: Feed | null;
+}
+
+export interface Start {
+  base: string;
+  modelsUrl?: string;
+  attributes: Record<string, string>;
+  options: Record<string, unknown>;
+  changes: Record<string, unknown>;
+  signals: Signals;
+  paused: boolean;
+  feed: Feed | null;
+  id: string;
+  release: unknown;
+  configFile: unknown;
+  hungSteps: Array<string>;
+  headStart?: StartedRuntime;
+}
+
+export interface Infer {
+  id: number;
+  source: Blob | ImageBitmap | VideoFrame;
+  timestamp: number;
+  mustBeOpaque: boolean;
+}
+
+export interface PlanName {
+  variant: string;
+  backend: Api.Backend;
+  threads: number;
+}
+
+export interface Plan {
+  variant: string;
+  backend: Api.Backend;
+  threads: number;
+  tier: string;
+  overBudget: boolean;
+}
+
+export interface Timings {
+  queueMs: number;
+  preprocessMs: number;
+  runMs: number;
+  decodeMs: number;
+  decideMs: number;
+}
+
+export interface FrameSize {
+  width: number;
+  height: number;
+}
+
+/** Beside these keys it has its task's own, which the page passes on unread. */
+export interface Result {
+  task: Api.Result["task"];
+  events: Array<Api.DecisionEvent>;
+  timings: Timings;
+  frame: FrameSize;
+  plan: Plan;
+}
+
+export interface FeedFrame {
+  image: Blob | ImageBitmap | VideoFrame;
+  timestamp: number;
+}
+
+/** A frame that failed has no result, and one that could not be opened no timestamp. */
+export interface FeedResult {
+  feed: number;
+  timestamp: number | null;
+  result: Result | null;
+}
+
+/** Without a port, it asks for the worker that has the head start. */
+export interface Spawn {
+  id: number;
+  load: Load;
+  port: MessagePort | null;
+}
+
+/** Work that may block the agent's thread for this long. */
+export interface Step {
+  name: string;
+  timeoutMs: number;
+}
+
+/** `unfinished` names the plans that were loading when a tab died. */
+export interface Recalled {
+  memory: unknown;
+  unfinished: Array<string>;
+}
+
+export interface Findings {
+  format: number;
+  expires_ms: number;
+  memory: unknown;
+  head_start: HeadStart | null;
+}
+
+export interface Status {
+  state: "serving" | "recovering" | "paused" | "failed";
+  plan: Plan | null;
+  capabilities: Api.Descriptor;
+}
+
+/** The settings that the page acts on itself, with the device as telemetry has it. */
+export interface Settings {
+  pollS: number | null;
+  budgetMs: number;
+  collector: string | null;
+  cohort: string | null;
+  deviceId: string | null;
+  sample: number;
+  consent: boolean;
+  intervalS: number;
+  tier: string;
+  browser: string;
+  device: Record<string, unknown>;
+}
+
+export interface PlanChange {
+  variant: string;
+  backend: Api.Backend;
+  threads: number;
+  tier: string;
+  overBudget: boolean;
+  previous: Plan | null;
+  reason: "start" | "overrun" | "headroom" | "tuning" | "config" | "failure" | "release";
+  detail: string;
+}
+
+export interface PlanFailure {
+  plan: PlanName;
+  code: string;
+  message: string;
+}
+
+export interface PageToAgent {
+  boot: { request: Boot; reply: void };
+  ping: { request: null };
+  start: { request: Start; reply: void };
+  infer: { request: Infer; reply: Result };
+  abort: { request: number };
+  explain: { request: null; reply: Omit<Api.Explanation, "release"> };
+  configure: { request: unknown; reply: Record<string, unknown> };
+  config_file: { request: unknown; reply: void };
+  changes: { request: Record<string, unknown>; reply: void };
+  camera: { request: null; reply: Required<Api.Camera> };
+  watch: { request: Feed | null };
+  pause: { request: boolean; reply: void };
+  signal: { request: Signals };
+}
+
+export interface AgentToPage {
+  pong: { request: null };
+  step: { request: Step | null };
+  spawn: { request: Spawn; reply: void };
+  kill: { request: number };
+  recall: { request: null; reply: Recalled };
+  remember: { request: Findings };
+  attempt: { request: string | null; reply: void };
+  json: { request: string; reply: unknown };
+  frame: { request: number; reply: FeedFrame | "end" | null };
+  result: { request: FeedResult };
+  progress: { request: Progress };
+  status: { request: Status };
+  settings: { request: Settings };
+  plan: { request: PlanChange };
+  plan_failed: { request: PlanFailure };
+  error: { request: PlainError };
+}
+
+export interface AgentToRuntime {
+  ready: { request: null; reply: void };
+  open: { request: Open; reply: void };
+  run: { request: Run; reply: RunReply };
+}
+
+export interface RuntimeToAgent {
+  progress: { request: null };
+  died: { request: PlainError };
+}

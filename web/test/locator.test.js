@@ -1,0 +1,57 @@
+import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
+import { test } from "node:test";
+import { Locator } from "../src/page/release/locator.js";
+import { openPage } from "./fake-page.js";
+
+const DIST = "https://cdn.test/dist/";
+const CONFIG = "https://app.test/config.json";
+
+/** A host with two releases. `files` maps a URL to its text, or to null if the network is down. */
+function openHost() {
+  openPage();
+  document.baseURI = "https://app.test/";
+  const files = new Map();
+  const [old, next] = ["old", "next"].map((name) => {
+    const text = JSON.stringify({ format: 1, name });
+    const id = createHash("sha256").update(text).digest("hex");
+    files.set(`${DIST}releases/${id}.json`, text);
+    return id;
+  });
+  files.set(`${DIST}release.json`, JSON.stringify({ release: `releases/${next}.json` }));
+  const value = async (url) => {
+    if (files.get(url) === null) throw new TypeError("Failed to fetch");
+    return new Response(files.get(url), { status: files.has(url) ? 200 : 404 });
+  };
+  Object.defineProperty(globalThis, "fetch", { value });
+  const publish = (config) => files.set(CONFIG, JSON.stringify(config));
+  return { old, next, files, publish, locator: new Locator({ config: "/config.json" }, DIST) };
+}
+
+test("a canary keeps its visitors", async () => {
+  const { old, next, publish, locator } = openHost();
+  publish({ release: old, canary: { release: next, share: 0 } });
+  assert.equal((await locator.latest()).id, old);
+  assert.ok(JSON.parse(localStorage["tierwise:lot"]).lot < 1);
+  localStorage["tierwise:lot"] = '{"format":1,"lot":0.5}';
+  for (const share of [0.5, 0.5 + 1e-9]) {
+    publish({ release: old, canary: { release: next, share } });
+    assert.equal((await locator.latest()).id, share > 0.5 ? next : old);
+  }
+});
+
+test("the last good pair serves when the latest is missing or out of reach", async () => {
+  const { next, files, publish, locator } = openHost();
+  await assert.rejects(locator.latestOrLastGood(), { code: "fetch_failed" });
+  publish({ top_k: 2 });
+  const deployment = await locator.latest();
+  assert.equal(deployment.id, next);
+  locator.markGood(deployment);
+
+  publish({ release: "0".repeat(64) });
+  assert.deepEqual(await locator.latestOrLastGood(), { deployment, wasRefused: true });
+  files.set(CONFIG, null);
+  assert.deepEqual(await locator.latestOrLastGood(), { deployment, wasRefused: false });
+  files.set(CONFIG, "<!doctype html>");
+  await assert.rejects(locator.latestOrLastGood(), { code: "bad_config", message: /HTML page/ });
+});

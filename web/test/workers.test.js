@@ -1,0 +1,54 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { chooseHeadStart } from "../src/page/workers/head-start.js";
+import { Watchdog } from "../src/page/workers/watchdog.js";
+import { Sessions } from "../src/runtime-worker/sessions.js";
+import { settle } from "./fake-page.js";
+
+test("the head start is the last visit's plan, or a guess that costs no second model", () => {
+  const headStart = (plan, sha256) => ({ plan, load: { worker: {}, model: { sha256 } } });
+  const guess = headStart("guess", "a");
+  const choose = (sha256, layers) =>
+    chooseHeadStart({ layers: "same", head_start: headStart("last", sha256) }, layers, guess)?.plan;
+  assert.equal(chooseHeadStart(undefined, "same", guess), guess);
+  assert.deepEqual(
+    [choose("b", "same"), choose("a", "other"), choose("b", "other")],
+    ["last", "guess", undefined],
+  );
+});
+
+test("the watchdog pings, and allows an announced step its own time", (t) => {
+  t.mock.method(globalThis, "setInterval", () => 0);
+  const heard = [];
+  const watchdog = new Watchdog(
+    () => heard.push("ping"),
+    (step) => heard.push(step),
+  );
+  const [tick, tickMs] = setInterval.mock.calls[0].arguments;
+  const wait = (ms) => Array.from({ length: ms / tickMs }, tick);
+  watchdog.hasBooted = true;
+  wait(5_000);
+  watchdog.heard();
+  watchdog.step = { name: "probe:webgl", timeoutMs: 8_000 };
+  wait(8_250);
+  assert.deepEqual(heard, ["ping", "ping"]);
+  wait(250);
+  assert.equal(heard.at(-1), "probe:webgl");
+});
+
+test("sessions take turns, and one that fails holds up no other", async () => {
+  const sessions = new Sessions();
+  const log = [];
+  const run = async () => {
+    log.push("begin");
+    await settle();
+    log.push("end");
+  };
+  await sessions.add("a", async () => ({ run }));
+  await sessions.add("b", async () => ({ run }));
+  await assert.rejects(sessions.add("a"), /"a" is open already/);
+  const runs = ["a", "c", "b"].map((session) => sessions.run({ session, inputs: {} }));
+  const [, unknown] = await Promise.allSettled(runs);
+  assert.match(unknown.reason.message, /no session named "c"/);
+  assert.deepEqual(log, ["begin", "end", "begin", "end"]);
+});
