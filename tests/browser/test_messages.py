@@ -55,7 +55,7 @@ def test_the_agents_source_names_the_listed_messages_and_no_others():
 
 
 def test_what_a_real_agent_sends_and_receives_has_the_listed_types(host, tiny, camera):
-    hosting = host(tiny, camera, attributes='data-config="/config.json" data-config-poll-s="0.2"')
+    hosting = host(tiny, camera, attributes='data-config="/config.json" data-config-poll-s="0.5"')
     hosting.origin.answers["config.json"] = hosting.cdn.answers["baseline.json"] = b"{}"
     hosting.patch_workers("agent", TAP)
     hosting.context.add_init_script(LISTEN)
@@ -68,12 +68,16 @@ def test_what_a_real_agent_sends_and_receives_has_the_listed_types(host, tiny, c
           await saw("plan_failed");
           await agent.infer(await photo("cat"));
           await agent.configure({ topK: "many" }).catch(() => {});
-          await agent.configure({ cohort: "beta" });
           await agent.explain();
           await agent.watch();
           await moreResults(1);
+          await until(() => seen.result.at(-1).predictions.length === 1);
           await agent.pause();
-          await Promise.all(["config_file", "pong"].map(saw));
+          await agent.configure({ cohort: "beta" });
+          await saw("pong");
+          // The tap keeps its order, so all the rest has come once this call has.
+          await agent.configure({ cohort: "the last" });
+          await saw("the last");
           return tapped;
         }"""
     )

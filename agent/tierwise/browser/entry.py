@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tierwise.browser import cache
 from tierwise.browser.channel import Channel
@@ -21,6 +21,9 @@ from tierwise.formats.baseline import read_baseline
 from tierwise.formats.config import Layer, Layers
 from tierwise.formats.release import read_release
 from tierwise.formats.schema import camel_case, to_data
+
+if TYPE_CHECKING:
+    from tierwise.formats import messages
 
 FILE_LAYER, CHANGES_LAYER = 1, 4
 
@@ -53,7 +56,7 @@ class Visit:
         }
         self._page: Channel = Channel(port, handlers)
 
-    async def _start(self, request: dict[str, Any]) -> None:
+    async def _start(self, request: "messages.Start") -> None:
         release = read_release(request["release"])
         cache.claim([request["id"], *(file.sha256 for file in release.files)])
         layers = (
@@ -68,7 +71,7 @@ class Visit:
         platform.emit("progress", {"stage": "probe"})
         device = await probe(self._page, layers.resolve(), request["hungSteps"])
         knowledge = Knowledge.at_first(release, layers, device)
-        stored = await self._page.call("recall")
+        stored: messages.Recalled = await self._page.call("recall")
         knowledge = knowledge.after(
             Recalled(stored["memory"], stored["unfinished"], platform.epoch_ms())
         )
@@ -85,7 +88,7 @@ class Visit:
         self._watch(request["feed"])
         self._evicting = asyncio.create_task(cache.evict(knowledge.config.spare_cache_mb))
 
-    async def _infer(self, call: dict[str, Any]) -> dict[str, Any]:
+    async def _infer(self, call: "messages.Infer") -> dict[str, Any]:
         source, must_be_opaque = call["source"], call["mustBeOpaque"]
 
         async def opened() -> Frame:
@@ -118,12 +121,12 @@ class Visit:
         except TierwiseError as error:
             return BaselineRead(error)
 
-    def _watch(self, feed: dict[str, Any] | None) -> None:
+    def _watch(self, feed: "messages.Feed | None") -> None:
         # An earlier loop ends by itself: the page tells it that its feed is over.
         if feed and feed["id"] != self._feed_id:
             self._feed_id = feed["id"]
             source = PageFeed(self._page, feed["id"], feed["isLive"], self._pillow)
             self._watching = asyncio.create_task(self._agent.watch(source))
 
-    def _signal(self, signals: dict[str, Any]) -> None:
+    def _signal(self, signals: "messages.Signals") -> None:
         self._agent.signal(signals["hidden"], signals["pressure"], signals["online"])

@@ -1,7 +1,7 @@
 """The agent's platform inside a worker."""
 
 from time import perf_counter, time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyodide.ffi import JsException
 
@@ -14,10 +14,13 @@ from tierwise.errors import FileError
 from tierwise.formats.release import PinnedFile, Release
 from tierwise.formats.schema import to_data
 
+if TYPE_CHECKING:
+    from tierwise.formats.messages import StartedRuntime
+
 
 class WebPlatform:
     def __init__(
-        self, page: Channel, release: Release, files: Any, head_start: dict[str, Any] | None
+        self, page: Channel, release: Release, files: Any, head_start: "StartedRuntime | None"
     ) -> None:
         self._page, self._release, self._files = page, release, files
         self._head_start = head_start

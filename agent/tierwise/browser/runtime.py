@@ -14,7 +14,7 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 
 if TYPE_CHECKING:
-    from tierwise.formats.messages import Run, RunReply, Tensor
+    from tierwise.formats.messages import Run, RunReply, StartedRuntime, Tensor
 
 TICK_MS = 250
 # A worker can hold several sessions. This is the one that it loads as it starts.
@@ -23,7 +23,7 @@ _worker_ids = count(1)
 
 
 class WebSession:
-    def __init__(self, page: Channel, head_start: dict[str, Any] | None = None) -> None:
+    def __init__(self, page: Channel, head_start: "StartedRuntime | None" = None) -> None:
         """With a `head_start`, it takes over the worker that the page has started already."""
         self._page = page
         self._ports = None if head_start else js.MessageChannel.new()

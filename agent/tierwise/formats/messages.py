@@ -156,7 +156,7 @@ class Boot(Places):
 
 class Signals(TypedDict):
     hidden: bool
-    pressure: str
+    pressure: Literal["unknown", "nominal", "fair", "serious", "critical"]
     online: bool
 
 
@@ -226,9 +226,10 @@ class Timings(TypedDict):
     decideMs: float
 
 
-class FrameSize(TypedDict):
+class FrameFacts(TypedDict):
     width: int
     height: int
+    timestamp: NotRequired[float]
 
 
 class Result(TypedDict):
@@ -237,7 +238,7 @@ class Result(TypedDict):
     task: Annotated[str, 'Api.Result["task"]']
     events: list[Annotated[dict[str, Any], "Api.DecisionEvent"]]
     timings: Timings
-    frame: FrameSize
+    frame: FrameFacts
     plan: Plan
 
 

@@ -1,5 +1,6 @@
+/** @import { Signals } from "../shared/messages.js" */
 /**
- * @typedef {new (onRecords: (records: { state: string }[]) => void) =>
+ * @typedef {new (onRecords: (records: { state: Signals["pressure"] }[]) => void) =>
  *   { observe(source: string): Promise<void>, disconnect(): void }} PressureObserverClass
  */
 
@@ -7,9 +8,10 @@
  * Follows what only a window is told: visibility, CPU pressure and the network's return.
  * @param {() => void} onChange
  * @param {AbortSignal} signal
- * @returns {() => import("../shared/messages.js").Signals}
+ * @returns {() => Signals}
  */
 export function followSignals(onChange, signal) {
+  /** @type {Signals["pressure"]} */
   let pressure = "unknown";
   document.addEventListener("visibilitychange", onChange, { signal });
   addEventListener("online", onChange, { signal });

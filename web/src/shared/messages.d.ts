@@ -99,7 +99,7 @@ export interface Boot {
 
 export interface Signals {
   hidden: boolean;
-  pressure: string;
+  pressure: "unknown" | "nominal" | "fair" | "serious" | "critical";
   online: boolean;
 }
 
@@ -177,9 +177,10 @@ export interface Timings {
   decideMs: number;
 }
 
-export interface FrameSize {
+export interface FrameFacts {
   width: number;
   height: number;
+  timestamp?: number;
 }
 
 /** Beside these keys it has its task's own, which the page passes on unread. */
@@ -187,7 +188,7 @@ export interface Result {
   task: Api.Result["task"];
   events: Array<Api.DecisionEvent>;
   timings: Timings;
-  frame: FrameSize;
+  frame: FrameFacts;
   plan: Plan;
 }
 

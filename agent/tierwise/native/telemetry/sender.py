@@ -5,7 +5,6 @@ import random
 import time
 from contextlib import suppress
 
-from tierwise.backends.backend import UNKNOWN
 from tierwise.core.serve.reporting import platform_settings
 from tierwise.formats.config import Config
 from tierwise.formats.descriptor import Descriptor
