@@ -78,3 +78,4 @@ IPHONE = device(
     webgpu=BackendFacts(True, features=("shader-f16",)), webgl=BackendFacts(True), cpu_score=1.3
 )
 OFFICE_LAPTOP = device(cores=4, cpu_score=1.0, memory_mb=8192)
+WITH_GPU = device(webgpu=REAL_GPU, cores=4, cpu_score=1.0, memory_mb=8192)

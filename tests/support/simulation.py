@@ -206,3 +206,14 @@ class FakeStage:
 
     def signature(self, outputs):
         return outputs["scores"]
+
+
+def watched(world, seconds, slowdown=None):
+    async def scenario():
+        await world.agent.start()
+        await world.watch(seconds)
+
+    world.slowdown = slowdown or world.slowdown
+    simulate(scenario())
+    assert world.emitted("error") == []
+    return world

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.core.test_governing import WITH_GPU, watched
-from tests.support.ladders import OFFICE_LAPTOP, RELEASE, device
-from tests.support.simulation import World, simulate
+from tests.support.ladders import OFFICE_LAPTOP, RELEASE, WITH_GPU, device
+from tests.support.simulation import World, simulate, watched
 from tierwise import TierwiseError
 from tierwise.core.choose.facts import Recalled
 from tierwise.core.choose.head_start import first_guess

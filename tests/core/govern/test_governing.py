@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.ladders import OFFICE_LAPTOP, REAL_GPU, RELEASE, device
-from tests.support.simulation import World, simulate
-
-WITH_GPU = device(webgpu=REAL_GPU, cores=4, cpu_score=1.0, memory_mb=8192)
+from tests.support.ladders import OFFICE_LAPTOP, RELEASE, WITH_GPU
+from tests.support.simulation import World, simulate, watched
 
 
 def devices(count, **ranges):
@@ -19,17 +17,6 @@ def devices(count, **ranges):
         (*(round(rng.uniform(*span), 2) for span in ranges.values()), seed) for seed in range(count)
     ]
     return pytest.mark.parametrize((*ranges, "seed"), draws)
-
-
-def watched(world, seconds, slowdown=None):
-    async def scenario():
-        await world.agent.start()
-        await world.watch(seconds)
-
-    world.slowdown = slowdown or world.slowdown
-    simulate(scenario())
-    assert world.emitted("error") == []
-    return world
 
 
 def between(start, end, factor):
