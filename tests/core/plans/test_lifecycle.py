@@ -220,3 +220,17 @@ def test_a_plan_that_makes_room_retires_only_once_its_frame_has_ended():
     assert lifecycle.lives.by_id[1].phase is Phase.RETIRING
     freed = lifecycle.handle(events.CallEnded(1, has_result=True))
     assert list(map(type, freed)) == [actions.Release, actions.Load]
+
+
+def test_a_call_is_refused_only_after_its_run_on_a_witness_that_died_has_ended():
+    lifecycle, error = lifecycle_on(), TierwiseError("non_finite", "NaN")
+    for event in (
+        *(events.Start(), events.Loaded(1), events.Verified(1, 9), events.Timed(1, 5)),
+        *(events.CallArrived(1), events.RunFailed(1, error, is_sound=True)),
+        *(events.Loaded(2), events.Verified(2, 9), events.Timed(2, 5)),
+    ):
+        lifecycle.handle(event)
+    assert list(map(type, lifecycle.handle(events.SessionDied(2, error)))) == [actions.Barred]
+    ending = lifecycle.handle(events.RunFailed(1, error))
+    assert list(map(type, ending)) == [actions.Release, actions.Refuse]
+    assert lifecycle.serving.id == 1

@@ -12,6 +12,7 @@ from tierwise.core.govern.decisions import Change, FirstChoice, Race, Reselect, 
 from tierwise.core.plans import actions, events
 from tierwise.core.plans.life import ENDING, LAUNCHING, Life, Lives, Phase
 from tierwise.core.plans.search import Search, second_opinion
+from tierwise.core.plans.turns import Turns
 from tierwise.errors import TierwiseError
 
 FIRST_RETRY_MS, LONGEST_RETRY_MS = 1_000, 30_000
@@ -52,10 +53,7 @@ class Lifecycle:
         # The ids of the plans that were launched for the present goal.
         self._came_up: list[str] = []
         self._failed: set[str] = set()
-        # By call, in order of arrival: how many plans it has failed on.
-        self._tries: dict[int, int] = {}
-        # The one call or timing that has the processor.
-        self._turn: actions.Admit | actions.Time | None = None
+        self._turns = Turns()
         self._actions: list[actions.Action] = []
 
     @property
@@ -65,7 +63,7 @@ class Lifecycle:
     @property
     def is_held_up(self) -> bool:
         """Whether a call would have to wait for the processor."""
-        return self._turn is not None
+        return self._turns.current is not None
 
     def handle(self, *news: events.Event) -> list[actions.Action]:
         self._actions = []
@@ -81,7 +79,7 @@ class Lifecycle:
     def _take(self, event: events.Event) -> None:
         match event:
             case events.CallArrived(call):
-                self._tries[call] = 0
+                self._turns.tries[call] = 0
             case events.CallEnded(call, has_result):
                 self._call_ended(call, has_result)
             case events.RunFailed(call, error, is_sound):
@@ -130,7 +128,7 @@ class Lifecycle:
                 else:
                     self.lives.move(life, Phase.TIMING, run_ms)
             case events.Timed(_, run_ms):
-                self._turn = None
+                self._turns.end_timing()
                 self._stand_by(life, run_ms)
             case events.LaunchFailed(_, error):
                 self._fail(life, error)
@@ -154,8 +152,8 @@ class Lifecycle:
                 return
 
     def _run_failed(self, call: int, error: TierwiseError, is_sound: bool) -> None:
-        life = self._take_turn_from(call)
-        self._tries[call] += 1
+        life = self._end_run(call)
+        self._turns.tries[call] += 1
         is_asking = isinstance(self.goal, SecondOpinion)
         if life and life.phase not in ENDING:
             if not is_sound:
@@ -168,12 +166,12 @@ class Lifecycle:
                 self._aim(SecondOpinion(witness, call, error, interrupted=search))
             else:
                 self._refuse(call, _frame_error(error))
-        if self._tries.get(call) == MOST_TRIES_OF_A_FRAME:
+        if self._turns.tries.get(call) == MOST_TRIES_OF_A_FRAME:
             self._refuse(call, error)
 
     def _call_ended(self, call: int, has_result: bool) -> None:
-        life, goal, serving = self._take_turn_from(call), self.goal, self.serving
-        self._tries.pop(call, None)
+        life, goal, serving = self._end_run(call), self.goal, self.serving
+        self._turns.tries.pop(call, None)
         was_witness = life is not None and life.phase is Phase.STANDING_BY
         if has_result and was_witness and life and serving and isinstance(goal, SecondOpinion):
             change = Change("failure", f"{serving.plan.id}: {goal.error}")
@@ -251,9 +249,11 @@ class Lifecycle:
         return True
 
     def _go_on_asking(self, opinion: SecondOpinion, standby: Life | None) -> bool:
-        if self._failed and opinion.call in self._tries:  # no witness could be had
+        if self._turns.running_call == opinion.call:
+            return False
+        if self._failed and opinion.call in self._turns.tries:  # no witness could be had
             self._refuse(opinion.call, _frame_error(opinion.error))
-        if opinion.call in self._tries:
+        if opinion.call in self._turns.tries:
             return not standby and self._launch(opinion.candidate)
         self._aim(opinion.interrupted)
         return True
@@ -282,7 +282,7 @@ class Lifecycle:
 
     def _promote(self, life: Life, change: Change) -> bool:
         """It waits for a frame that is running."""
-        if self._turn:
+        if self._turns.current:
             return False
         if serving := self.serving:
             self._retire(serving)
@@ -311,8 +311,7 @@ class Lifecycle:
     def _retire(self, life: Life, phase: Phase = Phase.RETIRING) -> None:
         if life.phase in LAUNCHING:
             self._actions.append(actions.Cancel())
-            if isinstance(self._turn, actions.Time):
-                self._turn = None
+            self._turns.end_timing()
         self.lives.move(life, phase)
 
     def _bar(self, life: Life, error: TierwiseError) -> None:
@@ -335,41 +334,26 @@ class Lifecycle:
     def _bury(self) -> bool:
         if not self.lives.find(*ENDING):
             return False
-        in_use = self._turn.life.id if self._turn and not self.ended_by else None
+        turn = self._turns.current
+        in_use = turn.life.id if turn and not self.ended_by else None
         released = self.lives.bury(in_use)
         self._actions += map(actions.Release, sorted(released))
         return bool(released)
 
-    # Whose turn it is.
-
     def _give_turn(self) -> None:
-        running = self._turn.call if isinstance(self._turn, actions.Admit) else None
         if cause := self.ended_by or self.failure:
-            for call in [call for call in self._tries if call != running]:
+            for call in self._turns.waiting_calls:
                 self._refuse(call, TierwiseError(cause.code, str(cause)))
-        if self._turn is None and (turn := self._next_turn()):
-            self._turn = turn
+        doubted_call = self.goal.call if isinstance(self.goal, SecondOpinion) else None
+        if turn := self._turns.give(self.lives, doubted_call):
             self._actions.append(turn)
 
-    def _next_turn(self) -> actions.Admit | actions.Time | None:
-        if timing := self.lives.find(Phase.TIMING):
-            return actions.Time(timing)
-        doubted = self.goal.call if isinstance(self.goal, SecondOpinion) else None
-        for call in self._tries:
-            if life := self.lives.find(Phase.STANDING_BY if call == doubted else Phase.SERVING):
-                return actions.Admit(call, life)
-        return None
-
-    def _take_turn_from(self, call: int) -> Life | None:
-        """The plan that the call was running on, as it is now."""
-        turn = self._turn
-        if not isinstance(turn, actions.Admit) or turn.call != call:
-            return None
-        self._turn = None
-        return self.lives.by_id.get(turn.life.id)
+    def _end_run(self, call: int) -> Life | None:
+        life_id = self._turns.end_run(call)
+        return None if life_id is None else self.lives.by_id.get(life_id)
 
     def _refuse(self, call: int, error: TierwiseError) -> None:
-        del self._tries[call]
+        del self._turns.tries[call]
         self._actions.append(actions.Refuse(call, error))
 
 
