@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tierwise import __version__
 from tierwise.assets import PACKAGE, WEB, WHEEL_PINS
+from tierwise.backends import IN_BROWSERS
 from tierwise.build.publish.compression import COMPRESSORS
 from tierwise.build.publish.dist import Staging
 from tierwise.build.publish.toolchain import (
@@ -33,17 +34,20 @@ AGENT_SOURCES = (
 @dataclass(frozen=True)
 class RuntimeBuild:
     name: str
-    backends: tuple[str, ...]
     needs: tuple[str, ...]
     wasm: str | None
+
+    @property
+    def backends(self) -> tuple[str, ...]:
+        return tuple(name for name, host in IN_BROWSERS.items() if self.name in host.runtimes)
 
 
 # For a backend, the first build that the browser can run is used.
 RUNTIME_BUILDS = (
-    RuntimeBuild("wasm", ("wasm",), ("simd",), "ort-wasm-simd-threaded.wasm"),
-    RuntimeBuild("jspi", ("webgpu", "webnn"), ("simd", "jspi"), "ort-wasm-simd-threaded.jspi.wasm"),
-    RuntimeBuild("webgpu", ("webgpu", "webnn"), ("simd",), "ort-wasm-simd-threaded.asyncify.wasm"),
-    RuntimeBuild("webgl", ("webgl",), (), None),
+    RuntimeBuild("wasm", ("simd",), "ort-wasm-simd-threaded.wasm"),
+    RuntimeBuild("jspi", ("simd", "jspi"), "ort-wasm-simd-threaded.jspi.wasm"),
+    RuntimeBuild("webgpu", ("simd",), "ort-wasm-simd-threaded.asyncify.wasm"),
+    RuntimeBuild("webgl", (), None),
 )
 
 
