@@ -10,7 +10,8 @@ from PIL import Image
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
-from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.model import ModelSpec, OutputSpec
+from tierwise.formats.model_input import InputSpec
 from tierwise.textfiles import read_text
 from tierwise.vision.decide.decider import Decider
 from tierwise.vision.decide.hooks import Script

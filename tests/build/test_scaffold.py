@@ -4,7 +4,8 @@ import pytest
 
 from tests.support import models
 from tierwise import TierwiseError
-from tierwise.build.project import load_project, read_labels
+from tierwise.build.labels import read_labels
+from tierwise.build.project import load_project
 from tierwise.build.scaffold import init
 from tierwise.lab.devices.server import Server, Site
 

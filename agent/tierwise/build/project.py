@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tierwise.backends.backend import Precision
+from tierwise.build.labels import read_labels
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
-from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.model import ModelSpec, OutputSpec
+from tierwise.formats.model_input import InputSpec
 from tierwise.formats.schema import Count, Reader, Share, merge, nearest
-from tierwise.textfiles import read_text, read_toml
+from tierwise.textfiles import read_toml
 from tierwise.vision.tasks import TASKS, TaskName
 
 PROJECT_FILE = "tierwise.toml"
@@ -118,16 +120,3 @@ def parse_sizes(sizes: tuple[int | str, ...]) -> list[Size]:
 
 def size_name(size: Size) -> str:
     return str(size[0]) if size[0] == size[1] else f"{size[0]}x{size[1]}"
-
-
-def read_labels(path: Path) -> tuple[str, ...]:
-    labels = tuple(line.strip() for line in read_text(path).rstrip().split("\n"))
-    if not any(labels):
-        raise TierwiseError(
-            "bad_file", f"{path} is empty. Give one label a line, or remove `labels`."
-        )
-    if "" in labels:
-        problem = f"Line {labels.index('') + 1} of {path} is blank."
-        cure = "If it stands for a class, give it a name, such as N/A. Otherwise remove it."
-        raise TierwiseError("bad_file", f"{problem} {cure}")
-    return labels

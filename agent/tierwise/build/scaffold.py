@@ -19,7 +19,8 @@ from tierwise.build.read.recognise import evidence_on, guess_constant, guess_tas
 from tierwise.build.read.sidecars import Sidecars, read_sidecars
 from tierwise.build.read.sources import Source, fetch_source, is_remote
 from tierwise.errors import TierwiseError
-from tierwise.formats.model import InputSpec, Tensors
+from tierwise.formats.model import Tensors
+from tierwise.formats.model_input import InputSpec
 from tierwise.native.runtime.cpu import CpuModel
 from tierwise.vision.input.pillow import open_image
 from tierwise.vision.input.preprocess import resize_exactly, to_tensor

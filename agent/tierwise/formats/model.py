@@ -1,48 +1,13 @@
 """What a model's input and output mean."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from tierwise.formats.schema import Between
+from tierwise.formats.model_input import InputSpec
 
 Tensors = dict[str, NDArray[Any]]
-Byte = Annotated[int, Between(0, 255)]
-
-
-@dataclass(frozen=True)
-class InputSpec:
-    """How a picture becomes the input tensor: (pixel * scale - mean) / std."""
-
-    name: str = ""
-    layout: Literal["NCHW", "NHWC"] = "NCHW"
-    color: Literal["RGB", "BGR", "gray"] = "RGB"
-    dtype: Literal["float32", "uint8"] = "float32"
-    resize: Literal["crop", "stretch", "letterbox"] = "crop"
-    crop_fraction: Annotated[float, Between(0.1, 1)] = 1.0
-    interpolation: Literal["bicubic", "bilinear"] = "bicubic"
-    padding: Byte = 114
-    scale: float = 1 / 255
-    mean: tuple[float, ...] = (0.0,)
-    std: tuple[Annotated[float, Between(1e-6)], ...] = (1.0,)
-
-    def __post_init__(self) -> None:
-        for key, values in (("mean", self.mean), ("std", self.std)):
-            if len(values) not in (1, self.channels):
-                raise ValueError(
-                    f"{key} has {len(values)} values, but {self.color} input has "
-                    f"{self.channels} channel(s). Give one value, or one for each channel."
-                )
-
-    @property
-    def channels(self) -> int:
-        return 1 if self.color == "gray" else 3
-
-    def shape(self, width: int, height: int) -> tuple[int, int, int, int]:
-        if self.layout == "NCHW":
-            return (1, self.channels, height, width)
-        return (1, height, width, self.channels)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from tests.support.simulation import World, simulate, watched
 from tierwise import TierwiseError
 from tierwise.core.choose.facts import Recalled
 from tierwise.core.choose.head_start import first_guess
-from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.model import ModelSpec, OutputSpec
+from tierwise.formats.model_input import InputSpec
 
 EIGHT_CORES = device(("simd", "threads"), cores=8, cpu_score=1.0, memory_mb=8192)
 

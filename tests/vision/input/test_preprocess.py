@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from tests.support.projects import COFFEE
-from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.model import ModelSpec, OutputSpec
+from tierwise.formats.model_input import InputSpec
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.pillow import PillowFrame, open_image
 from tierwise.vision.stage import Stage

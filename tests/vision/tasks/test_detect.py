@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.special import expit, softmax
 
-from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.model import ModelSpec, OutputSpec
+from tierwise.formats.model_input import InputSpec
 from tierwise.formats.settings import Camera, Intrinsics, VisionSettings
 from tierwise.vision.input.pillow import PillowFrame
 from tierwise.vision.stage import Stage

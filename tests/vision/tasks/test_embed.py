@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tierwise.formats.model import InputSpec, ModelSpec, OutputSpec
+from tierwise.formats.model import ModelSpec, OutputSpec
+from tierwise.formats.model_input import InputSpec
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.tasks.embed import Embed
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.formats.model import InputSpec
+from tierwise.formats.model_input import InputSpec
 from tierwise.formats.settings import Camera
 
 

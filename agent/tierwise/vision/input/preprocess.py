@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.formats.model import InputSpec
+from tierwise.formats.model_input import InputSpec
 
 # ITU-R BT.601, as in Pillow's "L" mode.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)

@@ -49,6 +49,7 @@ class Classification:
 
 class Classify(Task[Classification]):
     name = "classify"
+    result_type = Classification
     sees_the_whole_frame = False
 
     def read(self, evidence: Evidence) -> Reading:

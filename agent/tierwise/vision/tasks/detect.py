@@ -71,6 +71,7 @@ class Detections:
 
 class Detect(Task[Detections]):
     name = "detect"
+    result_type = Detections
     layouts = tuple(LAYOUTS)
     needs_a_layout = True
     usual_size = (640, 640)
@@ -125,6 +126,9 @@ class Detect(Task[Detections]):
             matched += sum(ours.scores[a] ** 2 + theirs.scores[b] ** 2 for a, b in pairs)
             total += (ours.scores**2).sum() + (theirs.scores**2).sum()
         return min(1, float(matched / total)) if total else 1
+
+    def finds_something(self, result: Detections) -> bool:
+        return bool(result.scores.max(initial=0) >= VisionSettings.threshold)
 
     def truth(self, annotations: Annotations, model: ModelSpec) -> Detections | None:
         if (labelled := annotations.boxes()) is None:

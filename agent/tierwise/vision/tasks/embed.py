@@ -30,6 +30,7 @@ class Embedding:
 
 class Embed(Task[Embedding]):
     name = "embed"
+    result_type = Embedding
     layouts = ("NCHW", "NHWC")
     sees_the_whole_frame = False
 

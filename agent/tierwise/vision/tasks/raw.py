@@ -33,6 +33,7 @@ class RawOutputs:
 
 class Raw(Task[RawOutputs]):
     name = "raw"
+    result_type = RawOutputs
     has_a_ladder = False  # its tensors must keep their shapes
     may_have_objects = True  # a decode hook may find some
 

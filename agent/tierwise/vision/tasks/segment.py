@@ -61,6 +61,7 @@ class Mask:
 
 class Segment(Task[Mask]):
     name = "segment"
+    result_type = Mask
     layouts = ("NCHW", "NHWC", "indices", "matte")
     needs_a_layout = True
     usual_size = (256, 256)
@@ -128,6 +129,11 @@ class Segment(Task[Mask]):
             return float((np.minimum(a, b).sum() + 1) / (np.maximum(a, b).sum() + 1))
         scores = [((a == c) & (b == c)).sum() / ((a == c) | (b == c)).sum() for c in np.unique(b)]
         return float(np.mean(scores))
+
+    def finds_something(self, result: Mask) -> bool:
+        if result.kind == "matte":
+            return bool(result.data.min() < 128 <= result.data.max())
+        return bool(result.data.min() != result.data.max())
 
     def truth(self, annotations: Annotations, model: ModelSpec) -> Mask | None:
         if (data := annotations.mask()) is None:

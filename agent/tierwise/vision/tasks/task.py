@@ -27,9 +27,10 @@ class Annotations(Protocol):
 
 
 class Task(ABC, Generic[R]):
-    """`R` is the type of its results, whose `to_plain()` gives what a page gets."""
+    """A result's `to_plain()` gives what a page gets."""
 
     name: str
+    result_type: type[R]
     layouts: tuple[str, ...] = ()
     needs_a_layout = False
     # Where nothing says at which size the model was trained.
@@ -67,6 +68,10 @@ class Task(ABC, Generic[R]):
     @abstractmethod
     def agreement(self, results: Sequence[R], best: Sequence[R]) -> float:
         """From 0 to 1, for two variants' results on the same pictures."""
+
+    def finds_something(self, result: R) -> bool:
+        """Results that are all empty agree with each other, and prove nothing."""
+        return True
 
     def truth(self, annotations: Annotations, model: ModelSpec) -> Any:
         """What `accuracy` compares a sample's result with, or None if it has no label."""
