@@ -1,22 +1,17 @@
-"""Makes the variants of one source model, and measures each."""
+"""Measures each rung of one source model, and keeps those that are good."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 
 import numpy as np
 import onnx
 
-from tierwise.backends import BACKENDS, IN_BROWSERS
 from tierwise.backends.backend import Precision
-from tierwise.build.project import MAIN, ModelEntry, Size, parse_sizes, size_name
-from tierwise.build.read import graph
-from tierwise.build.read.adapt import adapted
+from tierwise.build.project import MAIN, ModelEntry, Size, size_name
 from tierwise.build.read.outputs import with_output_names
-from tierwise.build.variants import precisions
 from tierwise.build.variants.quality import QualityMeter
+from tierwise.build.variants.rungs import Rung, Rungs
 from tierwise.build.variants.samples import Samples, views
-from tierwise.build.variants.webgl import for_webgl
 from tierwise.core.plans.verification import TOLERANCES, separation
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, Tensors
@@ -44,28 +39,18 @@ class Workshop:
     say: Say
 
 
-@dataclass(frozen=True)
-class Rung:
-    kind: str
-    precision: Precision
-    size: Size
-    make: Callable[[], onnx.ModelProto]
-    backends: tuple[str, ...]
-
-
 class Ladder:
     def __init__(
         self, entry: ModelEntry, spec: ModelSpec, model: onnx.ModelProto, workshop: Workshop
     ) -> None:
-        image = graph.image_input(model, spec.input.name)
+        self._rungs = Rungs(entry, model, spec.input, self._calibration)
+        image = self._rungs.image
         self.is_fixed_size = bool(image.width and image.height)
         self.spec = replace(spec, input=replace(spec.input, name=image.name))
-        self._entry, self._shop, self._sizes = entry, workshop, parse_sizes(entry.sizes)
-        self._model = adapted(model, image, entry.constants)
-        self._cost = cache(lambda size: graph.cost_of(self._fixed(size)))
-        top = self._sizes[0]
+        self._entry, self._shop = entry, workshop
+        top = self._rungs.sizes[0]
         try:
-            self._run_source = CpuModel(self._model.SerializeToString())
+            self._run_source = CpuModel(self._rungs.source.SerializeToString())
             outputs = self._try_source(top)
         except Exception as error:  # onnx and onnxruntime share no narrower base class
             problem = f"The model does not run at size {size_name(top)}: {_one_line(error)}"
@@ -80,10 +65,10 @@ class Ladder:
 
     def climb(self) -> Iterator[Variant]:
         prefix = "" if self._entry.name == MAIN else f"{self._entry.name}-"
-        for rung in self._rungs():
+        for rung in self._rungs:
             name = f"{prefix}{rung.kind}-{size_name(rung.size)}"
             try:
-                variant = self._make(rung, name, f"{prefix}{rung.kind}.onnx")
+                variant = self._make(rung, name, f"{prefix}{rung.file_name}")
             except OSError:
                 raise
             except Exception as error:
@@ -93,20 +78,6 @@ class Ladder:
                 f"  {name}: {variant.file.size / 1e6:.1f} MB, quality {variant.quality:.3f}"
             )
             yield variant
-
-    def _rungs(self) -> Iterator[Rung]:
-        given = graph.precision_of(self._model)
-        half, quantised = cache(partial(precisions.to_fp16, self._model)), cache(self._quantise)
-        for precision in self._entry.precisions if given == "fp32" else (given,):
-            for size in self._sizes:
-                if precision == given:  # the user's own file serves wherever it can
-                    backends = _backends_for("int8" if given == "int8" else "fp32")
-                    yield Rung(given, given, size, lambda: self._model, backends)
-                else:
-                    make = half if precision == "fp16" else quantised
-                    yield Rung(precision, precision, size, make, _backends_for(precision))
-        for size in parse_sizes(self._entry.webgl_sizes) if given == "fp32" else ():
-            yield Rung("webgl", "fp32", size, partial(self._for_webgl, size), ("webgl",))
 
     def _make(self, rung: Rung, name: str, file_name: str) -> Variant:
         content, shop = rung.make().SerializeToString(), self._shop
@@ -124,19 +95,14 @@ class Ladder:
             height=rung.size[1],
             precision=rung.precision,
             backends=rung.backends,
-            needs=_needs_of(rung),
-            cost=self._cost(rung.size),
+            needs=rung.needs,
+            cost=self._rungs.cost(rung.size),
             quality=round(shop.meter.quality(results), 3),
             agreement=round(agreement, 3),
             references=references,
-            dimensions=self._dimensions(rung.size),
+            dimensions=self._rungs.dimensions(rung.size),
             file=shop.pin(file_name, content),
         )
-
-    def _dimensions(self, size: Size) -> dict[str, int]:
-        [image] = (value for value in self._model.graph.input if value.name == self.spec.input.name)
-        axes = zip(image.type.tensor_type.shape.dim, self.spec.input.shape(*size), strict=True)
-        return {axis.dim_param: length for axis, length in axes if axis.dim_param}
 
     def _references(self, run: CpuModel, stage: Stage, precision: Precision) -> References:
         signatures = tuple(
@@ -151,20 +117,11 @@ class Ladder:
                 )
         return References(signatures, TOLERANCES[precision])
 
-    def _quantise(self) -> onnx.ModelProto:
-        # Ranges differ with the input size, and one file serves them all.
-        stages = [self._stage(size) for size in self._sizes if self._runs_at(size)]
+    def _calibration(self, sizes: Sequence[Size]) -> Iterator[Tensors]:
+        stages = [self._stage(size) for size in sizes if self._runs_at(size)]
         settings = VisionSettings(settings=self._shop.settings.settings)
         frames = views(self._shop.samples.calibration)
-        feeds = (stage.prepare(frame, settings)[0] for frame in frames for stage in stages)
-        return precisions.to_int8(self._model, feeds)
-
-    def _for_webgl(self, size: Size) -> onnx.ModelProto:
-        return for_webgl(self._fixed(size))
-
-    def _fixed(self, size: Size) -> onnx.ModelProto:
-        spec = self.spec.input
-        return graph.with_fixed_input(self._model, spec.name, spec.shape(*size))
+        return (stage.prepare(frame, settings)[0] for frame in frames for stage in stages)
 
     def _stage(self, size: Size) -> Stage:
         return Stage(self.spec, *size, self._shop.script)
@@ -179,16 +136,6 @@ class Ladder:
         except Exception:
             return False
         return True
-
-
-def _backends_for(precision: Precision) -> tuple[str, ...]:
-    return tuple(name for name in IN_BROWSERS if precision in BACKENDS[name].precisions)
-
-
-def _needs_of(rung: Rung) -> tuple[str, ...]:
-    """The features that it needs on every one of its backends."""
-    needs = (set(BACKENDS[name].needs.get(rung.precision, ())) for name in rung.backends)
-    return tuple(sorted(set.intersection(*needs)))
 
 
 def _one_line(error: Exception) -> str:
