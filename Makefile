@@ -10,7 +10,7 @@ VENV := .venv/installed
 NPM := web/node_modules/.package-lock.json web/tools/node_modules/.package-lock.json
 PEERS := ci/bench/peers/node_modules/.package-lock.json
 
-.PHONY: tools matrix detr openvino run demo test quick lint bench browser
+.PHONY: tools matrix detr openvino run demo test quick quick-tests lint bench browser
 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
@@ -18,17 +18,25 @@ run: browser $(DEMO)/dist/release.json
 demo: $(DEMO)/dist/release.json
 	.venv/bin/python -m ci.demo
 
-test: browser tools lint matrix
-	.venv/bin/pytest -n 2 --dist loadfile
+# One worker more than there are cores fills the time in which tests wait.
+PYTEST := .venv/bin/pytest --dist loadfile --no-loadscope-reorder
+
+test:
+	$(MAKE) --jobs=4 tools $(DEMO)/dist/release.json lint
+	$(PYTEST) -n 3 --demo=$(DEMO) $(PYTEST_FLAGS)
 
 matrix: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise matrix
 
-tools:
+# After the browser, since apt runs once at a time.
+tools: browser
 	@sh ci/install-tools.sh
 
-quick: lint
-	.venv/bin/pytest -n 2 -m "not slow"
+quick:
+	$(MAKE) --jobs=2 quick-tests lint
+
+quick-tests: $(VENV) $(NPM)
+	$(PYTEST) -n 2 -m "not slow"
 
 lint: $(VENV) $(NPM)
 	.venv/bin/ruff check .

@@ -1,12 +1,17 @@
+import os
+import shlex
+import shutil
+
 import pytest
+from filelock import FileLock
 from hypothesis import Phase, settings
 from playwright.sync_api import sync_playwright
 
 from tests.support import models
-from tests.support.hosting import NO_GPU, Hosting
+from tests.support.hosting import NO_GPU, OPTIMISING, Hosting
 from tests.support.projects import CAT, RESNET18, make_project
 from tierwise.lab.devices.camera import fake_camera
-from tierwise.lab.devices.chromium import launch
+from tierwise.lab.devices.chromium import NAMES, launch
 
 # Shrinking a simulated run takes minutes.
 settings.register_profile(
@@ -20,28 +25,64 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if {"browsers", "tiny", "resnet"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.slow)
+# Optimising Pyodide is a third of the work of a start, and few tests run long enough to gain by it.
+UNOPTIMISED_CHROMIUM = """#!/bin/sh
+exec {} --js-flags="${{CHROMIUM_JS_FLAGS---liftoff-only --wasm-lazy-validation}}" "$@"
+"""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unoptimised_chromium(tmp_path_factory):
+    """Through a script, so that it reaches the browsers that commands start too."""
+    named = os.environ.get("TIERWISE_CHROMIUM")
+    chromium = next(filter(None, map(shutil.which, [named] if named else NAMES)), None)
+    with pytest.MonkeyPatch.context() as patch:
+        if chromium and os.name == "posix":
+            script = tmp_path_factory.mktemp("bin") / "chromium"
+            script.write_text(UNOPTIMISED_CHROMIUM.format(shlex.quote(chromium)))
+            script.chmod(0o755)
+            patch.setenv("TIERWISE_CHROMIUM", str(script))
+        yield
 
 
 @pytest.fixture(scope="session")
-def tiny(tmp_path_factory):
+def made_once(tmp_path_factory):
+    """Gives the folder of that name, which `make` fills once for all of xdist's workers."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def get(name, make):
+        folder, done = shared / name, shared / f"{name}.done"
+        with FileLock(shared / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                make(folder)
+                done.touch()
+        return folder
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def tiny(made_once):
     """The `dist/` of a tiny ResNet, with a full ladder at 64 and 32 pixels."""
-    folder = tmp_path_factory.mktemp("tiny")
-    return make_project(folder, models.save_timm_resnet(folder), model={"webgl_sizes": [64]})
+
+    def make(folder):
+        make_project(folder, models.save_timm_resnet(folder), model={"webgl_sizes": [64]})
+
+    return made_once("tiny", make) / "dist"
 
 
 @pytest.fixture(scope="session")
-def resnet(tmp_path_factory):
+def resnet(made_once):
     """The `dist/` of the real ResNet-18, with a short ladder."""
     ladder = {"sizes": [224, 96], "webgl_sizes": [96], "precisions": ["fp32", "int8"]}
-    return make_project(tmp_path_factory.mktemp("resnet"), RESNET18, model=ladder)
+    return made_once("resnet", lambda folder: make_project(folder, RESNET18, model=ladder)) / "dist"
 
 
 @pytest.fixture(scope="session")
-def playwright():
+def playwright(unoptimised_chromium):
     with sync_playwright() as running:
         yield running
 
@@ -68,11 +109,12 @@ def camera(tmp_path_factory):
 
 
 @pytest.fixture
-def host(browsers):
+def host(browsers, request):
     """Hosts a `dist/` for one test."""
     opened = []
 
     def make(dist, flags=NO_GPU, **options):
+        flags += OPTIMISING if "resnet" in request.fixturenames else ()
         opened.append(Hosting(browsers(flags), dist, **options))
         return opened[-1]
 

@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.hosting import OPTIMISING
 from tests.support.projects import COFFEE
 from tierwise.assets import WEB
 from tierwise.lab.devices.server import Server, Site
@@ -10,7 +11,9 @@ from tierwise.lab.devices.server import Server, Site
 def demo(browsers, camera, resnet):
     with (
         Server(Site({"/dist/": resnet, "/": WEB / "demo"})).running() as server,
-        browsers(camera).new_context(viewport={"width": 360, "height": 700}) as context,
+        browsers(camera + OPTIMISING).new_context(
+            viewport={"width": 360, "height": 700}
+        ) as context,
     ):
         page = context.new_page()
         problems = []

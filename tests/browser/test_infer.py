@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support.hosting import Hosting
+from tests.support.hosting import NO_GPU, OPTIMISING, Hosting
 from tests.support.projects import CAT, COFFEE, run_on_host
 from tierwise import TierwiseError
 from tierwise.assets import PHOTOS
@@ -10,7 +10,7 @@ from tierwise.assets import PHOTOS
 
 @pytest.fixture(scope="module")
 def agent(browsers, resnet):
-    with Hosting(browsers(), resnet) as hosting:
+    with Hosting(browsers(NO_GPU + OPTIMISING), resnet) as hosting:
         yield hosting.start(variant="fp32-224", top_k=1000, budget_ms=60_000)
 
 

@@ -74,6 +74,7 @@ def test_a_script_that_cannot_load_fails_the_start_with_its_traceback(host, tmp_
         host(scripted(tmp_path, "import scipy", [])).start()
 
 
+@pytest.mark.may_skip
 @pytest.mark.skipif(
     "TIERWISE_PILLOW_WHEEL" not in os.environ, reason="TIERWISE_PILLOW_WHEEL names no wheel"
 )

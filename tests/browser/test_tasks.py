@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import models
-from tests.support.hosting import NO_GPU
+from tests.support.hosting import NO_GPU, OPTIMISING
 from tests.support.projects import CAT, COFFEE, make_project, painted, republish, run_on_host
 from tierwise.assets import WEB
 from tierwise.build.publish.dist import staging_for
@@ -125,7 +125,11 @@ def test_the_scene_example_emits_one_event_from_cat_to_coffee(show, resnet, tmp_
     page = show(
         example,
         dist,
-        (*NO_GPU, *fake_camera([(CAT, 6), (COFFEE, 30)], tmp_path / "film.mjpeg", (400, 300))),
+        (
+            *NO_GPU,
+            *OPTIMISING,
+            *fake_camera([(CAT, 6), (COFFEE, 30)], tmp_path / "film.mjpeg", (400, 300)),
+        ),
     )
     expect(page.locator("li")).to_have_count(1, timeout=60_000)
     page.wait_for_timeout(1500)

@@ -8,7 +8,7 @@ from urllib.error import HTTPError
 import pytest
 
 from tests.support import models
-from tests.support.projects import CAT, COFFEE, run_on_host, tierwise
+from tests.support.projects import CAT, COFFEE, run_on_host, tierwise, tierwise_in_process
 from tests.support.videos import save_video
 from tierwise.cli.options import parse_settings
 
@@ -92,7 +92,7 @@ TEXT_MODEL = models.make_model([models.node("Relu", "ids", "y")], {"ids": [1, 8]
 def test_a_mistake_gets_a_short_error_with_its_cure(tmp_path, files, arguments, expected):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
-    assert_short_error(tierwise(*arguments.split(), cwd=tmp_path), expected)
+    assert_short_error(tierwise_in_process(*arguments.split(), cwd=tmp_path), expected)
 
 
 def test_set_reads_lists_numbers_and_nested_keys():

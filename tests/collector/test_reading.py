@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.support.fleet import DEVICE, RELEASE_ID, Collector, batch, write
 from tests.support.ladders import OFFICE_LAPTOP, RELEASE
-from tests.support.projects import tierwise
+from tests.support.projects import tierwise_in_process
 from tests.support.simulation import World
 from tierwise.collector.fleet import baseline_from_fleet
 from tierwise.collector.report import Selection
@@ -23,13 +23,15 @@ def db(tmp_path):
 
 def test_report_gives_json_and_csv_and_can_fail_on_a_missed_budget(store, tmp_path):
     write(store, batch(1, [100] * 9, cohort=MARKUP), batch(2, [300], cohort="slow"))
-    first, _ = json.loads(tierwise("report", "--json", cwd=tmp_path).stdout)
+    first, _ = json.loads(tierwise_in_process("report", "--json", cwd=tmp_path).stdout)
     assert (first["tier"], first["cohort"], first["count"]) == ("mid", MARKUP, 9)
     assert first["p50_ms"] == first["p95_ms"] == pytest.approx(100, rel=0.011)
-    rows = list(csv.DictReader(tierwise("report", "--csv", cwd=tmp_path).stdout.splitlines()))
+    rows = list(
+        csv.DictReader(tierwise_in_process("report", "--csv", cwd=tmp_path).stdout.splitlines())
+    )
     assert [row["cohort"] for row in rows] == [f"'{MARKUP}", "slow"]
     outcomes = [
-        tierwise("report", "--fail-over-budget", "--where", f"cohort={c}", cwd=tmp_path)
+        tierwise_in_process("report", "--fail-over-budget", "--where", f"cohort={c}", cwd=tmp_path)
         for c in (MARKUP, "slow")
     ]
     assert [outcome.returncode for outcome in outcomes] == [0, 1]
@@ -50,7 +52,7 @@ def test_parity_names_the_slow_down_that_would_match_the_fleet(
         dict(zip(("name", "cpu_score", "slowdown_at_start"), tier, strict=True)) for tier in tiers
     ]
     (tmp_path / "matrix.json").write_text(json.dumps({"tiers": data}))
-    outcome = tierwise("parity", "--matrix", "matrix.json", cwd=tmp_path)
+    outcome = tierwise_in_process("parity", "--matrix", "matrix.json", cwd=tmp_path)
     assert (outcome.returncode, advice in outcome.stderr) == (status, True)
 
 
@@ -77,7 +79,7 @@ def test_the_fleets_baseline_ignores_small_classes_wild_reports_and_lucky_surviv
 def test_making_a_fleet_baseline_twice_counts_no_visit_twice(store, db, tiny, tmp_path):
     write(store, *(batch(n, variant="int8-64", release=current_id(tiny)) for n in range(20)))
     for _ in range(2):
-        tierwise(
+        tierwise_in_process(
             "baseline", "--from-fleet", "--db", db, "--out", tmp_path / "b.json", cwd=tiny.parent
         )
     assert [

@@ -1,4 +1,4 @@
-"""The built-in tiers run on the demo release in `make matrix`. These are the ways to fail."""
+"""The built-in tiers have a file of their own. These are the ways for a tier to fail."""
 
 import json
 import os

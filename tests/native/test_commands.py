@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import models
 from tests.support.fleet import Collector, wait_until
-from tests.support.hosting import Hosting
+from tests.support.hosting import NO_GPU, OPTIMISING, Hosting
 from tests.support.projects import CAT, COFFEE, make_project, republish, run_on_host, tierwise
 from tests.support.videos import save_video
 from tierwise.assets import PHOTOS, WEB
@@ -48,7 +48,7 @@ def test_a_video_gives_the_same_labels_and_events_as_in_chromium(
 
     lines = native("run", video, "--native", "--set", "budget_ms=60000", cwd=tmp_path)
     labels, events = essence([line for line in lines if line["type"] == "result"])
-    with Hosting(browsers(), dist) as hosting:
+    with Hosting(browsers(NO_GPU + OPTIMISING), dist) as hosting:
         assert (labels, events) == essence(list(hosting.start(budget_ms=60_000).watch_file(video)))
     assert [label for _, label in labels] == ["Egyptian cat"] * 6 + ["espresso"] * 6
     assert events == [("scene-change", 900, {"before": "Egyptian cat", "after": "espresso"})]

@@ -12,6 +12,8 @@ from tierwise.lab.devices.server import ISOLATION, Server, Site
 
 SOFTWARE_WEBGPU = ("--enable-unsafe-webgpu",)
 NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
+# For a real model. Without it, the tests' Chromium does not optimise WebAssembly.
+OPTIMISING = ("--js-flags=",)
 # A software GPU can take seconds to come up on a busy machine.
 PATIENT = {"probe_timeout_ms": 60_000}
 PRELUDE = """

@@ -7,7 +7,12 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from functools import lru_cache
+from io import StringIO
+from unittest.mock import patch
 
+import pytest
 import tomlkit
 from PIL import Image
 
@@ -15,6 +20,7 @@ from tests.support.models import save
 from tierwise.assets import PHOTOS
 from tierwise.build.builder import build
 from tierwise.build.scaffold import init
+from tierwise.cli.main import main
 from tierwise.formats.release import read_release
 from tierwise.formats.schema import merge
 from tierwise.formats.settings import VisionSettings
@@ -78,12 +84,17 @@ def republish(dist, target, change):
     return target
 
 
+@lru_cache(maxsize=2)
+def _loaded(model_file):
+    return CpuModel(model_file.read_bytes())
+
+
 def run_on_host(dist, name, image, settings=None):
     """Pillow and native onnxruntime, on the very file that the browser runs."""
     variant, settings = variant_of(dist, name), settings or VisionSettings()
     stage = Stage(release_of(dist).models[variant.model], variant.width, variant.height)
     feeds, context = stage.prepare(open_image(image), settings)
-    return stage.decode(CpuModel((dist / variant.file.uri).read_bytes())(feeds), context, settings)
+    return stage.decode(_loaded(dist / variant.file.uri)(feeds), context, settings)
 
 
 def tierwise(*arguments, cwd, **environment):
@@ -95,6 +106,20 @@ def tierwise(*arguments, cwd, **environment):
         text=True,
         timeout=240,
     )
+
+
+def tierwise_in_process(*arguments, cwd):
+    """As `tierwise`, without the second that Python takes to start. Not for a browser or a box."""
+    command, out, err = ["tierwise", *map(str, arguments)], StringIO(), StringIO()
+    with (
+        chdir(cwd),
+        patch("sys.argv", command),
+        redirect_stdout(out),
+        redirect_stderr(err),
+        pytest.raises(SystemExit) as ending,
+    ):
+        main()
+    return subprocess.CompletedProcess(command, ending.value.code, out.getvalue(), err.getvalue())
 
 
 def in_a_thread(function, *arguments):

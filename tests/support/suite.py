@@ -1,0 +1,38 @@
+"""A pytest plugin for the suite as a whole: what is slow, what runs first, and what may skip."""
+
+import pytest
+
+SLOW_FIXTURES = {"browsers", "tiny", "resnet"}
+# A worker takes a whole file, so one of these at the end would leave the others idle.
+LONGEST_FILES = ("test_install.py", "test_built_in_tiers.py", "test_faults.py", "test_audit.py")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-skipped", action="store_true", help="A test that skips fails.")
+    parser.addoption("--demo", help="The built demo project, for the tiers to run on.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (item.path.name not in LONGEST_FILES, item.path not in slow_files))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return _held_to_account((yield), item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _held_to_account((yield), collector)
+
+
+def _held_to_account(report, node):
+    is_excused = hasattr(report, "wasxfail") or node.get_closest_marker("may_skip")
+    if report.skipped and node.config.getoption("fail_skipped") and not is_excused:
+        report.outcome, report.longrepr = "failed", f"{report.longrepr[2]} (--fail-skipped)"
+    return report
