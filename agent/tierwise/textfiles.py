@@ -41,6 +41,18 @@ def read_json(path: Path) -> Any:
         raise TierwiseError("bad_file", problem) from None
 
 
+def read_yaml(path: Path) -> Any:
+    """Every value stays text, so that a class called no or 010 keeps its name."""
+    import yaml  # only a build pays for this import
+
+    try:
+        return yaml.load(read_text(path), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())[:300]
+        problem = f"{path} is not valid YAML: {cause}. Correct that line."
+        raise TierwiseError("bad_file", problem) from None
+
+
 def write_text(path: Path, text: str) -> None:
     """Replaces the file in one step, so that an interruption loses nothing."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -39,7 +39,7 @@ class WebFrame:
         _, _, width, height = map(int, placement.target)
         async with _stage_is_free:
             if copy := await copied(self._image, placement.source):
-                rgb = self._on_white(scaled(*copy, width, height))
+                rgb = self._on_white(scaled(*copy, width, height, placement.interpolation))
                 is_reversed = self._image.format.startswith("BGR")
                 self._preloaded = {placement: rgb[..., ::-1] if is_reversed else rgb}
 
@@ -47,8 +47,9 @@ class WebFrame:
         x, y, width, height = map(int, placement.target)
         inner = self._preloaded.pop(placement, None)
         if inner is None:
+            area, interpolation = placement.source, placement.interpolation
             inner = self._on_white(
-                scaled(self._image, placement.source, width, height, self._is_photo)
+                scaled(self._image, area, width, height, interpolation, self._is_photo)
             )
         if (width, height) == (placement.width, placement.height):
             return inner

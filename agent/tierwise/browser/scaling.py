@@ -15,10 +15,12 @@ from tierwise.vision.input.geometry import Rect
 # Nothing larger than a 4K frame is kept.
 MOST_KEPT_PIXELS = 4096 * 2304
 RGB_LAYOUTS = ("RGBA", "RGBX", "BGRA", "BGRX")
+# These read only the nearest pixels, however much the picture shrinks, as one plain draw does.
+ONE_STEP = ("linear", "nearest")
 
 
 def scaled(
-    image: Any, area: Rect, width: int, height: int, is_photo: bool = False
+    image: Any, area: Rect, width: int, height: int, interpolation: str, is_photo: bool = False
 ) -> NDArray[np.uint8]:
     """RGBA pixels, by bilinear steps: each reads every pixel, as it shrinks by two at most.
 
@@ -33,7 +35,9 @@ def scaled(
             max(width, math.ceil(area.width / 2)),
             max(height, math.ceil(area.height / 2)),
         )
-        if is_filtered:
+        if interpolation in ONE_STEP:
+            across, down, is_filtered = width, height, False
+        elif is_filtered:
             across, down = width, height
         elif is_photo:
             is_wide = area.width / width == most
@@ -42,6 +46,7 @@ def scaled(
             )
         step += 1
         target = _kept_context(across, down, step) if is_kept else _context(across, down)
+        target.imageSmoothingEnabled = interpolation != "nearest"
         target.imageSmoothingQuality = "high" if is_filtered else "low"
         target.clearRect(0, 0, across, down)
         target.drawImage(image, *area, 0, 0, across, down)

@@ -84,7 +84,7 @@ def init(
 
     folder.mkdir(parents=True, exist_ok=True)
     if sidecars.labels and not (folder / LABELS_FILE).exists():
-        (folder / LABELS_FILE).write_text("\n".join(sidecars.labels) + "\n", encoding="utf-8")
+        (folder / LABELS_FILE).write_text(sidecars.labels_text, encoding="utf-8")
     for starter in (WEB / "starter").iterdir():
         if not (folder / starter.name).exists():
             shutil.copyfile(starter, folder / starter.name)

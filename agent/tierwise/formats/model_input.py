@@ -16,15 +16,21 @@ class InputSpec:
     layout: Literal["NCHW", "NHWC"] = "NCHW"
     color: Literal["RGB", "BGR", "gray"] = "RGB"
     dtype: Literal["float32", "uint8"] = "float32"
-    resize: Literal["crop", "stretch", "letterbox"] = "crop"
+    # Those that end in "crop" keep `crop_fraction` of the scaled picture.
+    resize: Literal["crop", "stretch", "letterbox", "stretch-crop", "letterbox-crop"] = "crop"
     crop_fraction: Annotated[float, Between(0.1, 1)] = 1.0
-    interpolation: Literal["bicubic", "bilinear"] = "bicubic"
-    padding: Byte = 114
+    # "bilinear" is Pillow's, which averages as it shrinks. "linear" is OpenCV's, which does not.
+    interpolation: Literal["bicubic", "bilinear", "linear", "nearest"] = "bicubic"
+    align: Literal["center", "top-left"] = "center"
+    # A grey level, or red, green and blue.
+    padding: Byte | tuple[Byte, ...] = 114
     scale: float = 1 / 255
     mean: tuple[float, ...] = (0.0,)
     std: tuple[Annotated[float, Between(1e-6)], ...] = (1.0,)
 
     def __post_init__(self) -> None:
+        if isinstance(self.padding, tuple) and len(self.padding) != 3:
+            raise ValueError("padding must be one grey level, or three for red, green and blue.")
         for key, values in (("mean", self.mean), ("std", self.std)):
             if len(values) not in (1, self.channels):
                 raise ValueError(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tierwise.build.labels import fit_to_classes
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, Tensors
 from tierwise.vision.tasks import TASKS
@@ -18,6 +19,7 @@ def with_output_names(spec: ModelSpec, outputs: Tensors) -> ModelSpec:
         if getattr(output, key) not in outputs:
             raise _ask(f"Set model.output.{key} to the name of an output", outputs)
     count = task.class_count(outputs, output)
+    spec = replace(spec, labels=fit_to_classes(spec.labels, count))
     if spec.labels and count not in (None, len(spec.labels)):
         raise _ask(
             f"There are {len(spec.labels)} labels for {count} classes. Give one label a line, in "

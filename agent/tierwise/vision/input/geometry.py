@@ -25,7 +25,7 @@ class Placement:
     height: int
     source: Rect
     target: Rect
-    padding: int = 0
+    padding: int | tuple[int, ...] = 0
     interpolation: str = "bicubic"
 
 
@@ -44,19 +44,31 @@ class Picture(Protocol):
 
 def place(region: Rect, spec: InputSpec, width: int, height: int) -> Placement:
     source, target = region, Rect(0, 0, width, height)
+    kept = spec.crop_fraction if spec.resize.endswith("crop") else 1
     if spec.resize == "crop":
-        scale = min(region.width / width, region.height / height) * spec.crop_fraction
-        kept_width, kept_height = width * scale, height * scale
-        left = region.x + max(0, region.width - kept_width) / 2
-        top = region.y + max(0, region.height - kept_height) / 2
-        source = Rect(left, top, kept_width, kept_height)
-    elif spec.resize == "letterbox":
-        scale = min(width / region.width, height / region.height)
-        inner_width = max(1, round(region.width * scale))
-        inner_height = max(1, round(region.height * scale))
+        scale = min(region.width / width, region.height / height) * kept
+        source = _middle(region, width * scale, height * scale)
+    elif spec.resize == "stretch-crop":
+        source = _middle(region, region.width * kept, region.height * kept)
+    elif spec.resize != "stretch":
+        scale = min(width / region.width, height / region.height) / kept
+        if kept < 1:
+            source = _middle(
+                region, min(region.width, width / scale), min(region.height, height / scale)
+            )
+        inner_width = max(1, round(source.width * scale))
+        inner_height = max(1, round(source.height * scale))
         left, top = (width - inner_width) // 2, (height - inner_height) // 2
+        if spec.align == "top-left":
+            left = top = 0
         target = Rect(left, top, inner_width, inner_height)
     return Placement(width, height, source, target, spec.padding, spec.interpolation)
+
+
+def _middle(region: Rect, width: float, height: float) -> Rect:
+    left = region.x + max(0, region.width - width) / 2
+    top = region.y + max(0, region.height - height) / 2
+    return Rect(left, top, width, height)
 
 
 @dataclass(frozen=True)

@@ -25,14 +25,18 @@ class PillowFrame:
         source, target = placement.source, placement.target
         right = min(source.x + source.width, self.width)
         bottom = min(source.y + source.height, self.height)
-        scaled = self.image.resize(
-            (int(target.width), int(target.height)),
-            Image.Resampling[placement.interpolation.upper()],
-            (source.x, source.y, right, bottom),
-        )
+        size, box = (int(target.width), int(target.height)), (source.x, source.y, right, bottom)
+        if placement.interpolation == "linear":
+            # Unlike `resize`, a transform reads only the four nearest pixels, as OpenCV does.
+            scaled = self.image.transform(
+                size, Image.Transform.EXTENT, box, Image.Resampling.BILINEAR
+            )
+        else:
+            scaled = self.image.resize(size, Image.Resampling[placement.interpolation.upper()], box)
         if scaled.size == (placement.width, placement.height):
             return np.asarray(scaled)
-        padded = Image.new("RGB", (placement.width, placement.height), (placement.padding,) * 3)
+        fill = (placement.padding,) * 3 if isinstance(placement.padding, int) else placement.padding
+        padded = Image.new("RGB", (placement.width, placement.height), fill)
         padded.paste(scaled, (int(target.x), int(target.y)))
         return np.asarray(padded)
 
