@@ -124,7 +124,7 @@ def _model_table(
     if is_remote(source.address):
         table["source"], table["sha256"] = source.address, source.sha256
     else:
-        table["source"] = _relative(source.path, folder)
+        table["source"] = _relative(source.path, folder) + source.fragment
     _put(table, "task", *task)
     if sidecars.labels:
         _put(table, "labels", LABELS_FILE, f"from {sidecars.labels_origin}")

@@ -64,8 +64,13 @@ class HubFile:
             return choices[0]
         if not graphs and WEIGHTS in names:
             return WEIGHTS
-        found = f"several ONNX files ({', '.join(graphs[:6])})" if graphs else "no ONNX file"
-        raise TierwiseError("bad_model", f"{self} has {found}. Name one, as in {self}/model.onnx.")
+        lite = [name for name in names if name.endswith((".tflite", ".task"))]
+        if not graphs and len(lite) == 1:
+            return lite[0]
+        kind, files = ("ONNX", graphs) if graphs else ("TFLite", lite)
+        found = f"several {kind} files ({', '.join(files[:6])})" if files else "no ONNX file"
+        example = f"{self}/{files[0] if files else 'model.onnx'}"
+        raise TierwiseError("bad_model", f"{self} has {found}. Name one, as in {example}.")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import urllib.request
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,9 +13,10 @@ from typing import Any
 import onnx
 
 from tierwise.assets import cache_dir
-from tierwise.build.read.graph import load_onnx
+from tierwise.build.read.graph import LARGEST_MODEL_BYTES, load_onnx
 from tierwise.build.read.hub import HubFile
 from tierwise.build.read.resnet import resnet_to_onnx
+from tierwise.build.read.tflite.archive import HEAD_BYTES, is_bundle, is_tflite, model_in
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_json
 
@@ -28,6 +29,7 @@ class Source:
     path: Path
     sha256: str
     sibling: Callable[[str], Path | None]
+    member: str | None = None  # the model in a bundle, which follows "#" in `address`
 
     def json_beside(self, name: str) -> dict[str, Any]:
         path = self.sibling(name)
@@ -37,7 +39,35 @@ class Source:
     def load(self) -> onnx.ModelProto:
         if self.path.suffix == ".safetensors":
             return resnet_to_onnx(self.path, self.json_beside("config.json").get("architecture"))
-        return load_onnx(self.path, self.address)
+        with self.path.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+        name = self.address.removesuffix(self.fragment)
+        if self.member and not is_bundle(head):
+            problem = f"{name} is no bundle of models, or is damaged. Leave out {self.fragment}."
+            raise TierwiseError("bad_model", problem)
+        is_too_large = self.path.stat().st_size > LARGEST_MODEL_BYTES
+        if is_too_large or not (is_tflite(head) or is_bundle(head)):
+            return load_onnx(self.path, self.address)
+        content = self.path.read_bytes()
+        model = content if is_tflite(head) else model_in(content, name, self.member)
+        return _converted(model, self.address)
+
+    @property
+    def fragment(self) -> str:
+        return f"#{self.member}" if self.member else ""
+
+
+def _converted(model: bytes, address: str) -> onnx.ModelProto:
+    try:
+        from tierwise.build.read.tflite.convert import tflite_to_onnx
+    except ImportError as error:
+        raise TierwiseError(
+            "bad_model",
+            f"{address} is a TFLite model, and reading one needs LiteRT ({error}). Run "
+            "`pip install ai-edge-litert`. If it has no wheel for this machine, build on Linux, "
+            "on Windows or on a Mac with Apple silicon: the release runs anywhere.",
+        ) from None
+    return tflite_to_onnx(model, address)
 
 
 def is_remote(address: str) -> bool:
@@ -45,6 +75,17 @@ def is_remote(address: str) -> bool:
 
 
 def fetch_source(address: str, folder: Path, sha256: str | None = None) -> Source:
+    """`bundle.task#model.tflite` names one model of a bundle. The hash is the whole bundle's."""
+    file, mark, member = address.rpartition("#")
+    if not mark or (not is_remote(address) and (folder / Path(address).expanduser()).is_file()):
+        return _fetch_file(address, folder, sha256)
+    if not member.lower().endswith(".tflite") and not file.lower().endswith(".task"):
+        return _fetch_file(address, folder, sha256)
+    source = _fetch_file(file, folder, sha256)
+    return replace(source, address=f"{source.address}#{member}", member=member)
+
+
+def _fetch_file(address: str, folder: Path, sha256: str | None) -> Source:
     if address.startswith("hf://"):
         file = HubFile.parse(address).pinned()
         path = file.download()
@@ -55,7 +96,7 @@ def fetch_source(address: str, folder: Path, sha256: str | None = None) -> Sourc
     else:
         path = folder / Path(address).expanduser()
         if not path.is_file():
-            problem = f"{path} is not a file. Give an ONNX file's path, an https URL or hf://…."
+            problem = f"{path} is not a file. Give a model's path, an https URL or hf://…."
             raise TierwiseError("missing_file", problem)
         source = Source(address, path, hash_file(path), lambda name: _beside(path, name))
     _require_hash(address, source.sha256, sha256)

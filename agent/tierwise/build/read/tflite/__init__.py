@@ -1,0 +1,1 @@
+"""A TFLite model becomes an ONNX graph that LiteRT agrees with."""
