@@ -1,6 +1,7 @@
 """Images as people have them give what Pillow's pipeline gives."""
 
 import struct
+from base64 import b64encode
 
 import numpy as np
 import pytest
@@ -19,9 +20,15 @@ def mirror(browsers, tmp_path_factory):
     shape = [1, 3, 32, 32]
     model = models.make_model([models.node("Identity", "x", "y")], {"x": shape}, {"y": shape})
     ladder = {"precisions": ["fp32"], "input": {"mean": [0], "std": [1], "scale": 1}}
-    dist = make_project(tmp_path_factory.mktemp("mirror"), model, "raw", model=ladder)
+    corner = {"resize": "letterbox", "align": "top-left", "padding": [10, 20, 30]}
+    others = [
+        {"name": name, "source": "model.onnx", "input": {"interpolation": name, **corner}}
+        for name in ("linear", "nearest")
+    ]
+    folder = tmp_path_factory.mktemp("mirror")
+    dist = make_project(folder, model, "raw", model=ladder, more_models=others, min_agreement=0)
     with Hosting(browsers(), dist) as hosting:
-        yield hosting.start(budget_ms=60_000), dist
+        yield hosting.start(budget_ms=60_000, variant="fp32-32"), dist
 
 
 def oriented(orientation):
@@ -105,3 +112,28 @@ def test_a_translucent_canvas_or_bitmap_shows_white_through(mirror, source):
     )
     seen = np.reshape(result["tensors"]["y"]["data"], (3, -1)).mean(1)
     assert seen == pytest.approx([227, 177, 127], abs=2)
+
+
+@pytest.mark.parametrize("interpolation", ["linear", "nearest"])
+def test_a_resize_that_does_not_average_is_the_hosts(mirror, tmp_path, interpolation):
+    """On noise, which shows any averaging. A canvas weighs pixels in sixteenths."""
+    (agent, dist), variant = mirror, f"{interpolation}-fp32-32"
+    agent.configure({"variant": variant})
+    try:
+        for width, height in ((333, 210), (20, 13)):
+            noise = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+            Image.fromarray(noise).save(path := tmp_path / "noise.png")
+            results = agent.evaluate(
+                """async (png) => {
+                  const blob = new Blob([Uint8Array.fromBase64(png)]), bitmap = await createImageBitmap(blob);
+                  const frame = new VideoFrame(bitmap, { timestamp: 0 });
+                  return { photo: await agent.infer(blob), frame: await agent.infer(frame) };
+                }""",
+                b64encode(path.read_bytes()).decode(),
+            )
+            expected = run_on_host(dist, variant, path).tensors["y"].ravel()
+            for kind, result in results.items():
+                errors = np.abs(result["tensors"]["y"]["data"] - expected)
+                assert errors.mean() < 2.5 and errors.max() <= 16, kind
+    finally:
+        agent.configure({"variant": "fp32-32"})

@@ -34,8 +34,10 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     samples = gather_samples(project, folder)
     source, script = read_script(folder / project.script) if project.script else ("", Script())
     wheels = resolve_packages(project.packages, folder)
-    meter = QualityMeter(samples.judging, spec, config)
     say(f"Samples: {project.samples or 'the bundled photos; set `samples` to use your own'}")
+    for unused in samples.notes:
+        say(unused)
+    meter = QualityMeter(samples, spec, config, say)
     say(f"Quality is {meter.measure}")
 
     with staging_for(folder / "dist") as staging:

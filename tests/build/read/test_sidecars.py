@@ -49,6 +49,7 @@ def timm(**config):
         (processor("ViT", size={"height": 64.0, "width": 48}), (48, 64), {"resize": "stretch"}, ""),
         (processor("ViT", size=64.0, rescale_factor=None), (64, 64), {"scale": 1 / 255}, ""),
         (processor("ViT", do_normalize=False, do_rescale=False), (224, 224), {"scale": 1, **UNCHANGED}, ""),
+        (processor("ViT", do_normalize=None), (224, 224), UNCHANGED, ""),
         (processor("ViT", image_mean=0.25, resample=0), (224, 224), {"mean": [0.25], "interpolation": "nearest"}, ""),
         (processor("ViT", resample=1), (224, 224), {"interpolation": "bicubic"}, "interpolation"),
         (processor("ViT", do_resize=False), None, {}, "resize"),

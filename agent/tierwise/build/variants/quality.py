@@ -1,12 +1,10 @@
 """Scores a variant's results: against the samples' labels, or else against the best variant's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from tierwise.build.variants.annotations import AnnotationFiles
-from tierwise.build.variants.samples import views
+from tierwise.build.variants.samples import Samples, views
 from tierwise.core.plans.verification import require_finite
 from tierwise.formats.model import ModelSpec
 from tierwise.formats.settings import VisionSettings
@@ -23,11 +21,16 @@ AGREEMENT_THRESHOLD = 0.001
 class QualityMeter:
     """The first model that it is shown is the best."""
 
-    def __init__(self, paths: list[Path], spec: ModelSpec, settings: VisionSettings) -> None:
+    def __init__(
+        self,
+        samples: Samples,
+        spec: ModelSpec,
+        settings: VisionSettings,
+        note: Callable[[str], None],
+    ) -> None:
         self._task = TASKS[spec.task]
-        truths = {path: self._task.truth(AnnotationFiles(path), spec) for path in paths}
-        self._truths = {path: truth for path, truth in truths.items() if truth is not None}
-        self._paths = list(self._truths) or paths
+        self._truths = samples.truths(self._task, spec, note)
+        self._paths = list(self._truths) or samples.judging
         self._settings = replace(VisionSettings(), settings=settings.settings)
         if not self._truths:
             self._settings = replace(self._settings, threshold=AGREEMENT_THRESHOLD)

@@ -1,9 +1,9 @@
 """The pictures that a build calibrates on, judges by, and publishes for verification."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +12,24 @@ from PIL import Image, ImageOps
 from tierwise.assets import PHOTOS
 from tierwise.build.project import Project
 from tierwise.build.read.sources import hash_file
+from tierwise.build.variants.annotations import AnnotationFiles, pair_labels, with_class_folders
+from tierwise.build.variants.sample_files import find_files, listed
 from tierwise.errors import TierwiseError
+from tierwise.formats.model import ModelSpec
+from tierwise.vision.input.headers import MOST_PIXELS
 from tierwise.vision.input.pillow import PillowFrame, open_image
+from tierwise.vision.tasks.task import Task
 
 T = TypeVar("T")
 BUNDLED_VERIFY_IMAGES = (PHOTOS / "cat.jpg", PHOTOS / "coffee.jpg")
-MASK_SUFFIX = ".mask.png"
 VERIFY_SIDE = 160
 MOST_CALIBRATION_IMAGES = 64
 MOST_JUDGING_IMAGES = 256
 # Fewer images than this are also cropped and mirrored, so that a score is less of a coin toss.
 ENOUGH_VIEWS = 16
-# Pillow lists formats that it can only write, or that need outside programs.
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"}
+# This many labelled pictures decide the score, however many others there are.
+ENOUGH_LABELS = 16
+TOO_LARGE = f"over {MOST_PIXELS // 10**6} megapixels"
 
 
 @dataclass(frozen=True)
@@ -32,23 +37,81 @@ class Samples:
     calibration: list[Path]
     judging: list[Path]
     verification: NDArray[np.uint8]
+    root: Path = PHOTOS
+    # Of every picture that calibrates or judges.
+    annotations: dict[Path, AnnotationFiles] = field(default_factory=dict)
+    # Which files were not used, and why.
+    notes: tuple[str, ...] = ()
+
+    def truths(
+        self, task: Task[Any], spec: ModelSpec, note: Callable[[str], None]
+    ) -> dict[Path, Any]:
+        """The labels of the judging pictures. Nothing, unless the set as a whole is labelled."""
+        files = with_class_folders(self.annotations, self.root, spec, note)
+        truths = {path: task.truth(files[path], spec) for path in self.judging}
+        truths = {path: truth for path, truth in truths.items() if truth is not None}
+        if not truths:
+            labels = [f.text_file or f.mask_file for f in map(files.__getitem__, self.judging)]
+            if unused := listed(filter(None, labels), self.root):
+                note(f"Not used (labels for another task than {task.name}): {unused}")
+            return {}
+        counted = f"{len(truths)} of the {len(self.judging)} pictures that judge have a label"
+        if len(truths) < min(len(self.judging) / 2, ENOUGH_LABELS):
+            note(
+                f"Not used, as only {counted}: the labels of {listed(truths, self.root)}. "
+                "Label at least half of the samples, to judge by labels."
+            )
+            return {}
+        if others := [path for path in self.judging if path not in truths]:
+            note(f"Not used for quality, for want of a label: {listed(others, self.root)}")
+        return truths
 
 
 def gather_samples(project: Project, folder: Path) -> Samples:
     published = [folder / name for name in project.verify_images] or list(BUNDLED_VERIFY_IMAGES)
     squares = [ImageOps.fit(open_image(path).image, (VERIFY_SIDE,) * 2) for path in published]
-    images = _images_in(folder / project.samples if project.samples else PHOTOS)
+    root = folder / Path(project.samples).expanduser() if project.samples else PHOTOS
+    annotations, notes = _readable_in(root)
     public = {hash_file(path) for path in published}
-    private = [path for path in images if hash_file(path) not in public]
+    private = [path for path in annotations if hash_file(path) not in public]
     calibration = _spread(private[::2], MOST_CALIBRATION_IMAGES)
-    judging = _spread([path for path in images if path not in calibration], MOST_JUDGING_IMAGES)
+    judging = _spread(
+        [path for path in annotations if path not in calibration], MOST_JUDGING_IMAGES
+    )
     if not calibration or not judging:
-        raise TierwiseError(
-            "bad_config",
+        problem = (
             f"{project.samples} needs at least two images, one of them not in verify_images. "
-            "Add some, or remove `samples` to use the bundled photos.",
+            "Add some, or remove `samples` to use the bundled photos."
         )
-    return Samples(calibration, judging, np.array(squares, np.uint8))
+        raise TierwiseError("bad_config", "\n".join([problem, *notes]))
+    verification, said = np.array(squares, np.uint8), tuple(notes) if project.samples else ()
+    return Samples(calibration, judging, verification, root, annotations, said)
+
+
+def _readable_in(root: Path) -> tuple[dict[Path, AnnotationFiles], list[str]]:
+    """As many pictures as a build can use, each decoded once now, and notes on the other files."""
+    if not root.is_dir():
+        problem = f"The samples folder {root} does not exist. Correct `samples` in tierwise.toml."
+        raise TierwiseError("missing_file", problem)
+    found = find_files(root)
+    paired = pair_labels(found.images, found.labels, root)
+    taken = {file for pair in paired.values() for file in (pair.text_file, pair.mask_file)}
+    found.unused["no picture has its name"] = [path for path in found.labels if path not in taken]
+    readable, most = {}, MOST_CALIBRATION_IMAGES + MOST_JUDGING_IMAGES
+    for path in _spread(found.images, most):
+        try:
+            readable[path] = replace(paired[path], known_size=open_image(path).image.size)
+        except TierwiseError as error:
+            is_huge = error.code == "image_too_large"
+            found.unused[TOO_LARGE if is_huge else "cannot be read as a picture"].append(path)
+    notes = [
+        f"Not used ({reason}): {listed(paths, root)}"
+        for reason, paths in found.unused.items()
+        if paths
+    ]
+    if len(found.images) > most:
+        notes.append(f"Of {len(found.images)} pictures, {most} are used, evenly spread.")
+    return readable, notes
 
 
 def views(paths: list[Path]) -> Iterator[PillowFrame]:
@@ -64,19 +127,6 @@ def _variations(image: Image.Image) -> Iterator[Image.Image]:
     yield ImageOps.mirror(image)
     yield image.crop((0, 0, width - width // 5, height - height // 5))
     yield image.crop((width // 5, height // 5, width, height))
-
-
-def _images_in(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        problem = f"The samples folder {folder} does not exist. Correct `samples` in tierwise.toml."
-        raise TierwiseError("missing_file", problem)
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in IMAGE_SUFFIXES
-        and not path.name.startswith(".")
-        and not path.name.endswith(MASK_SUFFIX)
-    )
 
 
 def _spread(items: list[T], most: int) -> list[T]:

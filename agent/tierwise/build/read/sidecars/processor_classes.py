@@ -71,7 +71,6 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 BORROWERS = {
     **dict.fromkeys(("convnextv2", "cvt", "regnet", "resnet"), "convnext"),
     **dict.fromkeys(("swiftformer", "swin", "swinv2", "vitmae", "vitmsn"), "vit"),
-    **dict.fromkeys(("dfine", "rtdetrv2"), "rtdetr"),
     "depthanything": "dpt",
     "dinov2": "bit",
     "mobilevitv2": "mobilevit",

@@ -28,7 +28,8 @@ OTHER_STEPS = {
 
 
 def from_processor(given: dict[str, Any], origin: str, model_type: str = "") -> Sidecars:
-    given = {key: value for key, value in given.items() if value is not None}
+    # As in transformers, a null turns a step off. Any other null leaves the default.
+    given = {k: v for k, v in given.items() if v is not None or k.startswith(("do_", "include_"))}
     if "do_flip_channels" in given:  # the key's older name
         given.setdefault("do_flip_channel_order", given["do_flip_channels"])
     kind = processor_class(given, model_type)
