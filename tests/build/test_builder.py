@@ -112,4 +112,4 @@ def test_pictures_that_the_model_cannot_tell_apart_are_refused(tmp_path):
     with pytest.raises(TierwiseError, match="Every variant was left out"):
         source = models.save_timm_resnet(tmp_path)
         make_project(tmp_path, source, say=said.append, verify_images=[str(CAT)] * 2)
-    assert "verify_images" in said[-1]
+    assert "verify_images" in "".join(said)

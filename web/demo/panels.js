@@ -37,9 +37,10 @@ export function showExplanation({ plan, p95Ms, candidates, descriptor }) {
     `${plan.variant} on ${plan.backend}${plan.overBudget ? ", over budget" : ""}`;
   byId("p95").textContent = p95Ms ? `${Math.round(p95Ms)} ms` : "–";
   const plans = candidates.map((/** @type {any} */ candidate) => {
-    const { id, quality, expectedMs, source, reason, serving, status } = candidate;
+    const { id, quality, qualityKnown, expectedMs, source, reason, serving, status } = candidate;
     const time = `${source === "estimate" ? "~" : ""}${Math.round(expectedMs)} ms`;
-    const cells = [id, quality.toFixed(2), time, serving ? `serving: ${reason}` : reason];
+    const score = qualityKnown === false ? "unknown" : quality.toFixed(2);
+    const cells = [id, score, time, serving ? `serving: ${reason}` : reason];
     return Object.assign(row("tr", "td", cells), { className: serving ? "serving" : status });
   });
   byId("candidates").replaceChildren(...plans);

@@ -271,7 +271,11 @@ export interface Candidate {
   backend: Backend;
   threads: number;
   runtime: string;
+  /** If `qualityKnown` is false, this only orders the variants by size and precision. */
   quality: number;
+  qualityKnown?: boolean;
+  /** The measure and the samples that `quality` rests on, or why it is unknown. */
+  qualityBasis?: string;
   expectedMs: number;
   source: "measured" | "remembered" | "baseline" | "estimate";
   memoryMb: number;

@@ -50,7 +50,10 @@ def record(
         [(dist, current_id(dist))], NATIVE if is_native else tier, variant or (), settings
     )
     write_text(file, json.dumps(to_data(measured)) + "\n")
-    rows = ((e.plan, e.p50_ms, e.p95_ms, e.quality) for e in measured.envelopes)
+    rows = (
+        (e.plan, e.p50_ms, e.p95_ms, e.quality if e.is_quality_known else "unknown")
+        for e in measured.envelopes
+    )
     show_table(("plan", "p50 ms", "p95 ms", "quality"), rows)
 
 

@@ -96,6 +96,8 @@ def probe(
         ("", "plan", "quality", "p95", "from", "memory", "reason"),
         map(_candidate, explanation["candidates"]),
     )
+    if basis := explanation["candidates"][0].get("quality_basis"):
+        show(f"\nQuality is {basis}.")
 
 
 def _require_one_place(is_native: bool, has_tier: object, has_native_option: object) -> None:
@@ -139,7 +141,7 @@ def _candidate(row: dict[str, Any]) -> tuple[str, ...]:
     return (
         "*" if row["serving"] else "",
         row["id"],
-        f"{row['quality']:.3f}",
+        f"{row['quality']:.3f}" if row.get("quality_known", True) else "unknown",
         f"{row['expected_ms']:.0f} ms",
         row["source"],
         f"{row['memory_mb']} MB",

@@ -88,6 +88,23 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class QualityBasis:
+    """What a quality rests on. `found` counts the samples in which the best variant finds
+    anything. If `unknown_because` is set, the quality is a stand-in that only orders variants."""
+
+    measure: str
+    samples: int
+    found: int
+    unknown_because: str = ""
+
+    def __str__(self) -> str:
+        if self.unknown_because:
+            return f"unknown: {self.unknown_because}"
+        found = f"the model finds something in {self.found}"
+        return f"{self.measure}, on {self.samples} sample{'s' * (self.samples != 1)}; {found}"
+
+
+@dataclass(frozen=True)
 class Variant:
     """`needs` lists features that the backend must have. `agreement` is with its own source."""
 
@@ -105,6 +122,13 @@ class Variant:
     references: References
     # The values of the input's named dimensions, for backends that need them before a run.
     dimensions: dict[str, int] = field(default_factory=dict, hash=False)
+    quality_basis: QualityBasis | None = None
+    # For each backend that it was timed on, the GFLOPs of plain fp32 convolution that take as long.
+    timed_gflops: dict[str, float] = field(default_factory=dict, hash=False)
+
+    @property
+    def is_quality_known(self) -> bool:
+        return not (self.quality_basis and self.quality_basis.unknown_because)
 
 
 @dataclass(frozen=True)

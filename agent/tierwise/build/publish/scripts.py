@@ -1,5 +1,6 @@
 """The user's Python file, and the packages that it needs in the browser."""
 
+import ast
 import hashlib
 import json
 import shutil
@@ -20,21 +21,18 @@ from tierwise.build.publish.toolchain import (
 from tierwise.build.read.sources import download
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_text
-from tierwise.vision.decide.hooks import Script, hook_kinds
 
 PYODIDE_FILES = "https://cdn.jsdelivr.net/pyodide/v{version}/full/{name}"
 
 
-def read_script(path: Path) -> tuple[str, Script]:
-    """Its source, and the script to calibrate with. It is run here only if it preprocesses, since
-    it may import what only the browser has."""
+def read_script(path: Path) -> str:
     source = read_text(path)
     try:
-        kinds = hook_kinds(source)
+        ast.parse(source)
     except SyntaxError as error:
         problem = f"{path.name}, line {error.lineno}: {error.msg}. Correct that line."
         raise TierwiseError("hook_error", problem) from None
-    return source, Script(source, path.name) if "preprocess" in kinds else Script()
+    return source
 
 
 def resolve_packages(packages: tuple[str, ...], folder: Path) -> list[Path]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import onnx
@@ -9,16 +10,18 @@ import onnx
 from tierwise.backends.backend import Precision
 from tierwise.build.project import MAIN, ModelEntry, Size, size_name
 from tierwise.build.read.outputs import with_output_names
-from tierwise.build.variants.quality import QualityMeter
+from tierwise.build.variants.host_script import HostScript
+from tierwise.build.variants.quality import NO_PREPROCESS, QualityMeter
+from tierwise.build.variants.rounding import with_real_rounding
 from tierwise.build.variants.rungs import Rung, Rungs
 from tierwise.build.variants.samples import Samples, views
-from tierwise.core.plans.verification import TOLERANCES, separation
+from tierwise.build.variants.showcase import Showcase, Shown
+from tierwise.core.plans.verification import TOLERANCES, require_match, separation
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, Tensors
 from tierwise.formats.release import PinnedFile, References, Variant
 from tierwise.formats.settings import VisionSettings
 from tierwise.native.runtime.cpu import CpuModel
-from tierwise.vision.decide.hooks import Script
 from tierwise.vision.stage import Stage
 
 Say = Callable[[str], None]
@@ -32,22 +35,44 @@ class Workshop:
 
     samples: Samples
     meter: QualityMeter
-    script: Script
+    showcase: Showcase
+    host: HostScript
     settings: VisionSettings
     min_agreement: float
     pin: Callable[[str, bytes], PinnedFile]
     say: Say
+    # Says something that the build's page repeats.
+    note: Say
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What became of one rung. It is left out if there is a `reason`."""
+
+    name: str
+    reason: str = ""
+    variant: Variant | None = None
+    shown: Shown | None = None
+    # Its agreement with the best variant of all.
+    closeness: float = 0
 
 
 class Ladder:
+    """`rank` is the model's place in the project, from 0."""
+
     def __init__(
-        self, entry: ModelEntry, spec: ModelSpec, model: onnx.ModelProto, workshop: Workshop
+        self,
+        entry: ModelEntry,
+        spec: ModelSpec,
+        model: onnx.ModelProto,
+        workshop: Workshop,
+        rank: int = 0,
     ) -> None:
         self._rungs = Rungs(entry, model, spec.input, self._calibration)
         image = self._rungs.image
         self.is_fixed_size = bool(image.width and image.height)
         self.spec = replace(spec, input=replace(spec.input, name=image.name))
-        self._entry, self._shop = entry, workshop
+        self._entry, self._shop, self._rank = entry, workshop, rank
         top = self._rungs.sizes[0]
         try:
             self._run_source = CpuModel(self._rungs.source.SerializeToString())
@@ -63,32 +88,50 @@ class Ladder:
             problem = f"The model's outputs cannot be read as [model.output] says: {error}."
             raise TierwiseError("bad_config", f"{problem} Check its layout.") from None
 
-    def climb(self) -> Iterator[Variant]:
+    @property
+    def top(self) -> Stage:
+        return self._stage(self._rungs.sizes[0])
+
+    def climb(self) -> Iterator[Verdict]:
         prefix = "" if self._entry.name == MAIN else f"{self._entry.name}-"
         for rung in self._rungs:
             name = f"{prefix}{rung.kind}-{size_name(rung.size)}"
             try:
-                variant = self._make(rung, name, f"{prefix}{rung.file_name}")
+                verdict = self._judge(rung, name, f"{prefix}{rung.file_name}")
             except OSError:
                 raise
             except Exception as error:
-                self._shop.say(f"  left out {name}: {_one_line(error)}")
-                continue
-            self._shop.say(
-                f"  {name}: {variant.file.size / 1e6:.1f} MB, quality {variant.quality:.3f}"
-            )
-            yield variant
+                verdict = Verdict(name, _one_line(error))
+            if verdict.variant:
+                known = verdict.variant.is_quality_known
+                quality = f"{verdict.variant.quality:.3f}" if known else "unknown"
+                self._shop.say(
+                    f"  {name}: {verdict.variant.file.size / 1e6:.1f} MB, quality {quality}"
+                )
+            else:
+                self._shop.say(f"  left out {name}: {verdict.reason}")
+            yield verdict
 
-    def _make(self, rung: Rung, name: str, file_name: str) -> Variant:
-        content, shop = rung.make().SerializeToString(), self._shop
-        run, stage = CpuModel(content), self._stage(rung.size)
+    def _judge(self, rung: Rung, name: str, file_name: str) -> Verdict:
+        model, stage, shop = rung.make(), self._stage(rung.size), self._shop
+        content = model.SerializeToString()
+        run = CpuModel(content)
         references = self._references(run, stage, rung.precision)
-        results = shop.meter.results(run, stage)
-        agreement = shop.meter.agreement(results, self._source_results)
-        if agreement < shop.min_agreement:
-            least = f"min_agreement is {shop.min_agreement:g}"
-            raise ValueError(f"it agrees {agreement:.2f} with its source, and {least}")
-        return Variant(
+        if rung.precision == "fp16":
+            as_on_a_gpu = CpuModel(with_real_rounding(model).SerializeToString())
+            results, fault = self._try_in_half(as_on_a_gpu, stage, references)
+            if fault and "wasm" in rung.backends:
+                shop.note(f"{name} is kept for CPUs alone, which compute it in fp32: {fault}.")
+                rung = replace(rung, backends=("wasm",))
+                results, fault = self._try(run, stage)
+            else:
+                run = as_on_a_gpu
+        else:
+            results, fault = self._try(run, stage)
+        shown = shop.showcase.show(run, stage)
+        if fault:
+            return Verdict(name, fault, shown=shown)
+        variant = Variant(
             id=name,
             model=self._entry.name,
             width=rung.size[0],
@@ -97,12 +140,35 @@ class Ladder:
             backends=rung.backends,
             needs=rung.needs,
             cost=self._rungs.cost(rung.size),
-            quality=round(shop.meter.quality(results), 3),
-            agreement=round(agreement, 3),
+            quality=round(shop.meter.quality(results, stage, rung.precision, self._rank), 3),
+            quality_basis=shop.meter.basis,
+            agreement=round(shop.meter.agreement(results, self._source_results), 3),
             references=references,
             dimensions=self._rungs.dimensions(rung.size),
             file=shop.pin(file_name, content),
         )
+        closeness = shop.meter.agreement(results) if self._rank else variant.agreement
+        return Verdict(name, "", variant, shown, closeness)
+
+    def _try(self, run: CpuModel, stage: Stage) -> tuple[list[Any], str]:
+        """Its results on the samples, and what is wrong with them."""
+        results, least = self._shop.meter.results(run, stage), self._shop.min_agreement
+        agreement = self._shop.meter.agreement(results, self._source_results)
+        fault = f"it agrees {agreement:.2f} with its source, and min_agreement is {least:g}"
+        return results, fault if agreement < least else ""
+
+    def _try_in_half(
+        self, run: CpuModel, stage: Stage, references: References
+    ) -> tuple[list[Any], str]:
+        """A variant that would fail verification on every GPU would be downloaded in vain."""
+        try:
+            results, fault = self._try(run, stage)
+            for index, picture in enumerate(() if fault else self._shop.samples.verification):
+                signature = stage.signature(run(stage.prepare_picture(picture)))
+                require_match(signature, references, index)
+        except TierwiseError as error:
+            results, fault = [], f"it {_one_line(error)}"
+        return results, fault and f"with fp16's rounding, {fault}"
 
     def _references(self, run: CpuModel, stage: Stage, precision: Precision) -> References:
         signatures = tuple(
@@ -118,13 +184,15 @@ class Ladder:
         return References(signatures, TOLERANCES[precision])
 
     def _calibration(self, sizes: Sequence[Size]) -> Iterator[Tensors]:
+        if self._shop.host.lacks_preprocess:
+            raise ValueError(f"it cannot be calibrated, since {NO_PREPROCESS}")
         stages = [self._stage(size) for size in sizes if self._runs_at(size)]
         settings = VisionSettings(settings=self._shop.settings.settings)
         frames = views(self._shop.samples.calibration)
         return (stage.prepare(frame, settings)[0] for frame in frames for stage in stages)
 
     def _stage(self, size: Size) -> Stage:
-        return Stage(self.spec, *size, self._shop.script)
+        return Stage(self.spec, *size, self._shop.host.script)
 
     def _try_source(self, size: Size) -> Tensors:
         picture = self._shop.samples.verification[0]

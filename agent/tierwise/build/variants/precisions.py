@@ -11,10 +11,9 @@ from types import SimpleNamespace
 
 import onnx
 from onnxruntime.quantization import QuantType, quantize_static
-from onnxruntime.transformers.float16 import convert_float_to_float16
-from onnxruntime.transformers.onnx_model import OnnxModel
 
-from tierwise.build.read.graph import copy_of, folded, opset_of
+from tierwise.build.read.graph import folded, opset_of
+from tierwise.build.variants.half import in_half
 from tierwise.formats.model import Tensors
 
 PER_CHANNEL_OPSET = 13
@@ -26,9 +25,7 @@ REAL_WEIGHTS = 33
 def to_int8(model: onnx.ModelProto, calibration: Iterable[Tensors]) -> onnx.ModelProto:
     if opset_of(model) < PER_CHANNEL_OPSET:
         model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
-    model = folded(model)
-    for index, node in enumerate(model.graph.node):
-        node.name = f"{node.op_type}_{index}"  # the quantiser goes by names, which are optional
+    model = _named(folded(model))
     feeds = iter(calibration)
     with TemporaryDirectory() as scratch, _quiet():
         source, target = Path(scratch) / "float.onnx", Path(scratch) / "int8.onnx"
@@ -47,15 +44,20 @@ def to_int8(model: onnx.ModelProto, calibration: Iterable[Tensors]) -> onnx.Mode
         return _canonical(onnx.load(target))
 
 
-def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
-    with _quiet():
-        half = OnnxModel(convert_float_to_float16(copy_of(model), keep_io_types=True))
-    half.topological_sort(is_deterministic=True)  # the converter appends its casts out of order
-    return _canonical(half.model)
+def to_fp16(model: onnx.ModelProto, calibration: Iterable[Tensors] = ()) -> onnx.ModelProto:
+    model = _named(folded(model))
+    return _canonical(in_half(model, calibration, exempt=set(_head(model.graph))))
+
+
+def _named(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Nodes are picked by their names, which are optional."""
+    for index, node in enumerate(model.graph.node):
+        node.name = f"{node.op_type}_{index}"
+    return model
 
 
 def _head(graph: onnx.GraphProto) -> list[str]:
-    """The nodes after the last layers with real weights. They cost little, and eight bits ruin
+    """The nodes after the last layers with real weights. They cost little, and few bits ruin
     them: small probabilities round to zero, as do scores that share a tensor with coordinates."""
     large = {weight.name for weight in graph.initializer if math.prod(weight.dims) >= REAL_WEIGHTS}
     feeds_a_layer: set[str] = set()
@@ -78,7 +80,7 @@ def _canonical(model: onnx.ModelProto) -> onnx.ModelProto:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The converters' advice is for their callers; the result is measured instead."""
+    """The quantiser's advice is for its callers; the result is measured instead."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

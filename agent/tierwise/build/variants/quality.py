@@ -1,62 +1,183 @@
 """Scores a variant's results: against the samples' labels, or else against the best variant's."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from tierwise.backends.backend import Precision
+from tierwise.build.variants.host_script import cannot_run
+from tierwise.build.variants.plain_results import has_content, plain_agreement
 from tierwise.build.variants.samples import Samples, views
 from tierwise.core.plans.verification import require_finite
-from tierwise.formats.model import ModelSpec
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import ModelSpec, Tensors
+from tierwise.formats.release import QualityBasis
 from tierwise.formats.settings import VisionSettings
-from tierwise.native.runtime.cpu import CpuModel
-from tierwise.vision.input.pillow import open_image
+from tierwise.vision.decide.decider import plain_copy
+from tierwise.vision.input.pillow import PillowFrame, open_image
 from tierwise.vision.stage import Stage
 from tierwise.vision.tasks import TASKS
+from tierwise.vision.tasks.task import Task
 
-# Faint detections count too, by their score. Otherwise samples in which a detector finds nothing
-# would make all of its variants look perfect.
+Run = Callable[[Tensors], Tensors]
+# Faint detections count too, by their score, so that a broken variant shows on any picture.
 AGREEMENT_THRESHOLD = 0.001
+# Each task's measure with labels, and without.
+MEASURES = {
+    "classify": ("top-1 accuracy", "picks and order of classes"),
+    "detect": ("F1", "F1, weighted by score"),
+    "segment": ("mean IoU", "mean IoU"),
+    "embed": ("cosine", "cosine"),
+    "raw": ("relative error", "one minus the relative error"),
+}
+# An unknown quality is stored as a number that no reader takes for a high one. fp16 ties with
+# fp32 under the usual tolerance, and int8 and later models do not.
+HIGHEST_STAND_IN = 0.5
+EXACTNESS: dict[Precision, float] = {"fp32": 1, "fp16": 0.95, "int8": 0.85}
+LATER_MODEL = 0.85
+NO_PREPROCESS = "the preprocess hook cannot run where the release is built"
+
+
+@dataclass(frozen=True)
+class Standard:
+    """The best variant's results, and how others are held against them."""
+
+    stage: Stage
+    paths: list[Path]
+    # None for JSON.
+    task: Task[Any] | None
+    is_through_hook: bool
+    truths: list[Any]
+    results: list[Any]
 
 
 class QualityMeter:
     """The first model that it is shown is the best."""
 
+    _best: Standard
+
     def __init__(
         self,
         samples: Samples,
-        spec: ModelSpec,
         settings: VisionSettings,
         note: Callable[[str], None],
+        lacks_preprocess: bool = False,
     ) -> None:
-        self._task = TASKS[spec.task]
-        self._truths = samples.truths(self._task, spec, note)
-        self._paths = list(self._truths) or samples.judging
-        self._settings = replace(VisionSettings(), settings=settings.settings)
-        if not self._truths:
-            self._settings = replace(self._settings, threshold=AGREEMENT_THRESHOLD)
-        self._best: list[Any] = []
+        self._samples, self._note, self._lacks_preprocess = samples, note, lacks_preprocess
+        self._settings = VisionSettings(settings=settings.settings)
+
+    def results(self, run: Run, stage: Stage) -> list[Any]:
+        if not hasattr(self, "_best"):
+            self._best = self._standard(run, stage)
+            return self._best.results
+        best = self._best
+        return self._results(run, stage, best.paths, bool(best.truths), best.is_through_hook)
+
+    def result(self, run: Run, stage: Stage, frame: PillowFrame, settings: VisionSettings) -> Any:
+        """One frame's, read in the way that is judged."""
+        return _result(run, stage, frame, settings, self._best.is_through_hook)
+
+    def agreement(self, results: Sequence[Any], others: Sequence[Any] | None = None) -> float:
+        """With the best variant's results, unless others are given."""
+        others = self._best.results if others is None else others
+        if task := _task_of([*results, *others]):
+            return task.agreement(results, others)
+        return plain_agreement(list(map(_plain, results)), list(map(_plain, others)))
+
+    def quality(
+        self, results: Sequence[Any], stage: Stage, precision: Precision, rank: int
+    ) -> float:
+        """`rank` is the model's place in the project, from 0."""
+        best = self._best
+        if self.basis.unknown_because:
+            area = stage.width * stage.height / (best.stage.width * best.stage.height)
+            share = min(1, area) ** 0.5 * EXACTNESS[precision] * LATER_MODEL**rank
+            return float(HIGHEST_STAND_IN * share)
+        if best.task and best.truths:
+            return best.task.accuracy(results, best.truths)
+        return self.agreement(results)
 
     @property
-    def measure(self) -> str:
-        if self._truths:
-            return f"accuracy on {len(self._truths)} labelled images"
-        return f"agreement with the best variant on {len(self._paths)} images"
+    def findings(self) -> dict[Path, bool]:
+        """For each sample that is judged, whether the best variant finds anything in it."""
+        best = self._best
+        if best.task:
+            found = list(map(best.task.finds_something, best.results))
+        else:  # the same answer to every picture is no finding
+            plain = list(map(_plain, best.results))
+            varies = any(result != plain[0] for result in plain)
+            found = [varies and has_content(result) for result in plain]
+        each = len(found) // len(best.paths)
+        return {path: any(found[i * each : (i + 1) * each]) for i, path in enumerate(best.paths)}
 
-    def results(self, run: CpuModel, stage: Stage) -> list[Any]:
-        results = []
-        for frame in map(open_image, self._paths) if self._truths else views(self._paths):
-            feeds, view = stage.prepare(frame, self._settings)
-            outputs = run(feeds)
-            require_finite(outputs)
-            results.append(stage.decode_as_declared(outputs, view, self._settings))
-        self._best = self._best or results
-        return results
+    @property
+    def basis(self) -> QualityBasis:
+        best, samples, found = self._best, len(self._best.paths), sum(self.findings.values())
+        name = best.task.name if best.task else "JSON"
+        labelled, unlabelled = MEASURES.get(name, ("accuracy", f"likeness of {name} results"))
+        measure = f"agreement with the best variant ({unlabelled})"
+        measure = f"{labelled} against labels" if best.truths else measure
+        measure += " through the decode hook" * best.is_through_hook
+        doubt = "" if found else f"the model finds nothing in the {samples} samples that judge it"
+        return QualityBasis(
+            measure, samples, found, NO_PREPROCESS if self._lacks_preprocess else doubt
+        )
 
-    def agreement(self, results: Sequence[Any], others: Sequence[Any]) -> float:
-        return self._task.agreement(results, others)
+    def _standard(self, run: Run, stage: Stage) -> Standard:
+        hooked = self._through_hook(run, stage)
+        task = _task_of(hooked) if hooked else TASKS[stage.model.task]
+        spec = _as_read(stage.model, task, hooked[0]) if hooked and task else stage.model
+        truths = self._samples.truths(task, spec, self._note) if task else {}
+        paths = list(truths) or self._samples.judging
+        is_done = hooked and not truths
+        results = (
+            hooked if is_done else self._results(run, stage, paths, bool(truths), bool(hooked))
+        )
+        return Standard(stage, paths, task, bool(hooked), list(truths.values()), results)
 
-    def quality(self, results: Sequence[Any]) -> float:
-        truths = list(self._truths.values())
-        if not truths:
-            return self.agreement(results, self._best)
-        return self._task.accuracy(results, truths)
+    def _through_hook(self, run: Run, stage: Stage) -> list[Any]:
+        """Empty if there is no decode hook, or it fails here."""
+        if not stage.script.hooks("decode"):
+            return []
+        try:
+            return self._results(run, stage, self._samples.judging, False, True)
+        except TierwiseError as error:
+            if error.code != "hook_error":
+                raise
+            self._note(cannot_run("The decode hook", "it", error))
+            return []
+
+    def _results(
+        self, run: Run, stage: Stage, paths: list[Path], has_labels: bool, is_through_hook: bool
+    ) -> list[Any]:
+        frames: Iterable[PillowFrame] = map(open_image, paths) if has_labels else views(paths)
+        faint = replace(self._settings, threshold=AGREEMENT_THRESHOLD)
+        settings = self._settings if has_labels else faint
+        return [_result(run, stage, frame, settings, is_through_hook) for frame in frames]
+
+
+def _result(
+    run: Run, stage: Stage, frame: PillowFrame, settings: VisionSettings, is_through_hook: bool
+) -> Any:
+    feeds, view = stage.prepare(frame, settings)
+    outputs = run(feeds)
+    require_finite(outputs)
+    return (stage.decode if is_through_hook else stage.decode_as_declared)(outputs, view, settings)
+
+
+def _task_of(results: Sequence[Any]) -> Task[Any] | None:
+    """The task whose type they all have."""
+    fitting = (t for t in TASKS.values() if all(isinstance(r, t.result_type) for r in results))
+    return next(fitting, None)
+
+
+def _as_read(spec: ModelSpec, task: Task[Any], result: Any) -> ModelSpec:
+    """A hook's result says what its labels mean, whatever the model's outputs were declared as."""
+    layout = "matte" if getattr(result, "kind", "") == "matte" else None
+    labels = getattr(result, "labels", ()) or spec.labels
+    return replace(spec, task=task.name, labels=labels, output=replace(spec.output, layout=layout))
+
+
+def _plain(result: Any) -> Any:
+    return plain_copy(result.to_plain()) if hasattr(result, "to_plain") else result

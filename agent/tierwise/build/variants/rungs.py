@@ -53,7 +53,7 @@ class Rungs:
 
     def __iter__(self) -> Iterator[Rung]:
         given = graph.precision_of(self.source)
-        half, quantised = cache(partial(precisions.to_fp16, self.source)), cache(self._quantise)
+        half, quantised = cache(self._halve), cache(self._quantise)
         for precision in self._entry.precisions if given == "fp32" else (given,):
             file_name = f"{precision}.onnx"
             for size in self.sizes:
@@ -80,6 +80,9 @@ class Rungs:
         [image] = (value for value in self.source.graph.input if value.name == self.image.name)
         axes = zip(image.type.tensor_type.shape.dim, self._spec.shape(*size), strict=True)
         return {axis.dim_param: length for axis, length in axes if axis.dim_param}
+
+    def _halve(self) -> onnx.ModelProto:
+        return precisions.to_fp16(self.source, self._calibration(self.sizes))
 
     def _quantise(self) -> onnx.ModelProto:
         # Ranges differ with the input size, and one file serves them all.

@@ -4,9 +4,11 @@ These figures only choose which plan to try first. The first timing on an engine
 of its estimates.
 """
 
+from tierwise.backends import BACKENDS
 from tierwise.backends.backend import PRECISION_SPEEDUP
 from tierwise.core.choose.plan import Plan
 from tierwise.formats.descriptor import Descriptor, known
+from tierwise.formats.release import Variant
 
 MB = 1e6
 THREAD_SCALING = 0.75
@@ -17,12 +19,22 @@ LIVE_TENSORS = 6
 def estimate_ms(plan: Plan, device: Descriptor, allow_software_gpu: bool) -> float:
     """The median time of one run of the model."""
     traits = plan.traits.estimate
-    rate = traits.gflops * PRECISION_SPEEDUP[plan.variant.precision]
+    rate, work = traits.gflops, work_gflops(plan.variant, plan.backend)
     if plan.is_on_cpu:
         rate *= known(device.cpu_score, CAUTIOUS_CPU_SCORE) * plan.threads**THREAD_SCALING
     elif device.backend(plan.backend).software is True and not allow_software_gpu:
         rate = traits.software_gflops or rate
-    return traits.overhead_ms + 1000 * plan.variant.cost.gflops / rate
+        work = plan.variant.cost.gflops if traits.software_gflops else work
+    return traits.overhead_ms + 1000 * work / rate
+
+
+def work_gflops(variant: Variant, backend: str) -> float:
+    """The plain fp32 arithmetic that takes as long as one run: as `build` timed it, or else as
+    its precision suggests. A backend that lacks that precision computes in fp32."""
+    if backend in variant.timed_gflops:
+        return variant.timed_gflops[backend]
+    is_native = variant.precision in BACKENDS[backend].precisions
+    return variant.cost.gflops / (PRECISION_SPEEDUP[variant.precision] if is_native else 1)
 
 
 def memory_mb(plan: Plan) -> float:

@@ -21,6 +21,8 @@ Status = Literal["fits", "over_budget", "rejected"]
 USUAL_TAIL = 1.15
 # What a frame costs besides its model, likewise.
 USUAL_OVERHEAD_MS = 3
+# Of the stand-ins for unknown qualities, this share of the highest admits its fp16 form too.
+AS_GOOD_AS_THE_BEST = 0.94
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def assess(
     timing = _believed(plan, plans, device, config, seen)
     run_ms = timing.run_ms * seen.drift.get(plan.engine, 1)
     expected_ms = (run_ms + seen.overhead_ms) * USUAL_TAIL
-    objection = next(_objections(plan, device, config, seen), "")
+    objection = next(_objections(plan, plans, device, config, seen), "")
     status: Status = "fits" if expected_ms <= config.budget_ms else "over_budget"
     status = "rejected" if objection else status
     memory = memory_mb(plan)
@@ -135,7 +137,7 @@ def _estimate(
 
 
 def _objections(
-    plan: Plan, device: Descriptor, config: Config, seen: Observations
+    plan: Plan, plans: list[Plan], device: Descriptor, config: Config, seen: Observations
 ) -> Iterator[str]:
     variant, backend = plan.variant, device.backend(plan.backend)
     if not config.allows(plan.backend):
@@ -150,8 +152,7 @@ def _objections(
     for feature in plan.runtime.needs:
         if feature not in device.backend("wasm").features:
             yield f"its runtime needs WebAssembly {feature}, which this browser lacks"
-    if variant.quality < config.min_quality:
-        yield f"quality {variant.quality:.3f} is below the minimum of {config.min_quality:g}"
+    yield from _below_minimum(plan, plans, config.min_quality)
     needed, headroom = memory_mb(plan), config.headroom_mb(device)
     if needed > headroom:
         yield f"needs about {needed:.0f} MB of memory, and the headroom is {headroom:.0f} MB"
@@ -161,6 +162,16 @@ def _objections(
     for key in (plan.id, *(file.sha256 for file in plan.files)):
         if key in seen.failures:
             yield seen.failures[key]
+
+
+def _below_minimum(plan: Plan, plans: list[Plan], minimum: float) -> Iterator[str]:
+    """An unknown quality can be held to no figure, so a minimum then forbids stepping down."""
+    quality = plan.variant.quality
+    if plan.variant.is_quality_known:
+        if quality < minimum:
+            yield f"quality {quality:.3f} is below the minimum of {minimum:g}"
+    elif minimum and quality < AS_GOOD_AS_THE_BEST * max(p.variant.quality for p in plans):
+        yield "its quality is unknown, so with min_quality set only the best variants serve"
 
 
 def _order(candidates: list[Candidate], config: Config) -> list[Candidate]:
@@ -182,10 +193,14 @@ def _order(candidates: list[Candidate], config: Config) -> list[Candidate]:
 
 
 def _why_fitting(candidate: Candidate, ahead: list[Candidate], config: Config) -> str:
+    is_known = candidate.plan.variant.is_quality_known
+    if not ahead and not is_known:
+        return f"quality is unknown, and this is the most exact that fits {config.budget_ms:g} ms"
     if not ahead:
         return f"the fastest of the best-quality plans that fit {config.budget_ms:g} ms"
     winner = ahead[0]
     tied = candidate.quality >= winner.quality - config.quality_tolerance
     if tied and candidate.expected_ms >= winner.expected_ms:
         return f"ties in quality with {winner.plan.id}, which should be faster"
-    return f"fits, but {winner.plan.id} has better quality"
+    merit = "has better quality" if is_known else "is larger or more exact"
+    return f"fits, but {winner.plan.id} {merit}"

@@ -117,6 +117,8 @@ class Reporter:
             "threads": plan.threads,
             "runtime": plan.runtime.name,
             "quality": candidate.quality,
+            "qualityKnown": plan.variant.is_quality_known,
+            "qualityBasis": str(plan.variant.quality_basis or ""),
             "expectedMs": round(candidate.expected_ms, 1),
             "source": candidate.source,
             "memoryMb": round(candidate.memory_mb),

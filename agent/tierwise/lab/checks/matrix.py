@@ -173,7 +173,9 @@ def _unmet_expectations(
     if expect.thermal and THERMAL_ORDER.index(log["thermal"]) < THERMAL_ORDER.index(expect.thermal):
         yield f"expected thermal state {expect.thermal}, got {log['thermal']}"
     quality = min(release.variant(plan["variant"]).quality for plan in (first, *log["changes"]))
-    if quality < expect.min_quality:
+    if expect.min_quality and not (variant := release.variant(first["variant"])).is_quality_known:
+        yield f"min_quality cannot be checked, since quality is {variant.quality_basis}"
+    elif quality < expect.min_quality:
         yield f"quality fell to {quality}, under {expect.min_quality}"
     if expect.max_p95_ms and not result.software_gpu and (result.p95_ms or 0) > expect.max_p95_ms:
         yield f"p95 is {result.p95_ms} ms, over {expect.max_p95_ms:g}"

@@ -11,7 +11,7 @@ import numpy as np
 from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import Duration
 from tierwise.formats.config import Config
-from tierwise.formats.release import Release
+from tierwise.formats.release import Release, Variant
 from tierwise.formats.schema import camel_case, merge, respell
 from tierwise.lab.devices.device import Device, emulated
 from tierwise.lab.devices.tiers import Emulation
@@ -46,6 +46,7 @@ class Envelope:
     p50_ms: float
     p95_ms: float
     latencies_ms: tuple[Duration, ...]
+    is_quality_known: bool = True
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,8 @@ def measure(
             for index, run in enumerate(device.lab("race", plan, FRAMES)):
                 if run:
                     triple = _triple(releases[index], run, f"{tier_name}, {_machine(device)}")
-                    quality = releases[index].variant(plan["variant"]).quality
-                    found[index].append(envelope_of(plan["id"], triple, quality, run["latencies"]))
+                    variant = releases[index].variant(plan["variant"])
+                    found[index].append(envelope_of(plan["id"], triple, variant, run["latencies"]))
     if not any(found):
         problem = f"No such plan can run on the tier {tier_name}. `tierwise probe` lists them."
         raise TierwiseError("no_plan", problem)
@@ -125,10 +126,11 @@ def verdicts_on(
             continue
         ratio, low, high = _ratio(before.latencies_ms, after.latencies_ms, is_paired)
         changed = tuple(k for k, v in vars(before.triple).items() if v != getattr(after.triple, k))
-        quality_change = round(after.quality - before.quality, 3)
+        are_known = before.is_quality_known and after.is_quality_known
+        quality_change = round(after.quality - before.quality, 3) if are_known else None
         findings: dict[Any, bool] = {
             "slower": low > 1 + tolerance,
-            "less accurate": quality_change < -tolerance / 5,
+            "less accurate": (quality_change or 0) < -tolerance / 5,
             "faster": high < 1 / (1 + tolerance),
             "same": True,
         }
@@ -151,10 +153,12 @@ def _ratio(
     return middle, low, high
 
 
-def envelope_of(plan: str, triple: Triple, quality: float, latencies: list[float]) -> Envelope:
+def envelope_of(plan: str, triple: Triple, variant: Variant, latencies: list[float]) -> Envelope:
     latencies = [max(round(ms, 2), 0.01) for ms in latencies]
     p50, p95 = np.percentile(latencies, (50, 95)).round(1).tolist()
-    return Envelope(plan, triple, quality, p50, p95, tuple(latencies))
+    return Envelope(
+        plan, triple, variant.quality, p50, p95, tuple(latencies), variant.is_quality_known
+    )
 
 
 def _triple(release: Release, run: dict[str, Any], device: str) -> Triple:

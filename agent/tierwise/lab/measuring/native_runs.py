@@ -109,9 +109,7 @@ async def envelopes(
             runtime = f"{plan.runtime.pin} as {plan.engine}, tierwise {__version__}"
             triple = Triple(plan.variant.file.sha256, runtime, device)
             kept = times[WARM_UP_FRAMES:]
-            found[index].append(
-                envelope_of(f"{variant}@{TIER}", triple, plan.variant.quality, kept)
-            )
+            found[index].append(envelope_of(f"{variant}@{TIER}", triple, plan.variant, kept))
     if not any(found):
         problem = "No such plan can run on this box. `tierwise probe --native` lists them."
         raise TierwiseError("no_plan", problem)

@@ -15,7 +15,13 @@ def for_this_box(release: Release, device: Descriptor, version: str) -> Release:
 
     def adapted(variant: Variant) -> Variant:
         is_ordinary = "webgl" not in variant.backends
-        suited = (name for name in installed if variant.precision in BACKENDS[name].precisions)
+        # WASM is the CPU provider too. It is given an fp16 file only if that is the user's own.
+        suited = (
+            name
+            for name in installed
+            if variant.precision in BACKENDS[name].precisions
+            or (name == "cpu" and "wasm" in variant.backends)
+        )
         return replace(variant, backends=tuple(suited) if is_ordinary else (), needs=())
 
     return replace(

@@ -1,0 +1,1 @@
+"""Times variants as they will run, and leaves out those that gain nothing."""

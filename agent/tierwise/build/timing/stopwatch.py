@@ -1,0 +1,109 @@
+"""Times models on one thread, in turns with a yardstick, so that the machine's speed cancels."""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter, process_time
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from tierwise.build.publish.toolchain import node_tool, npm_packages
+from tierwise.native.runtime.cpu import session_options
+
+# A layer from the middle of a ResNet, which is the work that the backends' rates describe.
+CHANNELS, SIDE = 128, 28
+YARDSTICK_GFLOPS = 2 * 9 * CHANNELS**2 * SIDE**2 / 1e9
+# A model gets at least the first number of turns, and more until the second or the time is up.
+LEAST_TURNS, MOST_TURNS, ENOUGH_MS = 4, 15, 400
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Path
+    input_name: str
+    tensor: NDArray[Any]
+
+
+# For each job, its time in yardsticks, or why it does not run.
+Times = list[float | str]
+
+
+@dataclass(frozen=True)
+class Stopwatch:
+    version: Callable[[], str]
+    time: Callable[[Job, Sequence[Job], Path], Times]
+
+    def gflops(self, jobs: Sequence[Job]) -> Times:
+        """The plain convolution that takes as long as each job."""
+        with TemporaryDirectory() as scratch:
+            times = self.time(_yardstick(Path(scratch)), jobs, Path(scratch))
+        return [time if isinstance(time, str) else time * YARDSTICK_GFLOPS for time in times]
+
+
+def _yardstick(folder: Path) -> Job:
+    random, shape = np.random.default_rng(0), (1, CHANNELS, SIDE, SIDE)
+    kernel = random.standard_normal((CHANNELS, CHANNELS, 3, 3), np.float32)
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in "xy")
+    node = helper.make_node("Conv", ["x", "kernel"], ["y"], pads=[1] * 4)
+    weights = [numpy_helper.from_array(kernel, "kernel")]
+    graph = helper.make_graph([node], "yardstick", [x], [y], weights)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    onnx.save(model, folder / "yardstick.onnx")
+    return Job(folder / "yardstick.onnx", "x", random.standard_normal(shape, np.float32))
+
+
+def _wasm_version() -> str:
+    package = npm_packages() / "node_modules/onnxruntime-web/package.json"
+    return str(json.loads(package.read_bytes())["version"])
+
+
+def _on_wasm(yardstick: Job, jobs: Sequence[Job], scratch: Path) -> Times:
+    described = []
+    for index, job in enumerate((yardstick, *jobs)):
+        job.tensor.tofile(data := scratch / f"{index}.bin")
+        tensor = {"type": job.tensor.dtype.name, "dims": job.tensor.shape, "data": str(data)}
+        described.append({"model": str(job.model), "name": job.input_name, **tensor})
+    turns = {"least": LEAST_TURNS, "most": MOST_TURNS, "enoughMs": ENOUGH_MS}
+    (scratch / "jobs.json").write_text(json.dumps({"jobs": described, "turns": turns}))
+    node_tool("time.mjs", scratch / "jobs.json", scratch / "times.json")
+    return list(json.loads((scratch / "times.json").read_bytes()))
+
+
+def _on_cpu(yardstick: Job, jobs: Sequence[Job], _: Path) -> Times:
+    def timer(job: Job) -> Callable[[], float]:
+        options = session_options()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(job.model, options, ["CPUExecutionProvider"])
+
+        def run_ms() -> float:
+            wall, busy = perf_counter(), process_time()
+            session.run(None, {job.input_name: job.tensor})
+            wall, busy = perf_counter() - wall, process_time() - busy
+            # Time spent waiting for a core does not count, where the clock is fine enough to tell.
+            return 1000 * (wall if sys.platform == "win32" else min(wall, busy))
+
+        return run_ms
+
+    def ratio(job: Job) -> float:
+        run_ms, turns = timer(job), list[tuple[float, float]]()
+        while len(turns) < (MOST_TURNS if np.sum(turns) < ENOUGH_MS else LEAST_TURNS):
+            turns.append((run_ms(), yardstick_ms()))
+        own, other = np.min(turns, axis=0)
+        return float(own / other)
+
+    yardstick_ms = timer(yardstick)
+    return [ratio(job) for job in jobs]
+
+
+STOPWATCHES = {
+    "wasm": Stopwatch(_wasm_version, _on_wasm),
+    "cpu": Stopwatch(lambda: str(onnxruntime.__version__), _on_cpu),
+}

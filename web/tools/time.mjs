@@ -1,0 +1,53 @@
+// Usage: node time.mjs TOOLCHAIN JOBS OUT. Times each model on the WASM backend, in turns with the
+// first, and writes each one's best time as a multiple of the first's, or why it does not run.
+import { readFileSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { setFlagsFromString } from "node:v8";
+
+/** @typedef {{ model: string, name: string, type: "float32" | "uint8", dims: number[], data: string }} Job */
+
+// A page's hot code is optimised within seconds. Here it is optimised before its first run.
+setFlagsFromString("--no-liftoff");
+const [toolchain, jobsFile, out] = process.argv.slice(2);
+/** @type {typeof import("onnxruntime-web")} */
+const ort = createRequire(join(toolchain, "package.json"))("onnxruntime-web");
+ort.env.wasm.numThreads = 1;
+
+/** @type {{ jobs: Job[], turns: { least: number, most: number, enoughMs: number } }} */
+const { jobs, turns } = JSON.parse(readFileSync(jobsFile, "utf8"));
+const yardstick = await open(jobs[0]);
+const times = [];
+for (const job of jobs.slice(1)) times.push(await ratio(job).catch(String));
+writeFileSync(out, JSON.stringify(times));
+
+/** @param {Job} job */
+async function ratio(job) {
+  const { runMs, session } = await open(job);
+  let [own, other, spent] = [Infinity, Infinity, 0];
+  for (let turn = 0; turn < (spent < turns.enoughMs ? turns.most : turns.least); turn++) {
+    const pair = [await runMs(), await yardstick.runMs()];
+    [own, other] = [Math.min(own, pair[0]), Math.min(other, pair[1])];
+    spent += pair[0] + pair[1];
+  }
+  await session.release();
+  return own / other;
+}
+
+/** @param {Job} job */
+async function open({ model, name, type, dims, data }) {
+  const session = await ort.InferenceSession.create(readFileSync(model), { logSeverityLevel: 4 });
+  const bytes = new Uint8Array(readFileSync(data));
+  const values = type === "uint8" ? bytes : new Float32Array(bytes.buffer);
+  const feeds = { [name]: new ort.Tensor(type, values, dims) };
+  await session.run(feeds);
+
+  async function runMs() {
+    const [started, before] = [performance.now(), process.cpuUsage()];
+    await session.run(feeds);
+    const [wall, { user, system }] = [performance.now() - started, process.cpuUsage(before)];
+    // Time spent waiting for a core does not count, where the clock is fine enough to tell.
+    return process.platform === "win32" ? wall : Math.min(wall, (user + system) / 1000);
+  }
+  return { runMs, session };
+}
