@@ -28,6 +28,7 @@ SOURCES = WEB / "report"
 # What all results together may add to the page.
 RESULTS_BYTES = 3_000_000
 MOST_LABELS, MOST_SEEN, LONGEST_TEXT = 12, 3, 200
+ONLY_FOR_RESIZE = {"crop_fraction": "crop", "padding": "letterbox"}
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _time(verdict: Verdict, is_timed: bool) -> float | None:
 def _reading(name: str, findings: Findings) -> dict[str, Any]:
     stage, showcase = findings.stages[name], findings.showcase
     model, usual = stage.model, to_data(OutputSpec())
-    labels = [f"{index} {label}" for index, label in enumerate(model.labels[:MOST_LABELS])]
+    labels = [f"{index}: {label}" for index, label in enumerate(model.labels[:MOST_LABELS])]
     if len(model.labels) > MOST_LABELS:
         labels.append(f"and {len(model.labels) - MOST_LABELS} more")
     hooks = [kind for kind in ("preprocess", "decode") if stage.script.hooks(kind)]
@@ -106,6 +107,8 @@ def _reading(name: str, findings: Findings) -> dict[str, Any]:
         for key, value in to_data(model.output).items()
         if value != usual[key] or (key == "activation" and is_scored)
     }
+    unused = {key for key, resize in ONLY_FOR_RESIZE.items() if resize != model.input.resize}
+    preprocessing = {key: value for key, value in to_data(model.input).items() if key not in unused}
     seen = []
     for frame in list(showcase.frames.values())[:MOST_SEEN]:
         try:
@@ -124,7 +127,7 @@ def _reading(name: str, findings: Findings) -> dict[str, Any]:
         "source": findings.sources[name],
         "tables": {
             "[model]": general,
-            "[model.input]": _worded(to_data(model.input)),
+            "[model.input]": _worded(preprocessing),
             "[model.output]": _worded(output),
         },
         "seen": seen,
