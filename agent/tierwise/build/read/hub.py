@@ -13,6 +13,7 @@ from tierwise.errors import TierwiseError
 
 WEIGHTS = "model.safetensors"
 USUAL_FILES = ("onnx/model.onnx", "model.onnx")
+LITE_SUFFIXES = (".tflite", ".task")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class HubFile:
             return choices[0]
         if not graphs and WEIGHTS in names:
             return WEIGHTS
-        lite = [name for name in names if name.endswith((".tflite", ".task"))]
+        lite = [name for name in names if name.endswith(LITE_SUFFIXES)]
         if not graphs and len(lite) == 1:
             return lite[0]
         kind, files = ("ONNX", graphs) if graphs else ("TFLite", lite)

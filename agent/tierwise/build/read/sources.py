@@ -14,13 +14,14 @@ import onnx
 
 from tierwise.assets import cache_dir
 from tierwise.build.read.graph import LARGEST_MODEL_BYTES, load_onnx
-from tierwise.build.read.hub import HubFile
+from tierwise.build.read.hub import LITE_SUFFIXES, HubFile
 from tierwise.build.read.resnet import resnet_to_onnx
-from tierwise.build.read.tflite.archive import HEAD_BYTES, is_bundle, is_tflite, model_in
+from tierwise.build.read.tflite.archive import is_bundle, is_tflite, model_in
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_json
 
 DOWNLOAD_TIMEOUT_S = 60
+LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,19 @@ class Source:
         if self.path.suffix == ".safetensors":
             return resnet_to_onnx(self.path, self.json_beside("config.json").get("architecture"))
         with self.path.open("rb") as file:
-            head = file.read(HEAD_BYTES)
+            head = file.read(len(LFS_POINTER))
         name = self.address.removesuffix(self.fragment)
+        is_lite = is_tflite(head) or is_bundle(head)
+        if not is_lite and name.lower().endswith(LITE_SUFFIXES):
+            is_pointer = head == LFS_POINTER
+            cure = (
+                "It is a Git LFS pointer: run `git lfs pull`." if is_pointer else "Fetch it again."
+            )
+            raise TierwiseError("bad_model", f"{name} is not a TFLite model or bundle. {cure}")
         if self.member and not is_bundle(head):
-            problem = f"{name} is no bundle of models, or is damaged. Leave out {self.fragment}."
+            problem = f"{name} is no bundle of models. Leave out {self.fragment}."
             raise TierwiseError("bad_model", problem)
-        is_too_large = self.path.stat().st_size > LARGEST_MODEL_BYTES
-        if is_too_large or not (is_tflite(head) or is_bundle(head)):
+        if self.path.stat().st_size > LARGEST_MODEL_BYTES or not is_lite:
             return load_onnx(self.path, self.address)
         content = self.path.read_bytes()
         model = content if is_tflite(head) else model_in(content, name, self.member)
@@ -77,9 +84,10 @@ def is_remote(address: str) -> bool:
 def fetch_source(address: str, folder: Path, sha256: str | None = None) -> Source:
     """`bundle.task#model.tflite` names one model of a bundle. The hash is the whole bundle's."""
     file, mark, member = address.rpartition("#")
-    if not mark or (not is_remote(address) and (folder / Path(address).expanduser()).is_file()):
-        return _fetch_file(address, folder, sha256)
-    if not member.lower().endswith(".tflite") and not file.lower().endswith(".task"):
+    names_a_member = mark and any(part.lower().endswith(LITE_SUFFIXES) for part in (file, member))
+    is_a_path = not is_remote(address) and (folder / Path(address).expanduser()).is_file()
+    # In "take#2/model.tflite", the mark is part of a folder's name.
+    if is_a_path or not names_a_member:
         return _fetch_file(address, folder, sha256)
     source = _fetch_file(file, folder, sha256)
     return replace(source, address=f"{source.address}#{member}", member=member)

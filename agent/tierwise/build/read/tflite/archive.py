@@ -51,13 +51,16 @@ def _models(bundle: bytes, address: str) -> dict[str, bytes]:
         folder, content, depth = waiting.pop()
         try:
             archive = zipfile.ZipFile(io.BytesIO(content))
+            # With its own end cut off, a bundle can pass for a zip file that lies inside it.
+            if all(entry.header_offset >= HEAD_BYTES for entry in archive.infolist()):
+                raise zipfile.BadZipFile("its list of files is missing")
             room -= sum(entry.file_size for entry in archive.infolist())
             members += len(archive.infolist())
             if room < 0 or members > MOST_MEMBERS or depth > DEEPEST_NESTING:
                 raise TierwiseError(
                     "bad_model",
                     f"{address} unpacks to over 1 GB, {MOST_MEMBERS} files or {DEEPEST_NESTING} "
-                    "levels, which no model bundle does. Give the .tflite file itself.",
+                    "levels, which no model bundle does. Give an ONNX or .tflite file.",
                 )
             for entry in archive.infolist():
                 head = _read(archive, entry, HEAD_BYTES)

@@ -20,6 +20,7 @@ from tierwise.build.read.tflite.flatbuffer import (
     read_network,
 )
 from tierwise.build.read.tflite.graph import PREFIX, Graph, Value, computed_as, uint8_parameters
+from tierwise.build.read.tflite.interpreter import LiteRtError
 from tierwise.build.read.tflite.metadata import read_metadata
 from tierwise.build.read.tflite.operators import CONVERSIONS
 from tierwise.build.read.tflite.operators.arithmetic import with_fused_activation
@@ -47,6 +48,9 @@ def tflite_to_onnx(content: bytes, address: str) -> onnx.ModelProto:
         problem = f"uses what Tierwise cannot convert: {error}. {OTHER_EXPORT}"
     except DisagreementError as error:
         problem = f"does not answer as on LiteRT once converted: {error}. {OTHER_EXPORT}"
+    except LiteRtError as error:
+        cure = "It is damaged, or newer than LiteRT: try `pip install -U ai-edge-litert`."
+        problem = f"does not run on LiteRT, so its conversion cannot be checked ({error}). {cure}"
     except Exception as error:  # a flatbuffer has no checksum, so damage can surface anywhere
         cause = " ".join(str(error).split())[:300] or type(error).__name__
         problem = f"is a damaged TFLite model, or is cut short ({cause}). Fetch or export it again."

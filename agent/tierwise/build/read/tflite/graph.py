@@ -4,6 +4,7 @@ TFLite keeps channels last, and onnxruntime is fast with channels first. So each
 the layout that its operator gave it, and is transposed only when another operator needs that.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tierwise.build.read.tflite.flatbuffer import Array, Tensor, UnsupportedError
+from tierwise.build.read.tflite.flatbuffer import LARGEST_TENSOR, Array, Tensor, UnsupportedError
 from tierwise.native.runtime.cpu import CpuModel
 
 OPSET = 17  # the last in which reductions take their axes as WebGL reads them
@@ -72,6 +73,8 @@ class Graph:
         small = {n: numpy_helper.from_array(v, n) for n, v in known.items() if v.size <= 16}
         definition = onnx.defs.get_schema(kind, OPSET)
         self._types |= onnx.shape_inference.infer_node_outputs(definition, node, types, small)
+        if any(math.prod(self.sides(name)) > LARGEST_TENSOR for name in outputs):
+            raise UnsupportedError("with a result larger than a tab can hold")
         if len(known) == len(types) and kind != "DequantizeLinear":  # weights stay quantised
             model = self._model([node], [], {name: self._types[name] for name in outputs})
             return [self.constant(v) for v in CpuModel(model.SerializeToString())({}).values()]

@@ -13,6 +13,10 @@ Arrays = dict[int, Any]  # by the tensor's index
 TIMEOUT_S = 300
 
 
+class LiteRtError(Exception):
+    """LiteRT cannot run the model. The message is its own."""
+
+
 def interpret(content: bytes, feeds: list[Arrays]) -> list[Arrays]:
     interpreter = Interpreter(model_content=content)
     for index, array in feeds[0].items():
@@ -35,12 +39,15 @@ def interpret_apart(content: bytes, feeds: list[Arrays]) -> list[Arrays]:
         command = [sys.executable, "-P", __file__, str(exchange)]
         done = subprocess.run(command, capture_output=True, errors="replace", timeout=TIMEOUT_S)
         if done.returncode:
-            last_line = done.stderr.strip().rpartition("\n")[2] if done.returncode == 1 else ""
-            raise RuntimeError(f"LiteRT cannot run it: {last_line or 'it crashes'}")
+            raise LiteRtError(" ".join(done.stdout.split())[:300] or "it crashes")
         results: list[Arrays] = pickle.loads(exchange.read_bytes())
         return results
 
 
 if __name__ == "__main__":
     path = Path(sys.argv[1])
-    path.write_bytes(pickle.dumps(interpret(*pickle.loads(path.read_bytes()))))
+    try:
+        path.write_bytes(pickle.dumps(interpret(*pickle.loads(path.read_bytes()))))
+    except (RuntimeError, ValueError) as error:
+        print(error)
+        sys.exit(1)
