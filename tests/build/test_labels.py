@@ -37,6 +37,8 @@ def read(tmp_path):
         ("labels.txt", "n00000001 stone\nn00000002 leaf\nn02077923 sea lion", WHOLE),
         ("labels.txt", "{0: 'stone',\n 1: 'leaf',\n 2: 'sea lion'}", WHOLE),
         ("labels.csv", 'id,name\n0,stone\n1,leaf\n2,"sea lion"\n', WHOLE),
+        ("labels.csv", 'Things\n"Name";"Class ID";note\nstone;0;a\n;;\nsea lion;2.0;', GAPPED),
+        ("labels.txt", "0 stone\n1 ???\n2 ???", ("stone", "???", "???")),
         ("map.pbtxt", LABEL_MAP, GAPPED),
         ("data.yaml", "path: ../data\nnc: 3\nnames: [stone, leaf, sea lion]", WHOLE),
         ("data.yaml", "names:\n  0: stone\n  2: sea lion # a comment", GAPPED),
@@ -62,6 +64,8 @@ def test_each_form_gives_the_classes_their_names(read, name, text, expected):
         ("1 penny", "5 nickel", "10 dime"),
         ("0 empty", "50 half", "100 full"),
         ("0 to 2", "3 to 9", "10 and over"),
+        ("1 finger up", "2 fingers up"),
+        ("0 people", "1 person", "2 people"),
         ("0-2", "3-9", "10-19"),
         ("0", "1", "2"),
         ("1:1", "4:3", "16:9"),
@@ -103,3 +107,7 @@ def test_what_is_unclear_is_refused_by_name(read, name, text, count, message):
 )
 def test_written_labels_read_back_the_same(read, names):
     assert read(labels_text(names), len(names)) == names
+
+
+def test_a_number_past_the_last_class_is_not_dropped(read):
+    assert len(read("0: stone\n1: leaf\n7: sky")) == 8

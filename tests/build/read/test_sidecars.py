@@ -1,4 +1,4 @@
-"""The values here are those that `ci/processors.py` found to match the makers' own processors."""
+"""`ci/processors.py` holds these readings against the makers' own processors."""
 
 import json
 
@@ -64,8 +64,8 @@ def timm(**config):
         (processor("EfficientNet"), (346, 346), {"std": [0.25] * 3}, ""),
         (processor("EfficientNet", rescale_offset=True, include_top=False), (346, 346), {"mean": [1.5] * 3, "std": [0.5] * 3}, ""),
         (processor("RTDetr"), (640, 640), {"resize": "stretch", **UNCHANGED}, ""),
-        (processor("Detr"), (800, 800), {"resize": "letterbox", "align": "top-left"}, "resize"),
-        (processor("Sam"), (1024, 1024), {"resize": "letterbox", "padding": [124, 116, 104]}, ""),
+        (processor("Detr"), (800, 800), {"resize": "stretch"}, "resize"),
+        (processor("Sam"), (1024, 1024), {"align": "top-left", "padding": [124, 116, 104]}, ""),
         (processor("DPT", keep_aspect_ratio=True), (384, 384), {"resize": "stretch"}, "resize"),
         (processor("Novel", size=32), (32, 32), {}, "mean resize"),
         ({"preprocessor_config.json": {"size": 224}, "config.json": {"model_type": "resnet"}}, (224, 224), {"resize": "crop"}, ""),

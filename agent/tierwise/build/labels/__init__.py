@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tierwise.build.labels.lines import from_lines
 from tierwise.build.labels.numbered import NumberedLabels, fit_to_classes
+from tierwise.build.labels.spreadsheet import from_spreadsheet
 from tierwise.build.labels.tables import from_data, from_label_map, is_label_map, parse_literal
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_json, read_text, read_yaml
@@ -24,7 +25,7 @@ def read_labels(path: Path) -> tuple[str, ...]:
     else:
         data = read_json(path) if suffix == ".json" else parse_literal(text)
     if not isinstance(data, list | dict):
-        return from_lines(text, str(path))
+        return from_spreadsheet(text, str(path)) or from_lines(text, str(path))
     if labels := from_data(data, str(path)):
         return labels
     raise TierwiseError(

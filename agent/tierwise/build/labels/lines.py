@@ -9,6 +9,8 @@ from tierwise.errors import TierwiseError
 NUMBERED_LINE = re.compile(r"([0-9]+)(\s*[:,;=|\t]\s*|[.)]\s+|\s+-\s+(?=\D)|\s+|$)(.*)")
 SYNSET_LINE = re.compile(r"n\d{8}[\s:,]+(.+)")
 HEADING = re.compile(r"""(?i)#.*|"?(id|idx|index|(class|label)[ _]?(id|index)?)"?[\s:,;|].*""")
+PLACEHOLDER = re.compile(r"(?i)\W+|n/?a|none|unknown|unused|background")
+MOSTLY = 0.75
 
 
 class Line(NamedTuple):
@@ -26,7 +28,8 @@ def from_lines(text: str, where: str) -> tuple[str, ...]:
     if _are_class_numbers(parsed):
         if len(parsed) == len(filled):
             labels = numbered(((line.number, _unquoted(line)) for line in parsed), where)
-            labels.lines = () if "" in lines else lines
+            if len(parsed) == len(lines) and all(line.separator == " " for line in parsed):
+                labels.lines = lines
             return labels
         if len(parsed) > len(filled) / 2 and not parsed[0].number.strip("0"):
             odd = next(line for line in filled if not matches[line])
@@ -52,19 +55,21 @@ def _are_class_numbers(lines: list[Line]) -> bool:
     ):
         return True
     is_a_count = are_unique and least <= 1 and most - least == len(numbers) - 1
-    names = {line.name.casefold().removesuffix("s") for line in named}
-    first_words = {line.name.casefold().split()[0].removesuffix("s") for line in named}
-    if len(named) > 1 and len(names if is_a_count else first_words) == 1:
-        return False  # a unit
+    names = [_singular(line.name) for line in named if not PLACEHOLDER.fullmatch(line.name)]
+    units = set(names) if is_a_count else {name.partition(" ")[0] for name in names}
+    if len(names) > 1 and (len(units) == 1 or len(set(names)) <= len(names) * MOSTLY):
+        return False  # the same few words follow the numbers
     if is_a_count:
         return len(lines) > 1 or least == 0
     if sum(line.name[0].isdecimal() for line in named) > len(named) / 2:
         return False  # times, ratios and decimals
     if all(line.separator.strip() == ":" for line in named):
         return True
-    if least == 0:
-        return len(names) > len(named) / 2
-    return least == 1 and are_unique and most < 2 * len(numbers)
+    return least == 0 or (least == 1 and are_unique and most < 2 * len(numbers))
+
+
+def _singular(name: str) -> str:
+    return re.sub(r"s\b", "", name.casefold())
 
 
 def _unquoted(line: Line) -> str:

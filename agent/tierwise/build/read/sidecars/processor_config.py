@@ -106,7 +106,7 @@ def _read_geometry(config: Values, kind: str, stated: Sidecars) -> None:
     elif shorter and crop:
         _crop(shorter, crop, stated)
     elif bounds := _bounds(size):
-        _letterbox(bounds, shorter, config, stated)
+        _keep_shape(bounds, shorter, config, stated)
     elif shorter:
         _crop(shorter, (shorter, shorter), stated)
         stated.doubt("resize", "keeps the whole picture and its shape, at no one size.")
@@ -135,17 +135,24 @@ def _crop(shorter: float, crop: Size, stated: Sidecars) -> None:
         stated.doubt("crop_fraction", "keeps a share that depends on the picture's shape.")
 
 
-def _letterbox(bounds: Size, shorter: int, config: Values, stated: Sidecars) -> None:
-    """These processors keep a picture's shape, and pad right and below after normalising."""
+def _keep_shape(bounds: Size, shorter: int, config: Values, stated: Sidecars) -> None:
+    """Those of these processors that pad do so right and below, after normalising."""
     padded = (
         _exact(_size_table(config, "pad_size", is_square=True)) if config.get("do_pad") else None
     )
     limit = (min(shorter, bounds[0]),) * 2 if shorter else bounds
     stated.size = padded or limit
-    stated.input |= {"resize": "letterbox", "align": "top-left"}
-    stated.pad_with_the_mean()
+    if padded or limit == bounds:
+        stated.input |= {"resize": "letterbox", "align": "top-left"}
+        stated.pad_with_the_mean()
+    else:  # DETR's boxes are nearer to its own on a stretched picture than beside unmasked padding
+        stated.input["resize"] = "stretch"
     if not padded == limit == bounds:
-        stated.doubt("resize", "keeps each picture's shape, at a size that depends on the picture.")
+        stated.doubt(
+            "resize",
+            "keeps each picture's shape, at a size that depends on the picture. "
+            "Sizes in the shape of your pictures come nearest.",
+        )
 
 
 def _size_table(config: Values, key: str, is_square: bool) -> Values:
