@@ -8,7 +8,7 @@ import pytest
 from tests.support import models
 from tierwise import TierwiseError
 from tierwise.build.read.sidecars import read_sidecars
-from tierwise.build.read.sources import fetch_source
+from tierwise.build.read.sources import Source, fetch_source
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.schema import Reader
 
@@ -154,3 +154,13 @@ def test_a_label_file_beside_the_model_is_used_unless_there_is_a_choice(read):
     stated = read({"model_labels.txt": "1 e\n2 f"})
     assert stated.labels_text == "1: e\n2: f\n"
     assert "numbered from 1" in stated.doubts["labels"]
+
+
+def test_on_the_hub_the_models_own_folder_comes_before_the_top(tmp_path):
+    files = {"small/config.json": "near", "config.json": "far"}
+    for name in files.values():
+        (tmp_path / name).write_text(json.dumps({"model_type": name}))
+    sibling = {name: tmp_path / file for name, file in files.items()}.get
+    for model, expected in (("small/onnx/model.onnx", "near"), ("onnx/model.onnx", "far")):
+        source = Source(f"hf://owner/repo@main/{model}", tmp_path / "model.onnx", "", sibling)
+        assert read_sidecars(source, onnx.ModelProto()).model_type == expected
