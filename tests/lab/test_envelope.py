@@ -15,6 +15,13 @@ def runs(latencies, quality=0.9, **changed):
     return EnvelopeFile("release", "tier", (envelope,))
 
 
+def test_an_unknown_quality_is_compared_with_none():
+    known = runs([10] * 9, 0.9)
+    stand_in = replace(known.envelopes[0], quality=0.5, is_quality_known=False)
+    [verdict] = verdicts_on(known, replace(known, envelopes=(stand_in,)), 0.1, is_paired=True)
+    assert (verdict.outcome, verdict.quality_change) == ("same", None)
+
+
 def noisy(seed):
     """Two series from a machine whose speed swings threefold."""
     rng = np.random.default_rng(seed)

@@ -18,8 +18,11 @@ from PIL import Image
 
 from tests.support.models import save
 from tierwise.assets import PHOTOS
-from tierwise.build.builder import build
+from tierwise.build.builder import build, make_variants
+from tierwise.build.project import load_project
+from tierwise.build.publish.dist import staging_for
 from tierwise.build.scaffold import init
+from tierwise.build.variants.samples import gather_samples
 from tierwise.cli.main import main
 from tierwise.formats.release import read_release
 from tierwise.formats.schema import merge
@@ -54,6 +57,17 @@ def make_project(folder, source, task=None, say=lambda _: None, **changes):
     edit_project(folder, **changes)
     build(folder, say)
     return folder / "dist"
+
+
+def judged(folder, source, model, **keys):
+    """What a build finds out about a model's variants. Nothing is published."""
+    save(source, folder / "model.onnx")
+    described = {"source": "model.onnx", "input": {"resize": "stretch"}, **model}
+    (folder / "tierwise.toml").write_text(tomlkit.dumps({**keys, "model": described}))
+    project = load_project(folder)
+    samples, script = gather_samples(project, folder), (folder / project.script).read_text()
+    with staging_for(folder / "dist") as staging:
+        return make_variants(project, folder, samples, script, staging, lambda _: None)
 
 
 def release_data(dist):

@@ -14,8 +14,8 @@ const [toolchain, jobsFile, out] = process.argv.slice(2);
 const ort = createRequire(join(toolchain, "package.json"))("onnxruntime-web");
 ort.env.wasm.numThreads = 1;
 
-/** @type {{ jobs: Job[], turns: { least: number, most: number, enoughMs: number } }} */
-const { jobs, turns } = JSON.parse(readFileSync(jobsFile, "utf8"));
+/** @type {{ jobs: Job[], allowances: number[] }} */
+const { jobs, allowances } = JSON.parse(readFileSync(jobsFile, "utf8"));
 const yardstick = await open(jobs[0]);
 const times = [];
 for (const job of jobs.slice(1)) times.push(await ratio(job).catch(String));
@@ -25,7 +25,8 @@ writeFileSync(out, JSON.stringify(times));
 async function ratio(job) {
   const { runMs, session } = await open(job);
   let [own, other, spent] = [Infinity, Infinity, 0];
-  for (let turn = 0; turn < (spent < turns.enoughMs ? turns.most : turns.least); turn++) {
+  for (const allowance of allowances) {
+    if (spent >= allowance) break;
     const pair = [await runMs(), await yardstick.runMs()];
     [own, other] = [Math.min(own, pair[0]), Math.min(other, pair[1])];
     spent += pair[0] + pair[1];

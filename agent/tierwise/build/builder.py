@@ -1,10 +1,7 @@
 """`tierwise build`, from the project file to a published release."""
 
-import hashlib
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tierwise.build.project import Project, load_project, parse_sizes
 from tierwise.build.publish import browser_files
@@ -23,7 +20,7 @@ from tierwise.build.variants.showcase import Showcase
 from tierwise.core.choose.head_start import first_guess
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config, Layers
-from tierwise.formats.release import FORMAT, Package, Pictures, PinnedFile, Release, Variant
+from tierwise.formats.release import FORMAT, Package, Pictures, Release, Variant
 from tierwise.vision.decide.hooks import Script
 from tierwise.vision.decide.rules import require_fit
 from tierwise.vision.input.pillow import open_image
@@ -44,17 +41,15 @@ NOTHING_FOUND = (
 def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     """Builds `folder/dist`, and returns the release's id."""
     project = load_project(folder)
-    config = Layers((project.config,)).resolve()
-    require_fit(config, project.model.spec(folder))
+    require_fit(Layers((project.config,)).resolve(), project.model.spec(folder))
     samples = gather_samples(project, folder)
     source = read_script(folder / project.script) if project.script else ""
     wheels = resolve_packages(project.packages, folder)
     say(f"Samples: {project.samples or 'the bundled photos; set `samples` to use your own'}")
 
     with staging_for(folder / "dist") as staging:
-        with TemporaryDirectory(dir=folder / ".tierwise") as drafts:
-            findings = _make_variants(project, folder, config, samples, source, Path(drafts), say)
-            variants = tuple(_staged(variant, staging) for variant in findings.variants)
+        findings = make_variants(project, folder, samples, source, staging, say)
+        variants = tuple(replace(v, file=staging.keep(v.file)) for v in findings.variants)
         page = write_page(folder, findings)
         say(f"See what each variant finds, before it ships: {page.resolve()}")
         if not variants:
@@ -80,16 +75,11 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
         return staging.publish(release, browser_files.page_script(), path)
 
 
-def _make_variants(
-    project: Project,
-    folder: Path,
-    config: Config,
-    samples: Samples,
-    source: str,
-    drafts: Path,
-    say: Say,
+def make_variants(
+    project: Project, folder: Path, samples: Samples, source: str, staging: Staging, say: Say
 ) -> Findings:
-    """Their files lie in `drafts`, since some may yet prove needless."""
+    """Their files are drafts, since some may yet prove needless. `source` is the script's."""
+    config = Layers((project.config,)).resolve()
     notes: list[str] = []
 
     def note(text: str) -> None:
@@ -100,7 +90,7 @@ def _make_variants(
         note(unused)
     host = _host_script(project, folder, config, samples, source, note)
     meter = QualityMeter(samples, config, note, host.lacks_preprocess)
-    showcase, pin = Showcase(meter, config), partial(_draft, drafts)
+    showcase, pin = Showcase(meter, config), staging.draft
     workshop = Workshop(
         samples, meter, showcase, host, config, project.min_agreement, pin, say, note
     )
@@ -166,16 +156,3 @@ def _timed(
         replace(v, variant=by_name.get(v.name), reason=reasons.get(v.name, v.reason))
         for v in verdicts
     ]
-
-
-def _draft(drafts: Path, name: str, content: bytes) -> PinnedFile:
-    sha256 = hashlib.sha256(content).hexdigest()
-    if not (path := drafts.resolve() / sha256 / name).exists():
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(content)
-    return PinnedFile(str(path), sha256, len(content))
-
-
-def _staged(variant: Variant, staging: Staging) -> Variant:
-    draft = Path(variant.file.uri)
-    return replace(variant, file=staging.add(draft.name, draft.read_bytes()))

@@ -18,6 +18,7 @@ from tierwise.backends.backend import BackendFacts
 from tierwise.core.choose.ranking import Observations, Timing, rank
 from tierwise.formats.config import Config
 from tierwise.formats.descriptor import Descriptor
+from tierwise.formats.release import QualityBasis
 
 
 def ranking(descriptor, evidence=None, **settings):
@@ -130,3 +131,31 @@ def test_a_users_own_fp16_file_needs_half_floats_on_webgpu_alone():
     gpu = device(webgpu=REAL_GPU, memory_mb=8192).overridden({})
     on_wasm, on_gpu = rank(replace(RELEASE, variants=(own,)), gpu, Config(), Observations())
     assert (on_wasm.status != "rejected", "needs shader-f16" in on_gpu.reason) == (True, True)
+
+
+def best_of(variants, descriptor=OFFICE_LAPTOP, **settings):
+    release = replace(RELEASE, variants=tuple(variants))
+    return rank(release, descriptor.overridden({}), Config(**settings), Observations())
+
+
+def test_a_timing_from_the_build_overrules_what_a_precision_suggests():
+    fp32, int8 = (RELEASE.variant(name) for name in ("fp32-224", "int8-224"))
+    timed = [replace(v, timed_gflops={"wasm": work}) for v, work in ((fp32, 0.24), (int8, 0.48))]
+    assert best_of([fp32, int8], budget_ms=1000)[0].plan.id == "int8-224@wasm"
+    assert [(c.plan.id, c.cool_ms) for c in best_of(timed)[:2]] == [
+        ("fp32-224@wasm", 11),
+        ("int8-224@wasm", 21),
+    ]
+
+
+def test_an_unknown_quality_prefers_the_exact_and_under_a_minimum_never_steps_down():
+    basis = QualityBasis("F1", 5, 0, unknown_because="nothing was found")
+    variants = [
+        replace(RELEASE.variant(name), quality=stand_in, quality_basis=basis)
+        for name, stand_in in (("fp32-224", 0.5), ("int8-224", 0.425), ("int8-96", 0.182))
+    ]
+    first = best_of(variants, budget_ms=1000)[0]
+    assert first.plan.id == "fp32-224@wasm" and "quality is unknown" in first.reason
+    assert best_of(variants, budget_ms=30)[0].plan.id == "int8-96@wasm"
+    usable = [c for c in best_of(variants, budget_ms=30, min_quality=0.8) if c.status != "rejected"]
+    assert [candidate.plan.id for candidate in usable] == ["fp32-224@wasm"]

@@ -33,6 +33,18 @@ class Staging:
     def add_file(self, path: Path) -> PinnedFile:
         return self.add(path.name, path.read_bytes(), is_lasting=True)
 
+    def draft(self, name: str, content: bytes) -> PinnedFile:
+        """A file that is published only if it is kept. Until then, its `uri` is its path."""
+        sha256 = hashlib.sha256(content).hexdigest()
+        if not (path := self._scratch.resolve() / "drafts" / sha256 / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        return PinnedFile(str(path), sha256, len(content))
+
+    def keep(self, draft: PinnedFile) -> PinnedFile:
+        path = Path(draft.uri)
+        return self.add(path.name, path.read_bytes())
+
     def publish(self, release: Release, page_script: bytes, path: str = "/") -> str:
         """`path` is where `dist/` will be on its host."""
         content = json.dumps(to_data(release), separators=(",", ":"), sort_keys=True).encode()

@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from tierwise.build.publish.toolchain import node_tool, npm_packages
+from tierwise.errors import TierwiseError
 from tierwise.native.runtime.cpu import session_options
 
 # A layer from the middle of a ResNet, which is the work that the backends' rates describe.
 CHANNELS, SIDE = 128, 28
 YARDSTICK_GFLOPS = 2 * 9 * CHANNELS**2 * SIDE**2 / 1e9
-# A model gets at least the first number of turns, and more until the second or the time is up.
-LEAST_TURNS, MOST_TURNS, ENOUGH_MS = 4, 15, 400
+# A model gets each of its turns only if it has taken less than this so far.
+ALLOWANCES_MS = (4_000,) * 4 + (400,) * 11
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,11 @@ def _on_wasm(yardstick: Job, jobs: Sequence[Job], scratch: Path) -> Times:
         job.tensor.tofile(data := scratch / f"{index}.bin")
         tensor = {"type": job.tensor.dtype.name, "dims": job.tensor.shape, "data": str(data)}
         described.append({"model": str(job.model), "name": job.input_name, **tensor})
-    turns = {"least": LEAST_TURNS, "most": MOST_TURNS, "enoughMs": ENOUGH_MS}
-    (scratch / "jobs.json").write_text(json.dumps({"jobs": described, "turns": turns}))
-    node_tool("time.mjs", scratch / "jobs.json", scratch / "times.json")
+    (scratch / "jobs.json").write_text(json.dumps({"jobs": described, "allowances": ALLOWANCES_MS}))
+    try:
+        node_tool("time.mjs", scratch / "jobs.json", scratch / "times.json")
+    except TierwiseError as error:  # a large model may end Node, and still suit a box
+        return [str(error).strip().splitlines()[-1]] * len(jobs)
     return list(json.loads((scratch / "times.json").read_bytes()))
 
 
@@ -90,12 +93,14 @@ def _on_cpu(yardstick: Job, jobs: Sequence[Job], _: Path) -> Times:
             # Time spent waiting for a core does not count, where the clock is fine enough to tell.
             return 1000 * (wall if sys.platform == "win32" else min(wall, busy))
 
+        run_ms()  # the first run allocates
         return run_ms
 
     def ratio(job: Job) -> float:
         run_ms, turns = timer(job), list[tuple[float, float]]()
-        while len(turns) < (MOST_TURNS if np.sum(turns) < ENOUGH_MS else LEAST_TURNS):
-            turns.append((run_ms(), yardstick_ms()))
+        for allowance in ALLOWANCES_MS:
+            if np.sum(turns) < allowance:
+                turns.append((run_ms(), yardstick_ms()))
         own, other = np.min(turns, axis=0)
         return float(own / other)
 

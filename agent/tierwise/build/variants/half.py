@@ -36,6 +36,7 @@ def in_half(
     peaks = _peaks(model, sorted(floats - weights.keys()), calibration)
     peaks |= {name: np.abs(weights[name]).max(initial=0) for name in floats & weights.keys()}
     unfit = {n for n, peak in peaks.items() if peak and not LOWEST_PEAK <= peak <= HIGHEST_PEAK}
+    unfit |= _kept_from_zero(model, {n for n in unfit & weights.keys() if peaks[n] < LOWEST_PEAK})
 
     def can_halve(node: onnx.NodeProto) -> bool:
         tensors = set(filter(None, (*node.input, *node.output)))
@@ -82,6 +83,17 @@ def _peaks(
         for name in names:
             peaks[name] = outputs[f"{name}/peak"].max(initial=peaks[name]).item()
     return peaks
+
+
+def _kept_from_zero(model: onnx.ModelProto, epsilons: set[str]) -> set[str]:
+    """The tensors that only an epsilon keeps from zero, on their way to a division or a log."""
+    guarded: set[str] = set()
+    for node in model.graph.node:
+        adds_one = node.op_type in ("Add", "Max", "Clip") and epsilons.intersection(node.input)
+        passes_on = node.op_type in ("Sqrt", "Pow", "Expand") and node.input[0] in guarded
+        if adds_one or passes_on:
+            guarded.update(node.output)
+    return guarded
 
 
 def _has_subnormals(values: np.ndarray) -> bool:

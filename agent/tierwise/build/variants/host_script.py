@@ -1,9 +1,10 @@
 """As much of the user's script as can run here, where variants are calibrated and judged."""
 
 import ctypes
+import io
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 
 from tierwise.errors import TierwiseError
@@ -62,6 +63,7 @@ def _deadline(_: str, timeout_ms: float) -> Iterator[None]:
     timer = threading.Timer(patience, ctypes.pythonapi.PyThreadState_SetAsyncExc, arguments)
     timer.start()
     try:
-        yield
+        with redirect_stdout(io.StringIO()):  # what a hook prints would be repeated endlessly
+            yield
     finally:
         timer.cancel()

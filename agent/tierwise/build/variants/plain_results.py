@@ -27,11 +27,14 @@ def plain_agreement(results: Sequence[Any], best: Sequence[Any]) -> float:
 
 
 def has_content(value: Any) -> bool:
-    """`{"boxes": [], "width": 640}` has none: where there are lists, they are the findings."""
-    if isinstance(value, dict):
-        lists = [item for item in value.values() if isinstance(item, list)]
-        return any(map(has_content, lists or value.values()))
-    return bool(value)
+    """A table's findings are its lists, or else its numbers. So `{"boxes": [], "size": [4, 3]}`
+    has none, and nor has `{"count": 0, "unit": "cars"}`."""
+    if not isinstance(value, dict):
+        return bool(value)
+    if lists := [item for item in value.values() if isinstance(item, list)]:
+        return all(lists) or any(isinstance(item[0], dict | list) for item in lists if item)
+    facts = [item for item in value.values() if not isinstance(item, str)]
+    return any(map(has_content, facts or value.values()))
 
 
 def _likeness(ours: Any, theirs: Any, key: str = "") -> float:

@@ -65,7 +65,9 @@ class QualityMeter:
         lacks_preprocess: bool = False,
     ) -> None:
         self._samples, self._note, self._lacks_preprocess = samples, note, lacks_preprocess
-        self._settings = VisionSettings(settings=settings.settings)
+        self._settings = VisionSettings(
+            settings=settings.settings, hook_timeout_ms=settings.hook_timeout_ms
+        )
 
     def results(self, run: Run, stage: Stage) -> list[Any]:
         if not hasattr(self, "_best"):
@@ -102,12 +104,8 @@ class QualityMeter:
     def findings(self) -> dict[Path, bool]:
         """For each sample that is judged, whether the best variant finds anything in it."""
         best = self._best
-        if best.task:
-            found = list(map(best.task.finds_something, best.results))
-        else:  # the same answer to every picture is no finding
-            plain = list(map(_plain, best.results))
-            varies = any(result != plain[0] for result in plain)
-            found = [varies and has_content(result) for result in plain]
+        finds = best.task.finds_something if best.task else lambda r: has_content(_plain(r))
+        found = list(map(finds, best.results))
         each = len(found) // len(best.paths)
         return {path: any(found[i * each : (i + 1) * each]) for i, path in enumerate(best.paths)}
 
