@@ -17,9 +17,13 @@ def scaffold(folder, model):
     return load_project(folder / "project").model, assumed
 
 
-def test_a_fixed_graph_gets_its_one_size_and_named_assumptions(tmp_path):
+def test_a_fixed_graph_gets_the_sizes_that_it_allows_and_named_assumptions(tmp_path):
     entry, assumed = scaffold(tmp_path, models.plain_classifier((1, 3, 32, 48), tail="Softmax"))
-    assert (entry.source, entry.sizes, entry.input.name) == ("../model.onnx", ("48x32",), "pixels")
+    assert (entry.source, entry.sizes, entry.input.name) == (
+        "../model.onnx",
+        ("48x32", 32),
+        "pixels",
+    )
     assert entry.output.activation == "none"
     assert {"mean", "std", "resize"} <= set(assumed)
 

@@ -26,12 +26,6 @@ from tierwise.vision.decide.rules import require_fit
 from tierwise.vision.input.pillow import open_image
 from tierwise.vision.stage import Stage
 
-ONE_RUNG = (
-    "The model was exported at one fixed size, so a slow device has no smaller size to step down "
-    "to. Export it again with dynamic height and width (dynamic=True in Ultralytics, "
-    "dynamic_shapes in PyTorch, --dynamic in `tierwise convert`), or add smaller exports under "
-    "[[more_models]]."
-)
 NOTHING_FOUND = (
     "Set `samples` to pictures that show what it looks for. If they do already, the model is "
     "misread: check [model.input] and [model.output] against the build's page."
@@ -95,14 +89,13 @@ def make_variants(
         samples, meter, showcase, host, config, project.min_agreement, pin, say, note
     )
     verdicts: list[Verdict] = []
-    stages, are_all_fixed = {}, True
+    stages = {}
     for rank, entry in enumerate(project.entries):
         say(f"Making variants of {entry.source}")
         model = fetch_source(entry.source, folder, entry.sha256).load()
         ladder = Ladder(entry, entry.spec(folder), model, workshop, rank)
         stages[entry.name] = ladder.top
         verdicts += ladder.climb()
-        are_all_fixed &= ladder.is_fixed_size
     basis = meter.basis
     if basis.unknown_because:
         cure = "" if host.lacks_preprocess else f" {NOTHING_FOUND}"
@@ -110,8 +103,9 @@ def make_variants(
     else:
         say(f"Quality is {basis}.")
     verdicts = _timed(verdicts, project, folder, stages, samples, say)
-    if are_all_fixed and len(stages) == 1 and any(verdict.variant for verdict in verdicts):
-        note(ONE_RUNG)
+    sizes = {(v.variant.width, v.variant.height) for v in verdicts if v.variant and not v.reason}
+    if len(stages) == len(sizes) == 1 and ladder.is_fixed_size:
+        note(ladder.advice())
     sources = {entry.name: entry.source for entry in project.entries}
     return Findings(sources, stages, verdicts, basis, showcase, notes)
 

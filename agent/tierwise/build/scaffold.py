@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from tierwise.build.read.graph import ImageInput, fed_inputs, image_input
 from tierwise.build.read.recognise import evidence_on, guess_constant, guess_task
 from tierwise.build.read.sidecars import Sidecars, read_sidecars
 from tierwise.build.read.sources import Source, fetch_source, is_remote
+from tierwise.build.variants.resize.sizes import sizes_allowed
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 from tierwise.formats.model_input import InputSpec
@@ -74,7 +76,7 @@ def init(
     evidence = evidence_on(model, outputs, sidecars)
     task_note, task = "from --task" if task else "assumed", task or guess_task(evidence)
     reading = TASKS[task].read(evidence)
-    table = _model_table(source, folder, image, sidecars, (task, task_note))
+    table = _model_table(source, model, folder, image, sidecars, (task, task_note))
     if extras:
         known = {name: guess for name, guess in extras.items() if guess}
         unknown = {name: "a number or a list" for name in extras if name not in known}
@@ -118,7 +120,12 @@ def _trial_run(
 
 
 def _model_table(
-    source: Source, folder: Path, image: ImageInput, sidecars: Sidecars, task: tuple[TaskName, str]
+    source: Source,
+    model: onnx.ModelProto,
+    folder: Path,
+    image: ImageInput,
+    sidecars: Sidecars,
+    task: tuple[TaskName, str],
 ) -> Table:
     table = tomlkit.table()
     if is_remote(source.address):
@@ -131,7 +138,9 @@ def _model_table(
     else:
         table.add(tomlkit.comment(f'labels = "{LABELS_FILE}" # one a line, in class order'))
     if image.width and image.height:
-        sizes, note = [(image.width, image.height)], f"{READ}, which allows no other"
+        wanted = _ladder_below((image.width, image.height), replace(image, width=0, height=0))
+        sizes = sizes_allowed(model, image, wanted if TASKS[task[0]].has_a_ladder else [], task[0])
+        note = f"the first is {READ}, which is rewritten for the others" if sizes[1:] else READ
     else:
         sizes = _ladder_below(sidecars.size or TASKS[task[0]].usual_size, image)
         sizes = sizes if TASKS[task[0]].has_a_ladder else sizes[:1]

@@ -68,12 +68,12 @@ class Ladder:
         workshop: Workshop,
         rank: int = 0,
     ) -> None:
-        self._rungs = Rungs(entry, model, spec.input, self._calibration)
+        self._rungs = Rungs(entry, model, spec.input, self._calibration, workshop.note)
         image = self._rungs.image
-        self.is_fixed_size = bool(image.width and image.height)
+        self.is_fixed_size, self.advice = self._rungs.is_fixed_size, self._rungs.advice
         self.spec = replace(spec, input=replace(spec.input, name=image.name))
         self._entry, self._shop, self._rank = entry, workshop, rank
-        top = self._rungs.sizes[0]
+        top = self._rungs.source_size
         try:
             self._run_source = CpuModel(self._rungs.source.SerializeToString())
             outputs = self._try_source(top)
@@ -186,7 +186,7 @@ class Ladder:
     def _calibration(self, sizes: Sequence[Size]) -> Iterator[Tensors]:
         if self._shop.host.lacks_preprocess:
             raise ValueError(f"it cannot be calibrated, since {NO_PREPROCESS}")
-        stages = [self._stage(size) for size in sizes if self._runs_at(size)]
+        stages = [self._stage(size) for size in sizes]
         settings = VisionSettings(settings=self._shop.settings.settings)
         frames = views(self._shop.samples.calibration)
         return (stage.prepare(frame, settings)[0] for frame in frames for stage in stages)
@@ -197,13 +197,6 @@ class Ladder:
     def _try_source(self, size: Size) -> Tensors:
         picture = self._shop.samples.verification[0]
         return self._run_source(self._stage(size).prepare_picture(picture))
-
-    def _runs_at(self, size: Size) -> bool:
-        try:
-            self._try_source(size)
-        except Exception:
-            return False
-        return True
 
 
 def _one_line(error: Exception) -> str:

@@ -4,18 +4,26 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
+import numpy as np
 import onnx
 
+from tierwise.assets import PHOTOS
 from tierwise.backends import BACKENDS, IN_BROWSERS
 from tierwise.backends.backend import Precision
-from tierwise.build.project import ModelEntry, Size, parse_sizes
+from tierwise.build.project import ModelEntry, Size, parse_sizes, size_name
 from tierwise.build.read import graph
 from tierwise.build.read.adapt import adapted
+from tierwise.build.read.clean import cleaned
 from tierwise.build.variants import precisions
+from tierwise.build.variants.resize.sizes import Resized, advice, resized
 from tierwise.build.variants.webgl import for_webgl
+from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.release import Cost
+from tierwise.native.runtime.cpu import CpuModel
+from tierwise.vision.input.pillow import open_image
+from tierwise.vision.input.preprocess import resize_exactly, to_tensor
 
 # Gives the inputs that calibrate int8, at each of the sizes that one file serves.
 Calibration = Callable[[Sequence[Size]], Iterable[Tensors]]
@@ -40,35 +48,58 @@ class Rung:
 
 
 class Rungs:
-    """The graphs of one model. `source` is the one that all the others are judged against."""
+    """The graphs of one model. All are judged against `source` at `source_size`."""
 
     def __init__(
-        self, entry: ModelEntry, model: onnx.ModelProto, spec: InputSpec, calibration: Calibration
+        self,
+        entry: ModelEntry,
+        model: onnx.ModelProto,
+        spec: InputSpec,
+        calibration: Calibration,
+        say: Callable[[str], None],
     ) -> None:
-        self.image = graph.image_input(model, spec.name)
-        self.source = adapted(model, self.image, entry.constants)
+        self.image = image = graph.image_input(model, spec.name)
         self.sizes = parse_sizes(entry.sizes)
         self._entry, self._spec, self._calibration = entry, spec, calibration
+        self._webgl_sizes = parse_sizes(entry.webgl_sizes)
         self._costs: dict[Size, Cost] = {}
+        self.source_size = top = self.sizes[0]
+        if image.width and image.height:
+            self.source_size = (image.width, image.height)
+        trial = self._trial(self.source_size)
+        self.source = cleaned(adapted(model, image, entry.constants), trial, say)
+        others = [s for s in dict.fromkeys(self.sizes + self._webgl_sizes) if s != self.source_size]
+        self._resized = Resized({self.source_size: self.source})
+        self.is_fixed_size = bool(image.width and image.height)
+        if not self.is_fixed_size:
+            self._resized = self._as_exported(others)
+            # Some exports name their height and width, and yet run at one size alone.
+            self.is_fixed_size = bool(others) and list(self._resized.files) == [top]
+        if self.is_fixed_size and others:
+            sizes = [self.source_size, *others]
+            self._resized = resized(self.source, image, sizes, entry.task, trial)
+        if top != self.source_size and top in self._resized.refusals:
+            raise TierwiseError(
+                "bad_model",
+                f"The model does not run at size {size_name(top)}: {self._resized.refusals[top]}. "
+                f"Put its own size, {size_name(self.source_size)}, in `sizes` in tierwise.toml.",
+            )
 
     def __iter__(self) -> Iterator[Rung]:
         given = graph.precision_of(self.source)
-        half, quantised = cache(self._halve), cache(self._quantise)
+        converted = cache(self._converted)
         for precision in self._entry.precisions if given == "fp32" else (given,):
-            file_name = f"{precision}.onnx"
             for size in self.sizes:
                 if precision == given:  # the user's own file serves wherever it can
+                    make = partial(self._file, size)
                     backends = _backends_for("int8" if given == "int8" else "fp32")
-                    yield Rung(given, given, size, lambda: self.source, backends, file_name)
                 else:
-                    make, backends = (
-                        half if precision == "fp16" else quantised,
-                        _backends_for(precision),
-                    )
-                    yield Rung(precision, precision, size, make, backends, file_name)
-        for size in parse_sizes(self._entry.webgl_sizes) if given == "fp32" else ():
-            make_webgl = partial(self._for_webgl, size)
-            yield Rung("webgl", "fp32", size, make_webgl, ("webgl",), "webgl.onnx")
+                    make = partial(converted, precision, self._sharing_a_file_with(size))
+                    backends = _backends_for(precision)
+                yield Rung(precision, precision, size, make, backends, f"{precision}.onnx")
+        for size in self._webgl_sizes if given == "fp32" else ():
+            make = partial(self._for_webgl, size)
+            yield Rung("webgl", "fp32", size, make, ("webgl",), "webgl.onnx")
 
     def cost(self, size: Size) -> Cost:
         if size not in self._costs:
@@ -77,22 +108,54 @@ class Rungs:
 
     def dimensions(self, size: Size) -> dict[str, int]:
         """The lengths of the input's named dimensions."""
-        [image] = (value for value in self.source.graph.input if value.name == self.image.name)
+        [image] = (value for value in self._file(size).graph.input if value.name == self.image.name)
         axes = zip(image.type.tensor_type.shape.dim, self._spec.shape(*size), strict=True)
         return {axis.dim_param: length for axis, length in axes if axis.dim_param}
 
-    def _halve(self) -> onnx.ModelProto:
-        return precisions.to_fp16(self.source, self._calibration(self.sizes))
+    def advice(self) -> str:
+        """For a model of a fixed size, which ships at no other."""
+        has_tried = len(self.sizes) > 1
+        return advice(self.source, self.image, self.source_size, self._entry.task, has_tried)
 
-    def _quantise(self) -> onnx.ModelProto:
-        # Ranges differ with the input size, and one file serves them all.
-        return precisions.to_int8(self.source, self._calibration(self.sizes))
+    def _as_exported(self, others: Sequence[Size]) -> Resized:
+        result, run = Resized({self.source_size: self.source}), cache(self._session)
+        for size in others:
+            try:
+                run()(self._trial(size))
+            except Exception as error:  # onnx and onnxruntime share no narrower base class
+                result.refusals[size] = str(error)
+            else:
+                result.files[size] = self.source
+        return result
+
+    def _session(self) -> CpuModel:
+        return CpuModel(self.source.SerializeToString())
+
+    def _trial(self, size: Size) -> Tensors:
+        photo = np.asarray(open_image(PHOTOS / "coffee.jpg").image)
+        return {self.image.name: to_tensor(resize_exactly(photo, *size), self._spec)}
+
+    def _file(self, size: Size) -> onnx.ModelProto:
+        if size in self._resized.refusals:
+            raise ValueError(self._resized.refusals[size])
+        return self._resized.files[size]
+
+    def _sharing_a_file_with(self, size: Size) -> tuple[Size, ...]:
+        files = self._resized.files
+        if size not in files:
+            return (size,)
+        return tuple(other for other in self.sizes if files.get(other) is files[size])
+
+    def _converted(self, precision: Precision, sizes: tuple[Size, ...]) -> onnx.ModelProto:
+        # Ranges differ with the input size, so a file is calibrated at each that it serves.
+        convert = precisions.to_fp16 if precision == "fp16" else precisions.to_int8
+        return convert(self._file(sizes[0]), self._calibration(sizes))
 
     def _for_webgl(self, size: Size) -> onnx.ModelProto:
         return for_webgl(self._fixed(size))
 
     def _fixed(self, size: Size) -> onnx.ModelProto:
-        return graph.with_fixed_input(self.source, self.image.name, self._spec.shape(*size))
+        return graph.with_fixed_input(self._file(size), self.image.name, self._spec.shape(*size))
 
 
 def _backends_for(precision: Precision) -> tuple[str, ...]:

@@ -17,13 +17,45 @@ OPERATORS = frozenset(
 )
 # Opset 13 turned attributes of these into inputs, which the backend does not read.
 OPERATORS_BEFORE_13 = frozenset({"ReduceSum", "Split"})
+HARD_SLOPES = {"HardSigmoid": 0.2, "HardSwish": 1 / 6}
+CLIP_INPUTS_OPSET = 11
 
 
 def for_webgl(fixed: onnx.ModelProto) -> onnx.ModelProto:
     model = copy_of(fixed)
+    _spell_out_hard_activations(model)
     _require_support(model)
     _prevent_fusion(model.graph)
     return model
+
+
+def _spell_out_hard_activations(model: onnx.ModelProto) -> None:
+    """HardSigmoid is a line that is clipped to between 0 and 1, and HardSwish is x times one."""
+    graph, nodes = model.graph, []
+
+    def number(name: str, value: float) -> str:
+        graph.initializer.append(helper.make_tensor(name, TensorProto.FLOAT, [], [value]))
+        return name
+
+    for node in graph.node:
+        if node.op_type not in HARD_SLOPES:
+            nodes.append(node)
+            continue
+        [x], [y], given = node.input, node.output, {a.name: a.f for a in node.attribute}
+        slope = number(f"{y}_slope", given.get("alpha", HARD_SLOPES[node.op_type]))
+        offset = number(f"{y}_offset", given.get("beta", 0.5))
+        gate = y if node.op_type == "HardSigmoid" else f"{y}_gate"
+        nodes.append(helper.make_node("Mul", [x, slope], [f"{y}_scaled"]))
+        nodes.append(helper.make_node("Add", [f"{y}_scaled", offset], [f"{y}_line"]))
+        if opset_of(model) < CLIP_INPUTS_OPSET:
+            nodes.append(helper.make_node("Clip", [f"{y}_line"], [gate], min=0.0, max=1.0))
+        else:
+            bounds = [number(f"{y}_{bound}", bound) for bound in (0, 1)]
+            nodes.append(helper.make_node("Clip", [f"{y}_line", *bounds], [gate]))
+        if gate != y:
+            nodes.append(helper.make_node("Mul", [x, gate], [y]))
+    del graph.node[:]
+    graph.node.extend(nodes)
 
 
 def _require_support(model: onnx.ModelProto) -> None:

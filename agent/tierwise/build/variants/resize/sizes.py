@@ -1,0 +1,135 @@
+"""The sizes that a fixed-size graph allows, their files, and what to do where it allows none."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import onnx
+
+from tierwise.build.project import Size, size_name
+from tierwise.build.read.adapt import adapted
+from tierwise.build.read.clean import require_alike, with_constant_weights
+from tierwise.build.read.graph import ImageInput, fed_inputs, with_fixed_input
+from tierwise.build.variants.resize.axes import FixedSizeError
+from tierwise.build.variants.resize.merge import merged
+from tierwise.build.variants.resize.rewrite import Resizer
+from tierwise.formats.model import Tensors
+
+# The results of every other task are places in the picture.
+WHOLE_PICTURE_TASKS = ("classify", "embed")
+NO_STEP_DOWN = "The model ships at one size, so a slow device has no smaller one to step down to."
+SMALLER_EXPORT = """\
+Export it again with dynamic height and width (dynamic=True in Ultralytics, dynamic_shapes in \
+PyTorch, --dynamic in `tierwise convert`). Or export it at a smaller size, and add that file to \
+tierwise.toml:
+
+[[more_models]]
+name = "small"
+source = "small.onnx"
+sizes = [{size}]
+"""
+
+
+@dataclass(frozen=True)
+class Resized:
+    """`files` has a graph for each size that is allowed. Sizes that share a file share a graph."""
+
+    files: dict[Size, onnx.ModelProto] = field(default_factory=dict)
+    refusals: dict[Size, str] = field(default_factory=dict)
+
+
+def sizes_allowed(
+    model: onnx.ModelProto, image: ImageInput, wanted: list[Size], task: str = "detect"
+) -> list[Size]:
+    """The graph's own size, and each of `wanted` that it allows, or the nearest that fits its
+    strides. `model` is as it was exported."""
+    assert image.width and image.height
+    own = (image.width, image.height)
+    if set(wanted) <= {own}:
+        return [own]
+    extras = {value.name: 1 for value in fed_inputs(model) if value.name != image.name}
+    try:
+        resizer = _resizer(adapted(model, image, extras), image, own, task)
+    except FixedSizeError:
+        return [own]
+    found = [own]
+    for size in wanted:
+        try:
+            found.append(own if size == own else _nearest(resizer, size))
+        except FixedSizeError:
+            continue
+    return list(dict.fromkeys(found))
+
+
+def resized(
+    model: onnx.ModelProto, image: ImageInput, sizes: Sequence[Size], task: str, trial: Tensors
+) -> Resized:
+    """`model` takes the image alone. The first of `sizes` is its own, and that of `trial`."""
+    own, edits, refusals = sizes[0], {}, {}
+    try:
+        resizer = _resizer(model, image, own, task)
+    except FixedSizeError as error:
+        return Resized({own: model}, {size: str(error) for size in sizes if size != own})
+    for size in dict.fromkeys(sizes):
+        try:
+            edits[size] = resizer.edits(size)
+        except FixedSizeError as error:
+            refusals[size] = str(error)
+    refusals.pop(own, None)
+    if len(edits) > 1 and (one := merged(edits, resizer.weights, image)):
+        # The model's own size would come from this file too, and must not suffer for the others.
+        with suppress(Exception):
+            require_alike(model, one := resizer.with_weights(one), trial)
+            return Resized({own: model} | dict.fromkeys(edits, one), refusals)
+    files = {size: resizer.with_weights(edit) for size, edit in edits.items() if size != own}
+    return Resized({own: model} | files, refusals)
+
+
+def advice(model: onnx.ModelProto, image: ImageInput, own: Size, task: str, has_tried: bool) -> str:
+    """What to do about a release that has one size. `has_tried` says that others were asked for."""
+    smaller = (_three_quarters(own[0]), _three_quarters(own[1]))
+    try:
+        smaller = _nearest(_resizer(model, image, own, task), smaller)
+    except FixedSizeError as error:
+        cause = f"It cannot be made smaller: {error}."
+    else:
+        if not has_tried:
+            line = f"sizes = [{_written(own)}, {_written(smaller)}]"
+            return f"{NO_STEP_DOWN} Its graph can be made smaller: try `{line}` in tierwise.toml."
+        cause = "Its smaller sizes were left out, for the reasons above."
+    return f"{NO_STEP_DOWN} {cause} {SMALLER_EXPORT.format(size=_written(smaller))}"
+
+
+def _resizer(model: onnx.ModelProto, image: ImageInput, own: Size, task: str) -> Resizer:
+    image = replace(image, width=own[0], height=own[1])
+    sides = {"N": 1, "C": image.channels, "H": own[1], "W": own[0]}
+    try:
+        shape = tuple(sides[letter] for letter in image.layout)
+        fixed = with_fixed_input(with_constant_weights(model), image.name, shape)
+        return Resizer(fixed, image, locates=task not in WHOLE_PICTURE_TASKS)
+    except Exception as error:  # onnx and onnxruntime share no narrower base class
+        cause = " ".join(str(error).split())[:200]
+        raise FixedSizeError(f"its shapes could not be worked out ({cause})") from None
+
+
+def _nearest(resizer: Resizer, size: Size) -> Size:
+    try:
+        resizer.edits(size)
+    except FixedSizeError:
+        x, y = (
+            max(1, round(side / stride)) * stride
+            for side, stride in zip(size, resizer.strides(), strict=True)
+        )
+        if (x, y) in (size, resizer.size):
+            raise
+        resizer.edits(size := (x, y))
+    return size
+
+
+def _three_quarters(side: int) -> int:
+    step = 32 if side >= 96 else 1
+    return max(1, side * 3 // 4 // step) * step
+
+
+def _written(size: Size) -> str:
+    return size_name(size) if size[0] == size[1] else f'"{size_name(size)}"'
