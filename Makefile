@@ -10,7 +10,7 @@ VENV := .venv/installed
 NPM := web/node_modules/.package-lock.json web/tools/node_modules/.package-lock.json
 PEERS := ci/bench/peers/node_modules/.package-lock.json
 
-.PHONY: tools matrix detr processors openvino run demo test quick quick-tests lint bench browser
+.PHONY: tools matrix detr sizes processors openvino run demo test quick quick-tests lint bench browser
 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
@@ -54,6 +54,10 @@ browser: $(VENV)
 # PyTorch is gigabytes, so it gets an environment of its own.
 detr: browser build/convert-venv/installed
 	build/convert-venv/bin/python -m ci.detr
+
+sizes: build/convert-venv/installed
+	build/convert-venv/bin/pip install --quiet ultralytics onnxslim
+	build/convert-venv/bin/python -m ci.sizes
 
 processors: build/convert-venv/installed
 	build/convert-venv/bin/pip install --quiet ultralytics

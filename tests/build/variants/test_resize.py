@@ -1,5 +1,7 @@
 """A graph that is made smaller answers as an export at that size does, or is refused by name."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -7,9 +9,12 @@ import pytest
 from tests.support import exports
 from tests.support.exports import Export
 from tests.support.models import random
+from tierwise.build.project import ModelEntry
 from tierwise.build.read.graph import image_input
 from tierwise.build.variants.resize import tables
 from tierwise.build.variants.resize.sizes import advice, resized, sizes_allowed
+from tierwise.build.variants.rungs import Rungs
+from tierwise.formats.model_input import InputSpec
 from tierwise.native.runtime.cpu import CpuModel
 
 OWN, SMALL = (64, 64), (48, 48)
@@ -111,8 +116,7 @@ def with_tail(tail):
 def test_what_fixes_the_size_is_named(model, cause):
     result = made_smaller(model, SMALL)
     assert list(result.files) == [OWN]
-    with pytest.raises(ValueError, match=cause):
-        raise ValueError(result.refusals[SMALL])
+    assert re.search(cause, result.refusals[SMALL])
 
 
 def test_a_side_that_may_be_the_width_or_the_height_is_not_guessed():
@@ -146,3 +150,17 @@ def test_the_advice_names_the_cause_or_the_size_to_add():
     said = advice(dense, image_input(dense), OWN, "classify", False)
     assert "is a dense layer" in said
     assert said.endswith('[[more_models]]\nname = "small"\nsource = "small.onnx"\nsizes = [48]\n')
+
+
+def test_an_export_that_only_names_its_sides_is_made_smaller_too():
+    model = exports.yolov8(OWN)
+    for dimension, name in zip(
+        model.graph.input[0].type.tensor_type.shape.dim[2:], "hw", strict=True
+    ):
+        dimension.dim_param = name
+    entry = ModelEntry("model.onnx", (64, 48, 40), task="detect", precisions=("fp32",))
+    _, small, odd = Rungs(entry, model, InputSpec(), lambda _: (), pytest.fail)
+    expected = answers(exports.yolov8(SMALL), SMALL)
+    np.testing.assert_allclose(answers(small.make(), SMALL), expected, atol=1e-4)
+    with pytest.raises(ValueError, match="divides by 16, and would get 40"):
+        odd.make()

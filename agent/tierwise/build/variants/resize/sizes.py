@@ -9,7 +9,7 @@ import onnx
 from tierwise.build.project import Size, size_name
 from tierwise.build.read.adapt import adapted
 from tierwise.build.read.clean import require_alike, with_constant_weights
-from tierwise.build.read.graph import ImageInput, fed_inputs, with_fixed_input
+from tierwise.build.read.graph import ImageInput, fed_inputs, precision_of, with_fixed_input
 from tierwise.build.variants.resize.axes import FixedSizeError
 from tierwise.build.variants.resize.merge import merged
 from tierwise.build.variants.resize.rewrite import Resizer
@@ -80,7 +80,9 @@ def resized(
         # The model's own size would come from this file too, and must not suffer for the others.
         with suppress(Exception):
             require_alike(model, one := resizer.with_weights(one), trial)
-            return Resized({own: model} | dict.fromkeys(edits, one), refusals)
+            # Folding fits fp16 and int8 to this machine, so such a source keeps its own size.
+            shared = [size for size in edits if size != own or precision_of(model) == "fp32"]
+            return Resized({own: model} | dict.fromkeys(shared, one), refusals)
     files = {size: resizer.with_weights(edit) for size, edit in edits.items() if size != own}
     return Resized({own: model} | files, refusals)
 
