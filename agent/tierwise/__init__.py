@@ -3,8 +3,13 @@
 from tierwise.errors import TierwiseError
 from tierwise.vision.decide.hooks import Frame, decode, on_result, preprocess
 from tierwise.vision.tasks.classify import Classification
-from tierwise.vision.tasks.detect import Detections
 from tierwise.vision.tasks.embed import Embedding
+from tierwise.vision.tasks.objects.anchors import anchor_grid
+from tierwise.vision.tasks.objects.detections import Detections
+from tierwise.vision.tasks.objects.keypoints import Keypoints
+from tierwise.vision.tasks.objects.masks import InstanceMasks
+from tierwise.vision.tasks.objects.oriented import OrientedBoxes
+from tierwise.vision.tasks.objects.suppression import nms, weighted_nms
 from tierwise.vision.tasks.raw import RawOutputs
 from tierwise.vision.tasks.segment import Mask
 
@@ -14,11 +19,17 @@ __all__ = [
     "Detections",
     "Embedding",
     "Frame",
+    "InstanceMasks",
+    "Keypoints",
     "Mask",
+    "OrientedBoxes",
     "RawOutputs",
     "TierwiseError",
     "__version__",
+    "anchor_grid",
     "decode",
+    "nms",
     "on_result",
     "preprocess",
+    "weighted_nms",
 ]

@@ -18,7 +18,7 @@ from tierwise.vision.decide.hooks import Script
 from tierwise.vision.input.pillow import PillowFrame, open_image
 from tierwise.vision.stage import Stage
 from tierwise.vision.tasks.classify import Classification
-from tierwise.vision.tasks.detect import Detections
+from tierwise.vision.tasks.objects.detections import Detections
 
 __all__ = ["Harness", "classification", "detections"]
 

@@ -16,11 +16,8 @@ from tests.support.projects import (
 )
 from tierwise import TierwiseError
 from tierwise.build.builder import build
-from tierwise.build.read.recognise import guess_task
 from tierwise.build.scaffold import init
 from tierwise.build.variants import precisions
-from tierwise.vision.tasks import TASKS
-from tierwise.vision.tasks.reading import Evidence
 
 slow = pytest.mark.slow
 RED_CELL = ("red", (128, 256, 256, 384))
@@ -34,36 +31,6 @@ def colour_samples(folder):
             background="gray" if index > 2 else "black",
         )
     return "samples"
-
-
-@pytest.mark.parametrize(
-    ("shapes", "labels", "model_type", "task", "layout"),
-    [
-        ({"y": (1, 1000)}, 0, "", "classify", None),
-        ({"last_hidden_state": (1, 257, 384)}, 0, "", "embed", None),
-        ({"logits": (1, 100, 92), "pred_boxes": (1, 100, 4)}, 91, "detr", "detect", "detr"),
-        ({"logits": (1, 300, 4), "pred_boxes": (1, 300, 4)}, 4, "rt_detr", "detect", "rt-detr"),
-        ({"embedding": (1, 7, 10, 1280)}, 0, "", "embed", "NHWC"),
-        ({"embedding": (1, 1, 1, 1280)}, 0, "", "embed", "NHWC"),
-        ({"embedding": (1, 64, 90, 120)}, 0, "", "embed", "NCHW"),
-        ({"y": (1, 25200, 85)}, 0, "", "detect", "yolov5"),
-        ({"y": (1, 25200, 6)}, 1, "", "detect", "yolov5"),
-        ({"y": (1, 84, 8400)}, 80, "", "detect", "yolov8"),
-        ({"y": (1, 300, 84)}, 80, "", "detect", "rows"),
-        ({"y": (1, 300, 6)}, 80, "", "detect", "yolov10"),
-        ({"labels": (1, 300), "boxes": (1, 300, 4), "scores": (1, 300)}, 0, "", "detect", "boxes"),
-        ({"y": (1, 21, 128, 128)}, 0, "", "segment", "NCHW"),
-        ({"y": (1, 150, 64, 64)}, 0, "", "segment", "NCHW"),
-        ({"y": (1, 256, 256, 6)}, 0, "", "segment", "NHWC"),
-        ({"y": (1, 144, 256, 1)}, 0, "", "segment", "matte"),
-    ],
-)
-def test_common_exports_are_recognised(shapes, labels, model_type, task, layout):
-    outputs = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
-    evidence = Evidence(outputs, label_count=labels, model_type=model_type)
-    assert guess_task(evidence) == task
-    found = TASKS[task].read(evidence)
-    assert (found.values.get("layout", (None,))[0], found.questions) == (layout, {})
 
 
 @slow

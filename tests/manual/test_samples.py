@@ -46,11 +46,14 @@ def test_the_sample_pages_name_the_cat_from_another_origin(host, resnet, camera,
 def test_the_module_starts_and_stops(host, tiny):
     hosting, [sample] = host(tiny), blocks("docs/embedding.md", "js")
     hosting.origin.site.mounts["/package/"] = WEB / "src"
-    hosting.origin.answers["/page"] = f"""
+    del hosting.origin.answers["/page"]  # it would also answer for src/page/
+    hosting.origin.answers["/sample"] = f"""
         <script type="importmap">{{"imports": {{"tierwise": "/package/index.js"}}}}</script>
         <script type="module">{sample.replace("https://cdn.example.com", hosting.cdn.url)}
         window.ended = agent;</script>""".encode()
-    hosting.open().evaluate("() => until(() => window.ended?.state === 'stopped')")
+    hosting.open(f"{hosting.origin.url}/sample").evaluate(
+        "() => until(() => window.ended?.state === 'stopped')"
+    )
 
 
 def test_the_collectors_tag_reports_and_a_result_has_the_documented_keys(

@@ -120,6 +120,10 @@ export interface Rule {
   line?: [x: number, y: number][];
   margin?: number;
   anchor?: "center" | "bottom";
+  /** The keypoint that stands for an object, by name or by number. */
+  keypoint?: string | number;
+  /** The share of an object's mask or box that must lie in the zone. */
+  overlap?: number;
   atLeast?: number;
   atMost?: number;
 }
@@ -217,6 +221,20 @@ export interface Prediction {
   box?: { x: number; y: number; width: number; height: number };
   trackId?: number;
   bearing?: { azimuth: number; elevation: number };
+  keypoints?: Keypoint[];
+  /** Its size is that before turning, and its angle is in degrees, clockwise. */
+  orientedBox?: { cx: number; cy: number; width: number; height: number; angle: number };
+  /** A matte of this object alone. */
+  mask?: Mask;
+}
+
+export interface Keypoint {
+  x: number;
+  y: number;
+  /** On the scale of x and y, and smaller towards the camera. */
+  z?: number;
+  score?: number;
+  name?: string;
 }
 
 export interface Mask {

@@ -36,6 +36,7 @@ class ModelEntry:
     constants: dict[str, Any] = field(default_factory=dict)
     input: InputSpec = field(default_factory=InputSpec)
     output: OutputSpec = field(default_factory=OutputSpec)
+    check_output: bool = True
 
     def __post_init__(self) -> None:
         if not self.sizes:
@@ -93,13 +94,25 @@ def load_project(folder: Path) -> Project:
             "or make one with `tierwise init DIR --model SOURCE`.",
         )
     reader = Reader(PROJECT_FILE)
-    data = reader.check(Project, read_toml(path))
+    written = read_toml(path)
+    if isinstance(readings := written.get("readings"), list):
+        raise undecided(readings)
+    data = reader.check(Project, written)
     shared = {key: value for key, value in data.get("model", {}).items() if key not in OWN_KEYS}
     shared = merge(shared, {"input": {"name": ""}, "output": {"name": ""}})
     data["more_models"] = [merge(shared, entry) for entry in data.get("more_models", ())]
     project = reader.build(Project, data)
     Layers().add(project.config, f"{PROJECT_FILE}, [config]")
     return project
+
+
+def undecided(readings: list[str]) -> TierwiseError:
+    problem = "More than one reading fits this model's values"
+    if len(readings) == 1:
+        problem = "No reading of this model's outputs is certain. The nearest is"
+    cure = "Choose one, and run the same `tierwise init` again with `--reading NAME`."
+    listed = "".join(f"\n  {reading}." for reading in readings)
+    return TierwiseError("bad_config", f"{problem}:{listed}\n{cure}")
 
 
 def parse_sizes(sizes: tuple[int | str, ...]) -> list[Size]:

@@ -14,17 +14,32 @@ from tierwise.vision.tasks import TaskName
 def init(
     folder: Annotated[Path, Argument(metavar="DIR")],
     model: Annotated[
-        str, Option(metavar="SOURCE", help="A path, an https URL or hf://owner/repo[@rev][/file].")
+        str,
+        Option(
+            metavar="SOURCE",
+            help="An .onnx, .tflite or .task file: a path, an https URL or hf://owner/repo[@rev][/file].",
+        ),
     ],
     task: Annotated[TaskName | None, Option(help="What the model does.")] = None,
     samples: Annotated[
         Path | None, Option(exists=True, file_okay=False, help="A folder of your typical images.")
     ] = None,
+    size: Annotated[
+        str | None, Option(metavar="WxH", help="Its input size, as in 224 or 320x48.")
+    ] = None,
+    reading: Annotated[
+        str | None, Option(metavar="NAME", help="How to read its outputs, if several ways fit.")
+    ] = None,
 ) -> None:
     """Write tierwise.toml and a page for a model."""
     from tierwise.build import scaffold
+    from tierwise.build.project import parse_sizes
 
-    assumed, missing = scaffold.init(folder, model, task, samples)
+    try:
+        sides = parse_sizes((size,))[0] if size else None
+    except ValueError as error:
+        raise TierwiseError("bad_config", f"--size: {error}") from None
+    assumed, missing = scaffold.init(folder, model, task, samples, sides, reading)
     say(f"Wrote {folder / 'tierwise.toml'} and a page.")
     if assumed:
         say(f"Check what was assumed there: {', '.join(assumed)}.")

@@ -53,6 +53,9 @@ class Rule:
     line: tuple[tuple[Share, ...], ...] = ()
     margin: Share = 0.01
     anchor: Literal["center", "bottom"] = "center"
+    # In place of the anchor: a keypoint, by name or number, or the share of the object in the zone.
+    keypoint: Annotated[int, Between(0)] | str | None = None
+    overlap: Annotated[float, Between(0.01, 1)] | None = None
     at_least: Annotated[int, Between(0)] | None = None
     at_most: Annotated[int, Between(0)] | None = None
 
@@ -67,6 +70,8 @@ class Rule:
             raise ValueError("line needs two different points, as in [[0.5, 0], [0.5, 1]].")
         if self.when == "count" and self.at_least is None and self.at_most is None:
             raise ValueError('when = "count" needs at_least or at_most.')
+        if self.overlap and (not self.zone or self.keypoint is not None):
+            raise ValueError("overlap needs a zone, and no keypoint.")
 
 
 @dataclass(frozen=True)

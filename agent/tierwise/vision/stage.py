@@ -55,6 +55,7 @@ class Stage:
                 settings.hook_timeout_ms,
                 outputs=outputs,
                 to_frame=view.to_frame,
+                size=(self.width, self.height),
                 labels=self.model.labels,
                 frame=Frame(view.frame),
                 settings=settings.settings,

@@ -147,14 +147,13 @@ def test_a_label_file_belongs_to_one_spelling_only(root):
     ],
     ids=["box", "pose", "polygon", "oriented"],
 )
-def test_each_of_yolos_forms_gives_its_numbers_and_its_box(root, numbers):
+def test_each_of_yolos_forms_gives_its_numbers(root, numbers):
     fill(root, "a.png")
     (root / "a.txt").write_text(f"\n3 {numbers}\n")
     files = AnnotationFiles(root / "a.png", root / "a.txt", None)
     ((index, row),) = files.rows()
     assert (index, files.size) == (3, (8, 4))
     np.testing.assert_allclose(row, np.array(numbers.split(), float), atol=1e-6)
-    assert files.boxes()[0].tolist() == [[2, 1, 6, 3]]
 
 
 @pytest.mark.parametrize(

@@ -1,39 +1,83 @@
-"""Gathers the evidence on a model, and lets each task read it."""
+"""Holds every task's readings of a model against the evidence, and keeps those that fit."""
 
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
-import onnx
-
-from tierwise.build.read.sidecars import Sidecars
-from tierwise.errors import TierwiseError
-from tierwise.formats.model import Tensors
+from tierwise.formats.model import OutputSpec
 from tierwise.vision.tasks import TASKS
-from tierwise.vision.tasks.reading import Evidence, Fit
+from tierwise.vision.tasks.reading import Evidence, Reading, Verdict
+
+# Gives the evidence for a task, with pixels scaled by these keys of [model.input].
+EvidenceFor = Callable[[str, Mapping[str, Any]], Evidence]
 
 
-def evidence_on(model: onnx.ModelProto, outputs: Tensors, sidecars: Sidecars) -> Evidence:
-    return Evidence(
-        outputs,
-        last_operators={name: n.op_type for n in model.graph.node for name in n.output},
-        metadata={entry.key: entry.value for entry in model.metadata_props},
-        label_count=len(sidecars.labels),
-        model_type=sidecars.model_type,
-    )
+@dataclass(frozen=True)
+class Candidate:
+    task: str
+    reading: Reading
+    verdict: Verdict
+    # Why it is not taken without asking.
+    reservation: str
+
+    def __str__(self) -> str:
+        but = self.verdict.objection or self.reservation
+        return f"{self.reading.name} ({self.task}): {self.reading.about}" + f", but {but}" * bool(
+            but
+        )
 
 
-def guess_task(evidence: Evidence) -> str:
-    fits = {name: task.read(evidence).fit for name, task in TASKS.items()}
-    best = max(fits, key=fits.__getitem__)
-    if fits[best] is Fit.NONE:
-        listed = ", ".join(f"{name} {list(t.shape)}" for name, t in evidence.outputs.items())
-        problem = f"The task cannot be told from the outputs ({listed})."
-        raise TierwiseError("bad_model", f"{problem} Pass --task {' or '.join(TASKS)}.")
-    return best
+def weigh(task: str, output: OutputSpec, evidence: Evidence) -> Verdict:
+    try:
+        return TASKS[task].weigh(output, evidence)
+    except (ValueError, IndexError) as error:  # the tensors do not even have that form
+        return Verdict(objection=str(error))
 
 
-def guess_constant(value: onnx.ValueInfoProto) -> tuple[Any, str] | None:
-    if "mask" in value.name.lower():
-        return 1, "assumed; every pixel counts"
-    if "size" in value.name.lower() or "shape" in value.name.lower():
-        return "width_height", 'assumed; or "height_width"'
-    return None
+def candidates(evidence_for: EvidenceFor, only_task: str | None) -> list[Candidate]:
+    found: dict[str, Candidate] = {}
+    for task in [only_task] if only_task else TASKS:
+        for reading in TASKS[task].readings(evidence_for("raw", {})):
+            verdict = weigh(task, reading.spec, evidence_for(task, reading.input))
+            caveat = "" if only_task or reading.declared_by else reading.caveat
+            candidate = Candidate(
+                task, reading, verdict, reading.unproven or verdict.doubt or caveat
+            )
+            _add(found, candidate)
+    return list(found.values())
+
+
+def fitting(all_candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Each kind of evidence, strongest first, drops those that lack it if any has it."""
+    left = list(all_candidates)
+    if any(c.reading.declared_by and c.verdict.objection for c in left):
+        # The exporter's word does not hold, so no guess may stand in for it unasked.
+        left = [c if c.reading.declared_by else _reserved(c) for c in left]
+    left = [c for c in left if not c.verdict.objection]
+    declared = [c for c in left if c.reading.declared_by]
+    if len(declared) == 1:  # the exporter's word outweighs a doubt
+        return [replace(declared[0], reservation=declared[0].reading.unproven)]
+    left = declared or left
+    most_moves = max((c.verdict.moves for c in left), default=0)
+    left = [c for c in left if 2 * c.verdict.moves > most_moves] or left
+    return [c for c in left if not c.reservation] or left
+
+
+def is_decided(fits: list[Candidate]) -> bool:
+    return len(fits) == 1 and not fits[0].reservation
+
+
+def _reserved(candidate: Candidate) -> Candidate:
+    reservation = candidate.reservation or "the model's files name another reading"
+    return replace(candidate, reservation=reservation)
+
+
+def _add(found: dict[str, Candidate], candidate: Candidate) -> None:
+    """Under a name of its own, since one family may fit several of the outputs."""
+    name = candidate.reading.name
+    for number in count(2):
+        if name not in found:
+            break
+        name = f"{candidate.reading.name}-{number}"
+    found[name] = replace(candidate, reading=replace(candidate.reading, name=name))

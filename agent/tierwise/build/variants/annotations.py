@@ -16,7 +16,6 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec
 from tierwise.textfiles import read_text
 from tierwise.vision.input.pillow import open_image
-from tierwise.vision.tasks.boxes import to_xyxy
 
 # Of the picture's side. Labelled boxes may reach a little past its edge.
 LARGEST_SHARE = 2
@@ -41,13 +40,6 @@ class AnnotationFiles:
     def rows(self) -> list[tuple[int, NDArray[np.float32]]] | None:
         """Each line of the YOLO text file: its class, and the numbers after that."""
         return _read_rows(self.text_file) if self.text_file else None
-
-    def boxes(self) -> tuple[NDArray[np.float32], NDArray[np.intp]] | None:
-        if (rows := self.rows()) is None:
-            return None
-        shares = np.array([_box_around(numbers) for _, numbers in rows], np.float32)
-        classes = np.array([index for index, _ in rows], np.intp)
-        return shares.reshape(-1, 4) * np.array(self.size * 2, np.float32), classes
 
     def mask(self) -> NDArray[Any] | None:
         if not self.mask_file:
@@ -157,12 +149,3 @@ def _read_rows(path: Path) -> list[tuple[int, NDArray[np.float32]]]:
             raise TierwiseError("bad_file", problem)
         rows.append((int(values[0]), values[1:]))
     return rows
-
-
-def _box_around(numbers: NDArray[np.float32]) -> NDArray[Any]:
-    """Corners. As in Ultralytics, pairs of numbers are a polygon, unless they are keypoints."""
-    has_visibility = len(numbers) % 3 == 1 and np.isin(numbers[6::3], (0, 1, 2)).all()
-    if has_visibility or len(numbers) % 2:  # a plain box passes as a pose without keypoints
-        return to_xyxy(numbers[None, :4], "cxcywh").ravel()
-    corners = numbers.reshape(-1, 2)
-    return np.concatenate([corners.min(0), corners.max(0)])

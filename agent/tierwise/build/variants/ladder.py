@@ -9,7 +9,8 @@ import onnx
 
 from tierwise.backends.backend import Precision
 from tierwise.build.project import MAIN, ModelEntry, Size, size_name
-from tierwise.build.read.outputs import with_output_names
+from tierwise.build.read.outputs import check_against_values, with_output_names
+from tierwise.build.read.trials import Trials
 from tierwise.build.variants.host_script import HostScript
 from tierwise.build.variants.quality import NO_PREPROCESS, QualityMeter
 from tierwise.build.variants.rounding import with_real_rounding
@@ -81,7 +82,16 @@ class Ladder:
             problem = f"The model does not run at size {size_name(top)}: {_one_line(error)}"
             cure = "Check `sizes` and [model.input] in tierwise.toml."
             raise TierwiseError("bad_model", f"{problem} {cure}") from None
-        self.spec = with_output_names(self.spec, outputs)
+        self.spec = with_output_names(self.spec, outputs, top)
+        # A hook takes the place of what would be checked.
+        if entry.check_output and not any(
+            map(self._stage(top).script.hooks, ("preprocess", "decode"))
+        ):
+            trials = Trials(
+                model, self._run_source, top, workshop.samples.judging, len(self.spec.labels), {}
+            )
+            if doubt := check_against_values(self.spec, trials.evidence(self.spec.input)):
+                workshop.note(doubt)
         try:
             self._source_results = workshop.meter.results(self._run_source, self._stage(top))
         except (ValueError, IndexError) as error:

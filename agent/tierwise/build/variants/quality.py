@@ -31,6 +31,8 @@ MEASURES = {
     "embed": ("cosine", "cosine"),
     "raw": ("relative error", "one minus the relative error"),
 }
+# What else counts in a pair of objects that have it.
+SHAPE_MEASURES = {"keypoints": "OKS", "oriented_boxes": "rotated IoU", "masks": "mask IoU"}
 # An unknown quality is stored as a number that no reader takes for a high one. fp16 ties with
 # fp32 under the usual tolerance, and int8 and later models do not.
 HIGHEST_STAND_IN = 0.5
@@ -116,6 +118,7 @@ class QualityMeter:
         labelled, unlabelled = MEASURES.get(name, ("accuracy", f"likeness of {name} results"))
         measure = f"agreement with the best variant ({unlabelled})"
         measure = f"{labelled} against labels" if best.truths else measure
+        measure += _beyond_boxes(best.results[0])
         measure += " through the decode hook" * best.is_through_hook
         doubt = "" if found else f"the model finds nothing in the {samples} samples that judge it"
         return QualityBasis(
@@ -179,3 +182,8 @@ def _as_read(spec: ModelSpec, task: Task[Any], result: Any) -> ModelSpec:
 
 def _plain(result: Any) -> Any:
     return plain_copy(result.to_plain()) if hasattr(result, "to_plain") else result
+
+
+def _beyond_boxes(result: Any) -> str:
+    names = [name for key, name in SHAPE_MEASURES.items() if getattr(result, key, None)]
+    return f", with {' and '.join(names)}" if names else ""

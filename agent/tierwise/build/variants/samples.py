@@ -48,7 +48,7 @@ class Samples:
     ) -> dict[Path, Any]:
         """The labels of the judging pictures. Nothing, unless the set as a whole is labelled."""
         files = with_class_folders(self.annotations, self.root, spec, note)
-        truths = {path: task.truth(files[path], spec) for path in self.judging}
+        truths = {path: _truth(task, files[path], spec) for path in self.judging}
         truths = {path: truth for path, truth in truths.items() if truth is not None}
         if not truths:
             labels = [f.text_file or f.mask_file for f in map(files.__getitem__, self.judging)]
@@ -65,6 +65,14 @@ class Samples:
         if others := [path for path in self.judging if path not in truths]:
             note(f"Not used for quality, for want of a label: {listed(others, self.root)}")
         return truths
+
+
+def _truth(task: Task[Any], files: AnnotationFiles, spec: ModelSpec) -> Any:
+    try:
+        return task.truth(files, spec)
+    except ValueError as form:
+        problem = f"{files.text_file} does not suit this model. Each line must have {form}."
+        raise TierwiseError("bad_file", problem) from None
 
 
 def gather_samples(project: Project, folder: Path) -> Samples:

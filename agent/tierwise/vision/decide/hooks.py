@@ -26,7 +26,7 @@ IMPORT_TIMEOUT_MS = 30_000
 OFFERED = {
     "on_result": ("result", "frame", "settings", "state", "emit"),
     "preprocess": ("frame", "pixels", "settings"),
-    "decode": ("outputs", "to_frame", "labels", "frame", "settings"),
+    "decode": ("outputs", "to_frame", "size", "labels", "frame", "settings"),
 }
 
 
@@ -43,8 +43,8 @@ def preprocess(function: Function) -> Function:
 
 
 def decode(function: Function) -> Function:
-    """Marks the function that makes the result. It may take `outputs`, `to_frame`, `labels`,
-    `frame` and `settings`."""
+    """Marks the function that makes the result. It may take `outputs`, `to_frame`, `size`,
+    `labels`, `frame` and `settings`."""
     return _mark("decode", function)
 
 

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from tierwise.errors import TierwiseError
-from tierwise.formats.model import ModelSpec
+from tierwise.formats.model import ModelSpec, OutputSpec
 from tierwise.formats.schema import nearest
 from tierwise.formats.settings import Rule, VisionSettings
 from tierwise.vision.decide.tracker import Track
 from tierwise.vision.tasks import task_of
+from tierwise.vision.tasks.objects.masks import in_polygon
 
 Point = Sequence[float]
 EventData = dict[str, Any]
@@ -146,6 +149,8 @@ class Watcher:
         start, end = rule.line
         for follower in (f for f in self._in_sight(now_ms) if f.is_confident):
             point, last, place = _anchor(rule, follower.track), follower.last_point, follower.place
+            if point is None:
+                continue
             side = _side(start, end, point)
             if last and (_side(start, end, last) > 0) != (side > 0):
                 follower.passed_through = _side(last, point, start) * _side(last, point, end) <= 0
@@ -164,10 +169,22 @@ def require_fit(settings: VisionSettings, model: ModelSpec) -> None:
         if rule.when != "label" and not task.may_have_objects:
             problem = f"The rule {name} needs objects, but the task is {model.task}."
             raise TierwiseError("bad_config", f'{problem} Use when = "label".')
+        if rule.keypoint is not None and model.task != "raw":  # a decode hook may make some
+            _require_keypoint(name, rule.keypoint, model.output)
     for label in (*settings.thresholds, *(rule.label for rule in rules.values())):
         if label and model.labels and label not in model.labels:
             cure = f'Did you mean "{nearest(label, model.labels)}"?'
             raise TierwiseError("bad_config", f'The model has no label "{label}". {cure}')
+
+
+def _require_keypoint(rule: str, point: str | int, output: OutputSpec) -> None:
+    if point in output.keypoint_names or point in range(output.keypoints):
+        return
+    cure = f"Give a number from 0 to {output.keypoints - 1}." if output.keypoints else "Remove it."
+    if output.keypoint_names and isinstance(point, str):
+        cure = f'Did you mean "{nearest(point, output.keypoint_names)}"?'
+    problem = f"The rule {rule} names the keypoint {point}, which the model does not give."
+    raise TierwiseError("bad_config", f"{problem} {cure}")
 
 
 def _about(track: Track) -> EventData:
@@ -175,13 +192,21 @@ def _about(track: Track) -> EventData:
 
 
 def _confidence(rule: Rule, score: float) -> bool | None:
-    if score >= rule.threshold:
+    return _above(score, rule.threshold, rule.hysteresis)
+
+
+def _above(value: float, threshold: float, band: float) -> bool | None:
+    if value >= threshold:
         return True
     # The band never reaches zero, or a low threshold could never be re-armed.
-    return False if score < max(rule.threshold - rule.hysteresis, rule.threshold / 2) else None
+    return False if value < max(threshold - band, threshold / 2) else None
 
 
-def _anchor(rule: Rule, track: Track) -> Point:
+def _anchor(rule: Rule, track: Track) -> Point | None:
+    """None if it is a keypoint that is hidden."""
+    if rule.keypoint is not None:
+        point = track.keypoint(rule.keypoint)
+        return None if point is None else tuple(point.tolist())
     left, top, right, bottom = track.box.tolist()
     return (left + right) / 2, bottom if rule.anchor == "bottom" else (top + bottom) / 2
 
@@ -194,7 +219,12 @@ def _side(start: Point, end: Point, point: Point) -> float:
 
 def _is_inside(rule: Rule, track: Track) -> bool | None:
     """None near the zone's border, except where that is the frame's own edge."""
-    x, y = (min(max(share, 1e-6), 1 - 1e-6) for share in _anchor(rule, track))
+    if rule.overlap:
+        share = in_polygon(track.body(), np.array(rule.zone)).mean()
+        return _above(share, rule.overlap, rule.hysteresis)
+    if (point := _anchor(rule, track)) is None:
+        return None
+    x, y = (min(max(share, 1e-6), 1 - 1e-6) for share in point)
     is_inside = not rule.zone
     for (x1, y1), (x2, y2) in zip(rule.zone, (*rule.zone[1:], *rule.zone[:1]), strict=True):
         dx, dy = x2 - x1, y2 - y1

@@ -8,7 +8,7 @@ from tierwise.formats.settings import VisionSettings
 from tierwise.vision.decide.rules import EventData, Watcher
 from tierwise.vision.decide.tracker import Tracker
 from tierwise.vision.input.geometry import Picture
-from tierwise.vision.tasks.detect import Detections
+from tierwise.vision.tasks.objects.detections import Detections
 
 # After a longer gap between frames, such as a pause, durations start again.
 LONGEST_GAP_MS = 5_000

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tierwise.vision.input.geometry import Picture
 from tierwise.vision.tasks.boxes import Boxes, iou, match
-from tierwise.vision.tasks.detect import Detections
+from tierwise.vision.tasks.objects.detections import Detections, points_on
 
 # Boxes grow by this share on each side before they are compared, since at a few frames a second
 # an object can move by its own width.
@@ -31,6 +31,20 @@ class Track:
     # How long that frame had waited in a queue.
     queued_ms: float = 0
     velocity: NDArray[np.float64] = field(default_factory=lambda: np.zeros(2))
+    # Where it was last seen: the frame's objects, its row in them, and that frame's size.
+    seen_in: tuple[Detections, int, tuple[int, int]] | None = None
+
+    def keypoint(self, point: str | int) -> NDArray[np.float64] | None:
+        if not self.seen_in or not (keypoints := self.seen_in[0].keypoints):
+            return None
+        xy = keypoints.visible_at(self.seen_in[1], point)
+        return None if xy is None else np.divide(xy, self.seen_in[2], dtype=np.float64)
+
+    def body(self) -> NDArray[np.float64]:
+        """Points spread evenly over it."""
+        assert self.seen_in
+        found, row, size = self.seen_in
+        return np.asarray(points_on(found, row) / size)
 
     def predicted(self, now_ms: float) -> NDArray[np.float64]:
         elapsed_ms = min(now_ms - self.seen_at_ms, LONGEST_PREDICTION_MS)
@@ -71,7 +85,7 @@ class Tracker:
             else:
                 track = Track(next(self._ids), names[row], box, score, now_ms)
                 self.tracks.append(track)
-            track.queued_ms = queued_ms
+            track.queued_ms, track.seen_in = queued_ms, (found, row, (frame.width, frame.height))
             ids.append(track.id)
         return replace(found, track_ids=np.array(ids, np.intp))
 

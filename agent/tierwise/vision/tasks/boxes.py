@@ -9,10 +9,22 @@ Boxes = NDArray[Any]
 
 
 def to_xyxy(boxes: Boxes, box_format: str) -> Boxes:
-    if box_format == "cxcywh":
+    if box_format in ("yxyx", "cycxhw"):
+        boxes = boxes[:, [1, 0, 3, 2]]
+    if box_format in ("cxcywh", "cycxhw"):
         half = boxes[:, 2:] / 2
         return np.hstack([boxes[:, :2] - half, boxes[:, :2] + half])
-    return boxes[:, [1, 0, 3, 2]] if box_format == "yxyx" else boxes
+    return boxes
+
+
+def bounds(points: NDArray[Any]) -> Boxes:
+    """The upright box around each row of (x, y) points."""
+    return np.hstack([points.min(1), points.max(1)])
+
+
+def mapped(points: NDArray[Any], matrix: NDArray[Any]) -> NDArray[np.float32]:
+    """(x, y) points under a 2 by 3 matrix."""
+    return np.asarray(points @ matrix[:, :2].T + matrix[:, 2], np.float32)
 
 
 def iou(first: Boxes, second: Boxes) -> NDArray[Any]:
@@ -22,19 +34,6 @@ def iou(first: Boxes, second: Boxes) -> NDArray[Any]:
     shared = shared * np.maximum(np.minimum(b1, b2) - np.maximum(t1, t2), 0)
     union = (r1 - l1) * (b1 - t1) + (r2 - l2) * (b2 - t2) - shared
     return np.asarray(shared / np.maximum(union, 1e-12))
-
-
-def suppress(boxes: Boxes, classes: NDArray[Any], most_overlap: float, limit: int) -> list[int]:
-    """Class-aware NMS on boxes that are sorted best first. Returns the rows to keep."""
-    kept: list[int] = []
-    alive = np.ones(len(boxes), bool)
-    while len(kept) < limit and alive.any():
-        best = int(alive.argmax())
-        kept.append(best)
-        rivals = np.flatnonzero(alive & (classes == classes[best]))
-        alive[rivals] = iou(boxes[best : best + 1], boxes[rivals])[0] <= most_overlap
-        alive[best] = False
-    return kept
 
 
 def match(similarity: NDArray[Any], least: float) -> list[tuple[int, int]]:

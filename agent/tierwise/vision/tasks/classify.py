@@ -1,6 +1,6 @@
 """The `classify` task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -11,12 +11,20 @@ from numpy.typing import NDArray
 from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
-from tierwise.vision.tasks.reading import READ, Evidence, Fit, Reading
+from tierwise.vision.tasks.reading import (
+    Evidence,
+    Reading,
+    Verdict,
+    has_unit_length,
+    is_vector,
+    sum_to_one,
+)
 from tierwise.vision.tasks.scores import activate, indices_of, label_of
 from tierwise.vision.tasks.sketch import sketch
 from tierwise.vision.tasks.task import Annotations, Task
 
 TINY = 1e-30
+LARGEST_USUAL_LOGIT = 25
 
 
 @dataclass(frozen=True)
@@ -52,14 +60,55 @@ class Classify(Task[Classification]):
     result_type = Classification
     sees_the_whole_frame = False
 
-    def read(self, evidence: Evidence) -> Reading:
-        first = next(iter(evidence.outputs.values()))
-        name, note = evidence.main_output("logits")
-        activation = _activation(evidence.outputs[name], evidence.last_operators.get(name, ""))
-        fit = Fit.VECTOR if first.size == max(first.shape, default=1) else Fit.NONE
-        return Reading(fit, {"name": (name, note), "activation": activation})
+    def readings(self, evidence: Evidence) -> Iterator[Reading]:
+        name = evidence.main_output("logits")
+        if not is_vector(evidence.shapes[name]):
+            return
+        values, last = _rows(evidence, name), evidence.last_operators.get(name)
+        problem, assumed = evidence.config.get("problem_type"), {}
+        if last in ("Softmax", "Sigmoid") or sum_to_one(values) or problem == "regression":
+            activation = "none"
+        elif problem == "multi_label_classification":
+            activation = "sigmoid"
+        else:
+            activation = "sigmoid" if values.shape[1] == 1 else "softmax"
+            if problem is None and "pretrained_cfg" not in evidence.config:
+                assumed["activation"] = 'or "sigmoid" if several classes can hold at once'
+        others = [other for other in evidence.shapes if other != name]
+        declarations = {
+            "Ultralytics' metadata": evidence.ultralytics_task == "classify",
+            "config.json": evidence.architecture.endswith("ImageClassification") or problem,
+            "its labels": evidence.label_count == values.shape[1],
+        }
+        yield Reading(
+            "classes",
+            f"{name} has a score for each of {values.shape[1]} classes",
+            {"name": name, "activation": activation},
+            declared_by=next((what for what, holds in declarations.items() if holds), ""),
+            caveat=f"it would leave {', '.join(others)} unread"
+            if others and name != "logits"
+            else "",
+            assumed=assumed,
+        )
 
-    def class_count(self, outputs: Tensors, output: OutputSpec) -> int:
+    def weigh(self, output: OutputSpec, evidence: Evidence) -> Verdict:
+        values, last = _rows(evidence, output.name), evidence.last_operators.get(output.name)
+        if output.activation != "none" and (last in ("Softmax", "Sigmoid") or sum_to_one(values)):
+            return Verdict('its values are probabilities already, so activation must be "none"')
+        is_multi_label = evidence.config.get("problem_type") == "multi_label_classification"
+        if output.activation == "softmax" and is_multi_label:
+            return Verdict(
+                'config.json says that it is multi-label, so activation must be "sigmoid"'
+            )
+        if has_unit_length(values):
+            return Verdict(doubt="its values have length 1, as an embedding's do")
+        if np.abs(values).mean() > LARGEST_USUAL_LOGIT and output.activation != "none":
+            return Verdict(
+                doubt=f"its values average {np.abs(values).mean():.0f}, which logits do not"
+            )
+        return Verdict()
+
+    def class_count(self, outputs: Tensors, output: OutputSpec, size: tuple[int, int]) -> int:
         return outputs[output.name].size
 
     def decode(
@@ -107,14 +156,8 @@ class Classify(Task[Classification]):
         return Classification(scores[np.argsort(top)], top, ())
 
 
-def _activation(tensor: NDArray[Any], last_operator: str) -> tuple[str, str]:
-    if last_operator in ("Softmax", "Sigmoid"):
-        return "none", f"{READ}, which ends in {last_operator}"
-    if tensor.size == 1:
-        return "sigmoid", "assumed, since there is one output"
-    if tensor.min() >= 0 and abs(tensor.sum() - 1) < 0.02:
-        return "none", "assumed, since a trial run summed to 1"
-    return "softmax", 'assumed; or "sigmoid", or "none" for probabilities'
+def _rows(evidence: Evidence, name: str) -> NDArray[Any]:
+    return evidence.values(name).reshape(len(evidence.runs), -1)
 
 
 def _distributions(results: Sequence[Classification]) -> NDArray[np.float64]:

@@ -1,48 +1,117 @@
-"""What is known of a model before it is understood, and one way to interpret it."""
+"""What is known of a model before it is understood, and the ways to interpret it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
-from tierwise.formats.model import Tensors
+import numpy as np
+from numpy.typing import NDArray
 
-READ = "read from the graph"
+from tierwise.formats.model import OutputSpec, Tensors
+
+
+class Trial(NamedTuple):
+    """The outputs for a picture, and for that moved by `shift`, in shares of its sides."""
+
+    picture: NDArray[np.uint8]
+    outputs: Tensors
+    moved_outputs: Tensors
+    shift: tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """`outputs` are those of a trial run, and `last_operators` are what made each of them."""
+    """`last_operators` made each output, reshapes aside. `config` is the config.json beside the
+    model, and `metadata` what its exporter wrote into it."""
 
-    outputs: Tensors
+    size: tuple[int, int]
+    trials: Sequence[Trial]
     last_operators: Mapping[str, str] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)
+    config: Mapping[str, Any] = field(default_factory=dict)
     label_count: int = 0
-    model_type: str = ""
 
-    def main_output(self, *preferred: str) -> tuple[str, str]:
-        """The name of the output to read, and a note on how it was chosen."""
-        name = next((name for name in preferred if name in self.outputs), next(iter(self.outputs)))
-        return name, READ if len(self.outputs) == 1 else f"assumed, of {list(self.outputs)}"
+    @property
+    def runs(self) -> list[Tensors]:
+        return [outputs for t in self.trials for outputs in (t.outputs, t.moved_outputs)]
 
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the fullest run, since a model that does its own NMS may give no rows at all."""
+        fullest = max(self.runs, key=lambda outputs: sum(t.size for t in outputs.values()))
+        return {name: tensor.shape for name, tensor in fullest.items()}
 
-class Fit(IntEnum):
-    """How well a reading suits the evidence."""
+    def values(self, name: str) -> NDArray[Any]:
+        """One output of every run, joined along its first axis."""
+        return np.concatenate([np.atleast_1d(outputs[name]) for outputs in self.runs])
 
-    NONE = 0
-    RANK = 1
-    SHAPE = 2
-    VECTOR = 3
-    NAMES = 4
-    SEVERAL_OUTPUTS = 5
+    def main_output(self, *preferred: str) -> str:
+        return next((name for name in preferred if name in self.shapes), next(iter(self.shapes)))
+
+    @property
+    def ultralytics_task(self) -> str:
+        return self.metadata.get("task", "") if "imgsz" in self.metadata else ""
+
+    @property
+    def architecture(self) -> str:
+        return str(next(iter(self.config.get("architectures") or ()), ""))
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Keys of [model.output] with a note for each, and the keys that the user has to set."""
+    """One way to interpret a model. `about` says what sets it apart from the others."""
 
-    fit: Fit
-    values: dict[str, tuple[Any, str]] = field(default_factory=dict)
-    questions: dict[str, str] = field(default_factory=dict)
-    # YOLOs are trained on letterboxed pictures, with no mean or deviation.
-    is_yolo: bool = False
+    name: str
+    about: str
+    output: dict[str, Any]
+    # What names this reading outright, such as the exporter's metadata.
+    declared_by: str = ""
+    # Why the task itself may be the wrong one. It is moot once the user has named the task.
+    caveat: str = ""
+    # What it takes for granted, and no value could show. Only the user can choose such a reading.
+    unproven: str = ""
+    # What its family is trained with, as keys of [model.input], and served with, as of [config].
+    input: Mapping[str, Any] = field(default_factory=dict)
+    config: Mapping[str, Any] = field(default_factory=dict)
+    labels: tuple[str, ...] = ()
+    # By key of `output`, the other values that the evidence does not rule out.
+    assumed: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def spec(self) -> OutputSpec:
+        return OutputSpec(**self.output)
+
+
+class Verdict(NamedTuple):
+    """An objection rules a reading out. A doubt only puts it behind those that have none.
+    `moves` counts the trials in which what it finds moved with the picture."""
+
+    objection: str = ""
+    doubt: str = ""
+    moves: int = 0
+
+
+# Pixels from 0 to 1, from -1 to 1, and as they are.
+UNIT_RANGE = {"scale": 1 / 255, "mean": [0.0], "std": [1.0]}
+SIGNED_RANGE = {"scale": 1 / 255, "mean": [0.5], "std": [0.5]}
+BYTE_RANGE = {"scale": 1.0, "mean": [0.0], "std": [1.0]}
+# fp16 and int8 round a probability a little past its ends.
+SLACK = 0.02
+
+
+def are_probabilities(values: NDArray[Any]) -> bool:
+    return bool(values.min(initial=0) >= -SLACK and values.max(initial=0) <= 1 + SLACK)
+
+
+def sum_to_one(values: NDArray[Any], axis: int = -1) -> bool:
+    is_whole = np.abs(values.sum(axis, dtype=np.float64) - 1) < 2.5 * SLACK
+    return values.shape[axis] > 1 and are_probabilities(values) and bool(is_whole.all())
+
+
+def is_vector(shape: tuple[int, ...]) -> bool:
+    return sum(side != 1 for side in shape) <= 1
+
+
+def has_unit_length(rows: NDArray[Any]) -> bool:
+    is_unit = np.abs(np.linalg.norm(rows, axis=1) - 1) < SLACK / 4
+    return bool(is_unit.all()) and not are_probabilities(rows)

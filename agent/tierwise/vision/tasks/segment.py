@@ -1,6 +1,6 @@
 """The `segment` task: class masks and mattes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,13 +10,23 @@ from numpy.typing import NDArray
 from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
-from tierwise.vision.tasks.reading import READ, Evidence, Fit, Reading
+from tierwise.vision.input.preprocess import resize_exactly
+from tierwise.vision.tasks.reading import (
+    Evidence,
+    Reading,
+    Verdict,
+    are_probabilities,
+    is_vector,
+    sum_to_one,
+)
 from tierwise.vision.tasks.scores import activate, indices_of, label_of
 from tierwise.vision.tasks.sketch import sketch
 from tierwise.vision.tasks.task import Annotations, Task
 
 # Masks of different sizes are compared on a grid of this many points a side.
 GRID = 64
+# A coarser plane is a map of features.
+COARSEST_STRIDE = 17
 
 
 @dataclass(frozen=True)
@@ -36,20 +46,18 @@ class Mask:
         return float(np.isin(self.data, indices_of(self.labels, label)).mean())
 
     def to_plain(self) -> dict[str, Any]:
-        height, width = self.data.shape
-        transform = self.to_frame.T.ravel().tolist()
-        mask = {"kind": self.kind, "data": self.data, "width": width, "height": height}
-        return {
-            "task": "segment",
-            "mask": {**mask, "transform": transform},
-            "predictions": self._classes_by_area() if self.kind == "classes" else [],
-        }
+        predictions = self._classes_by_area() if self.kind == "classes" else []
+        return {"task": "segment", "mask": plain_mask(self), "predictions": predictions}
 
-    def at(self, points: NDArray[np.float64]) -> NDArray[Any]:
-        """The values under (x, y) points of the frame."""
+    def at(self, points: NDArray[np.float64], outside: int | None = None) -> NDArray[Any]:
+        """The values under (x, y) points of the frame. Beyond its edges, that is `outside`, or
+        else the nearest value."""
         own = (points - self.to_frame[:, 2]) @ np.linalg.inv(self.to_frame[:, :2]).T
-        x, y = np.clip(own, 0, np.array(self.data.shape[::-1]) - 1).astype(np.intp).T
-        return np.asarray(self.data[y, x])
+        sides = np.array(self.data.shape[::-1])
+        x, y = np.clip(own, 0, sides - 1).astype(np.intp).T
+        if outside is None:
+            return np.asarray(self.data[y, x])
+        return np.where(((own >= 0) & (own < sides)).all(-1), self.data[y, x], outside)
 
     def _classes_by_area(self) -> list[dict[str, Any]]:
         shares = np.bincount(self.data.ravel()) / self.data.size
@@ -66,24 +74,61 @@ class Segment(Task[Mask]):
     needs_a_layout = True
     usual_size = (256, 256)
 
-    def read(self, evidence: Evidence) -> Reading:
-        name, name_note = evidence.main_output("logits")
-        tensor, labels = evidence.outputs[name], evidence.label_count
-        values, note = {"name": (name, name_note)}, f"assumed from the shape {list(tensor.shape)}"
-        if is_whole := tensor.dtype.kind in "iu":
-            values["layout"] = "indices", READ
-        elif tensor.ndim != 4 or 1 in (tensor.shape[1], tensor.shape[3]):
-            is_alpha = tensor.min(initial=0) >= 0 and tensor.max(initial=0) <= 1
-            values["layout"] = "matte", note
-            values["activation"] = "none" if is_alpha else "sigmoid", "assumed from a trial run"
-        else:
-            _, first, _, last = tensor.shape
-            is_last = last == labels != first if labels else last < first == tensor.shape[2]
-            values["layout"] = "NHWC" if is_last else "NCHW", note
-        fits = len(evidence.outputs) == 1 and (tensor.ndim == 4 or (tensor.ndim == 3 and is_whole))
-        return Reading(Fit.SHAPE if fits else Fit.NONE, values)
+    def readings(self, evidence: Evidence) -> Iterator[Reading]:
+        name = evidence.main_output("logits")
+        shape, values = evidence.shapes[name], evidence.values(name)
+        if len(shape) not in (3, 4) or is_vector(shape):
+            return
+        unread = [other for other, own in evidence.shapes.items() if len(own) != len(shape)]
+        is_declared = evidence.architecture.endswith("SemanticSegmentation")
 
-    def class_count(self, outputs: Tensors, output: OutputSpec) -> int | None:
+        def reading(layout: str, about: str, classes: int = 0, **keys: str) -> Reading:
+            by_labels = "its labels" if classes and classes == evidence.label_count else ""
+            return Reading(
+                f"mask-{layout}" if classes else layout,
+                f"{name} has {about}",
+                {"name": name, "layout": layout, **keys},
+                declared_by="config.json" if is_declared else by_labels,
+                caveat=f"it would leave {', '.join(unread)} unread" if unread else "",
+            )
+
+        is_one_plane = len(shape) == 3 or 1 in (shape[1], shape[3])
+        if is_one_plane and values.dtype.kind in "iub":
+            yield reading("indices", "a class for each pixel")
+        elif is_one_plane:
+            activation = "none" if are_probabilities(values) else "sigmoid"
+            yield reading("matte", "each pixel's share of the foreground", activation=activation)
+        else:
+            yield reading("NCHW", f"a plane for each of {shape[1]} classes", shape[1])
+            yield reading("NHWC", f"{shape[3]} scores for each pixel", shape[3])
+
+    def weigh(self, output: OutputSpec, evidence: Evidence) -> Verdict:
+        values, layout = evidence.values(output.name), output.layout
+        if layout in ("NCHW", "NHWC"):
+            if values.ndim != 4:
+                return Verdict(f"its values have {values.ndim} axes, not 4")
+            planes = values.transpose(0, 3, 1, 2) if layout == "NHWC" else values
+            return _weigh_planes(planes, evidence)
+        plane = _plane(evidence.trials[0].outputs[output.name])
+        if layout == "indices" and (np.any(values % 1) or values.min() < 0):
+            return Verdict("its values are not the numbers of classes")
+        if layout == "matte" and output.activation == "softmax":
+            return Verdict('a matte needs an activation of "none" or "sigmoid"')
+        if layout == "matte" and output.activation == "none" and not are_probabilities(values):
+            return Verdict(
+                f"its values run from {values.min():.3g} to {values.max():.3g}, not 0 to 1"
+            )
+        if layout == "matte" and output.activation == "sigmoid" and values.min() >= 0:
+            return Verdict(
+                "its values are never negative, so they are no logits; a depth map is task raw"
+            )
+        if "depth" in f"{output.name} {evidence.architecture}".lower():
+            return Verdict(doubt="it is named as a depth map, which is task raw")
+        return Verdict(doubt=_misfit(plane.shape, evidence.size))
+
+    def class_count(
+        self, outputs: Tensors, output: OutputSpec, size: tuple[int, int]
+    ) -> int | None:
         shape, axis = outputs[output.name].shape, {"NCHW": 1, "NHWC": -1}.get(str(output.layout))
         return shape[axis] if axis and len(shape) > 1 else None
 
@@ -141,9 +186,50 @@ class Segment(Task[Mask]):
         return Mask("matte" if model.output.layout == "matte" else "classes", data, np.eye(2, 3))
 
     def from_plain(self, plain: dict[str, Any]) -> Mask:
-        mask = plain["mask"]
-        data = np.reshape(mask["data"], (mask["height"], mask["width"]))
-        return Mask(mask["kind"], data, np.reshape(mask["transform"], (3, 2)).T)
+        return mask_from_plain(plain["mask"])
+
+
+def plain_mask(mask: Mask) -> dict[str, Any]:
+    height, width = mask.data.shape
+    transform = mask.to_frame.T.ravel().tolist()
+    return {
+        "kind": mask.kind,
+        "data": mask.data,
+        "width": width,
+        "height": height,
+        "transform": transform,
+    }
+
+
+def mask_from_plain(plain: dict[str, Any]) -> Mask:
+    data = np.reshape(plain["data"], (plain["height"], plain["width"]))
+    return Mask(plain["kind"], data, np.reshape(plain["transform"], (3, 2)).T)
+
+
+def _weigh_planes(planes: NDArray[Any], evidence: Evidence) -> Verdict:
+    """`planes` is (runs, classes, height, width)."""
+    _, classes, height, width = planes.shape
+    if misfit := _misfit((height, width), evidence.size):
+        return Verdict(doubt=misfit)
+    if classes == evidence.label_count or sum_to_one(planes, axis=1):
+        return Verdict()
+    if classes == 3:
+        picture = resize_exactly(evidence.trials[0].picture, width, height).mean(2)
+        if (
+            planes[0].mean(0).std()
+            and np.corrcoef(picture.ravel(), planes[0].mean(0).ravel())[0, 1] > 0.8
+        ):
+            return Verdict(doubt="its three planes are a picture again, which is task raw")
+    if np.median(np.abs(planes).max(1)) < 0.1:
+        return Verdict(doubt="no plane claims most of its pixels, as with heatmaps")
+    return Verdict()
+
+
+def _misfit(shape: tuple[int, ...], size: tuple[int, int]) -> str:
+    """Says so unless a plane of this (height, width) is the input, or that made smaller."""
+    across, down = size[0] / shape[1], size[1] / shape[0]
+    fits = 0.8 < across / down < 1.25 and 0.2 < across < COARSEST_STRIDE
+    return "" if fits else f"a mask of {shape[1]} by {shape[0]} would not suit its input's size"
 
 
 def _plane(output: NDArray[Any]) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """What every task says about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
-from tierwise.vision.tasks.reading import Evidence, Reading
+from tierwise.vision.tasks.reading import Evidence, Reading, Verdict
 
 R = TypeVar("R")
 
@@ -20,8 +20,10 @@ class Annotations(Protocol):
 
     @property
     def folder_name(self) -> str: ...
-    def boxes(self) -> tuple[NDArray[np.float32], NDArray[np.intp]] | None:
-        """Corners in the picture's pixels, and classes."""
+    @property
+    def size(self) -> tuple[int, int]: ...
+    def rows(self) -> list[tuple[int, NDArray[Any]]] | None:
+        """Each object's class, and its line's other numbers, as shares of the picture's sides."""
 
     def mask(self) -> NDArray[Any] | None: ...
 
@@ -43,14 +45,20 @@ class Task(ABC, Generic[R]):
     may_have_objects = False
 
     @abstractmethod
-    def read(self, evidence: Evidence) -> Reading:
-        """How it would interpret a model, and how well that fits."""
+    def readings(self, evidence: Evidence) -> Iterable[Reading]:
+        """The ways in which a model of these shapes could be of this task."""
+
+    def weigh(self, output: OutputSpec, evidence: Evidence) -> Verdict:
+        """What the model's values say of a reading, be it one of `readings` or the user's own."""
+        return Verdict()
 
     def tensor_keys(self, output: OutputSpec) -> tuple[str, ...]:
         """The keys of [model.output] that must name an output."""
         return ("name",)
 
-    def class_count(self, outputs: Tensors, output: OutputSpec) -> int | None:
+    def class_count(
+        self, outputs: Tensors, output: OutputSpec, size: tuple[int, int]
+    ) -> int | None:
         """None if the outputs do not tell."""
         return None
 

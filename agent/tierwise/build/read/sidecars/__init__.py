@@ -11,7 +11,7 @@ from tierwise.build.read.sidecars.timm_config import from_timm, timm_settings
 from tierwise.build.read.sources import Source
 from tierwise.textfiles import read_yaml
 
-__all__ = ["Sidecars", "read_preprocessing", "read_sidecars"]
+__all__ = ["CONFIG", "Sidecars", "read_preprocessing", "read_sidecars"]
 CONFIG, PROCESSOR, METADATA = "config.json", "preprocessor_config.json", "metadata.yaml"
 
 

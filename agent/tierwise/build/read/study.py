@@ -1,0 +1,127 @@
+"""All that `init` finds out about a model: from its graph, its files, and trial runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from tierwise.build.project import Size, size_name
+from tierwise.build.read.adapt import adapted
+from tierwise.build.read.graph import fed_inputs, image_input
+from tierwise.build.read.input_keys import Noted, as_spec, input_keys
+from tierwise.build.read.recognise import Candidate, candidates, fitting
+from tierwise.build.read.sidecars import CONFIG, read_sidecars
+from tierwise.build.read.sidecars.files import json_beside
+from tierwise.build.read.sources import Source
+from tierwise.build.read.trials import Trials
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import Tensors
+from tierwise.native.runtime.cpu import CpuModel
+from tierwise.vision.tasks import TASKS
+from tierwise.vision.tasks.reading import Evidence
+
+# Where nothing gives a size. It is a whole number of any usual stride and patch.
+TRIAL_SIZE = (224, 224)
+# A picture of such a fixed height, and a free width, is a line of text.
+TALLEST_LINE, USUAL_LINE_WIDTH = 64, 320
+
+
+class Study:
+    """`size` is the one that the user gave."""
+
+    def __init__(self, source: Source, size: Size | None, samples: Sequence[Path]) -> None:
+        self.source, self.model = source, source.load()
+        self.image, self.sidecars = image_input(self.model), read_sidecars(source, self.model)
+        self.extra_inputs = {
+            v.name: _guess_constant(v) for v in fed_inputs(self.model) if v.name != self.image.name
+        }
+        self._size = size or self.sidecars.size
+        self.size_origin = "--size" if size else self.sidecars.origin if self._size else ""
+        if size and size != self._with_fixed_sides(size):
+            fixed = f"{self.image.width or 'any width'} by {self.image.height or 'any height'}"
+            cure = f"Pass --size {size_name(self._with_fixed_sides(size))}, or leave it out."
+            raise TierwiseError("bad_config", f"The model's input is {fixed}. {cure}")
+        self._session: CpuModel | None = None
+        self._trials = Trials(
+            self.model,
+            self._run,
+            self._with_fixed_sides(self._size or TRIAL_SIZE),
+            samples,
+            len(self.sidecars.labels),
+            json_beside(source, CONFIG),
+        )
+
+    def size_for(self, task: str) -> Size:
+        return self._with_fixed_sides(self._size or TASKS[task].usual_size)
+
+    def input_keys(self, task: str, family: Mapping[str, Any]) -> Noted:
+        return input_keys(self.model, self.image, self.sidecars, task, family)
+
+    def fitting(self, task: str | None, name: str | None) -> list[Candidate]:
+        """The readings that fit, or the one that is named. If none of `task` does, its layout is
+        left for the user to describe."""
+        found = candidates(self._evidence, task)
+        if name:
+            return [_named(found, name)]
+        fits = fitting(found)
+        if fits or (task and TASKS[task].needs_a_layout):
+            return fits
+        shapes = ", ".join(
+            f"{n} {list(shape)}" for n, shape in self._evidence("raw", {}).shapes.items()
+        )
+        objections = "".join(f"\n  {candidate}" for candidate in found)
+        problem = f"The outputs ({shapes}) are not those of the task {task}."
+        raise TierwiseError(
+            "bad_model",
+            f"{problem} Leave out --task, or pass --task raw and write a decode hook.{objections}",
+        )
+
+    def _evidence(self, task: str, family: Mapping[str, Any]) -> Evidence:
+        return self._trials.evidence(as_spec(self.input_keys(task, family)))
+
+    def _with_fixed_sides(self, size: Size) -> Size:
+        width, height = self.image.width, self.image.height
+        if not self._size and not width and height and height <= TALLEST_LINE:
+            width = USUAL_LINE_WIDTH
+        return width or size[0], height or size[1]
+
+    def _run(self, feeds: Tensors) -> Tensors:
+        try:
+            if not self._session:
+                constants = {
+                    name: guess[0] if guess else 1 for name, guess in self.extra_inputs.items()
+                }
+                self._session = CpuModel(
+                    adapted(self.model, self.image, constants).SerializeToString()
+                )
+            return self._session(feeds)
+        except Exception as error:  # onnx and onnxruntime share no narrower base class
+            cause = " ".join(str(error).split())[:300]
+            cure = "Export it again, with standard operators and a fixed input size."
+            if self._session and not (self.image.width and self.image.height):
+                cure = "Pass the size that it was trained at, as in --size 224 or --size 320x48."
+            raise TierwiseError("bad_model", f"The model does not run: {cause} {cure}") from None
+
+
+def _named(found: list[Candidate], name: str) -> Candidate:
+    for candidate in found:
+        if candidate.reading.name == name:
+            if candidate.verdict.objection:
+                raise TierwiseError(
+                    "bad_config", f"That reading does not fit. {candidate}. Leave out --reading."
+                )
+            return replace(candidate, reservation="")
+    names = ", ".join(c.reading.name for c in found if not c.verdict.objection) or "none"
+    raise TierwiseError(
+        "bad_config", f'This model has no reading "{name}". Choose one of: {names}.'
+    )
+
+
+def _guess_constant(value: onnx.ValueInfoProto) -> tuple[Any, str] | None:
+    if "mask" in value.name.lower():
+        return 1, "assumed; every pixel counts"
+    if "size" in value.name.lower() or "shape" in value.name.lower():
+        return "width_height", 'assumed; or "height_width"'
+    return None

@@ -1,0 +1,101 @@
+"""Runs a model on a few pictures, each in two places, to see what its outputs mean."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageOps
+
+from tierwise.assets import PHOTOS
+from tierwise.build.project import Size
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import Tensors
+from tierwise.formats.model_input import InputSpec
+from tierwise.vision.input.pillow import open_image
+from tierwise.vision.input.preprocess import to_tensor
+from tierwise.vision.tasks.reading import Evidence, Trial
+
+BUNDLED = tuple(PHOTOS / f"{name}.jpg" for name in ("astronaut", "coffee", "cat", "camera"))
+MOST_OWN_PICTURES = 3
+# As shares of the input's sides. The shift is a whole number of most models' strides.
+PICTURE_SIDE, MARGIN, SHIFT = 0.7, 0.025, 0.25
+GREY = (114, 114, 114)
+RESHAPES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Cast"}
+RESHAPES |= {"QuantizeLinear", "DequantizeLinear"}
+
+
+class Trials:
+    """Gives the evidence on one model, for each way of scaling its pixels that is asked for."""
+
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        run: Callable[[Tensors], Tensors],
+        size: Size,
+        samples: Sequence[Path],
+        label_count: int,
+        config: Mapping[str, Any],
+    ) -> None:
+        self._run, self._size = run, size
+        self._pictures = [*_readable(samples), *(open_image(p).image for p in BUNDLED), _shapes()]
+        self._known: dict[str, Any] = {
+            "last_operators": _last_operators(model.graph),
+            "metadata": {entry.key: entry.value for entry in model.metadata_props},
+            "label_count": label_count,
+            "config": config,
+        }
+        self._by_scaling: dict[Any, Evidence] = {}
+
+    def evidence(self, spec: InputSpec) -> Evidence:
+        scaling = (spec.color, spec.scale, spec.mean, spec.std)
+        if scaling not in self._by_scaling:
+            trials = [self._trial(index, spec) for index in range(len(self._pictures))]
+            self._by_scaling[scaling] = Evidence(self._size, trials, **self._known)
+        return self._by_scaling[scaling]
+
+    def _trial(self, index: int, spec: InputSpec) -> Trial:
+        shift = (0.0, SHIFT) if index % 2 else (SHIFT, 0.0)
+        pictures = [_placed(self._pictures[index], self._size, by) for by in ((0, 0), shift)]
+        outputs, moved = (self._run({spec.name: to_tensor(p, spec)}) for p in pictures)
+        return Trial(pictures[0], outputs, moved, shift)
+
+
+def _readable(samples: Sequence[Path]) -> list[Image.Image]:
+    pictures: list[Image.Image] = []
+    for path in samples[:: max(1, len(samples) // MOST_OWN_PICTURES)][:MOST_OWN_PICTURES]:
+        with suppress(TierwiseError):  # `build` names it
+            pictures.append(open_image(path).image)
+    return pictures
+
+
+def _shapes() -> Image.Image:
+    """Flat colours, for a model of signs, screens or parts, which finds nothing in a photo."""
+    picture = Image.new("RGB", (200, 200), GREY)
+    pen = ImageDraw.Draw(picture)
+    pen.rectangle((90, 15, 190, 65), "#f00")
+    pen.rectangle((10, 100, 50, 190), "#0f0")
+    pen.rectangle((110, 130, 180, 170), "#00f")
+    return picture
+
+
+def _placed(picture: Image.Image, size: Size, shift: tuple[float, float]) -> NDArray[np.uint8]:
+    width, height = (max(1, round(side * PICTURE_SIDE)) for side in size)
+    left, top = (round(side * (MARGIN + by)) for side, by in zip(size, shift, strict=True))
+    canvas = Image.new("RGB", size, GREY)
+    canvas.paste(ImageOps.fit(picture, (width, height)), (left, top))
+    return np.asarray(canvas)
+
+
+def _last_operators(graph: onnx.GraphProto) -> dict[str, str]:
+    makers = {name: node for node in graph.node for name in node.output}
+
+    def last(name: str) -> str:
+        while (node := makers.get(name)) and node.op_type in RESHAPES:
+            name = node.input[0]
+        return node.op_type if node else ""
+
+    return {output.name: last(output.name) for output in graph.output}

@@ -1,0 +1,1 @@
+"""What the `detect` task is made of: its result types, its layouts and how they are told apart."""

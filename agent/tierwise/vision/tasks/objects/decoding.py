@@ -1,0 +1,102 @@
+"""From candidates to objects: suppression, then the keypoints, angles and masks of the rest."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.formats.model import OutputSpec, Tensors
+from tierwise.vision.tasks.boxes import bounds, iou
+from tierwise.vision.tasks.objects.detections import Detections
+from tierwise.vision.tasks.objects.keypoints import Keypoints
+from tierwise.vision.tasks.objects.layouts import (
+    LAYOUTS,
+    Candidates,
+    Size,
+    is_normalized,
+    prototypes_of,
+)
+from tierwise.vision.tasks.objects.masks import InstanceMasks
+from tierwise.vision.tasks.objects.oriented import OrientedBoxes, rotated_iou
+from tierwise.vision.tasks.objects.suppression import Rows, clusters, nms, weighted_nms
+from tierwise.vision.tasks.scores import activate
+
+
+def picked(found: Candidates, rows: Any) -> Candidates:
+    return Candidates(*(column[rows] for column in found))
+
+
+def suppressed(
+    found: Candidates, spec: OutputSpec, size: Size, most_overlap: float, limit: int
+) -> Candidates:
+    """`found` is sorted, best first."""
+    kind = spec.nms or LAYOUTS[str(spec.layout)].nms
+    if kind == "none":
+        return picked(found, slice(limit))
+    if spec.oriented:
+        return picked(found, _rotated_nms(found, size, most_overlap, limit))
+    if kind == "hard":
+        return picked(found, nms(found.xyxy, found.scores, found.classes, most_overlap, limit))
+    rows, weights = weighted_nms(found.xyxy, found.scores, found.classes, most_overlap, limit)
+    return picked(found, rows)._replace(xyxy=weights @ found.xyxy, extras=weights @ found.extras)
+
+
+def objects_in_input(
+    found: Candidates, outputs: Tensors, spec: OutputSpec, size: Size
+) -> Detections:
+    """In the pixels of the model's input."""
+    xyxy = (found.xyxy * (size * 2)).astype(np.float32)
+    objects = Detections(xyxy, found.scores.astype(np.float32), found.classes)
+    point_values = spec.keypoints * len(spec.keypoint_values)
+    if spec.keypoints:
+        objects = replace(objects, keypoints=keypoints_of(found.extras, spec, size))
+    if spec.oriented:
+        turned = _oriented(found, size)
+        objects = replace(
+            objects, xyxy=bounds(turned.corners).astype(np.float32), oriented_boxes=turned
+        )
+    if spec.prototypes:
+        prototypes = prototypes_of(outputs, spec)
+        weights = found.extras[:, point_values : point_values + len(prototypes)]
+        objects = replace(
+            objects, masks=InstanceMasks.from_prototypes(weights, prototypes, xyxy, size)
+        )
+    return objects
+
+
+def keypoints_of(extras: NDArray[Any], spec: OutputSpec, size: Size) -> Keypoints:
+    count, width = spec.keypoints, len(spec.keypoint_values)
+    values = extras[:, : count * width].reshape(-1, count, width).astype(np.float32)
+    named = {name: values[..., index] for index, name in enumerate(spec.keypoint_values)}
+    unit = np.array(size if is_normalized(spec) else (1, 1), np.float32)
+    return Keypoints(
+        np.stack([named["x"], named["y"]], -1) * unit,
+        activate(named["logit"], "sigmoid") if "logit" in named else named.get("score"),
+        named["z"] * unit[0] if "z" in named else None,
+        spec.keypoint_names,
+    )
+
+
+def _oriented(found: Candidates, size: Size) -> OrientedBoxes:
+    """The angle is the last value of a row, in radians."""
+    first, second = np.hsplit(found.xyxy * (size * 2), 2)
+    cxcywh = np.hstack([(first + second) / 2, second - first])
+    return OrientedBoxes(
+        cxcywh.astype(np.float32), np.degrees(found.extras[:, -1], dtype=np.float32)
+    )
+
+
+def _rotated_nms(found: Candidates, size: Size, most_overlap: float, limit: int) -> Rows:
+    corners = _oriented(found, size).corners
+    upright = bounds(corners)
+
+    def overlap(best: int, rivals: Rows) -> NDArray[Any]:
+        overlaps = iou(upright[best : best + 1], upright[rivals])[0]
+        is_near = overlaps > 0  # only these are worth the exact figure
+        overlaps[is_near] = rotated_iou(corners[best], corners[rivals[is_near]])
+        return np.asarray(overlaps)
+
+    found_clusters = islice(clusters(found.scores, found.classes, overlap, most_overlap), limit)
+    return np.array([rows[0] for rows in found_clusters], np.intp)

@@ -1,0 +1,107 @@
+"""The objects in one frame."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.vision.tasks.boxes import bounds, mapped
+from tierwise.vision.tasks.objects.keypoints import Keypoints
+from tierwise.vision.tasks.objects.masks import InstanceMasks, points_in
+from tierwise.vision.tasks.objects.oriented import OrientedBoxes
+from tierwise.vision.tasks.scores import indices_of, label_of
+from tierwise.vision.tasks.segment import mask_from_plain, plain_mask
+
+POINTS_A_SIDE = 12
+
+
+@dataclass(frozen=True)
+class Detections:
+    """One row for each object, best first. `xyxy` is in the frame's pixels, and `bearings` in
+    degrees right and up. Index it as an array: `found[found.scores > 0.8]`, or `found["cup"]`."""
+
+    xyxy: NDArray[np.float32]
+    scores: NDArray[np.float32]
+    classes: NDArray[np.intp]
+    labels: tuple[str, ...] = ()
+    track_ids: NDArray[np.intp] | None = None
+    bearings: NDArray[np.float64] | None = None
+    keypoints: Keypoints | None = None
+    oriented_boxes: OrientedBoxes | None = None
+    masks: InstanceMasks | None = None
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: Any) -> "Detections":
+        if isinstance(rows, str):
+            rows = np.isin(self.classes, indices_of(self.labels, rows))
+        elif isinstance(rows, int | np.integer):
+            rows = [rows]
+        columns = ((key, value) for key, value in vars(self).items() if key != "labels")
+        return replace(self, **{key: value[rows] for key, value in columns if value is not None})
+
+    @property
+    def names(self) -> list[str]:
+        return [label_of(self.labels, index) for index in self.classes.tolist()]
+
+    def score_of(self, label: str) -> float:
+        return float(self[label].scores.max(initial=0))
+
+    def transformed(self, matrix: NDArray[Any]) -> "Detections":
+        """The same objects in other coordinates, by a 2 by 3 matrix."""
+        turned = self.oriented_boxes and self.oriented_boxes.transformed(matrix)
+        corners = self.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+        return replace(
+            self,
+            xyxy=bounds(turned.corners.astype(np.float32) if turned else mapped(corners, matrix)),
+            keypoints=self.keypoints and self.keypoints.transformed(matrix),
+            oriented_boxes=turned,
+            masks=self.masks and self.masks.transformed(matrix),
+        )
+
+    def to_plain(self) -> dict[str, Any]:
+        rows = zip(self.classes.tolist(), self.names, self.scores.tolist(), strict=True)
+        predictions: list[dict[str, Any]] = [
+            {"index": index, "label": label, "score": score} for index, label, score in rows
+        ]
+        for row, (left, top, right, bottom) in enumerate(self.xyxy.tolist()):
+            prediction = predictions[row]
+            prediction["box"] = {"x": left, "y": top, "width": right - left, "height": bottom - top}
+            if self.track_ids is not None:
+                prediction["trackId"] = int(self.track_ids[row])
+            if self.bearings is not None:
+                azimuth, elevation = self.bearings[row].tolist()
+                prediction["bearing"] = {"azimuth": azimuth, "elevation": elevation}
+            if self.keypoints:
+                prediction["keypoints"] = self.keypoints.to_plain(row)
+            if self.oriented_boxes:
+                prediction["orientedBox"] = self.oriented_boxes.to_plain(row)
+            if self.masks:
+                prediction["mask"] = plain_mask(self.masks.mattes[row])
+        return {"task": "detect", "predictions": predictions}
+
+
+def detections_from_plain(predictions: list[dict[str, Any]]) -> Detections:
+    def each(key: str) -> list[Any]:
+        return [prediction[key] for prediction in predictions if key in prediction]
+
+    boxes = np.array([[*box.values()] for box in each("box")], np.float32).reshape(-1, 4)
+    points, turned, masks = each("keypoints"), each("orientedBox"), each("mask")
+    return Detections(
+        np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]),
+        np.array(each("score"), np.float32),
+        np.array(each("index"), np.intp),
+        keypoints=Keypoints.from_plain(points) if points else None,
+        oriented_boxes=OrientedBoxes.from_plain(turned) if turned else None,
+        masks=InstanceMasks(tuple(map(mask_from_plain, masks))) if masks else None,
+    )
+
+
+def points_on(found: Detections, row: int) -> NDArray[np.float64]:
+    """Points spread evenly over one object: over its mask, its oriented box, or else its box."""
+    points = points_in(found.xyxy[row], POINTS_A_SIDE)
+    shape = found.masks or found.oriented_boxes
+    inside = points[shape.covers(row, points)] if shape else points
+    return inside if len(inside) else points

@@ -1,0 +1,77 @@
+"""Points on objects, such as joints or the landmarks of a face."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.vision.tasks.boxes import Boxes, mapped
+
+# How far COCO's annotators differ on each of its 17 joints, as a share of a person's size.
+COCO_SPREADS = (
+    np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 1e3
+)
+USUAL_SPREAD = 0.05
+# COCO's figures go by a person's area, which is about this share of the box's.
+AREA_SHARE = 0.53
+VISIBLE = 0.5
+
+
+@dataclass(frozen=True)
+class Keypoints:
+    """`xy` is (objects, points, 2), in the frame's pixels. `scores` and `z` are (objects, points),
+    where the model gives them. `z` is on the scale of `xy`, and smaller towards the camera."""
+
+    xy: NDArray[np.float32]
+    scores: NDArray[np.float32] | None = None
+    z: NDArray[np.float32] | None = None
+    names: tuple[str, ...] = ()
+
+    def __getitem__(self, rows: Any) -> "Keypoints":
+        scores, z = (None if values is None else values[rows] for values in (self.scores, self.z))
+        return Keypoints(self.xy[rows], scores, z, self.names)
+
+    def transformed(self, matrix: NDArray[Any]) -> "Keypoints":
+        zoom = np.float32(np.linalg.norm(matrix[:, 0]))
+        return replace(
+            self, xy=mapped(self.xy, matrix), z=None if self.z is None else self.z * zoom
+        )
+
+    def visible_at(self, row: int, point: str | int) -> NDArray[np.float32] | None:
+        """Where one object's point is, by name or by number. None if it is unknown or hidden."""
+        index = self.names.index(point) if point in self.names else point
+        if isinstance(index, str) or index >= self.xy.shape[1]:
+            return None
+        is_hidden = self.scores is not None and self.scores[row, index] < VISIBLE
+        return None if is_hidden else np.asarray(self.xy[row, index])
+
+    def to_plain(self, row: int) -> list[dict[str, Any]]:
+        columns = {"x": self.xy[row, :, 0].tolist(), "y": self.xy[row, :, 1].tolist()}
+        for key, values in (("z", self.z), ("score", self.scores)):
+            if values is not None:
+                columns[key] = values[row].tolist()
+        if self.names:
+            columns["name"] = self.names
+        return [
+            dict(zip(columns, point, strict=True)) for point in zip(*columns.values(), strict=True)
+        ]
+
+    @classmethod
+    def from_plain(cls, objects: list[list[dict[str, Any]]]) -> "Keypoints":
+        values = np.array(
+            [[(p["x"], p["y"], p.get("score", 1)) for p in one] for one in objects], np.float32
+        )
+        return cls(values[..., :2], values[..., 2])
+
+
+def keypoint_similarity(ours: Keypoints, theirs: Keypoints, their_boxes: Boxes) -> NDArray[Any]:
+    """COCO's OKS of each pair of rows, over the points that `theirs` takes to be visible."""
+    count = theirs.xy.shape[1]
+    spreads = COCO_SPREADS if count == len(COCO_SPREADS) else np.full(count, USUAL_SPREAD)
+    areas = AREA_SHARE * (their_boxes[:, 2:] - their_boxes[:, :2]).prod(1, keepdims=True)
+    squares = ((ours.xy - theirs.xy) ** 2).sum(2)
+    closeness = np.exp(-squares / np.maximum(2 * areas * (2 * spreads) ** 2, 1e-9))
+    counted = np.ones(squares.shape, bool) if theirs.scores is None else theirs.scores >= VISIBLE
+    counted |= ~counted.any(1, keepdims=True)
+    return np.asarray((closeness * counted).sum(1) / counted.sum(1))

@@ -1,0 +1,250 @@
+"""Reads each detector family's outputs into one form."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.formats.model import OutputSpec, Tensors
+from tierwise.vision.tasks.boxes import Boxes, bounds, to_xyxy
+from tierwise.vision.tasks.objects.anchors import anchor_grid, cell_counts
+from tierwise.vision.tasks.scores import activate
+
+Size = tuple[int, int]
+Values = NDArray[Any]
+# e to this power is larger than any picture.
+LARGEST_LOG_SIZE = 20
+
+
+class Table(NamedTuple):
+    """A row for each candidate, as views of the outputs where that can be. `scores` has a column
+    for each class, from `first_class` on, unless `classes` says which one a row's score is for.
+    `extras` are the keypoints, the angle, or the weights of the mask prototypes."""
+
+    boxes: Boxes
+    box_format: str
+    scores: Values
+    extras: Values
+    classes: Values | None = None
+    objectness: Values | None = None
+    first_class: int = 0
+
+
+class Candidates(NamedTuple):
+    """Boxes are in shares of the model's input, and not yet turned. Extras are as in the table."""
+
+    xyxy: Boxes
+    scores: Values
+    classes: NDArray[np.intp]
+    extras: Values
+
+
+def prototypes_of(outputs: Tensors, spec: OutputSpec) -> Values:
+    """(count, height, width)"""
+    planes = outputs[spec.prototypes][0]
+    return np.asarray(planes.transpose(2, 0, 1) if spec.prototype_layout == "NHWC" else planes)
+
+
+def _extra_count(outputs: Tensors, spec: OutputSpec) -> int:
+    weights = len(prototypes_of(outputs, spec)) if spec.prototypes else 0
+    return spec.keypoints * len(spec.keypoint_values) + spec.oriented + weights
+
+
+def _dense(rows: Values, outputs: Tensors, spec: OutputSpec, has_objectness: bool = False) -> Table:
+    first, last = 4 + has_objectness, rows.shape[1] - _extra_count(outputs, spec)
+    if last <= first:
+        raise ValueError(f"its {rows.shape[1]} values for each box leave none for the classes")
+    objectness = rows[:, 4] if has_objectness else None
+    return Table(rows[:, :4], "cxcywh", rows[:, first:last], rows[:, last:], None, objectness)
+
+
+def _yolov5(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    return _dense(outputs[spec.name][0], outputs, spec, has_objectness=True)
+
+
+def _yolov8(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    return _dense(outputs[spec.name][0].T, outputs, spec)
+
+
+def _rows(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    return _dense(outputs[spec.name][0], outputs, spec)
+
+
+def _yolox(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    """Offsets from a cell's corner, and logarithms of sizes, both in strides."""
+    table = _yolov5(outputs, spec, size)
+    anchors = _anchors_for(table.boxes, spec, size)
+    centres = anchors[:, :2] + (table.boxes[:, :2] - 0.5) * anchors[:, 2:]
+    return table._replace(boxes=np.hstack([centres, _exp(table.boxes[:, 2:]) * anchors[:, 2:]]))
+
+
+def _yolov10(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    widths = [4 if part == "box" else 1 for part in spec.order]
+    width, tensor = sum(widths) + _extra_count(outputs, spec), outputs[spec.name]
+    if tensor.ndim > 1 and tensor.shape[-1] != width:
+        raise ValueError(f"it has {tensor.shape[-1]} values for each box, not {width}")
+    *parts, extras = np.hsplit(tensor.reshape(-1, width), np.cumsum(widths))
+    named = dict(zip(spec.order, parts, strict=True))
+    return Table(named["box"], spec.box_format, named["score"][:, 0], extras, named["class"][:, 0])
+
+
+def _boxes(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    """The scores may be the fifth column of the boxes."""
+    is_joined = spec.scores == spec.boxes
+    rows = outputs[spec.boxes].reshape(-1, 4 + is_joined)
+    scores = rows[:, 4] if is_joined else outputs[spec.scores].ravel()
+    classes = outputs[spec.classes].ravel()
+    if not len(rows) == len(scores) == len(classes):
+        raise ValueError("its boxes, scores and classes differ in number")
+    found = slice(int(outputs[spec.count].ravel()[0]) if spec.count else None)
+    return Table(rows[found, :4], spec.box_format, scores[found], rows[found, :0], classes[found])
+
+
+def _scores_apart(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    boxes, scores = outputs[spec.boxes], outputs[spec.scores]
+    rows = boxes.reshape(-1, boxes.shape[-1])
+    if rows.shape[1] != 4 + _extra_count(outputs, spec):
+        raise ValueError(f"it has {rows.shape[1]} values for each box")
+    by_class = scores[0].T if scores.ndim == 3 and scores.shape[1] != len(rows) else scores
+    by_class = activate(by_class.reshape(len(rows), -1), spec.activation)
+    first, last = int(spec.background == "first"), -1 if spec.background == "last" else None
+    return Table(
+        rows[:, :4], spec.box_format, by_class[:, first:last], rows[:, 4:], first_class=first
+    )
+
+
+def _detr(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    scores = activate(outputs[spec.scores][0], "softmax")[:, :-1]  # the last class is "nothing"
+    return Table(outputs[spec.boxes][0], "cxcywh", scores, scores[:, :0])
+
+
+def _rt_detr(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    scores = activate(outputs[spec.scores][0], "sigmoid")
+    return Table(outputs[spec.boxes][0], "cxcywh", scores, scores[:, :0])
+
+
+def _anchors(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    """Without `anchor_sizes`, as in MediaPipe: sizes and offsets from the anchor are pixels. With
+    them, as in SSD: offsets are shares of the anchor's size, and sizes are logarithms."""
+    table = _scores_apart(outputs, spec, size)
+    boxes = table.boxes[:, [1, 0, 3, 2]] if spec.box_format == "cycxhw" else table.boxes
+    centres, unit, sizes = _anchors_for(boxes, spec, size)[:, :2], np.ones((1, 2)), boxes[:, 2:]
+    if spec.anchor_sizes:
+        layers = np.split(np.array(spec.anchor_sizes), np.cumsum(spec.anchors_per_cell)[:-1])
+        cells = (math.prod(cell_counts(size, stride)) for stride in spec.strides)
+        own = np.vstack(
+            [np.tile(one, (count, 1)) for one, count in zip(layers, cells, strict=True)]
+        )
+        unit, sizes = own * spec.variances[0], own * _exp(sizes * spec.variances[1])
+    points = table.extras.reshape(len(boxes), spec.keypoints, len(spec.keypoint_values)).copy()
+    for axis, name in enumerate("xy"):
+        column = points[..., spec.keypoint_values.index(name)]
+        column[...] = column * unit[:, axis, None] + centres[:, axis, None]
+    boxes = np.hstack([centres + boxes[:, :2] * unit, sizes])
+    return table._replace(boxes=boxes, box_format="cxcywh", extras=points.reshape(len(boxes), -1))
+
+
+def _landmarks(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    """The points of one subject that fills the picture. Any after `keypoints` are left out."""
+    points = outputs[spec.name].reshape(-1, len(spec.keypoint_values))[: spec.keypoints]
+    if not 0 < len(points) == spec.keypoints:
+        raise ValueError(
+            f"it gives {outputs[spec.name].size} values, and keypoints is {spec.keypoints}"
+        )
+    return _one_subject(points, outputs, spec)
+
+
+def _heatmaps(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    """A plane for each point, which peaks where that point is."""
+    count, height, width = outputs[spec.name][0].shape
+    if (count, spec.keypoint_values) != (spec.keypoints, ("x", "y", "score")):
+        raise ValueError(f"it has {count} heatmaps, and keypoints is {spec.keypoints}")
+    planes = outputs[spec.name].reshape(count, -1)
+    y, x = np.divmod(planes.argmax(1), width)
+    peaks = (x + 0.5) * size[0] / width, (y + 0.5) * size[1] / height, planes.max(1).clip(0, 1)
+    return _one_subject(np.column_stack(peaks), outputs, spec)
+
+
+def _one_subject(points: Values, outputs: Tensors, spec: OutputSpec) -> Table:
+    values = spec.keypoint_values
+    score: Values
+    if spec.scores:
+        score = activate(outputs[spec.scores].ravel()[:1], spec.activation)
+    else:
+        score = (
+            points[:, values.index("score")].mean(keepdims=True)
+            if "score" in values
+            else np.ones(1)
+        )
+    second_class = outputs[spec.classes].ravel()[:1] > 0.5 if spec.classes else np.zeros(1)
+    box = bounds(points[None, :, [values.index("x"), values.index("y")]])
+    return Table(box, "xyxy", score, points.reshape(1, -1), second_class.astype(np.intp))
+
+
+def _anchors_for(boxes: Boxes, spec: OutputSpec, size: Size) -> NDArray[np.float32]:
+    anchors = anchor_grid(size, spec.strides, spec.anchors_per_cell)
+    if len(anchors) != len(boxes):
+        raise ValueError(
+            f"it gives {len(boxes)} boxes, but its strides have {len(anchors)} anchors"
+        )
+    return anchors
+
+
+def _exp(values: Values) -> Values:
+    return np.asarray(np.exp(np.minimum(values, LARGEST_LOG_SIZE)))
+
+
+class Layout(NamedTuple):
+    """`tensors` are the keys of [model.output] that must name an output."""
+
+    read: Callable[[Tensors, OutputSpec, Size], Table]
+    tensors: tuple[str, ...]
+    nms: Literal["none", "hard", "weighted"]
+    # None if [model.output] says.
+    is_normalized: bool | None = None
+
+
+LAYOUTS = {
+    "detr": Layout(_detr, ("scores", "boxes"), "none", is_normalized=True),
+    "rt-detr": Layout(_rt_detr, ("scores", "boxes"), "none", is_normalized=True),
+    "yolov5": Layout(_yolov5, ("name",), "hard"),
+    "yolov8": Layout(_yolov8, ("name",), "hard"),
+    "rows": Layout(_rows, ("name",), "hard"),
+    "yolox": Layout(_yolox, ("name",), "hard", is_normalized=False),
+    "yolov10": Layout(_yolov10, ("name",), "none"),
+    "boxes": Layout(_boxes, ("boxes", "scores", "classes"), "none"),
+    "scores-apart": Layout(_scores_apart, ("boxes", "scores"), "hard"),
+    "anchors": Layout(_anchors, ("boxes", "scores"), "hard", is_normalized=False),
+    "landmarks": Layout(_landmarks, ("name",), "none"),
+    "heatmaps": Layout(_heatmaps, ("name",), "none", is_normalized=False),
+}
+
+
+def read_table(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    return LAYOUTS[str(spec.layout)].read(outputs, spec, size)
+
+
+def is_normalized(spec: OutputSpec) -> bool:
+    fixed = LAYOUTS[str(spec.layout)].is_normalized
+    return spec.normalized if fixed is None else fixed
+
+
+def read_candidates(outputs: Tensors, spec: OutputSpec, size: Size, floor: float) -> Candidates:
+    """Those that score `floor` or more. Few do, so only they get the search for their class."""
+    table = read_table(outputs, spec, size)
+    if table.objectness is not None:
+        rows = np.flatnonzero(table.objectness >= floor)
+        scores = table.scores[rows] * table.objectness[rows, None]
+        table = table._replace(boxes=table.boxes[rows], scores=scores, extras=table.extras[rows])
+    best = table.scores if table.classes is not None else table.scores.max(1)
+    kept = np.flatnonzero(best >= floor)
+    if table.classes is None:
+        classes = table.scores[kept].argmax(1) + table.first_class
+    else:
+        classes = table.classes[kept].astype(np.intp)
+    xyxy = to_xyxy(table.boxes[kept], table.box_format)
+    if not is_normalized(spec):
+        xyxy = xyxy / np.array(size * 2, np.float32)
+    return Candidates(xyxy, best[kept], classes, table.extras[kept])
