@@ -10,7 +10,7 @@ VENV := .venv/installed
 NPM := web/node_modules/.package-lock.json web/tools/node_modules/.package-lock.json
 PEERS := ci/bench/peers/node_modules/.package-lock.json
 
-.PHONY: tools matrix detr sizes processors openvino run demo test quick quick-tests lint bench browser
+.PHONY: tools matrix detr sizes processors yolo openvino run demo test quick quick-tests lint bench browser
 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
@@ -58,6 +58,10 @@ detr: browser build/convert-venv/installed
 sizes: build/convert-venv/installed
 	build/convert-venv/bin/pip install --quiet ultralytics onnxslim
 	build/convert-venv/bin/python -m ci.sizes
+
+yolo: build/convert-venv/installed
+	build/convert-venv/bin/pip install --quiet ultralytics onnxslim
+	build/convert-venv/bin/python -m ci.yolo
 
 processors: build/convert-venv/installed
 	build/convert-venv/bin/pip install --quiet ultralytics

@@ -5,7 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import models
-from tests.support.hosting import NO_GPU, OPTIMISING
+from tests.support.families import FAMILIES
+from tests.support.hosting import NO_GPU, OPTIMISING, typed
 from tests.support.projects import CAT, COFFEE, make_project, painted, republish, run_on_host
 from tierwise.assets import WEB
 from tierwise.build.publish.dist import staging_for
@@ -156,3 +157,27 @@ def test_the_blur_example_blurs_only_the_background(show, matte, tmp_path):
         }"""
     ).json_value()
     assert np.std(row[80:240]) < 10 < 60 < np.std(row[400:560])
+
+
+@pytest.mark.parametrize("family", ["pose", "end-to-end obb", "segment"])
+def test_keypoints_angles_and_masks_reach_the_page_and_are_drawn(host, tmp_path, family):
+    only = {"precisions": ["fp32"], "webgl_sizes": []}
+    hosting = host(make_project(tmp_path, FAMILIES[family].model(), model=only))
+    hosting.origin.site.mounts["/drawing/"] = WEB / "src" / "page" / "overlay"
+    picture = painted(tmp_path / "red.png", ("red", (400, 80, 560, 200)), size=(640, 480))
+    hosting.origin.answers["red.png"] = lambda _: typed(picture.read_bytes(), "image/png")
+    # A joint, the turned box's top corner, and a pixel that only the mask covers.
+    places = {"pose": (520, 170), "end-to-end obb": (439, 49), "segment": (440, 180)}
+    found, drawn = hosting.start().evaluate(
+        """async (places) => {
+          const result = await agent.infer(await (await fetch("/red.png")).blob());
+          const pen = new OffscreenCanvas(640, 480).getContext("2d");
+          (await import("/drawing/draw.js")).drawResult(pen, result);
+          return [result.predictions, places.map((at) => pen.getImageData(...at, 1, 1).data[3] > 0)];
+        }""",
+        list(places.values()),
+    )
+    key = {"pose": "keypoints", "end-to-end obb": "orientedBox", "segment": "mask"}[family]
+    assert [key in prediction for prediction in found] == [True]
+    # The joint lies on the mask too.
+    assert drawn == [family != "end-to-end obb", family == "end-to-end obb", family == "segment"]

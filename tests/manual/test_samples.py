@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -15,15 +16,28 @@ from tierwise.backends import ON_BOXES
 from tierwise.build.project import load_project
 from tierwise.formats.config import Layers
 from tierwise.lab.devices.tiers import load_tiers
+from tierwise.testing import Harness
 
 
 def test_the_samples_of_decisions(tmp_path, monkeypatch):
-    script, its_test = blocks("docs/decisions.md", "python")
+    script, _, its_test = blocks("docs/decisions.md", "python")
     (tmp_path / "decide.py").write_text(script)
     monkeypatch.chdir(tmp_path)
     exec(its_test, {})
     config = tomllib.loads(blocks("docs/decisions.md", "toml")[0])["config"]
     assert Layers().add(config, "the manual").resolve().rules["visitor"].for_ms == 500
+
+
+def test_the_sample_decoder_builds_objects_with_keypoints(tmp_path):
+    (tmp_path / "read.py").write_text(blocks("docs/decisions.md", "python")[1])
+    rows = np.float32([[4, 4, 4, 4, 0.9, 1, 2], [12, 4, -4, 4, 0.8, 0, 0]])
+    frame = np.zeros((80, 160, 3), np.uint8)
+    found = Harness(tmp_path / "read.py").decode(
+        {"out": rows[None]}, frame, size=(16, 8), resize="stretch"
+    )
+    [object_] = found.to_plain()["predictions"]
+    assert object_["box"] == {"x": 0, "y": 0, "width": 80, "height": 80}
+    assert object_["keypoints"] == [{"x": 50, "y": 60}]
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -95,7 +109,7 @@ def test_the_tiers_file_changes_one_tier_and_adds_another(tmp_path):
 
 
 def test_a_second_model_joins_a_project(tiny, tmp_path):
-    [more] = blocks("docs/models.md", "toml")
+    [more] = blocks("docs/variants.md", "toml")
     (tmp_path / "tierwise.toml").write_text((tiny.parent / "tierwise.toml").read_text() + more)
     assert [entry.name for entry in load_project(tmp_path).entries] == ["main", "r18"]
 

@@ -5,19 +5,15 @@ import json
 import numpy as np
 import pytest
 
+from ci.source_results import source_result
 from tests.support.families import ANGLE, FAMILIES, JOINTS, SCORE
 from tests.support.models import make_model, node, plain_classifier, random, save
 from tests.support.projects import edit_project, painted, tierwise_in_process
 from tierwise.build.builder import build
-from tierwise.build.project import load_project, parse_sizes
-from tierwise.build.read.outputs import with_output_names
+from tierwise.build.project import load_project
 from tierwise.build.read.recognise import candidates, fitting
 from tierwise.build.scaffold import init
 from tierwise.errors import TierwiseError
-from tierwise.formats.settings import VisionSettings
-from tierwise.native.runtime.cpu import CpuModel
-from tierwise.vision.input.pillow import open_image
-from tierwise.vision.stage import Stage
 from tierwise.vision.tasks.reading import Evidence, Trial
 
 RED = (400, 80, 560, 200)
@@ -28,21 +24,10 @@ def started(folder, model, task=None, **options):
     return load_project(folder).model
 
 
-def answer(folder):
-    """What the project that `init` wrote gives for a red patch."""
-    entry = load_project(folder).model
-    stage, settings = Stage(entry.spec(folder), *parse_sizes(entry.sizes)[0]), VisionSettings()
-    picture = open_image(painted(folder / "red.png", ("red", RED), size=(640, 480)))
-    feeds, view = stage.prepare(picture, settings)
-    outputs = CpuModel((folder / "model.onnx").read_bytes())(feeds)
-    spec = with_output_names(stage.model, outputs, view.size)
-    return Stage(spec, *view.size).decode(outputs, view, settings)
-
-
 @pytest.mark.parametrize("name", FAMILIES)
 def test_each_family_is_read_right_from_its_values(tmp_path, name):
     started(tmp_path, FAMILIES[name].model())
-    found = answer(tmp_path)
+    found = source_result(tmp_path, painted(tmp_path / "red.png", ("red", RED), size=(640, 480)))
     assert found.scores.tolist() == pytest.approx([SCORE], abs=0.001)
     assert found.classes.tolist() == [0 if name.startswith("pose") else 1]
     extras = [found.keypoints, found.masks, found.oriented_boxes]

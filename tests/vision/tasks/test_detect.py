@@ -121,3 +121,9 @@ def test_intrinsics_give_a_bearing_at_any_resolution(centre, bearing):
     assert tuple(found.to_plain()["predictions"][0]["bearing"].values()) == pytest.approx(
         bearing, abs=1e-3
     )
+
+
+def test_a_hand_whose_handedness_is_low_has_the_second_label_as_in_mediapipe():
+    outputs = {"out": np.arange(63) + 100, "scores": [0.99], "classes": [0.152]}
+    hand = {"keypoints": 21, "keypoint_values": ("x", "y", "z"), "activation": "none"}
+    assert decode(outputs, "landmarks", output=hand).classes.tolist() == [1]

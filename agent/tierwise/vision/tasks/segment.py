@@ -54,7 +54,7 @@ class Mask:
         else the nearest value."""
         own = (points - self.to_frame[:, 2]) @ np.linalg.inv(self.to_frame[:, :2]).T
         sides = np.array(self.data.shape[::-1])
-        x, y = np.clip(own, 0, sides - 1).astype(np.intp).T
+        x, y = np.moveaxis(np.clip(own, 0, sides - 1).astype(np.intp), -1, 0)
         if outside is None:
             return np.asarray(self.data[y, x])
         return np.where(((own >= 0) & (own < sides)).all(-1), self.data[y, x], outside)

@@ -178,7 +178,8 @@ def _one_subject(points: Values, outputs: Tensors, spec: OutputSpec) -> Table:
             if "score" in values
             else np.ones(1)
         )
-    second_class = outputs[spec.classes].ravel()[:1] > 0.5 if spec.classes else np.zeros(1)
+    # As in MediaPipe's handedness, the one value is the probability of the first class.
+    second_class = outputs[spec.classes].ravel()[:1] < 0.5 if spec.classes else np.zeros(1)
     box = bounds(points[None, :, [values.index("x"), values.index("y")]])
     return Table(box, "xyxy", score, points.reshape(1, -1), second_class.astype(np.intp))
 
