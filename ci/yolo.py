@@ -19,7 +19,9 @@ FOLDER = Path(__file__).parents[1] / "build" / "yolo"
 SIDE, COMPARED = 256, 3
 LARGEST_PIXELS, LARGEST_SCORE_GAP, LEAST_MASK_IOU = 0.5, 0.005, 0.8
 HEADS = ("", "-pose", "-seg", "-obb")
-EXPORTS = [(f"yolo{n}n{head}", {}) for n in (11, 26) for head in HEADS]
+EXPORTS: list[tuple[str, dict[str, bool]]] = [
+    (f"yolo{n}n{head}", {}) for n in (11, 26) for head in HEADS
+]
 EXPORTS += [(f"yolo11n{head}", {"nms": True}) for head in HEADS] + [("yolov8n-rtdetr", {})]
 
 
