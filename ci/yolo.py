@@ -1,4 +1,5 @@
-"""`make yolo`: Ultralytics' exports, as `init` reads them unaided, against its own predictor."""
+"""`make yolo`: Ultralytics' exports, as `init` reads them unaided, against its own predictor.
+Words on the command line, such as `seg`, pick some of them."""
 
 import shutil
 import sys
@@ -11,18 +12,20 @@ import ultralytics
 from PIL import Image
 
 from ci.source_results import source_result
-from tierwise import Detections
+from tierwise import Detections, Mask
 from tierwise.assets import PHOTOS
+from tierwise.build.project import load_project
 from tierwise.build.scaffold import init
 
 FOLDER = Path(__file__).parents[1] / "build" / "yolo"
 SIDE, COMPARED = 256, 3
 LARGEST_PIXELS, LARGEST_SCORE_GAP, LEAST_MASK_IOU = 0.5, 0.005, 0.8
 HEADS = ("", "-pose", "-seg", "-obb")
-EXPORTS: list[tuple[str, dict[str, bool]]] = [
-    (f"yolo{n}n{head}", {}) for n in (11, 26) for head in HEADS
-]
-EXPORTS += [(f"yolo11n{head}", {"nms": True}) for head in HEADS] + [("yolov8n-rtdetr", {})]
+# Ultralytics' `nms` is None for the raw head, True to embed NMS, and False for the NMS-free head.
+FORMS = {"raw": None, "nms": True, "end-to-end": False}
+MODELS = [("yolo11n", "raw"), ("yolo11n", "nms"), ("yolo26n", "raw"), ("yolo26n", "end-to-end")]
+EXPORTS = [(model + head, form) for model, form in MODELS for head in HEADS]
+EXPORTS += [("yolov8n", "raw"), ("yolov10n", "end-to-end"), ("yolov8n-rtdetr", "raw")]
 
 
 def untrained(name: str) -> Any:
@@ -35,11 +38,23 @@ def untrained(name: str) -> Any:
         elif isinstance(layer, torch.nn.Conv2d) and layer.bias is not None and "cv3" in layer_name:
             layer.weight.data *= 6
             layer.bias.data.fill_(-4)
+        elif isinstance(layer, torch.nn.Conv2d) and layer.out_channels == 4:
+            layer.weight.data *= 0.3  # YOLO26 gives distances directly, which must be positive
+            layer.bias.data.fill_(2)
     photo = np.array(Image.open(PHOTOS / "astronaut.jpg").resize((SIDE, SIDE)), np.float32) / 255
     with torch.no_grad():
         model.model(torch.from_numpy(photo).permute(2, 0, 1)[None])
     model.model.eval()
     return model
+
+
+def drawn(matte: Mask) -> Any:
+    """Scaled smoothly, as a page draws it. Random weights make masks that change in every cell."""
+    from_frame = np.linalg.inv(np.vstack([matte.to_frame, (0, 0, 1)]))[:2].ravel().tolist()
+    picture = Image.fromarray(matte.data.astype(np.float32)).transform(
+        (SIDE, SIDE), Image.Transform.AFFINE, from_frame, Image.Resampling.BILINEAR
+    )
+    return np.array(picture) > 127.5
 
 
 def differences(ours: Detections, theirs: Any) -> tuple[float, float, float]:
@@ -62,10 +77,9 @@ def differences(ours: Detections, theirs: Any) -> tuple[float, float, float]:
                 - theirs.keypoints.data[rows, :, :2].numpy().clip(0, SIDE)
             ).max(),
         )
-    ious, grid = [1.0], np.stack(np.meshgrid(*[np.arange(SIDE) + 0.5] * 2), -1)
-    for own, row in enumerate(rows if ours.masks else ()):
-        assert ours.masks
-        a, b = ours.masks.covers(own, grid), theirs.masks.data[row].numpy() > 0
+    ious = [1.0]
+    for matte, row in zip(ours.masks.mattes if ours.masks else (), rows, strict=False):
+        a, b = drawn(matte), theirs.masks.data[row].numpy() > 0
         ious.append((a & b).sum() / max((a | b).sum(), 1))
     extras = [ours.keypoints, ours.masks], [theirs.keypoints, theirs.masks]
     if any((a is None) != (b is None) for a, b in zip(*extras, strict=True)):
@@ -78,9 +92,9 @@ FOLDER.mkdir(parents=True)
 torch.manual_seed(0)
 picture, failed = FOLDER / "picture.png", []
 Image.open(PHOTOS / "astronaut.jpg").resize((SIDE, SIDE)).save(picture)
-for name, options in EXPORTS:
-    title, model = name + "-nms" * bool(options), untrained(name)
-    exported = model.export(format="onnx", imgsz=SIDE, conf=0.01, verbose=False, **options)
+for name, form in (e for e in EXPORTS if all(word in "-".join(e) for word in sys.argv[1:])):
+    title, model = f"{name}-{form}", untrained(name)
+    exported = model.export(format="onnx", imgsz=SIDE, conf=0.01, verbose=False, nms=FORMS[form])
     path = shutil.move(exported, FOLDER / f"{title}.onnx")
     init(FOLDER / title, str(path), None, None)
     predictor = ultralytics.RTDETR(path) if "rtdetr" in name else ultralytics.YOLO(path, model.task)
@@ -88,7 +102,11 @@ for name, options in EXPORTS:
     pixels, score, iou = differences(
         source_result(FOLDER / title, picture, threshold=0.01, nms_iou=0.7), theirs
     )
-    print(f"{title}: {pixels:.3f} px, {score:.4f} in score, mask IoU {iou:.2f}", flush=True)
+    layout = load_project(FOLDER / title).model.output.layout
+    print(f"{title}: {layout}, {pixels:.3f} px, {score:.4f} in score, mask IoU {iou:.2f}")
+    is_chosen = form != "raw" or "rtdetr" in name
+    if layout != ("yolov10" if is_chosen else "yolov8"):
+        failed.append(f"{title} (not exported in that form)")
     if pixels > LARGEST_PIXELS or score > LARGEST_SCORE_GAP or iou < LEAST_MASK_IOU:
         failed.append(title)
 sys.exit(f"These differ: {', '.join(failed)}" if failed else 0)

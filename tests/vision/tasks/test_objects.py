@@ -146,3 +146,15 @@ def test_anchors_run_by_row_then_cell_then_anchor():
         [12, 4, 8],
         [8, 4, 16],
     ]
+
+
+def test_a_small_objects_mask_ends_at_its_box_and_between_the_prototypes_cells():
+    """The logit falls through 0 at x = 13, a quarter into a cell of 4 pixels."""
+    ramp = np.broadcast_to(13 - (np.arange(16) * 4 + 2.0), (1, 16, 16))
+    boxes = np.array([[7, 21, 19, 27], [70, 70, 80, 80]], np.float32)
+    masks = InstanceMasks.from_prototypes(np.ones((2, 1)), ramp, boxes, (64, 64))
+    pixels = np.stack(np.meshgrid(np.arange(64), np.arange(64)), -1) + 0.5
+    right = np.zeros((64, 64), bool)
+    right[21:27, 7:13] = True
+    np.testing.assert_array_equal(masks.covers(0, pixels), right)
+    assert not masks.covers(1, pixels).any()

@@ -1,5 +1,6 @@
 """A matte for each object."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,8 @@ from tierwise.vision.tasks.segment import Mask
 HALF = 128
 # Shapes are compared on a grid of this many points a side.
 GRID = 32
+# A matte has a value for each input pixel, up to this many a side; and never fewer than its cells.
+FINE_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -38,20 +41,35 @@ class InstanceMasks:
         cls, weights: NDArray[Any], prototypes: NDArray[Any], xyxy: Boxes, size: tuple[int, int]
     ) -> "InstanceMasks":
         """Each is a weighted sum of the (count, height, width) prototypes, within its box."""
-        cells = np.array(prototypes.shape[:0:-1])
-        cell_size, mattes = np.divide(size, cells), []
-        windows = np.clip(np.rint(xyxy / np.tile(cell_size, 2)), 0, np.tile(cells, 2)).astype(
-            np.intp
-        )
-        for own, (left, top, right, bottom) in zip(weights, windows.tolist(), strict=True):
-            window = prototypes[:, top:bottom, left:right]
-            logits = (own @ window.reshape(len(own), window[0].size)).reshape(window.shape[1:])
-            # With an empty border it fades out, where it is drawn smoothly.
-            data = np.zeros(np.add(logits.shape, 2), np.uint8)
-            data[1:-1, 1:-1] = activate(logits, "sigmoid") * 255 + 0.5
-            corner = cell_size * (left - 1, top - 1)
-            mattes.append(Mask("matte", data, np.column_stack([np.diag(cell_size), corner])))
-        return cls(tuple(mattes))
+        boxes = np.clip(np.nan_to_num(xyxy), 0, (*size, *size)).tolist()
+        pairs = zip(weights, boxes, strict=True)
+        return cls(tuple(_matte(own, prototypes, box, size) for own, box in pairs))
+
+
+def _matte(
+    weights: NDArray[Any], prototypes: NDArray[Any], box: list[float], size: tuple[int, int]
+) -> Mask:
+    """Its grid lies on the box. Cut along the prototypes' coarse cells, a small object would gain
+    or lose half of its area."""
+    columns, across = _interpolation(box[0], box[2], size[0], prototypes.shape[2])
+    rows, down = _interpolation(box[1], box[3], size[1], prototypes.shape[1])
+    logits = down @ np.tensordot(weights, prototypes[:, rows, columns], 1) @ across.T
+    # With an empty border it fades out, where it is drawn smoothly.
+    data = np.zeros(np.add(logits.shape, 2), np.uint8)
+    data[1:-1, 1:-1] = activate(logits, "sigmoid") * 255 + 0.5
+    steps = np.maximum(np.subtract(box[2:], box[:2]), 1e-6) / logits.shape[::-1]
+    return Mask("matte", data, np.column_stack([np.diag(steps), box[:2] - steps]))
+
+
+def _interpolation(start: float, end: float, pixels: int, cells: int) -> tuple[slice, NDArray[Any]]:
+    """Along one side: the cells under a box, and their linear weights for each of its samples."""
+    length, scale = max(end - start, 0), cells / pixels
+    count = max(math.ceil(length * scale), min(math.ceil(length), FINE_SIDE), 1)
+    centres = start + (np.arange(count) + 0.5) * length / count
+    places = (centres * scale - 0.5).clip(0, cells - 1)
+    first, last = int(places[0]), math.ceil(places[-1])
+    weights = 1 - np.abs(places[:, None] - np.arange(first, last + 1))
+    return slice(first, last + 1), weights.clip(0).astype(np.float32)
 
 
 def points_in(box: NDArray[Any], side: int = GRID) -> NDArray[np.float64]:
