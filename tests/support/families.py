@@ -103,17 +103,18 @@ class Family:
     outputs: object
     metadata: dict = field(default_factory=dict)
     red_channel: int = 0
+    side: int = SIDE
 
     def model(self):
         """The box is that of the pixels whose red exceeds their green the most."""
-        places = np.arange(SIDE, dtype=np.float32)
+        places = np.arange(self.side, dtype=np.float32)
         mix = np.eye(3, dtype=np.float32)[self.red_channel] - np.eye(3, dtype=np.float32)[1]
         constants = {
             "mix": mix.reshape(1, 3, 1, 1),
             "most": np.float32(0.9),
-            "side": np.float32(SIDE),
+            "side": np.float32(self.side),
         }
-        constants |= {"ends": places + 1, "starts": SIDE - places}
+        constants |= {"ends": places + 1, "starts": self.side - places}
         nodes = [
             node("Conv", "images mix", "redness", kernel_shape=[1, 1]),
             node("ReduceMax", "redness", "peak"),
@@ -147,7 +148,7 @@ class Family:
                 node("Add", f"{name}_moved {name}_base", name),
             ]
         shapes = {name: list(base.shape) for name, base in bases.items()}
-        model = make_model(nodes, {"images": [1, 3, SIDE, SIDE]}, shapes, constants)
+        model = make_model(nodes, {"images": [1, 3, self.side, self.side]}, shapes, constants)
         helper.set_model_props(model, self.metadata)
         return model
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ci.source_results import source_result
-from tests.support.families import ANGLE, FAMILIES, JOINTS, SCORE
+from tests.support.families import ANGLE, FAMILIES, JOINTS, SCORE, Family
 from tests.support.models import make_model, node, plain_classifier, random, save
 from tests.support.projects import edit_project, painted, tierwise_in_process
 from tierwise.build.builder import build
@@ -63,6 +63,45 @@ def test_a_wrong_layout_by_hand_is_refused_with_the_right_one(tmp_path, name, wr
         build(tmp_path, lambda _: None)
     assert f'layout = "{right.layout}"' in str(refusal.value)
     assert not (tmp_path / "dist" / "release.json").exists()
+
+
+def test_an_exporters_word_that_the_values_rule_out_is_named_with_the_cause(tmp_path):
+    model = FAMILIES["yolo"].model()
+    model.graph.node[-1].output[0] = "positive"
+    model.graph.node.append(node("Neg", "positive", "output0"))
+    with pytest.raises(TierwiseError, match=r"files name yolov8 \(ruled out: its scores would run"):
+        started(tmp_path, model)
+
+
+def test_heatmaps_give_the_points_at_their_peaks(tmp_path):
+    """One plane is the red of the picture, and the other its blue."""
+    mix = np.array([[1, -1, 0], [0, -1, 1]], np.float32).reshape(2, 3, 1, 1)
+    nodes = [
+        node("Conv", "pixels mix", "excess", kernel_shape=[1, 1]),
+        node("AveragePool", "excess", "pooled", kernel_shape=[4, 4], strides=[4, 4]),
+        node("Clip", "pooled low high", "out"),
+    ]
+    constants = {"mix": mix / 5, "low": np.float32(0), "high": np.float32(1)}
+    model = make_model(nodes, {"pixels": [1, 3, 128, 96]}, {"out": [1, 2, 32, 24]}, constants)
+    started(tmp_path, model, reading="heatmaps")
+    spots = ("red", (40, 80, 48, 88)), ("blue", (144, 200, 152, 208))
+    found = source_result(tmp_path, painted(tmp_path / "spots.png", *spots, size=(192, 256)))
+    np.testing.assert_allclose(found.keypoints.xy, [[(44, 84), (148, 204)]], atol=1)
+
+
+def test_ssd_offsets_are_read_against_tensorflows_stock_anchors(tmp_path):
+    """Row 1 is the first cell's second anchor: at (1, 1) / 38, 0.2 of a side and twice as wide as
+    high. Offsets are in tenths of the anchor, and logarithms of sizes in fifths."""
+    boxes, scores = random(1, 1917, 4), np.full((1, 1917, 3), -6.0)
+    boxes[0, 1], scores[0, 1, 2] = (20, 10, 5 * np.log(2), 0), 3
+    model = Family(lambda _: {"box_encodings": boxes, "scores": scores}, side=300).model()
+    started(tmp_path, model, reading="ssd")
+    found = source_result(tmp_path, painted(tmp_path / "grey.png", size=(300, 300)))
+    width, height = 60 * 2**0.5, 60 / 2**0.5
+    x, y = 300 / 38 + width, 300 / 38 + 2 * height
+    assert found.classes.tolist() == [2]
+    right = [x - width / 2, y - height, x + width / 2, y + height]
+    np.testing.assert_allclose(found.xyxy, [right], atol=0.1)
 
 
 def vector_model(length, first=()):

@@ -51,9 +51,9 @@ def candidates(evidence_for: EvidenceFor, only_task: str | None) -> list[Candida
 def fitting(all_candidates: Iterable[Candidate]) -> list[Candidate]:
     """Each kind of evidence, strongest first, drops those that lack it if any has it."""
     left = list(all_candidates)
-    if any(c.reading.declared_by and c.verdict.objection for c in left):
+    if refuted := [c for c in left if c.reading.declared_by and c.verdict.objection]:
         # The exporter's word does not hold, so no guess may stand in for it unasked.
-        left = [c if c.reading.declared_by else _reserved(c) for c in left]
+        left = [c if c.reading.declared_by else _reserved(c, refuted[0]) for c in left]
     left = [c for c in left if not c.verdict.objection]
     declared = [c for c in left if c.reading.declared_by]
     if len(declared) == 1:  # the exporter's word outweighs a doubt
@@ -68,9 +68,10 @@ def is_decided(fits: list[Candidate]) -> bool:
     return len(fits) == 1 and not fits[0].reservation
 
 
-def _reserved(candidate: Candidate) -> Candidate:
-    reservation = candidate.reservation or "the model's files name another reading"
-    return replace(candidate, reservation=reservation)
+def _reserved(candidate: Candidate, refuted: Candidate) -> Candidate:
+    name, objection = refuted.reading.name, refuted.verdict.objection
+    reasons = candidate.reservation, f"the model's files name {name} (ruled out: {objection})"
+    return replace(candidate, reservation=", and ".join(filter(None, reasons)))
 
 
 def _add(found: dict[str, Candidate], candidate: Candidate) -> None:
