@@ -5,7 +5,15 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
 
-/** @typedef {{ model: string, name: string, type: "float32" | "uint8", dims: number[], data: string }} Job */
+/** @typedef {{ type: keyof typeof ARRAYS, dims: number[], data: string }} Input */
+/** @typedef {{ model: string, inputs: Record<string, Input> }} Job */
+
+const ARRAYS = {
+  float32: Float32Array,
+  uint8: Uint8Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+};
 
 // A page's hot code is optimised within seconds. Here it is optimised before its first run.
 setFlagsFromString("--no-liftoff");
@@ -36,11 +44,14 @@ async function ratio(job) {
 }
 
 /** @param {Job} job */
-async function open({ model, name, type, dims, data }) {
+async function open({ model, inputs }) {
   const session = await ort.InferenceSession.create(readFileSync(model), { logSeverityLevel: 4 });
-  const bytes = new Uint8Array(readFileSync(data));
-  const values = type === "uint8" ? bytes : new Float32Array(bytes.buffer);
-  const feeds = { [name]: new ort.Tensor(type, values, dims) };
+  /** @type {Record<string, import("onnxruntime-web").Tensor>} */
+  const feeds = {};
+  for (const [name, { type, dims, data }] of Object.entries(inputs)) {
+    const { buffer } = new Uint8Array(readFileSync(data));
+    feeds[name] = new ort.Tensor(type, new ARRAYS[type](buffer), dims);
+  }
   await session.run(feeds);
 
   async function runMs() {

@@ -132,8 +132,7 @@ def _timed(
 
     def job_for(variant: Variant) -> Job:
         stage = replace(stages[variant.model], width=variant.width, height=variant.height)
-        [(name, tensor)] = stage.prepare_picture(samples.verification[0]).items()
-        return Job(Path(variant.file.uri), name, tensor)
+        return Job(Path(variant.file.uri), stage.prepare_picture(samples.verification[0]))
 
     timed = with_timings([v.variant for v in verdicts if v.variant], job_for, folder, say)
     layers = Layers((project.config,))

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from tierwise.backends.backend import Precision
 from tierwise.build.labels import read_labels
+from tierwise.build.state_entry import StateEntry
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.formats.model import ModelSpec, OutputSpec
@@ -18,7 +19,7 @@ from tierwise.vision.tasks import TASKS, TaskName
 PROJECT_FILE = "tierwise.toml"
 MAIN = "main"
 # What a model under [[more_models]] does not take over from [model].
-OWN_KEYS = ("name", "source", "sha256", "constants", "webgl_sizes")
+OWN_KEYS = ("name", "source", "sha256", "constants", "state", "webgl_sizes")
 LARGEST_SIDE = 4096
 Size = tuple[int, int]
 
@@ -34,6 +35,7 @@ class ModelEntry:
     precisions: tuple[Precision, ...] = ("fp32", "fp16", "int8")
     webgl_sizes: tuple[Count | str, ...] = ()
     constants: dict[str, Any] = field(default_factory=dict)
+    state: tuple[StateEntry, ...] = ()
     input: InputSpec = field(default_factory=InputSpec)
     output: OutputSpec = field(default_factory=OutputSpec)
     check_output: bool = True

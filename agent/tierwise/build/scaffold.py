@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from tomlkit.items import Table
+from tomlkit.items import AoT, Table
 
 from tierwise.assets import WEB
 from tierwise.build.labels import labels_text
@@ -17,6 +17,7 @@ from tierwise.build.read.graph import ImageInput
 from tierwise.build.read.input_keys import READ, Noted
 from tierwise.build.read.recognise import Candidate, is_decided
 from tierwise.build.read.sources import fetch_source, is_remote
+from tierwise.build.read.state_pairs import Pair
 from tierwise.build.read.study import Study
 from tierwise.build.variants.resize.sizes import sizes_allowed
 from tierwise.build.variants.sample_files import find_files
@@ -89,6 +90,8 @@ def init(
         known = {name: guess for name, guess in study.extra_inputs.items() if guess}
         unknown = {name: "a number or a list" for name in study.extra_inputs if name not in known}
         table["constants"] = _noted_table(known, unknown)
+    if study.state:
+        table["state"] = _state_tables(study.state)
     table["input"] = _noted_table(
         study.input_keys(task, chosen.reading.input if chosen else {}), {}
     )
@@ -161,7 +164,8 @@ def _add_sizes(table: Table, study: Study, task: str) -> None:
     image, top = study.image, study.size_for(task)
     if image.width and image.height:
         wanted = _ladder_below(top, replace(image, width=0, height=0))
-        sizes = sizes_allowed(study.model, image, wanted if TASKS[task].has_a_ladder else [], task)
+        may_shrink = TASKS[task].has_a_ladder and not study.state
+        sizes = sizes_allowed(study.model, image, wanted if may_shrink else [], task)
         note = f"the first is {READ}, which is rewritten for the others" if sizes[1:] else READ
     else:
         sizes = _ladder_below(top, image)[: None if TASKS[task].has_a_ladder else 1]
@@ -185,6 +189,18 @@ def _output_table(chosen: Candidate | None, task: str) -> Table:
         if key in reading.assumed:
             _put(table, key, value, f"assumed; {reading.assumed[key]}")
     return table
+
+
+def _state_tables(pairs: list[Pair]) -> AoT:
+    tables = tomlkit.aot()
+    for name, outputs, is_by_name in pairs:
+        known: Noted = {"input": (name, "takes this output of the frame before")}
+        if len(outputs) == 1:
+            note = "from their names" if is_by_name else "assumed; it has the same shape"
+            known["output"] = outputs[0], note
+        unknown = {"output": f"one of {', '.join(sorted(outputs))}"} if outputs[1:] else {}
+        tables.append(_noted_table(known, unknown))
+    return tables
 
 
 def _noted_table(values: Noted, questions: dict[str, str]) -> Table:

@@ -95,6 +95,7 @@ class Tensor(TensorShape):
 
 class WarmUpInput(TensorShape):
     name: str
+    state: NotRequired[dict[str, TensorShape]]
 
 
 class RuntimeOrder(Places):

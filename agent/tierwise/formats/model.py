@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from numpy.typing import NDArray
 
 from tierwise.formats.model_input import InputSpec
+from tierwise.formats.model_state import StateSpec
 from tierwise.formats.schema import Between, Count
 
 Tensors = dict[str, NDArray[Any]]
@@ -68,3 +69,16 @@ class ModelSpec:
     input: InputSpec
     output: OutputSpec
     labels: tuple[str, ...] = ()
+    state: tuple[StateSpec, ...] = ()
+
+    def first_state(self, width: int, height: int) -> Tensors:
+        return {spec.input: spec.first_value(width, height) for spec in self.state}
+
+    def without_state(self, outputs: Tensors) -> Tensors:
+        """A state's output stays only if [model.output] names it, or nothing else would."""
+        if not self.state:
+            return outputs
+        own = self.output
+        named = {own.name, own.boxes, own.scores, own.classes, own.count, own.prototypes}
+        hidden = {spec.output for spec in self.state} - named
+        return {name: tensor for name, tensor in outputs.items() if name not in hidden} or outputs

@@ -41,19 +41,20 @@ class Stage:
     def prepare(self, frame: Picture, settings: VisionSettings) -> tuple[Tensors, View]:
         spec = self.model.input
         view = View.of(frame, spec, (self.width, self.height), settings.camera)
+        state = self.model.first_state(self.width, self.height)
         for hook in self.script.hooks("preprocess"):
             offered = {"frame": Frame(frame), "settings": settings.settings}
             offered["pixels"] = view.pixels() if "pixels" in hook.parameters else None
             made = self.script.call(hook, settings.hook_timeout_ms, **offered)
-            return {spec.name: self._as_input(made)}, view
-        return {spec.name: to_tensor(view.pixels(), spec)}, view
+            return {spec.name: self._as_input(made), **state}, view
+        return {spec.name: to_tensor(view.pixels(), spec), **state}, view
 
     def decode(self, outputs: Tensors, view: View, settings: VisionSettings) -> Any:
         for hook in self.script.hooks("decode"):
             result = self.script.call(
                 hook,
                 settings.hook_timeout_ms,
-                outputs=outputs,
+                outputs=self.model.without_state(outputs),
                 to_frame=view.to_frame,
                 size=(self.width, self.height),
                 labels=self.model.labels,
@@ -64,15 +65,17 @@ class Stage:
         return self.decode_as_declared(outputs, view, settings)
 
     def decode_as_declared(self, outputs: Tensors, view: View, settings: VisionSettings) -> Any:
+        outputs = self.model.without_state(outputs)
         return TASKS[self.model.task].decode(outputs, self.model, view, settings)
 
     def prepare_picture(self, picture: NDArray[np.uint8]) -> Tensors:
         pixels = resize_exactly(picture, self.width, self.height)
-        return {self.model.input.name: to_tensor(pixels, self.model.input)}
+        state = self.model.first_state(self.width, self.height)
+        return {self.model.input.name: to_tensor(pixels, self.model.input), **state}
 
     def signature(self, outputs: Tensors) -> NDArray[np.float64]:
         size = (self.width, self.height)
-        return TASKS[self.model.task].signature(outputs, self.model, size)
+        return TASKS[self.model.task].signature(self.model.without_state(outputs), self.model, size)
 
     def _as_input(self, made: Any) -> NDArray[Any]:
         """Checked here, so that a hook's mistake is not blamed on the plan."""

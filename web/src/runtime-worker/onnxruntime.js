@@ -8,7 +8,8 @@ import { serve } from "./shell.js";
 /** @typedef {ort.InferenceSession.SessionOptions & { executionProviders: { name: string }[] }} Options */
 /** @typedef {(name: string, tensor: Tensor) => ort.Tensor} MakeInput */
 
-const STORAGE_AND_COPY_TARGET = 0x88;
+// A graph may copy an input as it is, as Identity and Reshape do.
+const STORAGE_AND_COPIES = 0x8c;
 
 serve(({ binary, threads, onDeath }) => {
   const webglContexts = trackWebglContexts();
@@ -78,7 +79,7 @@ function residentInputs(device) {
   return (name, { type, dims, data }) => {
     const size = 16 * Math.ceil(data.byteLength / 16);
     resident[name] ??= ort.Tensor.fromGpuBuffer(
-      device.createBuffer({ size, usage: STORAGE_AND_COPY_TARGET }),
+      device.createBuffer({ size, usage: STORAGE_AND_COPIES }),
       { dataType: /** @type {ort.Tensor.GpuBufferDataTypes} */ (type), dims },
     );
     device.queue.writeBuffer(resident[name].gpuBuffer, 0, data);

@@ -7,7 +7,7 @@ import { written } from "../shared/files.js";
 import { Sessions } from "./sessions.js";
 
 /** @import { Bytes } from "../shared/files.js" */
-/** @import { AgentToRuntime, Open, PinnedFile, RuntimeOrder, RuntimeToAgent, WarmUpInput } from "../shared/messages.js" */
+/** @import { AgentToRuntime, Open, PinnedFile, RuntimeOrder, RuntimeToAgent, TensorShape, WarmUpInput } from "../shared/messages.js" */
 /** @import { OpenSession } from "./sessions.js" */
 
 /**
@@ -18,6 +18,12 @@ import { Sessions } from "./sessions.js";
 
 const FIRST_SESSION = "main";
 const GZIP_MARK = 0x1f;
+const ARRAYS = {
+  float32: Float32Array,
+  uint8: Uint8Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+};
 
 /** @param {StartRuntime} startRuntime */
 export function serve(startRuntime) {
@@ -66,12 +72,12 @@ function followOrder({ port, load, input, base, modelsUrl }, startRuntime) {
    * A first run compiles what it touches, and takes several times as long as the next.
    * @param {WarmUpInput} input
    */
-  async function warmUp({ name, type, dims }) {
+  async function warmUp({ name, type, dims, state }) {
     await new Promise((resolve) => setTimeout(resolve)); // lets a waiting `ready` in
     if (isAwaited) return;
-    const length = dims.reduce((product, side) => product * side);
-    const data = type === "uint8" ? new Uint8Array(length) : new Float32Array(length);
-    await sessions.run({ session: FIRST_SESSION, inputs: { [name]: { type, dims, data } } });
+    const shapes = Object.entries({ [name]: { type, dims }, ...state });
+    const inputs = Object.fromEntries(shapes.map(([input, shape]) => [input, zeros(shape)]));
+    await sessions.run({ session: FIRST_SESSION, inputs });
   }
 
   async function fetchBinary() {
@@ -88,6 +94,12 @@ function followOrder({ port, load, input, base, modelsUrl }, startRuntime) {
       if (isAwaited) agent.notify("progress", null);
     });
   }
+}
+
+/** @param {TensorShape} shape */
+function zeros({ type, dims }) {
+  const length = dims.reduce((product, side) => product * side, 1);
+  return { type, dims, data: new ARRAYS[/** @type {keyof typeof ARRAYS} */ (type)](length) };
 }
 
 /**

@@ -52,6 +52,7 @@ export interface WarmUpInput {
   type: string;
   dims: Array<number>;
   name: string;
+  state?: Record<string, TensorShape>;
 }
 
 /** What the page posts to a new runtime worker, which posts `Progress` back. */

@@ -1,7 +1,7 @@
-"""Gives an exported graph the plain outside that the agent feeds: one image in, no fp16 at its
-ends, and its other inputs built in as constants."""
+"""Gives an exported graph the plain outside that the agent feeds: one image in, and its state if
+it has any, no fp16 at its ends, and its other inputs built in as constants."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,25 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from tierwise.build.read.graph import ImageInput, copy_of, fed_inputs, shape_of
+from tierwise.build.state_entry import StateEntry
 from tierwise.errors import TierwiseError
 
 SIZE_WORDS = ("width_height", "height_width")
 
 
 def adapted(
-    model: onnx.ModelProto, image: ImageInput, constants: Mapping[str, Any]
+    model: onnx.ModelProto,
+    image: ImageInput,
+    constants: Mapping[str, Any],
+    state: Sequence[StateEntry] = (),
 ) -> onnx.ModelProto:
     model = copy_of(model)
     extras = {value.name: value for value in fed_inputs(model) if value.name != image.name}
+    for entry in state:
+        if entry.input in constants or extras.pop(entry.input, None) is None:
+            problem = f'The model has no input "{entry.input}" beside its image and its constants.'
+            raise TierwiseError("bad_config", f"{problem} Name each input once in [[model.state]].")
+    _free_state_axes(model.graph, state)
     for name in constants.keys() - extras.keys():
         problem = f'The model has no extra input "{name}". Remove it from [model.constants].'
         raise TierwiseError("bad_config", problem)
@@ -26,11 +35,12 @@ def adapted(
     last = []
     for value in extras.values():
         model.graph.input.remove(value)
-    for value in (*fed_inputs(model), *model.graph.output):
+    fed = fed_inputs(model)
+    for value in (*fed, *model.graph.output):
         if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
             inner = _rename_inside(model.graph, value.name)
             value.type.tensor_type.elem_type = TensorProto.FLOAT
-            if value.name == image.name:
+            if value in fed:
                 first.append(
                     helper.make_node("Cast", [value.name], [inner], to=TensorProto.FLOAT16)
                 )
@@ -42,6 +52,18 @@ def adapted(
     return model
 
 
+def _free_state_axes(graph: onnx.GraphProto, state: Sequence[StateEntry]) -> None:
+    """Exporters call these axes height and width too. A runtime takes axes of one name to be of
+    one length, and so would give the state the picture's."""
+    names = {name for entry in state for name in (entry.input, entry.output)}
+    for value in (*graph.input, *graph.output):
+        for index, axis in enumerate(value.type.tensor_type.shape.dim):
+            if value.name in names and axis.dim_value <= 0:
+                axis.dim_param = f"{value.name}_{index}"
+    if state:
+        del graph.value_info[:]
+
+
 def _constant(
     value: onnx.ValueInfoProto, image: ImageInput, constants: Mapping[str, Any]
 ) -> list[onnx.NodeProto]:
@@ -50,7 +72,8 @@ def _constant(
         raise TierwiseError(
             "bad_config",
             f"The model also takes {name}, of shape {[side or '?' for side in shape]}. Set "
-            f"model.constants.{name} in tierwise.toml to a number, a list, or one of {SIZE_WORDS}.",
+            f"model.constants.{name} in tierwise.toml to a number, a list, or one of {SIZE_WORDS}. "
+            "If it takes an output of the frame before, name the two in [[model.state]].",
         )
     nodes: list[onnx.NodeProto] = []
 

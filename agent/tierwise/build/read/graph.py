@@ -1,6 +1,7 @@
 """Reads an ONNX graph: its image input, its shapes and its cost."""
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -71,8 +72,9 @@ def fed_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     return [value for value in model.graph.input if value.name not in constants]
 
 
-def image_input(model: onnx.ModelProto, name: str = "") -> ImageInput:
-    inputs = sorted(fed_inputs(model), key=lambda value: "mask" in value.name.lower())
+def image_input(model: onnx.ModelProto, name: str = "", state: Collection[str] = ()) -> ImageInput:
+    """The inputs in `state` come last, since a map of features may have a picture's shape."""
+    inputs = sorted(fed_inputs(model), key=lambda v: (v.name in state, "mask" in v.name.lower()))
     for value in inputs:
         shape = shape_of(value)
         if len(shape) != 4 or name not in ("", value.name):
@@ -115,10 +117,17 @@ def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def with_fixed_input(model: onnx.ModelProto, name: str, shape: tuple[int, ...]) -> onnx.ModelProto:
     """The graph at one input shape, with its shape arithmetic folded away."""
+    return with_fixed_inputs(model, {name: shape})
+
+
+def with_fixed_inputs(
+    model: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]
+) -> onnx.ModelProto:
     fixed = copy_of(model)
-    value = next(value for value in fixed.graph.input if value.name == name)
-    for dimension, side in zip(value.type.tensor_type.shape.dim, shape, strict=True):
-        dimension.dim_value = side
+    inputs = {value.name: value for value in fixed.graph.input}
+    for name, shape in shapes.items():
+        for dimension, side in zip(inputs[name].type.tensor_type.shape.dim, shape, strict=True):
+            dimension.dim_value = side
     return folded(fixed)
 
 

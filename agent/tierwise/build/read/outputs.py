@@ -18,6 +18,7 @@ CONVINCING_MOVES = 2
 
 
 def with_output_names(spec: ModelSpec, outputs: Tensors, size: Size) -> ModelSpec:
+    outputs = spec.without_state(outputs)
     task, output = (
         TASKS[spec.task],
         replace(spec.output, name=spec.output.name or next(iter(outputs))),

@@ -15,7 +15,10 @@ from tierwise.build.read.recognise import Candidate, candidates, fitting
 from tierwise.build.read.sidecars import CONFIG, read_sidecars
 from tierwise.build.read.sidecars.files import json_beside
 from tierwise.build.read.sources import Source
+from tierwise.build.read.state_pairs import named_pairs, state_pairs
+from tierwise.build.read.state_shapes import StateShapes, UnknownShapeError
 from tierwise.build.read.trials import Trials
+from tierwise.build.state_entry import StateEntry
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 from tierwise.native.runtime.cpu import CpuModel
@@ -33,17 +36,21 @@ class Study:
 
     def __init__(self, source: Source, size: Size | None, samples: Sequence[Path]) -> None:
         self.source, self.model = source, source.load()
-        self.image, self.sidecars = image_input(self.model), read_sidecars(source, self.model)
-        self.extra_inputs = {
+        self.image = image_input(self.model, state=named_pairs(self.model))
+        self.sidecars = read_sidecars(source, self.model)
+        extras = {
             v.name: _guess_constant(v) for v in fed_inputs(self.model) if v.name != self.image.name
         }
+        self.state = state_pairs(self.model, extras, [n for n, guess in extras.items() if guess])
+        carried = {pair.input for pair in self.state}
+        self.extra_inputs = {name: guess for name, guess in extras.items() if name not in carried}
         self._size = size or self.sidecars.size
         self.size_origin = "--size" if size else self.sidecars.origin if self._size else ""
         if size and size != self._with_fixed_sides(size):
             fixed = f"{self.image.width or 'any width'} by {self.image.height or 'any height'}"
             cure = f"Pass --size {size_name(self._with_fixed_sides(size))}, or leave it out."
             raise TierwiseError("bad_config", f"The model's input is {fixed}. {cure}")
-        self._session: CpuModel | None = None
+        self._session: tuple[CpuModel, StateShapes] | None = None
         self._trials = Trials(
             self.model,
             self._run,
@@ -93,10 +100,19 @@ class Study:
                 constants = {
                     name: guess[0] if guess else 1 for name, guess in self.extra_inputs.items()
                 }
-                self._session = CpuModel(
-                    adapted(self.model, self.image, constants).SerializeToString()
-                )
-            return self._session(feeds)
+                entries = [StateEntry(pair.input, pair.outputs[0]) for pair in self.state]
+                model = adapted(self.model, self.image, constants, entries)
+                shapes = StateShapes(model, self.image, entries)
+                self._session = CpuModel(model.SerializeToString()), shapes
+            run, shapes = self._session
+            outputs = run(feeds | shapes.first_values(feeds))
+            carried = {pair.outputs[0] for pair in self.state}
+            return {name: t for name, t in outputs.items() if name not in carried} or outputs
+        except UnknownShapeError as error:
+            cure = "For that, write tierwise.toml by hand. Or pass the --size that it runs at."
+            raise TierwiseError("bad_model", f"{error} {cure}") from None
+        except TierwiseError:
+            raise
         except Exception as error:  # onnx and onnxruntime share no narrower base class
             cause = " ".join(str(error).split())[:300]
             cure = "Export it again, with standard operators and a fixed input size."
@@ -122,6 +138,8 @@ def _named(found: list[Candidate], name: str) -> Candidate:
 def _guess_constant(value: onnx.ValueInfoProto) -> tuple[Any, str] | None:
     if "mask" in value.name.lower():
         return 1, "assumed; every pixel counts"
+    if value.name == "downsample_ratio":
+        return 1.0, "assumed; above 512 pixels a side, 512 divided by that side"
     if "size" in value.name.lower() or "shape" in value.name.lower():
         return "width_height", 'assumed; or "height_width"'
     return None

@@ -112,15 +112,17 @@ def _reading(name: str, findings: Findings) -> dict[str, Any]:
     seen = []
     for frame in list(showcase.frames.values())[:MOST_SEEN]:
         try:
-            [tensor] = stage.prepare(frame, showcase.settings)[0].values()
+            tensor = stage.prepare(frame, showcase.settings)[0][model.input.name]
         except TierwiseError:  # the captions tell of it
             continue
         image = as_seen(tensor, model.input, is_hooked="preprocess" in hooks)
         seen.append({"url": data_url(image), "low": tensor.min(), "high": tensor.max()})
+    carried = ", ".join(f"{spec.output} feeds {spec.input}" for spec in model.state)
     general = {
         "task": model.task,
         "size": f"{stage.width} \N{MULTIPLICATION SIGN} {stage.height}",
         "labels": ", ".join(label[:LONGEST_TEXT] for label in labels) or "none",
+        **({"state": carried} if carried else {}),
         **({"hooks": ", ".join(hooks)} if hooks else {}),
     }
     return {

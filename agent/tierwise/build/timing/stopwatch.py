@@ -7,16 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter, process_time
-from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
-from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from tierwise.build.publish.toolchain import node_tool, npm_packages
 from tierwise.errors import TierwiseError
+from tierwise.formats.model import Tensors
 from tierwise.native.runtime.cpu import session_options
 
 # A layer from the middle of a ResNet, which is the work that the backends' rates describe.
@@ -29,8 +28,7 @@ ALLOWANCES_MS = (4_000,) * 4 + (400,) * 11
 @dataclass(frozen=True)
 class Job:
     model: Path
-    input_name: str
-    tensor: NDArray[Any]
+    feeds: Tensors
 
 
 # For each job, its time in yardsticks, or why it does not run.
@@ -58,7 +56,7 @@ def _yardstick(folder: Path) -> Job:
     graph = helper.make_graph([node], "yardstick", [x], [y], weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
     onnx.save(model, folder / "yardstick.onnx")
-    return Job(folder / "yardstick.onnx", "x", random.standard_normal(shape, np.float32))
+    return Job(folder / "yardstick.onnx", {"x": random.standard_normal(shape, np.float32)})
 
 
 def _wasm_version() -> str:
@@ -69,9 +67,11 @@ def _wasm_version() -> str:
 def _on_wasm(yardstick: Job, jobs: Sequence[Job], scratch: Path) -> Times:
     described = []
     for index, job in enumerate((yardstick, *jobs)):
-        job.tensor.tofile(data := scratch / f"{index}.bin")
-        tensor = {"type": job.tensor.dtype.name, "dims": job.tensor.shape, "data": str(data)}
-        described.append({"model": str(job.model), "name": job.input_name, **tensor})
+        inputs = {}
+        for slot, (name, tensor) in enumerate(job.feeds.items()):
+            tensor.tofile(data := scratch / f"{index}-{slot}.bin")
+            inputs[name] = {"type": tensor.dtype.name, "dims": tensor.shape, "data": str(data)}
+        described.append({"model": str(job.model), "inputs": inputs})
     (scratch / "jobs.json").write_text(json.dumps({"jobs": described, "allowances": ALLOWANCES_MS}))
     try:
         node_tool("time.mjs", scratch / "jobs.json", scratch / "times.json")
@@ -88,7 +88,7 @@ def _on_cpu(yardstick: Job, jobs: Sequence[Job], _: Path) -> Times:
 
         def run_ms() -> float:
             wall, busy = perf_counter(), process_time()
-            session.run(None, {job.input_name: job.tensor})
+            session.run(None, job.feeds)
             wall, busy = perf_counter() - wall, process_time() - busy
             # Time spent waiting for a core does not count, where the clock is fine enough to tell.
             return 1000 * (wall if sys.platform == "win32" else min(wall, busy))

@@ -16,6 +16,7 @@ from tierwise.build.variants.quality import NO_PREPROCESS, QualityMeter
 from tierwise.build.variants.rounding import with_real_rounding
 from tierwise.build.variants.rungs import Rung, Rungs
 from tierwise.build.variants.samples import Samples, views
+from tierwise.build.variants.sequences import JUDGED_FRAME, LATE_FRAME, as_a_video, on_frame
 from tierwise.build.variants.showcase import Showcase, Shown
 from tierwise.core.plans.verification import TOLERANCES, require_match, separation
 from tierwise.errors import TierwiseError
@@ -72,7 +73,9 @@ class Ladder:
         self._rungs = Rungs(entry, model, spec.input, self._calibration, workshop.note)
         image = self._rungs.image
         self.is_fixed_size, self.advice = self._rungs.is_fixed_size, self._rungs.advice
-        self.spec = replace(spec, input=replace(spec.input, name=image.name))
+        self.spec = replace(
+            spec, input=replace(spec.input, name=image.name), state=self._rungs.state
+        )
         self._entry, self._shop, self._rank = entry, workshop, rank
         top = self._rungs.source_size
         try:
@@ -88,12 +91,13 @@ class Ladder:
             map(self._stage(top).script.hooks, ("preprocess", "decode"))
         ):
             trials = Trials(
-                model, self._run_source, top, workshop.samples.judging, len(self.spec.labels), {}
+                model, self._run_afresh, top, workshop.samples.judging, len(self.spec.labels), {}
             )
             if doubt := check_against_values(self.spec, trials.evidence(self.spec.input)):
                 workshop.note(doubt)
         try:
-            self._source_results = workshop.meter.results(self._run_source, self._stage(top))
+            self._source_results = self._results(self._run_source, self._stage(top))
+            self._late_source_results = self._late_results(self._run_source, self._stage(top))
         except (ValueError, IndexError) as error:
             problem = f"The model's outputs cannot be read as [model.output] says: {error}."
             raise TierwiseError("bad_config", f"{problem} Check its layout.") from None
@@ -162,10 +166,27 @@ class Ladder:
 
     def _try(self, run: CpuModel, stage: Stage) -> tuple[list[Any], str]:
         """Its results on the samples, and what is wrong with them."""
-        results, least = self._shop.meter.results(run, stage), self._shop.min_agreement
+        results, least = self._results(run, stage), self._shop.min_agreement
         agreement = self._shop.meter.agreement(results, self._source_results)
-        fault = f"it agrees {agreement:.2f} with its source, and min_agreement is {least:g}"
+        when = ""
+        if self.spec.state and agreement >= least:
+            late, when = self._late_results(run, stage), f" after {LATE_FRAME} frames"
+            agreement = self._shop.meter.agreement(late, self._late_source_results)
+        fault = f"it agrees {agreement:.2f} with its source{when}, and min_agreement is {least:g}"
         return results, fault if agreement < least else ""
+
+    def _results(self, run: CpuModel, stage: Stage) -> list[Any]:
+        return self._shop.meter.results(on_frame(JUDGED_FRAME, run, self.spec.state), stage)
+
+    def _late_results(self, run: CpuModel, stage: Stage) -> list[Any]:
+        """Rounding that is fed back can pile up."""
+        if not self.spec.state:
+            return []
+        return self._shop.meter.few_results(on_frame(LATE_FRAME, run, self.spec.state), stage)
+
+    def _run_afresh(self, picture: Tensors) -> Tensors:
+        state = self.spec.first_state(*self._rungs.source_size)
+        return self.spec.without_state(self._run_source(picture | state))
 
     def _try_in_half(
         self, run: CpuModel, stage: Stage, references: References
@@ -199,7 +220,8 @@ class Ladder:
         stages = [self._stage(size) for size in sizes]
         settings = VisionSettings(settings=self._shop.settings.settings)
         frames = views(self._shop.samples.calibration)
-        return (stage.prepare(frame, settings)[0] for frame in frames for stage in stages)
+        feeds = (stage.prepare(frame, settings)[0] for frame in frames for stage in stages)
+        return as_a_video(feeds, self._run_source, self.spec.state)
 
     def _stage(self, size: Size) -> Stage:
         return Stage(self.spec, *size, self._shop.host.script)

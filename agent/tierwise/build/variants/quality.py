@@ -78,6 +78,12 @@ class QualityMeter:
         best = self._best
         return self._results(run, stage, best.paths, bool(best.truths), best.is_through_hook)
 
+    def few_results(self, run: Run, stage: Stage) -> list[Any]:
+        """For a costly `run`: on two samples, with findings if any has them."""
+        findings, faint = self.findings, replace(self._settings, threshold=AGREEMENT_THRESHOLD)
+        paths = sorted(findings, key=lambda path: not findings[path])[:2]
+        return [self.result(run, stage, open_image(path), faint) for path in paths]
+
     def result(self, run: Run, stage: Stage, frame: PillowFrame, settings: VisionSettings) -> Any:
         """One frame's, read in the way that is judged."""
         return _result(run, stage, frame, settings, self._best.is_through_hook)

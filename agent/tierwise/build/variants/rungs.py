@@ -14,6 +14,7 @@ from tierwise.build.project import ModelEntry, Size, parse_sizes, size_name
 from tierwise.build.read import graph
 from tierwise.build.read.adapt import adapted
 from tierwise.build.read.clean import cleaned
+from tierwise.build.read.state_shapes import StateShapes
 from tierwise.build.variants import precisions
 from tierwise.build.variants.resize.sizes import Resized, advice, resized
 from tierwise.build.variants.webgl import for_webgl
@@ -58,7 +59,7 @@ class Rungs:
         calibration: Calibration,
         say: Callable[[str], None],
     ) -> None:
-        self.image = image = graph.image_input(model, spec.name)
+        self.image = image = graph.image_input(model, spec.name, [s.input for s in entry.state])
         self.sizes = parse_sizes(entry.sizes)
         self._entry, self._spec, self._calibration = entry, spec, calibration
         self._webgl_sizes = parse_sizes(entry.webgl_sizes)
@@ -66,8 +67,10 @@ class Rungs:
         self.source_size = top = self.sizes[0]
         if image.width and image.height:
             self.source_size = (image.width, image.height)
+        model = adapted(model, image, entry.constants, entry.state)
+        self._state_shapes = StateShapes(model, image, entry.state)
         trial = self._trial(self.source_size)
-        self.source = cleaned(adapted(model, image, entry.constants), trial, say)
+        self.source = cleaned(model, trial, say)
         others = [s for s in dict.fromkeys(self.sizes + self._webgl_sizes) if s != self.source_size]
         self._resized = Resized({self.source_size: self.source})
         self.is_fixed_size = bool(image.width and image.height)
@@ -84,6 +87,7 @@ class Rungs:
                 f"The model does not run at size {size_name(top)}: {self._resized.refusals[top]}. "
                 f"Put its own size, {size_name(self.source_size)}, in `sizes` in tierwise.toml.",
             )
+        self.state = self._state_shapes.specs(self._resized.files)
 
     def __iter__(self) -> Iterator[Rung]:
         given = graph.precision_of(self.source)
@@ -107,10 +111,14 @@ class Rungs:
         return self._costs[size]
 
     def dimensions(self, size: Size) -> dict[str, int]:
-        """The lengths of the input's named dimensions."""
-        [image] = (value for value in self._file(size).graph.input if value.name == self.image.name)
-        axes = zip(image.type.tensor_type.shape.dim, self._spec.shape(*size), strict=True)
-        return {axis.dim_param: length for axis, length in axes if axis.dim_param}
+        """The lengths of the inputs' named dimensions."""
+        inputs = {value.name: value for value in self._file(size).graph.input}
+        return {
+            axis.dim_param: length
+            for name, shape in self._shapes(size).items()
+            for axis, length in zip(inputs[name].type.tensor_type.shape.dim, shape, strict=True)
+            if axis.dim_param
+        }
 
     def advice(self) -> str:
         """For a model of a fixed size, which ships at no other."""
@@ -133,7 +141,12 @@ class Rungs:
 
     def _trial(self, size: Size) -> Tensors:
         photo = np.asarray(open_image(PHOTOS / "coffee.jpg").image)
-        return {self.image.name: to_tensor(resize_exactly(photo, *size), self._spec)}
+        picture = {self.image.name: to_tensor(resize_exactly(photo, *size), self._spec)}
+        return picture | self._state_shapes.first_values(picture)
+
+    def _shapes(self, size: Size) -> dict[str, tuple[int, ...]]:
+        state = {spec.input: spec.shape(*size) for spec in self.state}
+        return {self.image.name: self._spec.shape(*size), **state}
 
     def _file(self, size: Size) -> onnx.ModelProto:
         if size in self._resized.refusals:
@@ -155,7 +168,7 @@ class Rungs:
         return for_webgl(self._fixed(size))
 
     def _fixed(self, size: Size) -> onnx.ModelProto:
-        return graph.with_fixed_input(self._file(size), self.image.name, self._spec.shape(*size))
+        return graph.with_fixed_inputs(self._file(size), self._shapes(size))
 
 
 def _backends_for(precision: Precision) -> tuple[str, ...]:

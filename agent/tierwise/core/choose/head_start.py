@@ -35,11 +35,14 @@ def load_request(plan: Plan) -> dict[str, Any]:
 def head_start(plan: Plan, release: Release) -> dict[str, Any]:
     """`input` lets the worker warm the session up while it waits."""
     spec, variant = release.models[plan.variant.model].input, plan.variant
-    tensor = {
+    tensor: dict[str, Any] = {
         "name": spec.name,
         "type": spec.dtype,
         "dims": spec.shape(variant.width, variant.height),
     }
+    if state := release.models[variant.model].state:
+        size = (variant.width, variant.height)
+        tensor["state"] = {s.input: {"type": s.dtype, "dims": s.shape(*size)} for s in state}
     return {"plan": plan.id, "load": load_request(plan), "input": tensor}
 
 

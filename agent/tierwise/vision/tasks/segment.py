@@ -12,6 +12,7 @@ from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
 from tierwise.vision.input.preprocess import resize_exactly
 from tierwise.vision.tasks.reading import (
+    UNIT_RANGE,
     Evidence,
     Reading,
     Verdict,
@@ -75,6 +76,11 @@ class Segment(Task[Mask]):
     usual_size = (256, 256)
 
     def readings(self, evidence: Evidence) -> Iterator[Reading]:
+        if {"fgr", "pha"} <= evidence.shapes.keys():  # as Robust Video Matting names them
+            output = {"name": "pha", "layout": "matte", "activation": "none"}
+            about = "pha has each pixel's share of the foreground"
+            yield Reading("matte", about, output, "its outputs' names", input=UNIT_RANGE)
+            return
         name = evidence.main_output("logits")
         shape, values = evidence.shapes[name], evidence.values(name)
         if len(shape) not in (3, 4) or is_vector(shape):

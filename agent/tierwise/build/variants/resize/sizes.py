@@ -64,7 +64,7 @@ def sizes_allowed(
 def resized(
     model: onnx.ModelProto, image: ImageInput, sizes: Sequence[Size], task: str, trial: Tensors
 ) -> Resized:
-    """`model` takes the image alone. The first of `sizes` is its own, and that of `trial`."""
+    """`model` is adapted. The first of `sizes` is its own, and that of `trial`."""
     own, edits, refusals = sizes[0], {}, {}
     try:
         resizer = _resizer(model, image, own, task)
@@ -103,6 +103,8 @@ def advice(model: onnx.ModelProto, image: ImageInput, own: Size, task: str, has_
 
 
 def _resizer(model: onnx.ModelProto, image: ImageInput, own: Size, task: str) -> Resizer:
+    if len(fed_inputs(model)) > 1:
+        raise FixedSizeError("a graph with state is not rewritten for other sizes")
     image = replace(image, width=own[0], height=own[1])
     sides = {"N": 1, "C": image.channels, "H": own[1], "W": own[0]}
     try:
