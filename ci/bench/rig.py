@@ -84,7 +84,7 @@ def camera_page(config: dict[str, Any]) -> Iterator[tuple[Browser, AgentPage]]:
             """async () => {
               window.log = { frames: [], plans: [] };
               agent.addEventListener("result", ({ detail }) =>
-                log.frames.push([detail.frame.timestamp, detail.latencyMs]));
+                detail.carried || log.frames.push([detail.frame.timestamp, detail.latencyMs]));
               agent.addEventListener("plan", ({ detail }) =>
                 log.plans.push([performance.now(), detail.variant]));
               await agent.watch();

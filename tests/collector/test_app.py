@@ -5,12 +5,15 @@ import subprocess
 
 import pytest
 
-from tests.support.fleet import Collector, batch, free_port, request, wait_until
+from tests.support.fleet import Collector, batch, free_port, pipeline_batches, request, wait_until
 from tests.support.projects import tierwise
 
 pytestmark = pytest.mark.slow
 GOOD = batch(1)
 FRAMES = GOOD["frames"][0]
+STAGED = pipeline_batches(1, fresh=1, carried=2)[1]
+PIPELINE = STAGED["pipelines"][0]
+STAGE = PIPELINE["stages"]["model"]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +29,11 @@ def collector(tmp_path_factory):
         (b"\xff\xfe", 400),
         (b"[" * 60_000, 400),
         (b" " * 70_000, 413),
-        ({**GOOD, "format": 2}, 400),
+        ({**GOOD, "format": 3}, 400),
+        ({**STAGED, "format": 1}, 400),
+        ({**STAGED, "pipelines": [{**PIPELINE, "carried_late": 3}]}, 400),
+        ({**STAGED, "pipelines": [{**PIPELINE, "stages": {"<b>": STAGE}}]}, 400),
+        ({**STAGED, "pipelines": [{**PIPELINE, "stages": dict.fromkeys("abcdefghi", STAGE)}]}, 400),
         ({**GOOD, "predictions": []}, 400),
         ({**GOOD, "cohort": "x" * 65}, 400),
         ({**GOOD, "cohort": "a\0b"}, 400),
@@ -37,7 +44,7 @@ def collector(tmp_path_factory):
         ({**GOOD, "frames": [{**FRAMES, "budget_ms": float("nan")}]}, 400),
         ({**GOOD, "frames": [{**FRAMES, "late": 2}]}, 400),
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_what_is_malformed_or_absurd_changes_nothing(collector, body, status):
     assert collector.post(body) == status

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.projects import republish, tierwise
+from tests.support.projects import COFFEE, republish, tierwise
 from tierwise.lab.measuring.envelope import Envelope, EnvelopeFile, Triple, verdicts_on
 
 TRIPLE = Triple("model", "runtime", "device")
@@ -65,10 +65,9 @@ def test_a_new_release_is_checked_against_the_stored_envelope(tiny, tmp_path):
         release["variants"][0] |= {"quality": 0.5}
 
     stored = tmp_path / "envelope.json"
-    assert (
-        tierwise("envelope", "record", stored, "--variant", "fp32-64", cwd=tiny.parent).returncode
-        == 0
-    )
+    options = ("--variant", "fp32-64", "--picture", COFFEE)
+    assert tierwise("envelope", "record", stored, *options, cwd=tiny.parent).returncode == 0
+    assert json.loads(stored.read_text())["picture"] == COFFEE.as_posix()
     republish(tiny, tmp_path / "dist", lose_quality)
     outcome = tierwise("envelope", "check", "--json", "--tolerance", "2", cwd=tmp_path)
     [verdict] = json.loads(outcome.stdout)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tierwise.collector.batch import read_batch
+from tierwise.collector.batch import MOST_BYTES, read_batch
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.native.locate import Deployment, choose_release
@@ -38,13 +38,26 @@ def plan(variant):
     return {"variant": str(variant), "backend": "wasm", "threads": 1}
 
 
+def stage(runs, ms):
+    return {"runs": runs, "preprocessMs": ms / 4, "runMs": ms / 2, "decodeMs": ms / 4}
+
+
+def spread(n):
+    """Eight stages, with times in a bucket that no other `n` has."""
+    return {f"{index}".rjust(32, "s"): [1, 2 ** ((n + 0.5) / 32)] for index in range(8)}
+
+
 @each(RECORDER["cases"])
 def test_the_recorder(case):
     bodies, now = [], {"ms": 0}
     recorder = Recorder(RECORDER["lot"], lambda: now["ms"], lambda b: bodies.append(json.dumps(b)))
 
-    def frames(ms=16, times=1, variant="small", **frame):
+    def frames(ms=16, times=1, variant="small", stages=None, carried=None, **frame):
         result = {"plan": plan(variant), "latencyMs": ms, "timings": TIMINGS, "frame": frame}
+        if stages is not None:
+            result["timings"] = {**TIMINGS, "stages": {k: stage(*v) for k, v in stages.items()}}
+        if carried:
+            result["carried"] = carried
         for _ in range(times):
             recorder.frame(result)
 
@@ -55,6 +68,9 @@ def test_the_recorder(case):
         "failed": recorder.failed_to_start,
         "frames": lambda spec: frames(**spec),
         "plans": lambda count: [frames(variant=n) for n in range(count)],
+        "spread": lambda spec: [
+            frames(variant=n % spec[1], stages=spread(n)) for n in range(spec[0])
+        ],
         "plan": recorder.plan_changed,
         "incident": lambda spec: recorder.incident(*spec),
         "incidents": lambda count: [recorder.incident("error", "x", plan(n)) for n in range(count)],
@@ -63,6 +79,7 @@ def test_the_recorder(case):
     for name, argument in case["steps"]:
         steps[name](argument)
 
+    assert max(map(len, bodies), default=0) <= MOST_BYTES
     visits = list(dict.fromkeys(read_batch(body).visit for body in bodies))
     batches = [{**b, "visit": visits.index(b["visit"])} for b in map(json.loads, bodies)]
     assert cut_to(case["batches"], batches) == case["batches"]

@@ -6,7 +6,7 @@ from urllib.request import urlopen
 from tests.collector.conftest import db, postgres  # noqa: F401
 from tests.released.comparing import lost
 from tests.released.versions import TODAY
-from tests.support.fleet import request
+from tests.support.fleet import pipeline_batches, request
 
 ROUTES = """
 import json
@@ -60,6 +60,22 @@ def test_its_database_gives_the_same_reports_and_goes_on_counting(released, db):
         assert {collector.post(one) for one in (batch(1, sequence=1), batch(4))} == {204}
         [row] = collector.report("")
     assert (row["count"], row["visits"]) == (24, 4)
+
+
+def test_it_takes_a_pipelines_frames_and_keeps_the_stages_that_today_stored(released, db):  # noqa: F811
+    first, second = (pipeline_batches(visit, fresh=2, carried=6) for visit in (1, 2))
+    with TODAY.collector(db) as today, released.collector(db) as old:
+        assert [today.post(one) for one in first] == [204, 204]
+        assert [old.post(one) for one in second] == [204, 400]
+        [then], [now] = old.report(""), today.report("")
+        metrics = readings(today)
+    assert (then["count"], then["visits"], then["late_share"]) == (4, 2, 1)
+    assert lost(then, now) == []
+    assert (now["carried_frames"], [stage["runs"] for stage in now["stages"]]) == (6, [8, 6])
+    assert (
+        metrics['tierwise_stage_runs_total{backend="wasm",cohort="",stage="mesh",tier="mid"}']
+        == "6.0"
+    )
 
 
 def test_each_of_its_routes_answers(released, collector):

@@ -11,6 +11,7 @@ from urllib.error import HTTPError, URLError
 
 from tierwise.collector.batch import read_batch
 from tierwise.formats.histogram import bucket_of
+from tierwise.native.telemetry.recorder import Recorder
 
 RELEASE_ID = "a" * 64
 DEVICE = {"gpu": "none", "cores": 4, "memory_mb": 8192, "cpu_score": 1.0}
@@ -42,6 +43,42 @@ def batch(visit, latencies=(50,), sequence=0, variant="int8-224", **more):
         ],
         **more,
     }
+
+
+def staged_result(ms, carried=(), variant="int8-224", **stages):
+    """A result with the timings of a pipeline. Each stage is (runs, ms)."""
+    times = {
+        name: {"runs": runs, "preprocessMs": took / 4, "runMs": took / 2, "decodeMs": took / 4}
+        for name, (runs, took) in stages.items()
+    }
+    steps = {"preprocessMs": 1, "runMs": 2, "decodeMs": 4, "decideMs": 8}
+    return {
+        "plan": {"variant": variant, "backend": "wasm", "threads": 1},
+        "latencyMs": ms,
+        "timings": {**steps, **({"stages": times} if stages else {})},
+        "frame": {},
+        **({"carried": list(carried)} if carried else {}),
+    }
+
+
+def recorded(visit, results, **facts):
+    """The batches that a box makes of these results, under a budget of 200 ms."""
+    batches = []
+    recorder = Recorder(0, lambda: 0, lambda one: batches.append(json.loads(json.dumps(one))))
+    usual = {"collector": "x", "consent": True, "sample": 1, "budgetMs": 200, "tier": "mid"}
+    labels = {"release": RELEASE_ID, "cohort": "", "browser": "unknown", "deviceId": ""}
+    recorder.learn({**usual, **labels, "device": DEVICE, **facts})
+    for result in results:
+        recorder.frame(result)
+    recorder.flush()
+    return [{**one, "visit": f"{visit:032x}"} for one in batches]
+
+
+def pipeline_batches(visit, fresh, carried, fresh_ms=300, carried_ms=20, **facts):
+    """A detector on each frame, and a mesh of three faces on those that are not carried."""
+    results = [staged_result(fresh_ms, model=(1, 16), mesh=(3, 256))] * fresh
+    results += [staged_result(carried_ms, ["mesh"], model=(1, 16))] * carried
+    return recorded(visit, results, **facts)
 
 
 def write(store, *batches, days_ago=0):

@@ -38,6 +38,11 @@ const FIGURES = [
   ["failed starts", (row) => number(row.failed_visits), (row) => row.failed_visits > 0],
   ["start-up p50", (row) => ms(row.startup_p50_ms)],
 ];
+/** @type {Column[]} */
+const CARRIED = [
+  ["carried frames", (row) => percent(row.carried_share)],
+  ["their p95", (row) => ms(row.carried_p95_ms), (row) => row.carried_late_share > 0.05],
+];
 
 /**
  * @param {string} tag
@@ -163,6 +168,32 @@ function showIncidents(plans) {
   );
 }
 
+/** @param {any[]} plans */
+function showStages(plans) {
+  const rows = plans.flatMap(({ variant, backend, count, carried_frames, stages }) =>
+    stages.map((/** @type {any} */ stage, /** @type {number} */ index) => ({
+      ...stage,
+      plan: index ? "" : `${variant} on ${backend}`,
+      served: count + carried_frames,
+    })),
+  );
+  /** @type {(key: string) => Column[1]} */
+  const share = (key) => (row) => percent(row.served ? row[key] / row.served : null);
+  /** @type {Column[]} */
+  const columns = [
+    ["plan", (row) => row.plan],
+    ["stage", (row) => row.name],
+    // A model of one stage is timed with its frame.
+    ["ran on", (row) => (row.frames ? share("frames")(row) : "–")],
+    ["carried on", share("carried_frames")],
+    ["runs a frame", (row) => (row.frames ? (row.runs / row.frames).toFixed(1) : "–")],
+    ["p50", (row) => ms(row.p50_ms)],
+    ["p95", (row) => ms(row.p95_ms)],
+  ];
+  byId("pipelines").hidden = !rows.length;
+  byId("stages").replaceChildren(table(columns, rows));
+}
+
 let refreshes = 0;
 
 async function refresh() {
@@ -185,13 +216,18 @@ async function refresh() {
   /** @type {HTMLElement} */ (document.querySelector("main")).hidden = !whole;
   if (!whole) return;
 
-  const headline = [6, 2, 5, 0, 8].map((index) => FIGURES[index]);
+  const carried = whole.carried_frames ? CARRIED : [];
+  byId("carried-note").hidden = !carried.length;
+  const headline = [...[6, 2, 5, 0, 8].map((index) => FIGURES[index]), ...carried.slice(0, 1)];
   byId("headline").replaceChildren(
     ...headline.map(([title, text]) =>
       element("div", element("dt", title), element("dd", text(whole))),
     ),
   );
-  byId("groups").replaceChildren(table([...by.split(",").map(labelColumn), ...FIGURES], groups));
+  byId("groups").replaceChildren(
+    table([...by.split(",").map(labelColumn), ...FIGURES, ...carried], groups),
+  );
+  showStages(plans);
   const busy = periods.filter((period) => period.count);
   byId("trend").replaceChildren(whole.count ? trendChart(busy, whole.budget_ms) : "No frames.");
   byId("distribution").replaceChildren(
@@ -206,6 +242,7 @@ async function refresh() {
     labelColumn("device"),
     labelColumn("device_id"),
     ...[7, 5, 6, 0].map((index) => FIGURES[index]),
+    ...carried.slice(0, 1),
   ];
   byId("devices").replaceChildren(table(deviceColumns, slowest.slice(0, MOST_DEVICES)));
 }

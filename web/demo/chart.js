@@ -2,10 +2,11 @@ const SPAN_MS = 40_000;
 const LEFT = 44;
 const MARGIN = 18;
 
-/** Recent latencies, with the budget as a line and each plan change as a mark. */
+/** Recent latencies, with the budget as a line and each plan change as a mark. A frame whose
+ * result was carried forward is grey. */
 export class Chart {
   #canvas;
-  /** @type {{ ms: number, at: number, mark?: string }[]} */
+  /** @type {{ ms: number, at: number, isCarried: boolean, mark?: string }[]} */
   #points = [];
   /** @type {string | undefined} */
   #nextMark;
@@ -17,9 +18,12 @@ export class Chart {
     new ResizeObserver(() => this.draw()).observe(canvas);
   }
 
-  /** @param {number} ms */
-  add(ms) {
-    this.#points.push({ ms, at: performance.now(), mark: this.#nextMark });
+  /**
+   * @param {number} ms
+   * @param {boolean} isCarried
+   */
+  add(ms, isCarried) {
+    this.#points.push({ ms, at: performance.now(), isCarried, mark: this.#nextMark });
     this.#points = this.#points.filter(({ at }) => at > performance.now() - SPAN_MS);
     this.#nextMark = undefined;
     this.draw();
@@ -32,6 +36,11 @@ export class Chart {
 
   get resultsPerSecond() {
     return this.#points.filter(({ at }) => at > performance.now() - 3000).length / 3;
+  }
+
+  get carriedShare() {
+    const recent = this.#points.filter(({ at }) => at > performance.now() - 3000);
+    return recent.filter(({ isCarried }) => isCarried).length / (recent.length || 1);
   }
 
   draw() {
@@ -48,9 +57,10 @@ export class Chart {
     pen.font = "11px system-ui, sans-serif";
 
     let freeFrom = 0;
-    this.#points.forEach(({ ms, at, mark }) => {
+    this.#points.forEach(({ ms, at, isCarried, mark }) => {
       const x = LEFT + (at - this.#points[0].at) * perMs;
-      pen.fillStyle = ms > this.budgetMs ? late : accent;
+      const usual = isCarried ? soft : accent;
+      pen.fillStyle = ms > this.budgetMs ? late : usual;
       pen.fillRect(x, y(ms), Math.max(ms * perMs, 1.5), y(0) - y(ms));
       if (!mark) return;
       pen.fillStyle = soft;

@@ -38,12 +38,14 @@ function show(result, image) {
   drawResult(pen, result);
   byId("hint").hidden = true;
   showPredictions(result.predictions ?? []);
-  chart.add(result.latencyMs);
+  chart.add(result.latencyMs, Boolean(result.carried));
 }
 
 async function refresh() {
   byId("status").textContent = `${agent.state}, on a ${agent.capabilities.tier}-tier device`;
   byId("rate").textContent = isWatching ? chart.resultsPerSecond.toFixed(1) : "–";
+  byId("carried").textContent = `${Math.round(100 * chart.carriedShare)}%`;
+  byId("carried").parentElement.hidden = !chart.carriedShare;
   const explanation = await agent.explain();
   showExplanation(explanation);
   return explanation;

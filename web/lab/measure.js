@@ -2,6 +2,7 @@
 
 const COLD_MS = 1_500;
 const WARM_UP_FRAMES = 5;
+const OTHER_PHOTOS = ["astronaut", "camera", "coffee"];
 // A sustained figure is taken from this last share of the run, when heat has had its effect.
 const SUSTAINED_SHARE = 0.2;
 
@@ -10,11 +11,27 @@ const percentile = (values, share) =>
   values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1];
 const rounded = (ms) => Math.max(0.01, Math.round(ms * 100) / 100);
 
+const served = ({ latencyMs, timings, carried = [] }) => ({ latencyMs, timings, carried });
+const bitmapOf = async (url, size) => createImageBitmap(await (await fetch(url)).blob(), size);
+
 let frame;
-async function photoFrame() {
-  const size = { resizeWidth: 1280, resizeHeight: 720 };
-  frame ??= await createImageBitmap(await (await fetch("/.photos/cat.jpg")).blob(), size);
-  return frame;
+
+export async function usePicture(url) {
+  frame = await bitmapOf(url);
+}
+
+/** A stage runs only on what the one before it finds, so a pipeline gets the photo that starts the
+ * most stages. `native_runs.py` chooses alike. */
+async function choosePhoto(someAgent) {
+  if (frame) return;
+  const stagesOn = async (photo) => (await someAgent.infer(photo)).timings.stages;
+  frame = await bitmapOf("/.photos/cat.jpg", { resizeWidth: 1280, resizeHeight: 720 });
+  let most = await stagesOn(frame);
+  for (const name of most ? OTHER_PHOTOS : []) {
+    const photo = await bitmapOf(`/.photos/${name}.jpg`, { resizeHeight: 720 });
+    const stages = await stagesOn(photo);
+    if (Object.keys(stages).length > Object.keys(most).length) [frame, most] = [photo, stages];
+  }
 }
 
 export async function hasGpu(backend) {
@@ -38,15 +55,16 @@ export function workerSpeed() {
 }
 
 let startedAt = 0;
-const log = { latencies: [], changes: [], states: [], errors: [] };
+// `latencies` leaves out the frames whose result was carried forward.
+const log = { results: [], latencies: [], changes: [], states: [], errors: [] };
 
 export function markStart() {
   startedAt = performance.now();
 }
 
 async function moreResults(count) {
-  const goal = log.latencies.length + count;
-  while (log.latencies.length < goal) {
+  const goal = log.results.length + count;
+  while (log.results.length < goal) {
     if (agent.state === "failed" || log.errors.length > 20) throw new Error(log.errors.at(-1));
     await sleep(10);
   }
@@ -54,7 +72,10 @@ async function moreResults(count) {
 
 export async function beginWatch() {
   const on = (name, act) => agent.addEventListener(name, ({ detail }) => act(detail));
-  on("result", ({ latencyMs }) => log.latencies.push(latencyMs));
+  on("result", (result) => {
+    log.results.push(served(result));
+    if (!result.carried) log.latencies.push(result.latencyMs);
+  });
   on("plan", (change) => log.changes.push({ ...change, frame: log.latencies.length }));
   on("state", ({ state }) => log.states.push(state));
   on("error", ({ message }) => log.errors.push(message));
@@ -106,13 +127,14 @@ async function pin(someAgent, { variant, backend }) {
 async function latenciesFor(milliseconds) {
   const latencies = [];
   const end = performance.now() + milliseconds;
-  do latencies.push((await agent.infer(await photoFrame())).latencyMs);
+  do latencies.push((await agent.infer(frame)).latencyMs);
   while (performance.now() < end);
   return latencies;
 }
 
 export async function listPlans(variants) {
   const plans = await plansOf(agent);
+  await choosePhoto(agent);
   return [
     agent.capabilities,
     plans.filter((p) => !variants.length || variants.includes(p.variant)),
@@ -133,6 +155,7 @@ const rivals = [];
 
 export async function startRivals(optionsOfEach) {
   for (const options of optionsOfEach) rivals.push(await Tierwise.start(options));
+  await choosePhoto(rivals[0]);
   return plansOf(rivals[0]);
 }
 
@@ -142,13 +165,13 @@ export async function race(plan, frames) {
   for (const rival of rivals) {
     const isUp = await pin(rival, plan);
     const serving = isUp && (await rival.explain()).candidates.find((c) => c.serving);
-    runs.push(serving ? { variant: plan.variant, runtime: serving.runtime, latencies: [] } : null);
+    runs.push(serving ? { variant: plan.variant, runtime: serving.runtime, results: [] } : null);
   }
   const entrants = [...runs.keys()].filter((index) => runs[index]);
   for (let round = -WARM_UP_FRAMES; round < frames; round++) {
     for (const index of entrants.reverse()) {
-      const { latencyMs } = await rivals[index].infer(await photoFrame());
-      if (round >= 0) runs[index].latencies.push(latencyMs);
+      const result = await rivals[index].infer(frame);
+      if (round >= 0) runs[index].results.push(served(result));
     }
   }
   return runs;

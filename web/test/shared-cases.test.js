@@ -31,13 +31,25 @@ function cutTo(expected, actual = null) {
 
 const plan = (variant) => ({ variant: `${variant}`, backend: "wasm", threads: 1 });
 
+const stage = ([name, [runs, ms]]) => [
+  name,
+  { runs, preprocessMs: ms / 4, runMs: ms / 2, decodeMs: ms / 4 },
+];
+
+/** Eight stages, with times in a bucket that no other `n` has. */
+function spread(n) {
+  const names = Array.from({ length: 8 }, (_, index) => `${index}`.padStart(32, "s"));
+  return Object.fromEntries(names.map((name) => [name, [1, 2 ** ((n + 0.5) / 32)]]));
+}
+
 each("recorder", RECORDER.cases, ({ steps, batches: expected }) => {
   const batches = [];
   let nowMs = 0;
   const keep = (batch) => batches.push(JSON.parse(JSON.stringify(batch)));
   const recorder = new Recorder(RECORDER.lot, () => nowMs, keep);
-  const frames = ({ ms = 16, times = 1, variant = "small", ...frame }) => {
-    const result = { plan: plan(variant), latencyMs: ms, timings: TIMINGS, frame };
+  const frames = ({ ms = 16, times = 1, variant = "small", stages, carried, ...frame }) => {
+    const result = { plan: plan(variant), latencyMs: ms, timings: { ...TIMINGS }, frame, carried };
+    if (stages) result.timings.stages = Object.fromEntries(Object.entries(stages).map(stage));
     repeat(times, () => recorder.frame(result));
   };
   const actions = {
@@ -47,6 +59,8 @@ each("recorder", RECORDER.cases, ({ steps, batches: expected }) => {
     failed: (code) => recorder.failedToStart(code),
     frames,
     plans: (count) => repeat(count, (variant) => frames({ variant })),
+    spread: ([count, plans]) =>
+      repeat(count, (n) => frames({ variant: n % plans, stages: spread(n) })),
     plan: (change) => recorder.planChanged(change),
     incident: (spec) => recorder.incident(...spec),
     incidents: (count) => repeat(count, (n) => recorder.incident("error", "x", plan(n))),
@@ -54,6 +68,7 @@ each("recorder", RECORDER.cases, ({ steps, batches: expected }) => {
   };
   for (const [name, argument] of steps) actions[name](argument);
 
+  assert.ok(batches.every((batch) => JSON.stringify(batch).length <= 65_536));
   const visits = [...new Set(batches.map(({ visit }) => visit))];
   const numbered = batches.map((batch) => ({ ...batch, visit: visits.indexOf(batch.visit) }));
   assert.deepEqual(cutTo(expected, numbered), expected);

@@ -22,6 +22,8 @@ Db = Annotated[str, Option(envvar="TIERWISE_DB", help="A SQLite file, or postgre
 Days = Annotated[float, Option(min=0, max=10_000, help="How far back to look.")]
 Where = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Such as cohort=beta.")]
 SHOWN = ("count", "p50_ms", "p95_ms", "p99_ms", "budget_ms", "visits", "visits_within_budget")
+CARRIED = ("carried_frames", "carried_p95_ms")
+OF_A_STAGE = ("stage", "frames", "runs", "carried_frames", "p50_ms", "p95_ms")
 # A p95 holds if no more than this share of frames, or of visits, misses it.
 MISSES_ALLOWED = 0.05
 
@@ -64,16 +66,17 @@ def report(
     from tierwise.collector import report
 
     dimensions = [name.strip() for name in by.split(",") if name.strip()]
-    rows = report.report(store, dimensions, selection, detailed=as_json)
+    rows = report.report(store, dimensions, selection, detailed=not as_csv)
     if as_json:
         show_json(rows)
     elif as_csv:
         csv.writer(sys.stdout).writerows([*rows[:1], *(map(_inert, row.values()) for row in rows)])
     else:
-        columns = (*dimensions, *SHOWN)
-        show_table(
-            columns, (("-" if row[c] in (None, "") else row[c] for c in columns) for row in rows)
-        )
+        is_any_carried = any(row["carried_frames"] for row in rows)
+        _show_rows((*dimensions, *SHOWN, *(CARRIED if is_any_carried else ())), rows)
+        if stages := [{**row, **s, "stage": s["name"]} for row in rows for s in row["stages"]]:
+            show("")
+            _show_rows((*dimensions, *OF_A_STAGE), stages)
     if not rows:
         say("No telemetry was reported in this period.")
     missed = [row for row in rows if _misses_budget(row)]
@@ -122,10 +125,19 @@ def open_fleet(db: str, days: float, where: list[str] | None) -> "tuple[Store, S
     return Store(Database(db, only_reads=True)), Selection(round(24 * days), filters)
 
 
+def _show_rows(columns: tuple[str, ...], rows: list[dict[str, Any]]) -> None:
+    show_table(
+        columns, (("-" if row[c] in (None, "") else row[c] for c in columns) for row in rows)
+    )
+
+
 def _misses_budget(row: dict[str, Any]) -> bool:
+    """Carried frames can fail a row, but never pass one."""
     within = row["visits_within_budget"]
-    return (row["late_share"] or 0) > MISSES_ALLOWED or (
-        within is not None and within < 1 - MISSES_ALLOWED
+    return (
+        max(row["late_share"] or 0, row["carried_late_share"] or 0) > MISSES_ALLOWED
+        or (within is not None and within < 1 - MISSES_ALLOWED)
+        or row["carried_frames"] > row["count"] == 0
     )
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from tierwise.cli.console import say, show_json, show_table
+from tierwise.cli.console import say, show, show_json, show_table
 from tierwise.cli.fleet import DEFAULT_DB, Days, Db, open_fleet
 from tierwise.cli.native import Native, Setup
 from tierwise.cli.options import AsJson, Settings, parse_settings
@@ -33,6 +33,9 @@ Tolerance = Annotated[
     float, Option(min=0, help="The slow-down to allow; a fifth of it in quality.")
 ]
 NATIVE = "native"
+Picture = Annotated[
+    Path | None, Option(help="Measure on this, so that a pipeline's later stages have work.")
+]
 EnvelopePath = Annotated[Path, Argument(metavar="FILE")]
 
 
@@ -43,18 +46,29 @@ def record(
     variant: Variants = None,
     is_native: Native = False,
     settings: Settings = None,
+    picture: Picture = None,
 ) -> None:
     """Measure the current release, and store its envelopes."""
     dist = require_dist(Path())
     [measured] = _measure(
-        [(dist, current_id(dist))], NATIVE if is_native else tier, variant or (), settings
+        [(dist, current_id(dist))], NATIVE if is_native else tier, variant or (), settings, picture
     )
+    measured = replace(measured, picture=picture.as_posix() if picture else None)
     write_text(file, json.dumps(to_data(measured)) + "\n")
     rows = (
         (e.plan, e.p50_ms, e.p95_ms, e.quality if e.is_quality_known else "unknown")
         for e in measured.envelopes
     )
     show_table(("plan", "p50 ms", "p95 ms", "quality"), rows)
+    stages = [
+        (e.plan, stage.name, round(stage.runs / stage.frames, 1), stage.p50_ms, stage.p95_ms)
+        for e in measured.envelopes
+        for stage in e.stages
+    ]
+    if stages:
+        show("")
+        show_table(("plan", "stage", "runs a frame", "p50 ms", "p95 ms"), stages)
+        say("A stage that is not listed had nothing to work on. Give it some with --picture.")
 
 
 @envelope.command()
@@ -75,8 +89,9 @@ def check(
     )
     variants, tier = {e.plan.partition("@")[0] for e in stored.envelopes}, tier or stored.tier
     ids = [id for id in history(dist) if id == stored.release] + [current_id(dist)]
+    picture = Path(stored.picture) if stored.picture else None
     *again, new = _measure(
-        [(dist, id) for id in ids], NATIVE if is_native else tier, variants, settings
+        [(dist, id) for id in ids], NATIVE if is_native else tier, variants, settings, picture
     )
     # Today's run of the stored release can stand in for the stored one only on the same device.
     is_paired = bool(again) and {e.triple for e in again[0].envelopes} == {
@@ -98,6 +113,7 @@ def compare(
     as_json: AsJson = False,
     is_native: Native = False,
     settings: Settings = None,
+    picture: Picture = None,
 ) -> None:
     """Run two releases by turns, frame by frame. Fails on a regression."""
 
@@ -106,7 +122,11 @@ def compare(
         return dist, current_id(dist) if Path(name).is_dir() else find_release(dist, name)
 
     before, after = _measure(
-        [version(old), version(new)], NATIVE if is_native else tier, variant or (), settings
+        [version(old), version(new)],
+        NATIVE if is_native else tier,
+        variant or (),
+        settings,
+        picture,
     )
     _report(before, after, tolerance, True, as_json)
 
@@ -169,17 +189,24 @@ def _measure(
     tier: str,
     variants: Collection[str],
     settings: list[str] | None,
+    picture: Path | None,
 ) -> list["EnvelopeFile"]:
     from tierwise.lab.measuring import native_runs
     from tierwise.lab.measuring.envelope import measure
+    from tierwise.vision.input.pillow import open_image
 
+    image = open_image(picture).image if picture else None
+    if image:
+        image.thumbnail(native_runs.FRAME_SIZE)
     if tier != NATIVE:
-        return measure(versions, tier, _tier_with(tier, settings), variants, say)
+        return measure(versions, tier, _tier_with(tier, settings), variants, say, image)
     setups = [
         Setup(str(dist), settings=[*(settings or ()), f"release={id}"]) for dist, id in versions
     ]
     deployments = [setup.open()[1].latest() for setup in setups]
-    return setups[0].on_box(lambda box, _: native_runs.envelopes(box, deployments, variants, say))
+    return setups[0].on_box(
+        lambda box, _: native_runs.envelopes(box, deployments, variants, say, image)
+    )
 
 
 def _tier_with(name: str, settings: list[str] | None) -> Emulation:
@@ -222,4 +249,7 @@ def _report(
                 for v in verdicts
             ),
         )
+        if stages := [(v.plan, *pair) for v in verdicts for pair in v.stage_ratios.items()]:
+            show("")
+            show_table(("plan", "stage", "time, new / old"), stages)
     raise Exit(any(verdict.is_regression for verdict in verdicts))

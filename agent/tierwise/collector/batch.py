@@ -14,7 +14,8 @@ Code = Annotated[str, Meta(pattern=r"^[a-z_]{1,32}\Z")]
 Bucket = Annotated[int, Meta(ge=LOWEST_BUCKET, le=HIGHEST_BUCKET)]
 Count = Annotated[int, Meta(ge=0, le=100_000)]
 Counts = dict[Bucket, Annotated[int, Meta(ge=1, le=100_000)]]
-Stage = Literal["total", "preprocess", "run", "decode", "decide"]
+StageName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,32}\Z")]
+Step = Literal["total", "preprocess", "run", "decode", "decide"]
 Unknown = Literal["unknown"]
 
 
@@ -34,15 +35,40 @@ class Plan(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Frames(Struct, forbid_unknown_fields=True):
+    """Those in which no result was carried forward."""
+
     plan: Plan
     budget_ms: Annotated[float, Meta(ge=1, le=1e9)]
-    stages: dict[Stage, Counts]
+    # The steps of a frame. The key is older than pipelines.
+    stages: dict[Step, Counts]
     late: Count = 0
     dropped: Count = 0
 
     def __post_init__(self) -> None:
         if self.late > sum(self.stages.get("total", {}).values()):
             raise ValueError("there are more late frames than frames")
+
+
+class Stage(Struct, forbid_unknown_fields=True):
+    """`times` has the frames on which it ran, and `runs` counts pictures or crops."""
+
+    times: Counts
+    runs: Annotated[int, Meta(ge=0, le=10**7)]
+    carried: Count
+
+
+class Pipeline(Struct, forbid_unknown_fields=True):
+    """`carried` has the latencies of the frames in which some stage's result was carried."""
+
+    plan: Plan
+    carried: Counts
+    carried_late: Count
+    stages: Annotated[dict[StageName, Stage], Meta(max_length=8)]
+
+    def __post_init__(self) -> None:
+        parts = (self.carried_late, *(stage.carried for stage in self.stages.values()))
+        if max(parts) > sum(self.carried.values()):
+            raise ValueError("a count of carried frames is more than all of them")
 
 
 class Incident(Struct, forbid_unknown_fields=True):
@@ -65,7 +91,7 @@ class Summary(Struct, forbid_unknown_fields=True):
 class Batch(Struct, forbid_unknown_fields=True):
     """It has no times of day, so a wrong clock on a device can do no harm."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     visit: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
     sequence: Annotated[int, Meta(ge=0, le=10**9)]
     release: Annotated[str, Meta(pattern=r"^([0-9a-f]{64})?\Z")]
@@ -79,6 +105,11 @@ class Batch(Struct, forbid_unknown_fields=True):
     frames: Annotated[tuple[Frames, ...], Meta(max_length=32)] = ()
     incidents: Annotated[tuple[Incident, ...], Meta(max_length=64)] = ()
     lost_batches: Count = 0
+    pipelines: Annotated[tuple[Pipeline, ...], Meta(max_length=32)] = ()
+
+    def __post_init__(self) -> None:
+        if self.pipelines and self.format < 2:
+            raise ValueError("pipelines need format 2")
 
 
 read_batch = msgspec.json.Decoder(Batch).decode

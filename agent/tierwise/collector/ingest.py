@@ -56,7 +56,7 @@ class Ingest:
         except (ClientDisconnect, TimeoutError):
             return 408, "The batch did not arrive whole."
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            return 400, f"This is no batch of format 1: {error}"
+            return 400, f"This is no batch of format 1 or 2: {error}"
         stored = asyncio.Future[tuple[int, str]]()
         self._waiting.append((batch, stored))
         if self._writer is None or self._writer.done():

@@ -8,7 +8,16 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from tierwise.collector.rollup import DAY_S, HOUR_S, Group, MetricCounts, add, no_counts
+from tierwise.collector.rollup import (
+    DAY_S,
+    HOUR_S,
+    STAGE_TIMES,
+    Group,
+    MetricCounts,
+    add,
+    no_counts,
+    stage_names,
+)
 from tierwise.collector.store import HOURS_KEPT, Store
 from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import DeviceClass
@@ -16,7 +25,7 @@ from tierwise.formats.histogram import middle_ms, quantile_ms
 from tierwise.formats.schema import nearest
 
 DIMENSIONS = (*Group._fields, "time")
-STAGES = ("preprocess", "run", "decode", "decide")
+STEPS = ("preprocess", "run", "decode", "decide")
 Row = dict[str, Any]
 
 
@@ -63,6 +72,7 @@ def device_class(group: Group) -> DeviceClass | None:
 def _figures(metrics: MetricCounts) -> Row:
     counts, frames, budgets = metrics["n"], sum(metrics["total"].values()), metrics["budget"]
     judged, late = counts.get("judged", 0), counts.get("late", 0)
+    carried, carried_late = sum(metrics["carried"].values()), counts.get("carried_late", 0)
     return {
         "count": frames,
         **{f"p{rank}_ms": quantile_ms(metrics["total"], rank / 100) for rank in (50, 95, 99)},
@@ -76,14 +86,30 @@ def _figures(metrics: MetricCounts) -> Row:
         "startup_p50_ms": quantile_ms(metrics["startup"], 0.5),
         "dropped_frames": counts.get("dropped", 0),
         "lost_batches": counts.get("lost_batches", 0),
+        "carried_frames": carried,
+        "carried_share": round(carried / (carried + frames), 4) if carried + frames else None,
+        "carried_p95_ms": quantile_ms(metrics["carried"], 0.95),
+        "carried_late_share": round(carried_late / carried, 4) if carried else None,
     }
 
 
 def _details(metrics: MetricCounts) -> Row:
     return {
-        "stage_p50_ms": {stage: quantile_ms(metrics[stage], 0.5) for stage in STAGES},
+        "stage_p50_ms": {step: quantile_ms(metrics[step], 0.5) for step in STEPS},
+        "stages": [_stage(name, metrics) for name in stage_names(metrics)],
         "incidents": metrics["incidents"],
         "distribution": sorted((round(middle_ms(b), 2), n) for b, n in metrics["total"].items()),
+    }
+
+
+def _stage(name: str, metrics: MetricCounts) -> Row:
+    times = metrics[STAGE_TIMES + name]
+    return {
+        "name": name,
+        "frames": sum(times.values()),
+        "runs": metrics["stage_runs"].get(name, 0),
+        "carried_frames": metrics["stage_carried"].get(name, 0),
+        **{f"p{rank}_ms": quantile_ms(times, rank / 100) for rank in (50, 95)},
     }
 
 

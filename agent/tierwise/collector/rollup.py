@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tierwise.collector.batch import Batch, Device, Plan
+from tierwise.collector.batch import Batch, Device, Pipeline, Plan
 
 HOUR_S, DAY_S = 3_600, 86_400
 # A visit that has missed this many separate runs of batches forgets the oldest of them.
 MOST_GAPS = 200
 
-# By metric, counts by key. For the stages, "startup" and "*_p95", the keys are buckets.
+# By metric, counts by key. For a frame's steps, "carried", "stage:*", "startup" and "*_p95", the
+# keys are buckets. Older collectors keep unknown metrics, so a new one needs no migration.
 MetricCounts = dict[str, dict[Any, int]]
+STAGE_TIMES = "stage:"
 
 
 class Group(NamedTuple):
@@ -77,6 +79,7 @@ def groups_of(batch: Batch) -> set[Group]:
     plans = {
         batch.summary.plan,
         *(f.plan for f in batch.frames),
+        *(p.plan for p in batch.pipelines),
         *(i.plan for i in batch.incidents),
     }
     return {group_of(batch, plan) for plan in plans}
@@ -86,6 +89,12 @@ def labels_of(batch: Batch, groups: set[Group]) -> Iterator[tuple[str, str]]:
     for group in groups:
         yield from zip(Group._fields, group, strict=True)
     yield from (("reason", incident.reason) for incident in batch.incidents)
+    yield from (("stage", name) for pipeline in batch.pipelines for name in pipeline.stages)
+
+
+def stage_names(metrics: MetricCounts) -> list[str]:
+    timed = (m.removeprefix(STAGE_TIMES) for m in metrics if m.startswith(STAGE_TIMES))
+    return sorted(timed, key=lambda name: (name != "model", name))
 
 
 class Rollup:
@@ -103,6 +112,8 @@ class Rollup:
             budget = {f"{float(f'{frames.budget_ms:.2g}'):g}": served}
             add(metrics, {"n": {"late": frames.late, "dropped": frames.dropped}, "budget": budget})
             add(metrics, frames.stages)  # type: ignore[arg-type]
+        for pipeline in batch.pipelines:
+            add(self.additions[self._hour, group_of(batch, pipeline.plan)], _counts_of(pipeline))
         for incident in batch.incidents:
             counted = {"incidents": {f"{incident.kind}:{incident.reason}": incident.count}}
             add(self.additions[self._hour, group_of(batch, incident.plan)], counted)
@@ -132,6 +143,17 @@ class Rollup:
         if has_frames and not summary.gave_up:  # else its vote on the plan is the incident
             visit.counted["held_p95"] = visit.counted["visit_p95"]
         add(self.additions[hour, group], visit.counted)
+
+
+def _counts_of(pipeline: Pipeline) -> MetricCounts:
+    stages = pipeline.stages.items()
+    return {
+        "carried": pipeline.carried,
+        "n": {"carried_late": pipeline.carried_late},
+        "stage_runs": {name: stage.runs for name, stage in stages},
+        "stage_carried": {name: stage.carried for name, stage in stages},
+        **{STAGE_TIMES + name: stage.times for name, stage in stages},
+    }
 
 
 @lru_cache(maxsize=4096)

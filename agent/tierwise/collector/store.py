@@ -12,6 +12,7 @@ from tierwise.collector.database import Database, labels, period_counts, visits
 from tierwise.collector.rollup import (
     DAY_S,
     HOUR_S,
+    STAGE_TIMES,
     Group,
     MetricCounts,
     Rollup,
@@ -29,6 +30,9 @@ VISIT_DAYS_KEPT = 8
 MOST_LABELS = {"device_id": 10_000, "device": 5_000, "browser": 1_000, "group": 50_000}
 MOST_OTHER_LABELS = 200
 ROWS_A_STATEMENT = 500
+# What is kept for ever, beside the times of stages.
+LASTING_METRICS = {"total", "incidents", "startup", "carried", "stage_runs", "stage_carried"}
+LASTING_COUNTS = {"late", "dropped", "lost_batches", "carried_late"}
 
 _read_counts = msgspec.json.Decoder(dict[str, dict[str, int]]).decode
 _read_group = msgspec.json.Decoder(Group).decode
@@ -147,15 +151,11 @@ class Store:
             # Counters for Prometheus, which may never fall: few labels, and nothing recounted.
             coarse = Group("", group.tier, group.cohort, "", "", "", "", group.backend, "")
             lasting: MetricCounts = {
-                metric: more[metric]
-                for metric in ("total", "incidents", "startup")
-                if metric in more
+                metric: counts
+                for metric, counts in more.items()
+                if metric in LASTING_METRICS or metric.startswith(STAGE_TIMES)
             }
-            counts = {
-                key: n
-                for key, n in more.get("n", {}).items()
-                if key in ("late", "dropped", "lost_batches")
-            }
+            counts = {key: n for key, n in more.get("n", {}).items() if key in LASTING_COUNTS}
             additions["all", 0][_json(coarse)].append({**lasting, "n": counts})
         rows = []
         for (span, start_s), by_labels in additions.items():

@@ -1,5 +1,5 @@
 """Histograms that merge by addition. A bucket is 2^(1/32) wide, as in OpenTelemetry at scale 5,
-so a quantile is off by 1.1% at most. `visit.js` fills the same buckets."""
+so a quantile is off by 1.1% at most. `histogram.js` fills the same buckets."""
 
 import math
 from collections.abc import Mapping
@@ -16,6 +16,11 @@ def middle_ms(bucket: int | str) -> float:
 
 def bucket_of(ms: float) -> int:
     return math.ceil(math.log2(ms) * BUCKETS_PER_DOUBLING)
+
+
+def nearest_bucket(ms: float) -> int:
+    """A time beyond the histogram falls in an end bucket."""
+    return min(max(bucket_of(max(ms, 1e-9)), LOWEST_BUCKET), HIGHEST_BUCKET)
 
 
 def quantile_ms(histogram: Histogram, share: float) -> float | None:

@@ -23,6 +23,7 @@ from tierwise.lab.checks.correctness import LEAST_AGREEMENT, check_answers
 from tierwise.lab.devices.chromium import renderer_pids
 from tierwise.lab.devices.device import Device, cannot_emulate, emulated
 from tierwise.lab.devices.tiers import Emulation
+from tierwise.lab.stage_figures import StageFigures, stage_figures
 from tierwise.published import load_release
 
 
@@ -45,6 +46,10 @@ class TierResult:
     p95_ms: float | None = None
     p99_ms: float | None = None
     latencies_ms: list[float] = field(default_factory=list)
+    # These are in none of the figures above.
+    carried_frames: int = 0
+    carried_p95_ms: float | None = None
+    stages: tuple[StageFigures, ...] = ()
     first_result_ms: float | None = None
     bytes: int | None = None
     peak_memory_mb: float | None = None
@@ -127,6 +132,9 @@ def _summarise(log: dict[str, Any], result: TierResult) -> None:
     result.latencies_ms = [round(ms, 1) for ms in log["latencies"]]
     percentiles = np.percentile(log["latencies"], (50, 95, 99)).round(1).tolist()
     result.p50_ms, result.p95_ms, result.p99_ms = percentiles
+    carried = [served["latencyMs"] for served in log["results"] if served["carried"]]
+    result.carried_frames, result.stages = len(carried), stage_figures(log["results"])
+    result.carried_p95_ms = round(float(np.percentile(carried, 95)), 1) if carried else None
     result.plan_changes, result.budget_ms = log["changes"], log["budgetMs"]
     found, plans = result.descriptor or {}, [result.plan or {}, *log["changes"]]
     result.software_gpu = any(found["backends"][p["backend"]]["software"] is True for p in plans)
@@ -177,8 +185,9 @@ def _unmet_expectations(
         yield f"min_quality cannot be checked, since quality is {variant.quality_basis}"
     elif quality < expect.min_quality:
         yield f"quality fell to {quality}, under {expect.min_quality}"
-    if expect.max_p95_ms and not result.software_gpu and (result.p95_ms or 0) > expect.max_p95_ms:
-        yield f"p95 is {result.p95_ms} ms, over {expect.max_p95_ms:g}"
+    for what, p95_ms in (("p95", result.p95_ms), ("carried frames' p95", result.carried_p95_ms)):
+        if expect.max_p95_ms and not result.software_gpu and (p95_ms or 0) > expect.max_p95_ms:
+            yield f"{what} is {p95_ms} ms, over {expect.max_p95_ms:g}"
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -42,7 +43,22 @@ def table_row(result: TierResult) -> tuple[str, ...]:
 
 def notes(results: list[TierResult]) -> list[str]:
     lines = [f"{r.name} {r.status}: {problem}" for r in results for problem in r.problems]
+    lines += [line for result in results for line in _stage_notes(result)]
     return lines + [SOFTWARE_NOTE] * any(result.software_gpu for result in results)
+
+
+def _stage_notes(result: TierResult) -> Iterator[str]:
+    served = len(result.latencies_ms) + result.carried_frames
+    if result.carried_frames:
+        yield (
+            f"{result.name}: {result.carried_frames} of {served} frames were carried, with a "
+            f"p95 of {result.carried_p95_ms} ms. They are left out of the table."
+        )
+    for stage in (stage for stage in result.stages if stage.frames):
+        yield (
+            f"{result.name}: {stage.name} ran on {stage.frames} of {served} frames, with a p50 of "
+            f"{stage.p50_ms} ms and a p95 of {stage.p95_ms} ms."
+        )
 
 
 def write_reports(folder: Path, release_id: str, results: list[TierResult]) -> None:

@@ -1,12 +1,15 @@
 """The latency and accuracy of each (model, runtime, device) triple, and what changed them."""
 
+import base64
 import platform
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from PIL import Image
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import Duration
@@ -15,6 +18,7 @@ from tierwise.formats.release import Release, Variant
 from tierwise.formats.schema import camel_case, merge, respell
 from tierwise.lab.devices.device import Device, emulated
 from tierwise.lab.devices.tiers import Emulation
+from tierwise.lab.stage_figures import Served, StageFigures, stage_figures
 from tierwise.published import load_release, release_uri
 
 FRAMES = 40
@@ -47,6 +51,7 @@ class Envelope:
     p95_ms: float
     latencies_ms: tuple[Duration, ...]
     is_quality_known: bool = True
+    stages: tuple[StageFigures, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ class EnvelopeFile:
     tier: str
     envelopes: tuple[Envelope, ...]
     format: Literal[1] = 1
+    # The user's own, if one was named.
+    picture: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,8 @@ class Verdict:
     interval: tuple[float, float] | None = None
     quality_change: float | None = None
     changed: tuple[str, ...] = ()
+    # For each stage that ran in both, its median time, new over old.
+    stage_ratios: dict[str, float] = field(default_factory=dict)
 
     @property
     def is_regression(self) -> bool:
@@ -92,6 +101,7 @@ def measure(
     tier: Emulation,
     variants: Collection[str],
     say: Callable[[str], None],
+    picture: Image.Image | None = None,
 ) -> list[EnvelopeFile]:
     """Several releases share one page and take turns frame by frame, so noise hits all alike."""
     mounts = {f"/{index}/dist/": dist for index, (dist, _) in enumerate(versions)}
@@ -101,6 +111,8 @@ def measure(
         device.slow(tier.cpu_slowdown)
         options = respell(Config, merge(tier.config, UNGOVERNED), camel_case)
         urls = [f"/{index}/dist/{release_uri(id)}" for index, (_, id) in enumerate(versions)]
+        if picture:
+            device.lab("usePicture", _data_url(picture))
         plans = device.lab("startRivals", [{**options, "release": url} for url in urls])
         for plan in (plan for plan in plans if not variants or plan["variant"] in variants):
             say(f"Measuring {plan['id']}")
@@ -108,7 +120,7 @@ def measure(
                 if run:
                     triple = _triple(releases[index], run, f"{tier_name}, {_machine(device)}")
                     variant = releases[index].variant(plan["variant"])
-                    found[index].append(envelope_of(plan["id"], triple, variant, run["latencies"]))
+                    found[index].append(envelope_of(plan["id"], triple, variant, run["results"]))
     if not any(found):
         problem = f"No such plan can run on the tier {tier_name}. `tierwise probe` lists them."
         raise TierwiseError("no_plan", problem)
@@ -134,8 +146,14 @@ def verdicts_on(
             "faster": high < 1 / (1 + tolerance),
             "same": True,
         }
+        old_ms = {stage.name: stage.p50_ms for stage in before.stages}
+        stages = {
+            stage.name: round(stage.p50_ms / was_ms, 2)
+            for stage in after.stages
+            if stage.p50_ms and (was_ms := old_ms.get(stage.name))
+        }
         outcome = next(name for name, holds in findings.items() if holds)
-        yield Verdict(before.plan, outcome, ratio, (low, high), quality_change, changed)
+        yield Verdict(before.plan, outcome, ratio, (low, high), quality_change, changed, stages)
 
 
 def _ratio(
@@ -153,12 +171,25 @@ def _ratio(
     return middle, low, high
 
 
-def envelope_of(plan: str, triple: Triple, variant: Variant, latencies: list[float]) -> Envelope:
-    latencies = [max(round(ms, 2), 0.01) for ms in latencies]
+def envelope_of(plan: str, triple: Triple, variant: Variant, results: Sequence[Served]) -> Envelope:
+    """The results are those of `infer()`, which never carries one forward."""
+    latencies = [max(round(result["latencyMs"], 2), 0.01) for result in results]
     p50, p95 = np.percentile(latencies, (50, 95)).round(1).tolist()
     return Envelope(
-        plan, triple, variant.quality, p50, p95, tuple(latencies), variant.is_quality_known
+        plan,
+        triple,
+        variant.quality,
+        p50,
+        p95,
+        tuple(latencies),
+        variant.is_quality_known,
+        stage_figures(results),
     )
+
+
+def _data_url(picture: Image.Image) -> str:
+    picture.save(png := BytesIO(), "PNG")
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
 
 
 def _triple(release: Release, run: dict[str, Any], device: str) -> Triple:

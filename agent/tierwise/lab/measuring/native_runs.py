@@ -4,10 +4,10 @@ import time
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from tierwise import __version__
 from tierwise.assets import PHOTOS
@@ -25,6 +25,7 @@ from tierwise.lab.measuring.envelope import (
     envelope_of,
     processor_name,
 )
+from tierwise.lab.stage_figures import Served
 from tierwise.native.box import Box
 from tierwise.native.locate import Deployment
 from tierwise.native.platform import memory_name
@@ -33,6 +34,8 @@ from tierwise.vision.input.pillow import PillowFrame, open_image
 Say = Callable[[str], None]
 TIER = "native"
 WARM_UP_FRAMES = 5
+OTHER_PHOTOS = ("astronaut", "camera", "coffee")
+FRAME_SIZE = (1280, 720)
 COLD_S = 1.5
 # A sustained figure is taken from this last share of the run, when heat has had its effect.
 SUSTAINED_SHARE = 0.2
@@ -55,7 +58,8 @@ async def warm_up(box: Box, deployment: Deployment, recalibrates: bool, say: Say
         say(f"Trying {plan.id}")
         try:
             async with _serving(box, deployment, plan, {"budget_ms": 1e9}) as agent:
-                times = [await _latency(agent) for _ in range(FRAMES if recalibrates else 1)]
+                frame, count = await _photo_for(agent), FRAMES if recalibrates else 1
+                times = [(await _served(agent, frame))["latencyMs"] for _ in range(count)]
             trials.append(Trial(plan.id, p50_ms=round(float(np.median(times)), 1)))
         except TierwiseError as error:
             trials.append(Trial(plan.id, _own_reason(plan, error)))
@@ -84,16 +88,21 @@ async def baseline(
 
 
 async def envelopes(
-    box: Box, deployments: Sequence[Deployment], variants: Collection[str], say: Say
+    box: Box,
+    deployments: Sequence[Deployment],
+    variants: Collection[str],
+    say: Say,
+    picture: Image.Image | None = None,
 ) -> list[EnvelopeFile]:
     """One for each variant, on the provider that it would get, so that providers can be compared.
     Several releases take turns frame by frame."""
     found: list[list[Envelope]] = [[] for _ in deployments]
     choices = [{p.variant.id: p for p in reversed(_plans(box, d, variants))} for d in deployments]
+    frame = PillowFrame(picture) if picture else None
     for variant in sorted(choices[0]):
         say(f"Measuring {variant}")
         async with AsyncExitStack() as stack:
-            runs: list[tuple[int, Agent, list[float]]] = []
+            runs: list[tuple[int, Agent, list[Served]]] = []
             for index, deployment in enumerate(deployments):
                 if plan := choices[index].get(variant):
                     try:
@@ -103,7 +112,8 @@ async def envelopes(
                         say(f"  left out {plan.id}: {_own_reason(plan, error)}")
             for turn in range(WARM_UP_FRAMES + FRAMES):
                 for _, agent, times in runs[:: (-1) ** turn]:
-                    times.append(await _latency(agent))
+                    frame = frame or await _photo_for(agent)
+                    times.append(await _served(agent, frame))
         for index, _, times in runs:
             plan, device = choices[index][variant], f"{processor_name()}, {box.device.cores} cores"
             runtime = f"{plan.runtime.pin} as {plan.engine}, tierwise {__version__}"
@@ -143,22 +153,35 @@ def _own_reason(plan: Plan, error: TierwiseError) -> str:
     return next(lines, str(error))
 
 
-async def _latency(agent: Agent) -> float:
+async def _served(agent: Agent, frame: PillowFrame) -> Served:
     async def opened() -> PillowFrame:
         return frame
 
-    frame, started = _photo_frame(), time.perf_counter()
-    await agent.infer(opened)
-    return 1000 * (time.perf_counter() - started)
+    started = time.perf_counter()
+    result = await agent.infer(opened)
+    latency_ms = 1000 * (time.perf_counter() - started)
+    return {"latencyMs": latency_ms, "timings": result.to_plain()["timings"]}
 
 
 async def _p95_over(agent: Agent, seconds: float) -> float:
-    end, times = time.monotonic() + seconds, [await _latency(agent)]
-    while time.monotonic() < end:
-        times.append(await _latency(agent))
+    frame, times = await _photo_for(agent), list[float]()
+    end = time.monotonic() + seconds
+    while not times or time.monotonic() < end:
+        times.append((await _served(agent, frame))["latencyMs"])
     return max(0.01, round(float(np.percentile(times, 95)), 2))
 
 
-@cache
-def _photo_frame() -> PillowFrame:
-    return PillowFrame(open_image(PHOTOS / "cat.jpg").image.resize((1280, 720)))
+async def _photo_for(agent: Agent) -> PillowFrame:
+    """A stage runs only on what the one before it finds, so a pipeline gets the photo that starts
+    the most stages. `measure.js` chooses alike."""
+
+    async def stages_on(photo: PillowFrame) -> int:
+        return len((await _served(agent, photo))["timings"].get("stages", ()))
+
+    best = PillowFrame(open_image(PHOTOS / "cat.jpg").image.resize(FRAME_SIZE))
+    most = await stages_on(best)
+    for name in OTHER_PHOTOS if most else ():
+        photo = PillowFrame(ImageOps.contain(open_image(PHOTOS / f"{name}.jpg").image, FRAME_SIZE))
+        if (count := await stages_on(photo)) > most:
+            best, most = photo, count
+    return best

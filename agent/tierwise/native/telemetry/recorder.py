@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from tierwise.native.telemetry.visit import Plan, Visit
+from tierwise.native.telemetry.visit import LONGEST_LABEL, Plan, Visit
 
 # A box never leaves, and each day's report should have it.
 LONGEST_VISIT_MS = 86_400_000
-LONGEST_LABEL = 64
 Batch = dict[str, Any]
 # The agent's `settings`, and the release. A failed start knows only some.
 Facts = Mapping[str, Any]
@@ -91,7 +90,7 @@ class Recorder:
         )
 
     def _make_batch(self) -> None:
-        if counts := self._visit.take_counts():
+        for counts in self._visit.take_counts():
             labels = {
                 "release": self.facts["release"],
                 "tier": _label(self._visit_tier or "unknown"),

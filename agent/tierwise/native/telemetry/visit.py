@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from tierwise.formats.histogram import HIGHEST_BUCKET, LOWEST_BUCKET, bucket_of
+from tierwise.formats.histogram import nearest_bucket
+from tierwise.native.telemetry.pipelines import Pipelines, PlanKey
 
-STAGES = ("preprocess", "run", "decode", "decide")
+STEPS = ("preprocess", "run", "decode", "decide")
 # These keep a batch within the collector's limits.
 PLANS_OF_A_FULL_BATCH, MOST_PLANS = 4, 32
 MOST_INCIDENTS, MOST_FRAMES, MOST_OF_A_COUNT = 32, 20_000, 100_000
+LONGEST_LABEL = 64
 Plan = Mapping[str, Any] | None
-PlanKey = tuple[tuple[str, Any], ...]
 
 
 class Visit:
@@ -29,6 +30,7 @@ class Visit:
         self._unsent_frame_count = 0
         self._frames: dict[PlanKey, dict[str, Any]] = {}
         self._incidents = Counter[tuple[str, str, PlanKey]]()
+        self._pipelines = Pipelines()
 
     @property
     def is_full(self) -> bool:
@@ -37,30 +39,34 @@ class Visit:
             len(self._frames) >= PLANS_OF_A_FULL_BATCH
             or len(self._incidents) >= MOST_INCIDENTS
             or self._unsent_frame_count >= MOST_FRAMES
+            or self._pipelines.is_full
         )
 
     def count_startup(self, ms: float) -> None:
-        self._startup_bucket = _bucket(ms)
+        self._startup_bucket = nearest_bucket(ms)
 
     def count_frame(self, result: Mapping[str, Any], budget_ms: float) -> None:
         plan, latency_ms = _key(result["plan"]), result["latencyMs"]
         has_room = plan in self._frames or len(self._frames) < MOST_PLANS
-        if not has_room or self._unsent_frame_count >= MOST_FRAMES:
+        if not has_room or self._unsent_frame_count >= MOST_FRAMES or self._pipelines.is_full:
             return
         frames = self._frames.setdefault(
             plan, {"plan": dict(plan), "stages": {}, "late": 0, "dropped": 0}
         )
         is_late, dropped = latency_ms > budget_ms, result["frame"].get("dropped", 0)
         frames["budget_ms"] = budget_ms
-        frames["late"] += is_late
         frames["dropped"] = min(frames["dropped"] + dropped, MOST_OF_A_COUNT)
-        times = {"total": latency_ms, **{s: result["timings"][f"{s}Ms"] for s in STAGES}}
-        for stage, ms in times.items():
-            frames["stages"].setdefault(stage, Counter())[_bucket(ms)] += 1
-        self._latencies[_bucket(latency_ms)] += 1
         self._frames_by_plan[plan] += 1
-        self._late_count += is_late
         self._unsent_frame_count += 1
+        self._pipelines.count(plan, result, is_late)
+        if result.get("carried"):  # it skipped work, so it would flatter the p95
+            return
+        frames["late"] += is_late
+        times = {"total": latency_ms, **{s: result["timings"][f"{s}Ms"] for s in STEPS}}
+        for step, ms in times.items():
+            frames["stages"].setdefault(step, Counter())[nearest_bucket(ms)] += 1
+        self._latencies[nearest_bucket(latency_ms)] += 1
+        self._late_count += is_late
 
     def count_incident(self, kind: str, code: str, plan: Plan) -> None:
         reason = code if re.fullmatch("[a-z_]{1,32}", code) else "internal"
@@ -74,10 +80,11 @@ class Visit:
         self._plans_given_up.add(_key(plan))
         return is_first
 
-    def take_counts(self) -> dict[str, Any] | None:
-        """What has happened since the last batch, if anything has."""
+    def take_counts(self) -> list[dict[str, Any]]:
+        """What has happened since the last call, for up to two batches. A collector of format 1
+        refuses a batch with a key that it does not know, so pipelines go in one of their own."""
         if not self._frames and not self._incidents and self._startup_bucket is None:
-            return None
+            return []
         counts = {
             "visit": self._id,
             "sequence": self._sequence,
@@ -92,7 +99,11 @@ class Visit:
         self._sequence += 1
         self._startup_bucket, self._unsent_frame_count = None, 0
         self._frames, self._incidents = {}, Counter()
-        return counts
+        if not (pipelines := self._pipelines.take()):
+            return [counts]
+        second = {"format": 2, "visit": self._id, "sequence": self._sequence}
+        self._sequence += 1
+        return [counts, {**second, "summary": counts["summary"], "pipelines": pipelines}]
 
     def _summary(self) -> dict[str, Any]:
         main_plan = max(self._frames_by_plan, key=self._frames_by_plan.__getitem__, default=())
@@ -113,9 +124,8 @@ class Visit:
         return None
 
 
-def _bucket(ms: float) -> int:
-    return min(max(bucket_of(max(ms, 1e-9)), LOWEST_BUCKET), HIGHEST_BUCKET)
-
-
 def _key(plan: Plan) -> PlanKey:
-    return tuple((name, plan[name]) for name in ("variant", "backend", "threads") if plan)
+    if not plan:
+        return ()
+    variant = plan["variant"][:LONGEST_LABEL]
+    return (("variant", variant), ("backend", plan["backend"]), ("threads", plan["threads"]))

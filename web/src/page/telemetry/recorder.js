@@ -1,6 +1,6 @@
 // Decides where visits begin and end, and which counts become a batch. It does no I/O, and
 // `native/telemetry/recorder.py` is its twin: tests/cases/ holds the two to the same behaviour.
-import { Visit } from "./visit.js";
+import { LONGEST_LABEL, Visit } from "./visit.js";
 
 /** @import { PlanChange, PlanName, Settings } from "../../shared/messages.js" */
 /** @typedef {Partial<Settings> & { release?: string }} Facts A failed start knows only some. */
@@ -8,7 +8,6 @@ import { Visit } from "./visit.js";
 
 // A kiosk never leaves, and each day's report should have it.
 const LONGEST_VISIT_MS = 86_400_000;
-const LONGEST_LABEL = 64;
 
 export class Recorder {
   #lot;
@@ -117,19 +116,16 @@ export class Recorder {
 
   /** @param {(batch: Batch) => void} onBatch */
   #makeBatch(onBatch) {
-    const counts = this.#visit.takeCounts();
-    if (!counts) return;
     const { release = "", cohort, browser, deviceId, device } = this.#facts ?? {};
-    onBatch({
-      format: 1,
+    const labels = {
       release,
       tier: label(this.#visitTier ?? "unknown"),
       cohort: label(cohort),
       browser: label(browser ?? "unknown"),
       device_id: label(deviceId),
       device,
-      ...counts,
-    });
+    };
+    for (const counts of this.#visit.takeCounts()) onBatch({ format: 1, ...labels, ...counts });
   }
 }
 

@@ -1,31 +1,31 @@
 // Counts one visit's frames and incidents: timings, counts and codes, and never pixels,
 // predictions or messages. `native/telemetry/visit.py` is its twin.
 import { hex } from "../../shared/files.js";
+import { bucketOf, increment } from "./histogram.js";
+import { Pipelines } from "./pipelines.js";
 
 /** @import { PlanName, Timings } from "../../shared/messages.js" */
-/** @typedef {Record<number, number>} Histogram */
-/** @typedef {{ plan: PlanName, latencyMs: number, timings: Timings, frame: { dropped?: number } }} Served */
+/** @import { Histogram } from "./histogram.js" */
+/** @import { Staged } from "./pipelines.js" */
+/** @typedef {Staged & { plan: PlanName, timings: Timings, frame: { dropped?: number } }} Served */
 /**
  * @typedef {object} Frames Those of one plan.
  * @property {Partial<PlanName>} plan
  * @property {number} budget_ms
- * @property {Record<string, Histogram>} stages
+ * @property {Record<string, Histogram>} stages The steps of a frame, which format 1 calls stages.
  * @property {number} late
  * @property {number} dropped
  */
 /** @typedef {{ kind: string, reason: string, plan: Partial<PlanName>, count: number }} Incident */
 
-const STAGES = /** @type {const} */ (["preprocess", "run", "decode", "decide"]);
-// The buckets of `formats/histogram.py`.
-const BUCKETS_PER_DOUBLING = 32;
-const LOWEST_BUCKET = -128;
-const HIGHEST_BUCKET = 704;
+const STEPS = /** @type {const} */ (["preprocess", "run", "decode", "decide"]);
 // These keep a batch under the 64 KiB that beacons share, and within the collector's limits.
 const PLANS_OF_A_FULL_BATCH = 4;
 const MOST_PLANS = 32;
 const MOST_INCIDENTS = 32;
 const MOST_FRAMES = 20_000;
 export const MOST_OF_A_COUNT = 100_000;
+export const LONGEST_LABEL = 64;
 
 export class Visit {
   hasFailed = false;
@@ -50,13 +50,15 @@ export class Visit {
   #frames = new Map();
   /** @type {Map<string, Incident>} */
   #incidents = new Map();
+  #pipelines = new Pipelines();
 
   /** A full visit goes on counting only as far as one batch can hold. */
   get isFull() {
     return (
       this.#frames.size >= PLANS_OF_A_FULL_BATCH ||
       this.#incidents.size >= MOST_INCIDENTS ||
-      this.#unsentFrameCount >= MOST_FRAMES
+      this.#unsentFrameCount >= MOST_FRAMES ||
+      this.#pipelines.isFull
     );
   }
 
@@ -69,23 +71,26 @@ export class Visit {
    * @param {Served} result
    * @param {number} budgetMs
    */
-  countFrame({ plan, latencyMs, timings, frame }, budgetMs) {
+  countFrame(result, budgetMs) {
+    const { plan, latencyMs, timings, frame, carried } = result;
     const key = keyOf(plan);
     const hasRoom = this.#frames.has(key) || this.#frames.size < MOST_PLANS;
-    if (!hasRoom || this.#unsentFrameCount >= MOST_FRAMES) return;
+    if (!hasRoom || this.#unsentFrameCount >= MOST_FRAMES || this.#pipelines.isFull) return;
     const frames = this.#frames.get(key) ?? noFrames(key);
     this.#frames.set(key, frames);
     const late = latencyMs > budgetMs ? 1 : 0;
     frames.budget_ms = budgetMs;
-    frames.late += late;
     frames.dropped = Math.min(frames.dropped + (frame.dropped ?? 0), MOST_OF_A_COUNT);
-    increment(frames.stages.total, bucketOf(latencyMs));
-    for (const stage of STAGES) increment(frames.stages[stage], bucketOf(timings[`${stage}Ms`]));
-    increment(this.#latencies, bucketOf(latencyMs));
     increment(this.#framesByPlan, key);
+    this.#unsentFrameCount++;
+    this.#pipelines.count(key, result, late > 0);
+    if (carried?.length) return; // it skipped work, so it would flatter the p95
+    frames.late += late;
+    increment(frames.stages.total, bucketOf(latencyMs));
+    for (const step of STEPS) increment(frames.stages[step], bucketOf(timings[`${step}Ms`]));
+    increment(this.#latencies, bucketOf(latencyMs));
     this.#lateCount += late;
     this.#frameCount++;
-    this.#unsentFrameCount++;
   }
 
   /**
@@ -111,14 +116,18 @@ export class Visit {
     return isFirst;
   }
 
-  /** What has happened since the last batch, if anything has. */
+  /**
+   * What has happened since the last call, for up to two batches. A collector of format 1 refuses
+   * a batch with a key that it does not know, so pipelines go in one of their own.
+   */
   takeCounts() {
-    if (!this.#frames.size && !this.#incidents.size && this.#startupBucket === undefined) return;
+    if (!this.#frames.size && !this.#incidents.size && this.#startupBucket === undefined) return [];
+    const summary = this.#summary();
     const counts = {
       visit: this.#id,
       sequence: this.#sequence++,
       startup_bucket: this.#startupBucket,
-      summary: this.#summary(),
+      summary,
       frames: [...this.#frames.values()],
       incidents: [...this.#incidents.values()],
     };
@@ -126,7 +135,9 @@ export class Visit {
     this.#unsentFrameCount = 0;
     this.#frames.clear();
     this.#incidents.clear();
-    return counts;
+    const pipelines = this.#pipelines.take();
+    if (!pipelines.length) return [counts];
+    return [counts, { format: 2, visit: this.#id, sequence: this.#sequence++, summary, pipelines }];
   }
 
   #summary() {
@@ -151,15 +162,10 @@ export class Visit {
   }
 }
 
-/** @param {number} ms */
-function bucketOf(ms) {
-  const bucket = Math.ceil(BUCKETS_PER_DOUBLING * Math.log2(Math.max(ms, 0)));
-  return Math.min(Math.max(bucket, LOWEST_BUCKET), HIGHEST_BUCKET);
-}
-
 /** @param {PlanName | null} [plan] */
 function keyOf(plan) {
-  return JSON.stringify(plan ?? {}, ["variant", "backend", "threads"]);
+  const named = plan ? { ...plan, variant: plan.variant.slice(0, LONGEST_LABEL) } : {};
+  return JSON.stringify(named, ["variant", "backend", "threads"]);
 }
 
 /**
@@ -167,14 +173,6 @@ function keyOf(plan) {
  * @returns {Frames}
  */
 function noFrames(planKey) {
-  const stages = Object.fromEntries(["total", ...STAGES].map((stage) => [stage, {}]));
+  const stages = Object.fromEntries(["total", ...STEPS].map((step) => [step, {}]));
   return { plan: JSON.parse(planKey), budget_ms: 0, stages, late: 0, dropped: 0 };
-}
-
-/**
- * @param {Record<string | number, number>} counts
- * @param {string | number} key
- */
-function increment(counts, key) {
-  counts[key] = (counts[key] ?? 0) + 1;
 }
