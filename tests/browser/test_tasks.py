@@ -138,27 +138,6 @@ def test_the_scene_example_emits_one_event_from_cat_to_coffee(show, resnet, tmp_
     assert line.endswith("cat → espresso")
 
 
-def test_the_blur_example_blurs_only_the_background(show, matte, tmp_path):
-    stripes = [((0, 0, 100), (x, 0, x + 8, 360)) for x in range(0, 320, 16)]
-    stripes += [((255, 255, 255 * (x // 8 % 2)), (x, 0, x + 8, 360)) for x in range(320, 640, 8)]
-    scene = painted(tmp_path / "scene.png", *stripes, size=(640, 360))
-    page = show(
-        "examples/background-blur",
-        matte,
-        (*NO_GPU, *fake_camera([(scene, 0)], tmp_path / "f.mjpeg", (640, 360))),
-    )
-    page.wait_for_function("document.querySelector('video').videoWidth === 640", timeout=60_000)
-    row = page.wait_for_function(  # the stream may begin with a blank frame
-        """() => {
-          const pen = new OffscreenCanvas(640, 360).getContext("2d");
-          pen.drawImage(document.querySelector("video"), 0, 0);
-          const blue = [...pen.getImageData(0, 180, 640, 1).data].filter((_, i) => i % 4 === 2);
-          return blue.some(Boolean) && blue;
-        }"""
-    ).json_value()
-    assert np.std(row[80:240]) < 10 < 60 < np.std(row[400:560])
-
-
 @pytest.mark.parametrize("family", ["pose", "end-to-end obb", "segment"])
 def test_keypoints_angles_and_masks_reach_the_page_and_are_drawn(host, tmp_path, family):
     only = {"precisions": ["fp32"], "webgl_sizes": []}

@@ -10,6 +10,7 @@ from tests.released.comparing import lost, shape
 from tests.released.projects import WRONG, assert_finds_the_red_square, with_a_wrong_plan
 from tests.support.fleet import wait_until
 from tests.support.hosting import Hosting
+from tierwise import TierwiseError
 from tierwise.published import current_id
 
 # Plain calls of the JavaScript API, so that no driver of today's stands between.
@@ -179,3 +180,12 @@ def test_todays_script_takes_up_all_that_the_released_one_stored(past_visit, col
     site.publish(release=release, canary={**canary, "share": past_visit.lot + 1e-9})
     page.evaluate("() => until(() => seen.error.some(({ message }) => message.includes('000000')))")
     page.page.close()
+
+
+def test_a_release_without_the_compositor_says_so(browsers, project, upgraded):
+    with Site(browsers(), upgraded / "dist") as site:
+        site.publish(release=current_id(project / "dist"))
+        page, _ = site.visit("tierwise.js")
+        with pytest.raises(TierwiseError, match=r"too old for background.*Build it") as refusal:
+            page.evaluate("() => agent.background(canvas.captureStream().getTracks()[0])")
+    assert refusal.value.code == "bad_release"

@@ -139,6 +139,8 @@ export interface Agent extends EventTarget {
     options?: WatchOptions,
   ): Promise<{ stream: MediaStream | null }>;
   unwatch(): void;
+  /** Hides the room behind a person. It needs a matte model, and replaces the agent's watch. */
+  background(track: MediaStreamTrack, options?: BackgroundOptions): Promise<Background>;
   pause(): Promise<void>;
   resume(): Promise<void>;
   configure(settings: Omit<Config, "release" | "config">): Promise<void>;
@@ -163,6 +165,21 @@ export interface WatchOptions {
   everyFrame?: boolean;
   /** Draws over the watched video element, or over this one. */
   overlay?: boolean | HTMLVideoElement;
+}
+
+export interface BackgroundOptions {
+  /** The blur's standard deviation in the frame's pixels, from 4 to 100. Default: 12. */
+  blur?: number;
+  /** Stands in for the room, instead of a blur. It is copied once. */
+  image?: Source;
+  /** With no matte of a frame this recent, the whole picture is hidden. Default: 500. */
+  maxAgeMs?: number;
+}
+
+export interface Background {
+  track: MediaStreamTrack;
+  /** Ends `track` and its watch. The camera's track stays yours to stop. */
+  stop(): void;
 }
 
 /** Each event's `detail`. */

@@ -126,7 +126,8 @@ class Visit:
         if feed and feed["id"] != self._feed_id:
             self._feed_id = feed["id"]
             source = PageFeed(self._page, feed["id"], feed["isLive"], self._pillow)
-            self._watching = asyncio.create_task(self._agent.watch(source))
+            watching = self._agent.watch(source, feed.get("continuesHidden", False))
+            self._watching = asyncio.create_task(watching)
 
     def _signal(self, signals: "messages.Signals") -> None:
         self._agent.signal(signals["hidden"], signals["pressure"], signals["online"])

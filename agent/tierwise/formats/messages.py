@@ -164,6 +164,7 @@ class Signals(TypedDict):
 class Feed(TypedDict):
     id: int
     isLive: bool
+    continuesHidden: NotRequired[bool]
 
 
 class HeadStart(TypedDict):

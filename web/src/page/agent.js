@@ -38,6 +38,7 @@ export class Agent extends EventTarget {
   #watchScript;
   /** Rises whenever a watch is replaced or ended, so that one that is still opening gives way. */
   #watchId = 0;
+  #continuesHidden = false;
   #isPaused = false;
   /** @type {AppState["changes"]} All that `configure()` has changed, as Python sums it up. */
   #changes = {};
@@ -120,6 +121,42 @@ export class Agent extends EventTarget {
    * @param {Api.WatchOptions} [options]
    */
   async watch(source, options = {}) {
+    return { stream: (await this.#watch(source, options, false)).stream };
+  }
+
+  /**
+   * @param {MediaStreamTrack} track
+   * @param {Api.BackgroundOptions} [options]
+   */
+  async background(track, options) {
+    // The present watch goes on until this call is known to be sound.
+    const id = ++this.#watchId;
+    this.#life.signal.throwIfAborted();
+    const { openBackground } = await loadScriptOf(this, "background");
+    return openBackground(track, options, {
+      agent: /** @type {Api.Agent} */ (this),
+      release: /** @type {Deployment} */ (this.#rollout.deployment).release,
+      report: (error) => this.#dispatchError(error),
+      watch: async (stream) => {
+        if (id !== this.#watchId) {
+          throw new TierwiseError("stopped", "The background ended before it had begun.");
+        }
+        const feed = await this.#watch(stream, {}, true);
+        const end = () => {
+          feed.close();
+          if (this.#feed === feed) this.#feed = undefined;
+        };
+        return { signal: feed.signal, end };
+      },
+    });
+  }
+
+  /**
+   * @param {HTMLVideoElement | MediaStream | undefined} source
+   * @param {Api.WatchOptions} options
+   * @param {boolean} continuesHidden
+   */
+  async #watch(source, options, continuesHidden) {
     this.unwatch();
     const id = this.#watchId;
     this.#life.signal.throwIfAborted();
@@ -137,8 +174,9 @@ export class Agent extends EventTarget {
       },
     });
     this.#feed = feed;
+    this.#continuesHidden = continuesHidden;
     this.#rollout.notify("watch", this.#describeFeed());
-    return { stream: feed.stream };
+    return feed;
   }
 
   unwatch() {
@@ -235,7 +273,9 @@ export class Agent extends EventTarget {
   }
 
   #describeFeed() {
-    return this.#feed ? { id: this.#feed.id, isLive: this.#feed.isLive } : null;
+    if (!this.#feed) return null;
+    const { id, isLive } = this.#feed;
+    return { id, isLive, continuesHidden: this.#continuesHidden };
   }
 
   /** @param {FeedResult} answer */

@@ -6,6 +6,7 @@ import { fetchPinned, integrityOf } from "../shared/files.js";
  * @typedef {object} Scripts By their names in a release's `agent.parts`.
  * @property {typeof import("./watch/watch.js")} watch
  * @property {typeof import("./overlay/overlay.js")} overlay
+ * @property {typeof import("./background/background.js")} background
  */
 
 /**
@@ -16,6 +17,10 @@ import { fetchPinned, integrityOf } from "../shared/files.js";
  */
 export async function loadOnDemand({ release, base }, name) {
   const file = release.agent.parts[name];
+  if (!file) {
+    const cure = "Build it again with this version of Tierwise.";
+    throw new TierwiseError("bad_release", `This release is too old for ${name}(). ${cure}`);
+  }
   const blob = scriptUrl(await fetchPinned(file, base));
   try {
     return await import(/* @vite-ignore */ /* webpackIgnore: true */ blob);

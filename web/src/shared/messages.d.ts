@@ -107,6 +107,7 @@ export interface Signals {
 export interface Feed {
   id: number;
   isLive: boolean;
+  continuesHidden?: boolean;
 }
 
 /** A plan that may begin to load before Python is up. */

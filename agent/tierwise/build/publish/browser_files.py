@@ -23,7 +23,7 @@ from tierwise.published import LARGEST_HOSTED_BYTES
 
 COMPILER = Path(__file__).with_name("bytecode.py")
 AGENT_WHEEL = f"tierwise-{__version__}-py3-none-any.whl"
-ON_DEMAND_SCRIPTS = ("watch", "overlay")
+ON_DEMAND_SCRIPTS = ("watch", "overlay", "background")
 AGENT_SOURCES = (
     "__init__.py",
     "errors.py",

@@ -91,7 +91,10 @@ class Agent:
             finally:
                 frame.close()
 
-    async def watch(self, source: FrameSource) -> None:
+    async def watch(self, source: FrameSource, continues_hidden: bool = False) -> None:
+        """`continues_hidden` is for a source that others see, whatever becomes of this tab."""
+        self._loop.continues_hidden = continues_hidden
+        self._loop.wake()
         try:
             await self._loop.run(source)
         finally:

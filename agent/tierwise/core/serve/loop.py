@@ -37,12 +37,14 @@ class Loop:
         self._changed = asyncio.Event()
         self._in_flight = asyncio.Lock()
         self.paused_by_app = False
+        self.continues_hidden = False
 
     @property
     def is_paused(self) -> bool:
         knowledge = self._driver.knowledge
         is_unseen = knowledge.hidden and knowledge.config.background == "pause"
-        return self.paused_by_app or (is_unseen and self._source is not None)
+        is_needless = is_unseen and self._source is not None and not self.continues_hidden
+        return self.paused_by_app or is_needless
 
     def wake(self) -> None:
         self._changed.set()

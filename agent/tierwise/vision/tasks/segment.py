@@ -152,6 +152,7 @@ class Segment(Task[Mask]):
         height, width = data.shape
         to_frame = view.to_frame / (width, height, 1)
         if layout == "matte":
+            _clear_beyond_region(data, to_frame, view)
             return Mask("matte", data.astype(np.uint8), to_frame, model.labels)
         compact = data.astype(np.uint8) if data.max() < 256 else data.astype(np.uint16)
         return Mask("classes", compact, to_frame, model.labels)
@@ -210,6 +211,17 @@ def plain_mask(mask: Mask) -> dict[str, Any]:
 def mask_from_plain(plain: dict[str, Any]) -> Mask:
     data = np.reshape(plain["data"], (plain["height"], plain["width"]))
     return Mask(plain["kind"], data, np.reshape(plain["transform"], (3, 2)).T)
+
+
+def _clear_beyond_region(matte: NDArray[Any], to_frame: NDArray[np.float64], view: View) -> None:
+    """Padding around `camera.region` lies over parts of the frame that the model did not see."""
+    if tuple(view.camera.region) == (0, 0, 1, 1):
+        return
+    rows, columns = np.indices(matte.shape) + 0.5
+    centres = np.stack([columns, rows], -1) @ to_frame[:, :2].T + to_frame[:, 2]
+    shares = centres / (view.frame.width, view.frame.height)
+    corner, extent = np.reshape(view.camera.region, (2, 2))
+    matte[((shares < corner) | (shares > corner + extent)).any(-1)] = 0
 
 
 def _weigh_planes(planes: NDArray[Any], evidence: Evidence) -> Verdict:

@@ -14,6 +14,7 @@ const lotOfThisVisit = Math.random();
  * @typedef {object} Release What the page reads of one.
  * @property {number} format
  * @property {import("../../shared/messages.js").AgentFiles} agent
+ * @property {Record<string, { output: { layout?: string | null } }>} models
  * @property {unknown} config
  * @property {import("../workers/head-start.js").FirstGuess | null} [first_guess]
  * @property {unknown} [script]

@@ -1,0 +1,48 @@
+// What the two painters share.
+
+/** @typedef {{ width: number, height: number }} Size */
+/** @typedef {OffscreenCanvasRenderingContext2D} Pen */
+
+/** A blur is these weights, across and then down, on a picture that is small enough. */
+export const WEIGHTS = [1, 8, 28, 56, 70, 56, 28, 8, 1];
+export const WEIGHTS_SUM = 256;
+const WEIGHTS_DEVIATION = Math.SQRT2;
+
+/**
+ * The sizes that a frame shrinks through, to the one where the weights make this blur. No step is
+ * more than a halving, so that every pixel counts and nothing shimmers.
+ * @param {Size} size
+ * @param {number} blur
+ * @returns {Size[]}
+ */
+export function shrinkingSteps({ width, height }, blur) {
+  const shrink = blur / WEIGHTS_DEVIATION;
+  return Array.from({ length: Math.ceil(Math.log2(shrink)) }, (_, step) => {
+    const by = Math.min(shrink, 2 ** (step + 1));
+    return { width: Math.ceil(width / by), height: Math.ceil(height / by) };
+  });
+}
+
+/**
+ * Its pixels are in main memory, so they can be read quickly and outlive the GPU.
+ * @param {Size} [size]
+ */
+export function newPen({ width, height } = { width: 1, height: 1 }) {
+  const canvas = new OffscreenCanvas(width, height);
+  return /** @type {Pen} */ (canvas.getContext("2d", { willReadFrequently: true }));
+}
+
+/**
+ * The image over black, cropped around its middle to fill the size.
+ * @param {ImageBitmap} image
+ * @param {Size} size
+ */
+export function covering(image, size) {
+  const pen = newPen(size);
+  const scale = Math.max(size.width / image.width, size.height / image.height);
+  const [width, height] = [image.width * scale, image.height * scale];
+  pen.fillRect(0, 0, size.width, size.height);
+  pen.imageSmoothingQuality = "high";
+  pen.drawImage(image, (size.width - width) / 2, (size.height - height) / 2, width, height);
+  return pen.canvas;
+}

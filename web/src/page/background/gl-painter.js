@@ -1,0 +1,216 @@
+// Composites with WebGL 2. A texture's first row is the top of its picture.
+import { covering, shrinkingSteps, WEIGHTS, WEIGHTS_SUM } from "./canvases.js";
+
+/** @import { Size } from "./canvases.js" */
+/** @import { Frame } from "./compositor.js" */
+/** @import { Matte } from "./mattes.js" */
+/** @import { Backdrop } from "./options.js" */
+/** @typedef {Size & { texture: WebGLTexture, buffer: WebGLFramebuffer }} Target */
+
+const ONE_TRIANGLE = `
+  out vec2 at;
+  void main() {
+    at = vec2(gl_VertexID & 1, gl_VertexID >> 1) * 2.0;
+    gl_Position = vec4(at * 2.0 - 1.0, 0, 1);
+  }`;
+const SHRINK = `
+  uniform sampler2D picture;
+  in vec2 at;
+  out vec4 colour;
+  void main() { colour = texture(picture, at); }`;
+const BLUR = `
+  const int TAPS = ${WEIGHTS.length};
+  const int WEIGHTS[TAPS] = int[TAPS](${WEIGHTS});
+  uniform sampler2D picture;
+  uniform vec2 stride;
+  in vec2 at;
+  out vec4 colour;
+  void main() {
+    vec4 sum = vec4(0);
+    for (int tap = 0; tap < TAPS; tap++) {
+      sum += float(WEIGHTS[tap]) * texture(picture, at + stride * float(tap - TAPS / 2));
+    }
+    colour = sum / float(${WEIGHTS_SUM});
+  }`;
+const MIX = `
+  uniform sampler2D picture, backdrop, matte;
+  uniform mat3x2 toMatte;
+  uniform bool hasMatte;
+  in vec2 at;
+  out vec4 colour;
+  void main() {
+    vec2 inFrame = vec2(at.x, 1.0 - at.y);
+    vec2 inMatte = toMatte * vec3(inFrame, 1);
+    bool isCovered = hasMatte && inMatte == clamp(inMatte, 0.0, 1.0);
+    float alpha = float(isCovered) * texture(matte, inMatte).r;
+    colour = vec4(mix(texture(backdrop, inFrame).rgb, texture(picture, inFrame).rgb, alpha), 1);
+  }`;
+
+export class GlPainter {
+  #gl;
+  #programs;
+  #frame;
+  #stencil;
+  /** @type {Matte | undefined} The one on the stencil. */
+  #matte;
+  /** @type {WebGLTexture | { steps: Target[], spare: Target }} */
+  #backdrop;
+
+  /**
+   * Throws if there is no context to be had.
+   * @param {Size} size
+   * @param {Backdrop} backdrop
+   */
+  constructor(size, backdrop) {
+    this.canvas = new OffscreenCanvas(size.width, size.height);
+    const gl = this.canvas.getContext("webgl2", { alpha: false, antialias: false, depth: false });
+    if (!gl) throw new Error("There is no WebGL 2.");
+    this.#gl = gl;
+    gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
+    this.#programs = { shrink: link(gl, SHRINK), blur: link(gl, BLUR), mix: link(gl, MIX) };
+    this.#frame = newTexture(gl);
+    this.#stencil = newTexture(gl);
+    if ("image" in backdrop) {
+      this.#backdrop = newTexture(gl);
+      upload(gl, this.#backdrop, covering(backdrop.image, size));
+    } else {
+      const steps = shrinkingSteps(size, backdrop.blur).map((step) => newTarget(gl, step));
+      this.#backdrop = { steps, spare: newTarget(gl, steps[steps.length - 1]) };
+    }
+  }
+
+  /**
+   * Throws if the context is lost.
+   * @param {Frame} frame
+   * @param {Matte} [matte] Without one, nothing of the frame stays sharp.
+   */
+  paint(frame, matte) {
+    const gl = this.#gl;
+    upload(gl, this.#frame, frame);
+    const backdrop = "steps" in this.#backdrop ? this.#blurred(this.#backdrop) : this.#backdrop;
+    if (matte && matte !== this.#matte) {
+      const { width, height, alpha } = (this.#matte = matte);
+      gl.bindTexture(gl.TEXTURE_2D, this.#stencil);
+      gl.texImage2D(gl.TEXTURE_2D, 0, gl.R8, width, height, 0, gl.RED, gl.UNSIGNED_BYTE, alpha);
+    }
+    const textures = { picture: this.#frame, backdrop, matte: this.#stencil };
+    this.#draw(this.#programs.mix, textures, undefined, (uniform) => {
+      gl.uniform1i(uniform("hasMatte"), matte ? 1 : 0);
+      if (matte) gl.uniformMatrix3x2fv(uniform("toMatte"), false, toMatte(matte, this.canvas));
+    });
+    if (gl.isContextLost()) throw new Error("The WebGL context was lost.");
+  }
+
+  close() {
+    // A page may have only a few contexts, and this frees all that the context holds.
+    this.#gl.getExtension("WEBGL_lose_context")?.loseContext();
+  }
+
+  /** @param {{ steps: Target[], spare: Target }} targets */
+  #blurred({ steps, spare }) {
+    const { shrink, blur } = this.#programs;
+    let picture = this.#frame;
+    for (const step of steps) {
+      this.#draw(shrink, { picture }, step);
+      picture = step.texture;
+    }
+    const small = steps[steps.length - 1];
+    this.#draw(blur, { picture }, spare, (uniform) =>
+      this.#gl.uniform2f(uniform("stride"), 1 / small.width, 0),
+    );
+    this.#draw(blur, { picture: spare.texture }, small, (uniform) =>
+      this.#gl.uniform2f(uniform("stride"), 0, 1 / small.height),
+    );
+    return small.texture;
+  }
+
+  /**
+   * @param {WebGLProgram} program
+   * @param {Record<string, WebGLTexture>} textures By the names of its samplers.
+   * @param {Target} [target] Without one, the canvas.
+   * @param {(uniform: (name: string) => WebGLUniformLocation | null) => void} [setUniforms]
+   */
+  #draw(program, textures, target, setUniforms) {
+    const gl = this.#gl;
+    const uniform = (/** @type {string} */ name) => gl.getUniformLocation(program, name);
+    const { width, height } = target ?? this.canvas;
+    gl.useProgram(program);
+    for (const [unit, [name, texture]] of Object.entries(textures).entries()) {
+      gl.activeTexture(gl.TEXTURE0 + unit);
+      gl.bindTexture(gl.TEXTURE_2D, texture);
+      gl.uniform1i(uniform(name), unit);
+    }
+    setUniforms?.(uniform);
+    gl.bindFramebuffer(gl.FRAMEBUFFER, target?.buffer ?? null);
+    gl.viewport(0, 0, width, height);
+    gl.drawArrays(gl.TRIANGLES, 0, 3);
+  }
+}
+
+/**
+ * The matrix from shares of the frame to shares of the matte.
+ * @param {Matte} matte
+ * @param {Size} frame
+ */
+function toMatte({ transform, width, height }, frame) {
+  const toPixels = new DOMMatrix(transform).scale(width, height);
+  const { a, b, c, d, e, f } = toPixels.inverse().scale(frame.width, frame.height);
+  return [a, b, c, d, e, f];
+}
+
+/**
+ * @param {WebGL2RenderingContext} gl
+ * @param {string} fragment
+ */
+function link(gl, fragment) {
+  const program = gl.createProgram();
+  const sources = { [gl.VERTEX_SHADER]: ONE_TRIANGLE, [gl.FRAGMENT_SHADER]: fragment };
+  for (const [type, source] of Object.entries(sources)) {
+    const shader = /** @type {WebGLShader} */ (gl.createShader(Number(type)));
+    gl.shaderSource(shader, `#version 300 es\nprecision highp float;${source}`);
+    gl.compileShader(shader);
+    gl.attachShader(program, shader);
+  }
+  gl.linkProgram(program);
+  if (!gl.getProgramParameter(program, gl.LINK_STATUS)) {
+    throw new Error(`A shader did not link. ${gl.getProgramInfoLog(program)}`);
+  }
+  return program;
+}
+
+/**
+ * It is mirrored at its edges, so that a blur goes right up to them.
+ * @param {WebGL2RenderingContext} gl
+ */
+function newTexture(gl) {
+  const texture = gl.createTexture();
+  gl.bindTexture(gl.TEXTURE_2D, texture);
+  gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MIN_FILTER, gl.LINEAR);
+  gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_WRAP_S, gl.MIRRORED_REPEAT);
+  gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_WRAP_T, gl.MIRRORED_REPEAT);
+  return texture;
+}
+
+/**
+ * @param {WebGL2RenderingContext} gl
+ * @param {Size} size
+ * @returns {Target}
+ */
+function newTarget(gl, { width, height }) {
+  const texture = newTexture(gl);
+  const buffer = gl.createFramebuffer();
+  gl.texStorage2D(gl.TEXTURE_2D, 1, gl.RGBA8, width, height);
+  gl.bindFramebuffer(gl.FRAMEBUFFER, buffer);
+  gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0, gl.TEXTURE_2D, texture, 0);
+  return { width, height, texture, buffer };
+}
+
+/**
+ * @param {WebGL2RenderingContext} gl
+ * @param {WebGLTexture} texture
+ * @param {TexImageSource} picture
+ */
+function upload(gl, texture, picture) {
+  gl.bindTexture(gl.TEXTURE_2D, texture);
+  gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA, gl.RGBA, gl.UNSIGNED_BYTE, picture);
+}

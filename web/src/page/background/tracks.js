@@ -1,0 +1,107 @@
+// The two ways to make one video track from another, frame by frame. Neither waits for animation
+// frames or the page's timers, which stop or slow down in a hidden tab.
+
+/** @import { Size } from "./canvases.js" */
+/** @import { Frame } from "./compositor.js" */
+/** @typedef {(frame: Frame, size: Size) => OffscreenCanvas | undefined} Paint */
+/**
+ * @typedef {object} TrackStreams Chromium has these.
+ * @property {new (init: { track: MediaStreamTrack, maxBufferSize: number }) =>
+ *   { readable: ReadableStream<VideoFrame> }} MediaStreamTrackProcessor
+ * @property {new (init: { kind: "video" }) =>
+ *   MediaStreamTrack & { writable: WritableStream<VideoFrame> }} MediaStreamTrackGenerator
+ */
+
+const HAVE_CURRENT_DATA = 2;
+const USUAL_FPS = 30;
+// It ticks only when asked, so that ticks cannot pile up behind a slow frame.
+const TICKER = "onmessage = ({ data }) => setTimeout(() => postMessage(0), data);";
+
+/**
+ * @param {MediaStreamTrack} source It is never stopped here.
+ * @param {AbortSignal} signal Stops the new track.
+ * @param {Paint} paint
+ */
+export function processTrack(source, signal, paint) {
+  const hasStreams =
+    "MediaStreamTrackProcessor" in globalThis && "MediaStreamTrackGenerator" in globalThis;
+  return (hasStreams ? throughStreams : throughCanvas)(source, signal, paint);
+}
+
+/** @type {(source: MediaStreamTrack, signal: AbortSignal, paint: Paint) => MediaStreamTrack} */
+function throughStreams(source, signal, paint) {
+  /** @type {TrackStreams} */
+  const { MediaStreamTrackProcessor, MediaStreamTrackGenerator } = Object(globalThis);
+  const { readable } = new MediaStreamTrackProcessor({ track: source, maxBufferSize: 1 });
+  const track = new MediaStreamTrackGenerator({ kind: "video" });
+  const [reader, writer] = [readable.getReader(), track.writable.getWriter()];
+  signal.addEventListener("abort", () => {
+    track.stop(); // first, or closing the writer would send it an `ended` event
+    Promise.allSettled([reader.cancel(), writer.close()]);
+  });
+
+  async function pump() {
+    for (;;) {
+      const { value: frame } = await reader.read();
+      if (!frame) return;
+      const { displayWidth: width, displayHeight: height, timestamp } = frame;
+      const canvas = signal.aborted ? undefined : paint(frame, { width, height });
+      frame.close();
+      if (!canvas) return;
+      // This fails if a context was lost just now, which the next `paint` finds, or if the track
+      // has ended, which the caller looks out for.
+      await send(canvas, timestamp).catch(() => {});
+    }
+  }
+  /** @type {(canvas: OffscreenCanvas, timestamp: number) => Promise<void>} */
+  async function send(canvas, timestamp) {
+    const frame = new VideoFrame(canvas, { timestamp, alpha: "discard" });
+    await writer.write(frame).finally(() => frame.close());
+  }
+  pump();
+  return track;
+}
+
+/** @type {(source: MediaStreamTrack, signal: AbortSignal, paint: Paint) => MediaStreamTrack} */
+function throughCanvas(source, signal, paint) {
+  const video = document.createElement("video");
+  const canvas = document.createElement("canvas");
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d", { alpha: false }));
+  Object.assign(video, { muted: true, playsInline: true, srcObject: new MediaStream([source]) });
+  video.play().catch(() => {}); // it rejects when the signal aborts first
+
+  let drawnAt = 0;
+  function draw() {
+    drawnAt = performance.now();
+    const size = { width: video.videoWidth, height: video.videoHeight };
+    if (signal.aborted || video.readyState < HAVE_CURRENT_DATA || !size.width) return;
+    const painted = paint(video, size);
+    if (!painted) return;
+    if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
+    pen.drawImage(painted, 0, 0);
+  }
+  let callback = video.requestVideoFrameCallback(function onFrame() {
+    callback = video.requestVideoFrameCallback(onFrame);
+    draw();
+  });
+
+  const url = URL.createObjectURL(new Blob([TICKER], { type: "text/javascript" }));
+  const ticker = new Worker(url, { name: "tierwise-ticker" });
+  const periodMs = () => 1000 / (source.getSettings().frameRate || USUAL_FPS);
+  ticker.onmessage = () => {
+    if (document.hidden) draw();
+    const spentMs = document.hidden ? performance.now() - drawnAt : 0;
+    ticker.postMessage(periodMs() - spentMs);
+  };
+  ticker.postMessage(0);
+
+  const [track] = canvas.captureStream().getVideoTracks();
+  signal.addEventListener("abort", () => {
+    track.stop();
+    ticker.terminate();
+    URL.revokeObjectURL(url);
+    video.cancelVideoFrameCallback(callback);
+    video.srcObject = null;
+  });
+  return track;
+}
