@@ -15,14 +15,23 @@ import pytest
 import yaml
 
 from tests.support.manual import blocks
-from tests.support.projects import in_a_thread, republish, tierwise
+from tests.support.projects import COFFEE, in_a_thread, republish, tierwise
 from tierwise import TierwiseError
-from tierwise.lab.checks import matrix
+from tierwise.lab.checks import matrix, reports
 from tierwise.lab.devices import throttle
-from tierwise.lab.devices.device import emulated
+from tierwise.lab.devices.device import Device, emulated, patch_workers
 from tierwise.lab.devices.tiers import BUILT_IN, Emulation, load_tiers
 
 WORKFLOW = Path(__file__).parents[2] / "ci/workflow.yml"
+CARRY_TWO_IN_THREE = """
+const { postMessage } = MessagePort.prototype;
+let count = 0;
+MessagePort.prototype.postMessage = function (parts, ...rest) {
+  const mark = (key) => (count++ % 3 ? `"carried": ["model"], ${key}` : key);
+  if (Array.isArray(parts)) parts.push(parts.pop().replace('"timings":', mark));
+  postMessage.call(this, parts, ...rest);
+};
+"""
 TIERS = """
 matrix = ["fine", "webgl", "<b>unmet</b>", "no-effect"]
 [tiers.fine]
@@ -72,6 +81,23 @@ def test_a_slow_down_that_did_not_happen_and_wrong_answers_fail_the_tier(tiny, m
     assert result.status == "failed"
     assert "a slow-down of 20 did not take effect" in result.problems[0]
     assert "with the host's" in result.problems[1]
+
+
+def test_carried_frames_are_reported_apart(tiny, tmp_path, monkeypatch):
+    def start(device, config, start=Device.start):
+        patch_workers(device.page.context, "agent", CARRY_TWO_IN_THREE)
+        device.page.reload()
+        return start(device, config)
+
+    monkeypatch.setattr(Device, "start", start)
+    tier = Emulation(seconds=0, budget_factor=1000, picture=str(COFFEE))
+    result = in_a_thread(matrix.run_tier, tiny, "skipping", tier, {})
+    assert result.status == "passed"
+    assert result.carried_frames > len(result.latencies_ms) > 0
+    reports.write_reports(tmp_path, "id", [result])
+    [stored] = json.loads((tmp_path / "matrix.json").read_text())["tiers"]
+    assert stored["stages"]["model"]["carried_frames"] == result.carried_frames
+    assert "frames were carried" in (tmp_path / "matrix.md").read_text()
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

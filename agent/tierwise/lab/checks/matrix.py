@@ -49,7 +49,7 @@ class TierResult:
     # These are in none of the figures above.
     carried_frames: int = 0
     carried_p95_ms: float | None = None
-    stages: tuple[StageFigures, ...] = ()
+    stages: dict[str, StageFigures] = field(default_factory=dict)
     first_result_ms: float | None = None
     bytes: int | None = None
     peak_memory_mb: float | None = None
@@ -133,7 +133,8 @@ def _summarise(log: dict[str, Any], result: TierResult) -> None:
     percentiles = np.percentile(log["latencies"], (50, 95, 99)).round(1).tolist()
     result.p50_ms, result.p95_ms, result.p99_ms = percentiles
     carried = [served["latencyMs"] for served in log["results"] if served["carried"]]
-    result.carried_frames, result.stages = len(carried), stage_figures(log["results"])
+    result.stages = {stage.name: stage for stage in stage_figures(log["results"])}
+    result.carried_frames = len(carried)
     result.carried_p95_ms = round(float(np.percentile(carried, 95)), 1) if carried else None
     result.plan_changes, result.budget_ms = log["changes"], log["budgetMs"]
     found, plans = result.descriptor or {}, [result.plan or {}, *log["changes"]]

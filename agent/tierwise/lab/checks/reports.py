@@ -54,7 +54,7 @@ def _stage_notes(result: TierResult) -> Iterator[str]:
             f"{result.name}: {result.carried_frames} of {served} frames were carried, with a "
             f"p95 of {result.carried_p95_ms} ms. They are left out of the table."
         )
-    for stage in (stage for stage in result.stages if stage.frames):
+    for stage in (stage for stage in result.stages.values() if stage.frames):
         yield (
             f"{result.name}: {stage.name} ran on {stage.frames} of {served} frames, with a p50 of "
             f"{stage.p50_ms} ms and a p95 of {stage.p95_ms} ms."

@@ -134,7 +134,8 @@ def emulated(
     """A device with `page` open, at full speed and online."""
     with ExitStack() as stack:
         film = Path(stack.enter_context(TemporaryDirectory())) / "camera.mjpeg"
-        flags = [*GPU_FLAGS.get(tier.gpu, ()), *fake_camera([(PHOTOS / "cat.jpg", 0)], film)]
+        picture = Path(tier.picture or PHOTOS / "cat.jpg")
+        flags = [*GPU_FLAGS.get(tier.gpu, ()), *fake_camera([(picture, 0)], film)]
         flags += ["--enable-low-end-device-mode"] if tier.memory_mb == LOW_END_MB else []
         site = Site(
             {**lab_mounts(dist), "/": page, **(mounts or {})}, ISOLATION if tier.isolated else {}

@@ -54,6 +54,8 @@ class Emulation:
     network: Network | None = None
     reveals_nothing: bool = False
     offline: bool = False
+    # What its camera shows. Default: a cat.
+    picture: str | None = None
     seconds: NonNegative = 4
     budget_factor: Annotated[float, Between(1)] | None = None
     script: tuple[Step, ...] = ()
