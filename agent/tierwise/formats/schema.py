@@ -138,8 +138,9 @@ class Reader:
     def _wrong_type(self, kind: Any, value: Any, path: str) -> TierwiseError:
         shown = f'the text "{value:.60}"' if isinstance(value, str) else f"{value!r:.60}"
         problem = f"{path or 'the top level'} must be {_describe(kind)}, not {shown}."
-        if get_origin(kind) is Literal and isinstance(value, str):
-            problem += f' Did you mean "{nearest(value, map(str, get_args(kind)))}"?'
+        words = [o for o in get_args(kind) if get_origin(kind) is Literal and isinstance(o, str)]
+        if words and isinstance(value, str):
+            problem += f' Did you mean "{nearest(value, words)}"?'
         return self.error(problem)
 
 

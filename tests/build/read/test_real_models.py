@@ -58,6 +58,7 @@ for index, side in enumerate((128, 192)):
 answers[224] = boxes(run(f"{folder}/224.png", "PoseDetectionCpu", {"found": "DETECTIONS"}).found)
 wide = np.asarray(Image.open(f"{folder}/480.png"))
 answers["face_landmark"] = points(run(f"{folder}/face.png", "FaceLandmarkCpu", {"found": "LANDMARKS"}, roi).found)
+answers["pose_landmark"] = points(run(f"{folder}/body.png", "PoseLandmarkByRoiCpu", {"found": "LANDMARKS"}, roi).found)
 matte = mp.solutions.selfie_segmentation.SelfieSegmentation(0).process(wide).segmentation_mask
 np.save(f"{folder}/matte.npy", matte)
 print(json.dumps(answers))
@@ -69,7 +70,8 @@ def pictures(tmp_path_factory):
     folder, photo = tmp_path_factory.mktemp("pictures"), Image.open(PHOTOS / "astronaut.jpg")
     # At a model's own width nothing is resampled, which MediaPipe does half a pixel off centre.
     crops = {side: ((side, side * 3 // 4), (0, 0, 0.8, 0.6)) for side in (128, 192, 224, 480)}
-    for name, (size, box) in {**crops, "face": ((192, 192), (0.29, 0.08, 0.59, 0.38))}.items():
+    crops |= {"face": ((192, 192), (0.29, 0.08, 0.59, 0.38)), "body": ((256, 256), (0, 0, 1, 1))}
+    for name, (size, box) in crops.items():
         photo.convert("RGB").resize(size, box=np.multiply(box, photo.size * 2).tolist()).save(
             folder / f"{name}.png"
         )
@@ -104,10 +106,18 @@ def test_a_detector_finds_what_mediapipe_finds(tmp_path, pictures, theirs, name,
 
 def test_the_face_mesh_lies_where_mediapipes_does(tmp_path, pictures, theirs):
     found = ours(tmp_path, "face_landmark", pictures / "face.png")
-    print()
     np.testing.assert_allclose(
         found.keypoints.xy[0], np.multiply(theirs["face_landmark"], 192), atol=0.01
     )
+
+
+def test_a_pose_lies_where_mediapipes_does_before_its_heatmaps_refine_it(
+    tmp_path, pictures, theirs
+):
+    found = ours(tmp_path, "pose_landmark_full", pictures / "body.png")
+    gaps = np.abs(found.keypoints.xy[0] - np.multiply(theirs["pose_landmark"], 256))
+    assert np.median(gaps) < 0.01
+    assert gaps.max() < 7
 
 
 def test_the_selfie_matte_is_mediapipes(tmp_path, pictures, theirs):
