@@ -41,9 +41,12 @@ def untrained(name: str) -> Any:
         elif isinstance(layer, torch.nn.Conv2d) and layer.out_channels == 4:
             layer.weight.data *= 0.3  # YOLO26 gives distances directly, which must be positive
             layer.bias.data.fill_(2)
-    photo = np.array(Image.open(PHOTOS / "astronaut.jpg").resize((SIDE, SIDE)), np.float32) / 255
+    # After one photo alone, values would explode on the pictures that `init` tries.
+    photos = [
+        Image.open(p).convert("RGB").resize((SIDE, SIDE)) for p in sorted(PHOTOS.glob("*.jpg"))
+    ]
     with torch.no_grad():
-        model.model(torch.from_numpy(photo).permute(2, 0, 1)[None])
+        model.model(torch.from_numpy(np.stack(photos)).permute(0, 3, 1, 2) / 255)
     model.model.eval()
     return model
 

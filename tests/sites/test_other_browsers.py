@@ -49,7 +49,7 @@ def site(resnet):
 
     def check(browser, **more):
         outcome = posted.get(timeout=200)
-        assert outcome.pop("browser", outcome).startswith(browser)
+        assert outcome.pop("browser", "").startswith(browser), outcome
         assert outcome == {"photos": [285, 967], "errors": [], **more}
 
     with link.running():

@@ -143,7 +143,8 @@ def _source_table(study: Study, folder: Path) -> Table:
 
 def _add_labels(table: Table, study: Study, chosen: Candidate | None, folder: Path) -> None:
     sidecars, usual = study.sidecars, chosen.reading.labels if chosen else ()
-    if sidecars.labels:
+    # The same names in the family's order correct a file's, as with the sides of a hand.
+    if sidecars.labels and {name.casefold() for name in sidecars.labels} != set(usual):
         doubt = sidecars.doubts.get("labels")
         text, note = (
             sidecars.labels_text,

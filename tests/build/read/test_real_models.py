@@ -127,6 +127,12 @@ def test_the_selfie_matte_is_mediapipes(tmp_path, pictures, theirs):
     assert (a & b).sum() / (a | b).sum() > 0.95
 
 
+def test_a_hands_side_is_not_that_of_its_mirror_image(tmp_path):
+    """A right hand, in a picture that is not mirrored, is class 0. The file calls that Left."""
+    init(tmp_path, str(real_model("hand_landmark_lite")), None, None)
+    assert load_project(tmp_path).model.spec(tmp_path).labels == ("right", "left")
+
+
 def test_a_model_of_no_known_family_is_not_taken_for_a_classifier(tmp_path):
     with pytest.raises(TierwiseError, match="--reading NAME"):
         init(tmp_path, str(real_model("iris_landmark")), None, None)

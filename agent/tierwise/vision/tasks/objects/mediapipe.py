@@ -79,7 +79,8 @@ BODY = (
 LANDMARKS = {
     1404: Landmarks(("face",), 468),
     1434: Landmarks(("face",), 478),
-    63: Landmarks(("left", "right"), 21, names=HAND),
+    # The file says Left, then Right, which holds only in a mirror.
+    63: Landmarks(("right", "left"), 21, names=HAND),
     195: Landmarks(("person",), 33, ("x", "y", "z", "logit", "skip"), BODY),
 }
 
