@@ -35,8 +35,10 @@ def untrained(name: str) -> Any:
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.train().momentum = 1.0
             layer.weight.data.uniform_(0.3, 0.6)
+            # Around 1, SiLU is nearly linear, and no outlier grows. Masks need a sign that varies.
+            layer.bias.data.fill_(0 if "proto" in layer_name else 1)
         elif isinstance(layer, torch.nn.Conv2d) and layer.bias is not None and "cv3" in layer_name:
-            layer.weight.data *= 6
+            layer.weight.data *= 2
             layer.bias.data.fill_(-4)
         elif isinstance(layer, torch.nn.Conv2d) and layer.out_channels == 4:
             layer.weight.data *= 0.3  # YOLO26 gives distances directly, which must be positive
@@ -64,6 +66,10 @@ def differences(ours: Detections, theirs: Any) -> tuple[float, float, float]:
     """Over the best few objects: in pixels, in score, and the least mask IoU."""
     found = theirs.obb if ours.oriented_boxes else theirs.boxes
     rows = np.argsort(-found.conf.numpy(), kind="stable")[:COMPARED]
+    if ours.masks:  # Ultralytics drops an object whose mask is empty
+        ours = ours[np.array([matte.data.max() >= 128 for matte in ours.masks.mattes])]
+    if ours.oriented_boxes:  # and it suppresses by a Gaussian likeness, which spares fewer than IoU
+        ours = ours[np.abs(ours.scores - found.conf[rows].numpy()[:, None]).argmin(1)]
     ours = ours[: len(rows)]
     if not len(rows) or ours.classes.tolist() != found.cls[rows].tolist():
         return np.inf, np.inf, 0
