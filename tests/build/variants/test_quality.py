@@ -46,12 +46,13 @@ def heat_map():
     return models.make_model(nodes, {"x": [1, 3, "h", "w"]}, {"y": [1, 1, "h", "w"]}, kernel)
 
 
-def lamps(folder, script="", colour="white", source=None, **model):
+def lamps(folder, script="", colour="white", source=None, config=None, **model):
     for index in range(2):
         painted(folder / f"samples/{index}.png", (colour, (16, 16, 48, 48 + index)), size=(64, 64))
     (folder / "hooks.py").write_text(script)
     model = {"task": "raw", "sizes": [64, 32], "precisions": ["fp32"], **model}
-    return judged(folder, source or heat_map(), model, script="hooks.py", samples="samples")
+    keys = {"script": "hooks.py", "samples": "samples", "config": config or {}}
+    return judged(folder, source or heat_map(), model, **keys)
 
 
 def qualities(findings):
@@ -114,6 +115,16 @@ def test_with_nothing_found_quality_is_unknown_and_larger_and_more_exact_comes_f
     assert sorted(found, key=found.get, reverse=True) == order
     assert found["fp32-64"] == 0.5 and not any(v.is_quality_known for v in findings.variants)
     assert "Quality is unknown" in findings.notes[0] and "Set `samples`" in findings.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("config", "is_known"),
+    [({}, True), ({"threshold": 0.5}, False), ({"thresholds": {"lamp": 0.5}}, False)],
+)
+def test_what_the_projects_threshold_would_hide_is_no_finding(tmp_path, config, is_known):
+    faint = BRIGHT_BOX.replace("np.ones(1)", "np.full(1, 0.4)")
+    variants = lamps(tmp_path, faint, config=config).variants
+    assert {variant.is_quality_known for variant in variants} == {is_known}
 
 
 def overflowing():

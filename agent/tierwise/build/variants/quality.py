@@ -67,6 +67,7 @@ class QualityMeter:
         lacks_preprocess: bool = False,
     ) -> None:
         self._samples, self._note, self._lacks_preprocess = samples, note, lacks_preprocess
+        self._as_served = settings
         self._settings = VisionSettings(
             settings=settings.settings, hook_timeout_ms=settings.hook_timeout_ms
         )
@@ -112,8 +113,10 @@ class QualityMeter:
     def findings(self) -> dict[Path, bool]:
         """For each sample that is judged, whether the best variant finds anything in it."""
         best = self._best
-        finds = best.task.finds_something if best.task else lambda r: has_content(_plain(r))
-        found = list(map(finds, best.results))
+        found = [
+            best.task.finds_something(r, self._as_served) if best.task else has_content(_plain(r))
+            for r in best.results
+        ]
         each = len(found) // len(best.paths)
         return {path: any(found[i * each : (i + 1) * each]) for i, path in enumerate(best.paths)}
 

@@ -59,12 +59,9 @@ class Detect(Task[Detections]):
         self, outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings
     ) -> Detections:
         spec, size = model.output, view.size
-        by_label = {label: own for label, own in settings.thresholds.items() if own is not None}
-        found = read_candidates(outputs, spec, size, min([settings.threshold, *by_label.values()]))
-        least = np.full(len(found.scores), settings.threshold, np.float32)
-        for label, threshold in by_label.items():
-            least[np.isin(found.classes, indices_of(model.labels, label))] = threshold
-        rows = np.flatnonzero(found.scores >= least)
+        by_label = [own for own in settings.thresholds.values() if own is not None]
+        found = read_candidates(outputs, spec, size, min([settings.threshold, *by_label]))
+        rows = np.flatnonzero(_pass(found.scores, found.classes, model.labels, settings))
         rows = rows[np.argsort(-found.scores[rows], kind="stable")[:MOST_CANDIDATES]]
         found = decoding.suppressed(
             decoding.picked(found, rows), spec, size, settings.nms_iou, settings.max_detections
@@ -102,8 +99,8 @@ class Detect(Task[Detections]):
     def agreement(self, results: Sequence[Detections], best: Sequence[Detections]) -> float:
         return comparing.weighted_f1(results, best)
 
-    def finds_something(self, result: Detections) -> bool:
-        return bool(result.scores.max(initial=0) >= VisionSettings.threshold)
+    def finds_something(self, result: Detections, settings: VisionSettings) -> bool:
+        return bool(_pass(result.scores, result.classes, result.labels, settings).any())
 
     def truth(self, annotations: Annotations, model: ModelSpec) -> Detections | None:
         rows = annotations.rows()
@@ -115,3 +112,14 @@ class Detect(Task[Detections]):
 
     def from_plain(self, plain: dict[str, Any]) -> Detections:
         return detections_from_plain(plain["predictions"])
+
+
+def _pass(
+    scores: NDArray[Any], classes: NDArray[Any], labels: tuple[str, ...], settings: VisionSettings
+) -> NDArray[np.bool_]:
+    """Which of them reach the threshold of their class."""
+    least = np.full(len(scores), settings.threshold, np.float32)
+    for label, threshold in settings.thresholds.items():
+        if threshold is not None:
+            least[np.isin(classes, indices_of(labels, label))] = threshold
+    return np.asarray(scores >= least)

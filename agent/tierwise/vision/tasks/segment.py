@@ -182,7 +182,7 @@ class Segment(Task[Mask]):
         scores = [((a == c) & (b == c)).sum() / ((a == c) | (b == c)).sum() for c in np.unique(b)]
         return float(np.mean(scores))
 
-    def finds_something(self, result: Mask) -> bool:
+    def finds_something(self, result: Mask, settings: VisionSettings) -> bool:
         if result.kind == "matte":
             return bool(result.data.min() < 128 <= result.data.max())
         return bool(result.data.min() != result.data.max())

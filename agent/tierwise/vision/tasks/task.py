@@ -77,7 +77,7 @@ class Task(ABC, Generic[R]):
     def agreement(self, results: Sequence[R], best: Sequence[R]) -> float:
         """From 0 to 1, for two variants' results on the same pictures."""
 
-    def finds_something(self, result: R) -> bool:
+    def finds_something(self, result: R, settings: VisionSettings) -> bool:
         """Results that are all empty agree with each other, and prove nothing."""
         return True
 
