@@ -48,7 +48,7 @@ def untrained(name: str) -> Any:
         Image.open(p).convert("RGB").resize((SIDE, SIDE)) for p in sorted(PHOTOS.glob("*.jpg"))
     ]
     with torch.no_grad():
-        model.model(torch.from_numpy(np.stack(photos)).permute(0, 3, 1, 2) / 255)
+        model.model(torch.from_numpy(np.array(photos)).permute(0, 3, 1, 2) / 255)
     model.model.eval()
     return model
 
