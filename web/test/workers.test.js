@@ -26,7 +26,10 @@ test("the watchdog pings, and allows an announced step its own time", (t) => {
   );
   const [tick, tickMs] = setInterval.mock.calls[0].arguments;
   const wait = (ms) => Array.from({ length: ms / tickMs }, tick);
-  watchdog.hasBooted = true;
+  wait(30_000);
+  assert.deepEqual(heard.splice(0), ["ping"], "a slow start is no hang");
+  watchdog.heard();
+  watchdog.isServing = true;
   wait(5_000);
   watchdog.heard();
   watchdog.step = { name: "probe:webgl", timeoutMs: 8_000 };

@@ -3,11 +3,12 @@
 
 const TICK_MS = 250;
 const PING_AFTER_MS = 500;
-const BOOT_SILENCE_MS = 60_000;
+// Until it serves, Python runs cold code, which on a busy device can take many seconds at a time.
+const START_SILENCE_MS = 60_000;
 const SILENCE_MS = 5_000;
 
 export class Watchdog {
-  hasBooted = false;
+  isServing = false;
   /** @type {import("../../shared/messages.js").Step | null} Its time limit replaces the usual. */
   step = null;
   #silentMs = 0;
@@ -20,7 +21,7 @@ export class Watchdog {
   constructor(ping, onHang) {
     this.#timer = setInterval(() => {
       this.#silentMs += TICK_MS;
-      const limitMs = this.step?.timeoutMs ?? (this.hasBooted ? SILENCE_MS : BOOT_SILENCE_MS);
+      const limitMs = this.step?.timeoutMs ?? (this.isServing ? SILENCE_MS : START_SILENCE_MS);
       if (this.#silentMs > limitMs + TICK_MS) onHang(this.step?.name);
       else if (this.#silentMs === PING_AFTER_MS) ping();
     }, TICK_MS);

@@ -24,6 +24,7 @@ export class WorkerGroup {
   #ports = new MessageChannel();
   /** @type {Promise<void> | undefined} */
   #headStartSpawned;
+  #hasBooted = false;
   #hasEnded = false;
 
   /**
@@ -69,8 +70,9 @@ export class WorkerGroup {
     const headStart = likely && this.#beginHeadStart(likely);
     await spawned;
     await this.channel.call("boot", { base, modelsUrl, files: release.agent });
-    this.#watchdog.hasBooted = true;
+    this.#hasBooted = true;
     await this.channel.call("start", { ...this.#deployment, ...readState(), headStart });
+    this.#watchdog.isServing = true;
   }
 
   /** @param {Error} cause */
@@ -116,7 +118,7 @@ export class WorkerGroup {
     });
     // A runtime reports its own errors, and so does an agent that has booted.
     worker.onerror = ({ message }) => {
-      if (isAgent && !this.#watchdog.hasBooted) this.end(neverRan(message));
+      if (isAgent && !this.#hasBooted) this.end(neverRan(message));
     };
     worker.onmessage = ({ data }) => this.#onProgress(data);
     worker.postMessage({ ...order, base, modelsUrl }, [order.port]);
