@@ -3,6 +3,7 @@
 import base64
 import json
 import queue
+from contextlib import closing
 from io import BytesIO
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from PIL import Image, ImageFilter
 from playwright.sync_api import expect
 from werkzeug import Response
 
-from tests.sites.test_other_browsers import running
+from tests.sites.test_other_browsers import FIREFOX, PREFERENCES, running
 from tests.support import models
 from tests.support.hosting import OPTIMISING, PRELUDE, Hosting, ScriptedServer
 from tests.support.manual import blocks
@@ -21,7 +22,7 @@ from tests.support.real_models import real_model
 from tierwise import TierwiseError
 from tierwise.assets import PHOTOS, WEB
 from tierwise.lab.devices.camera import fake_camera
-from tierwise.lab.devices.chromium import QUIET_FLAGS, find_chromium
+from tierwise.lab.devices.chromium import QUIET_FLAGS, crash_gpu, find_chromium, launch
 from tierwise.lab.devices.server import Site
 
 IN_THE_PAGE = Path(__file__).with_name("background.js").read_text()
@@ -308,6 +309,22 @@ def test_a_lost_context_hides_all_until_the_next_matte_and_a_canvas_takes_over(p
     ) == [[NOTHING], 0]
 
 
+@pytest.mark.parametrize("way", WAYS[1:2], ids="-".join)
+def test_a_canvas_goes_on_without_frame_callbacks(page):
+    assert (
+        page.evaluate(
+            """async () => {
+          const { prototype } = HTMLVideoElement, real = prototype.requestVideoFrameCallback;
+          prototype.requestVideoFrameCallback = () => 0;
+          const frames = await nextFrames(out.track, 5, () => 1);
+          prototype.requestVideoFrameCallback = real;
+          return frames.length;
+        }"""
+        )
+        == 5
+    )
+
+
 @each_part
 def test_a_matte_is_not_used_for_another_size(page, way):
     assert page.evaluate(
@@ -419,6 +436,23 @@ def test_a_failed_or_stopped_agent_leaves_the_whole_picture_hidden(host, bright)
     ) == [[NOTHING], [NOTHING]]
 
 
+@pytest.mark.slow
+def test_the_track_outlives_a_crash_of_the_gpu_process(playwright, bright):
+    with closing(launch(playwright)) as browser, Hosting(browser, bright) as hosting:
+        page = started(hosting)
+        open_scene(page, WAYS[0])
+        crash_gpu(browser)
+        assert page.evaluate(
+            """async (person) => {
+              await until(() => !liveContexts());
+              await moreResults(2);
+              await shows(out.track, person);
+              return looks(out.track);
+            }""",
+            PERSON,
+        ) == [PERSON]
+
+
 def test_a_classifier_is_refused(host, tiny):
     with pytest.raises(TierwiseError, match=r'needs a matte.*"classify"') as refusal:
         started(host(tiny)).evaluate(
@@ -468,35 +502,48 @@ def test_the_example_blurs_the_front_camera_and_takes_a_picture(host, selfie, as
     expect(example.page.get_by_role("status")).to_contain_text("cannot be read")
 
 
-HIDING = """<!doctype html><script src="/dist/tierwise.js"></script>
+REPORTING = """<!doctype html><script src="/dist/tierwise.js"></script>
 <script>%s</script><script type="module">
   const outcome = {};
   try {
-    window.agent = await Tierwise.start({ backends: ["wasm"], budgetMs: 60000 });
-    record(agent);
-    const [camera] = (await navigator.mediaDevices.getUserMedia({ video: true })).getTracks();
-    open("/other");
-    await until(() => document.hidden);
-    for (const way of %s) {
-      await takeWay(way);
-      const { track, stop } = await agent.background(camera, { maxAgeMs: 10000 });
-      // The film cuts between two scenes, so both frames and mattes must keep coming.
-      for (const cells of ["##.. ##.. ##.. ##..", "..## ..## ..## ..##", "##.. ##.. ##.. ##.."]) {
-        await shows(track, cells);
-      }
-      outcome[way.join("-")] = [document.hidden, agent.state];
-      stop();
-    }
+    window.agent = await Tierwise.start({ backends: ["wasm"], budgetMs: 60000, probeTimeoutMs: 60000 });
+    %s
   } catch (error) {
     outcome.error = String(error);
   }
   fetch("/outcome", { method: "POST", body: JSON.stringify(outcome) });
 </script>"""
+HIDING = """
+const [camera] = (await navigator.mediaDevices.getUserMedia({ video: true })).getTracks();
+open("/other");
+await until(() => document.hidden);
+for (const way of %s) {
+  await takeWay(way);
+  const { track, stop } = await agent.background(camera, { maxAgeMs: 10000 });
+  // The film cuts between two scenes, so both frames and mattes must keep coming.
+  for (const cells of ["##.. ##.. ##.. ##..", "..## ..## ..## ..##", "##.. ##.. ##.. ##.."]) {
+    await shows(track, cells);
+  }
+  outcome[way.join("-")] = [document.hidden, agent.state];
+  stop();
+}"""
+
+
+def reported_by(browser_command, dist, script, home):
+    """What a script leaves in `outcome`, in a browser that nothing drives."""
+    server, posted = ScriptedServer(Site({"/dist/": dist})), queue.Queue()
+    server.answers = {
+        "/page": (REPORTING % (PRELUDE + IN_THE_PAGE, script)).encode(),
+        "/other": b"<!doctype html>",
+        "/outcome": lambda request: posted.put(json.loads(request.data)) or Response(),
+    }
+    with server.running(), running(*browser_command, f"{server.url}/page", home=home):
+        return posted.get(timeout=120)
 
 
 @pytest.mark.slow
 def test_frames_and_mattes_keep_coming_in_a_tab_that_is_really_hidden(playwright, bright, tmp_path):
-    """Playwright keeps its pages visible, so this Chromium runs alone and the page reports back."""
+    """Playwright keeps its pages visible, so it is left out."""
 
     def scene(side):
         stripes = [
@@ -509,13 +556,26 @@ def test_frames_and_mattes_keep_coming_in_a_tab_that_is_really_hidden(playwright
     flags += (*QUIET_FLAGS, "--headless", "--no-sandbox", "--disable-popup-blocking")
     flags += ("--enable-unsafe-swiftshader", f"--user-data-dir={tmp_path / 'profile'}")
     # Whatever is not on loopback goes to a closed port there.
-    flags += ("--proxy-server=127.0.0.1:9", "--remote-debugging-port=0")
-    server, posted = ScriptedServer(Site({"/dist/": bright})), queue.Queue()
-    server.answers = {
-        "/page": (HIDING % (PRELUDE + IN_THE_PAGE, json.dumps(WAYS))).encode(),
-        "/other": b"<!doctype html>",
-        "/outcome": lambda request: posted.put(json.loads(request.data)) or Response(),
-    }
-    chromium = find_chromium(playwright)
-    with server.running(), running(chromium, *flags, f"{server.url}/page", home=tmp_path):
-        assert posted.get(timeout=120) == {"-".join(way): [True, "serving"] for way in WAYS}
+    flags += ("--proxy-server=127.0.0.1:9",)
+    script = HIDING % json.dumps(WAYS)
+    outcome = reported_by((find_chromium(playwright), *flags), bright, script, tmp_path)
+    assert outcome == {"-".join(way): [True, "serving"] for way in WAYS}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not FIREFOX, reason="Firefox is not installed")
+def test_firefox_shows_the_person_and_hides_all_once_the_agent_stops(bright, tmp_path):
+    lines = (f'user_pref("{name}", {json.dumps(value)});\n' for name, value in PREFERENCES.items())
+    (tmp_path / "user.js").write_text("".join(lines))
+    script = f"""
+      const {{ track }} = await agent.background(stripedCamera("{PERSON}").track, {{ maxAgeMs: 10000 }});
+      const video = document.createElement("video");
+      await Object.assign(video, {{ muted: true, srcObject: new MediaStream([track]) }}).play();
+      const pen = new OffscreenCanvas(256, 144).getContext("2d");
+      const shown = () => (pen.drawImage(video, 0, 0), sharpCells(pen));
+      await until(() => shown() === "{PERSON}");
+      await agent.stop();
+      await until(() => shown() === "{NOTHING}");
+      outcome.width = video.videoWidth;"""
+    command = FIREFOX, "--headless", "--no-remote", "--profile", tmp_path
+    assert reported_by(command, bright, script, tmp_path) == {"width": 256}

@@ -14,6 +14,7 @@
 
 const HAVE_CURRENT_DATA = 2;
 const USUAL_FPS = 30;
+const LONGEST_GAP_MS = 250;
 // It ticks only when asked, so that ticks cannot pile up behind a slow frame.
 const TICKER = "onmessage = ({ data }) => setTimeout(() => postMessage(0), data);";
 
@@ -70,9 +71,7 @@ function throughCanvas(source, signal, paint) {
   Object.assign(video, { muted: true, playsInline: true, srcObject: new MediaStream([source]) });
   video.play().catch(() => {}); // it rejects when the signal aborts first
 
-  let drawnAt = 0;
   function draw() {
-    drawnAt = performance.now();
     const size = { width: video.videoWidth, height: video.videoHeight };
     if (signal.aborted || video.readyState < HAVE_CURRENT_DATA || !size.width) return;
     const painted = paint(video, size);
@@ -80,18 +79,21 @@ function throughCanvas(source, signal, paint) {
     if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
     pen.drawImage(painted, 0, 0);
   }
+  let presentedAt = performance.now();
   let callback = video.requestVideoFrameCallback(function onFrame() {
     callback = video.requestVideoFrameCallback(onFrame);
     draw();
+    presentedAt = performance.now();
   });
 
   const url = URL.createObjectURL(new Blob([TICKER], { type: "text/javascript" }));
   const ticker = new Worker(url, { name: "tierwise-ticker" });
   const periodMs = () => 1000 / (source.getSettings().frameRate || USUAL_FPS);
   ticker.onmessage = () => {
-    if (document.hidden) draw();
-    const spentMs = document.hidden ? performance.now() - drawnAt : 0;
-    ticker.postMessage(periodMs() - spentMs);
+    const tickedAt = performance.now();
+    // An iframe that is out of sight gets no frame callbacks either, and does not count as hidden.
+    if (document.hidden || tickedAt - presentedAt > LONGEST_GAP_MS) draw();
+    ticker.postMessage(periodMs() - (performance.now() - tickedAt));
   };
   ticker.postMessage(0);
 
