@@ -87,12 +87,11 @@ window.sharpCells = (pen) => {
 window.shows = (track, cells) => eachFrame(track, (pen) => sharpCells(pen) === cells);
 window.looks = async (track) => [...new Set(await nextFrames(track, 5, sharpCells))];
 
-/** No more mattes come, but the last one stays in force. */
-window.holdMatte = async () => {
-  await agent.pause();
-  await until(() => agent.state === "paused");
-  agent.dispatchEvent(new CustomEvent("result", { detail: seen.result.at(-1) }));
-};
+/** While `isHolding`, the agent's own results reach no listener that is added after this call. */
+window.interceptResults = () =>
+  agent.addEventListener("result", (event) => {
+    if (window.isHolding && !event.detail.isInjected) event.stopImmediatePropagation();
+  });
 
 window.workers = new Set();
 window.Worker = class extends Worker {

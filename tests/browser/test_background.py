@@ -63,7 +63,9 @@ def astronaut(tmp_path_factory):
 
 def started(hosting):
     hosting.context.add_init_script(IN_THE_PAGE)
-    return hosting.start(**PATIENT)
+    page = hosting.start(**PATIENT)
+    page.evaluate("() => interceptResults()")
+    return page
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +103,7 @@ def page(shared, way):
         """async () => {
           out.stop();
           scene.track.stop();
+          isHolding = false;
           await agent.resume();
           await agent.configure({ maxFps: null, camera: { region: [0, 0, 1, 1], rotation: 0, mirror: false } });
           seen.error.length = 0;
@@ -220,7 +223,7 @@ def test_the_matte_follows_the_camera_settings_and_shows_only_what_the_model_saw
 def test_frames_go_on_between_mattes_until_the_last_one_is_stale(page):
     assert page.evaluate(
         """async () => {
-          await holdMatte();
+          window.isHolding = true;
           scene.cells = "#### #### #### ####";
           await eachFrame(out.track, (pen) => pen.getImageData(230, 10, 1, 1).data[0] > 200);
           return looks(out.track);
@@ -230,7 +233,7 @@ def test_frames_go_on_between_mattes_until_the_last_one_is_stale(page):
         """async ([person, nothing]) => {
           out.stop();
           scene.cells = person;
-          await agent.resume();
+          isHolding = false;
           out = await agent.background(scene.track, { maxAgeMs: 1500 });
           await shows(out.track, person);
           await agent.configure({ maxFps: 0.01 });
@@ -246,7 +249,10 @@ def test_frames_go_on_between_mattes_until_the_last_one_is_stale(page):
 @pytest.mark.parametrize(
     "fault",
     [
-        "await agent.pause()",
+        # A frame that was running is answered late.
+        """await agent.pause();
+        await until(() => agent.state === "paused");
+        agent.dispatchEvent(new CustomEvent("result", { detail: seen.result.at(-1) }))""",
         "agent.unwatch()",
         # Its mattes are all foreground.
         """window.other = stripedCamera("#### #### #### ####");
@@ -271,14 +277,14 @@ def test_without_its_watch_the_whole_picture_is_hidden_at_once(page, fault):
 def test_a_stages_matte_counts_with_its_age_and_an_error_or_a_missing_matte_hides_all(page):
     outcome = page.evaluate(
         """async () => {
-          await agent.pause();
+          window.isHolding = true;
           const { mask, frame } = seen.result.at(-1);
           const after = (name, detail) => {
             agent.dispatchEvent(new CustomEvent(name, { detail }));
             return looks(out.track);
           };
           const staged = (matte, rest) => after("result", {
-            task: "detect", frame: { ...frame, timestamp: performance.now() }, stages: { matte }, ...rest });
+            isInjected: true, task: "detect", frame: { ...frame, timestamp: performance.now() }, stages: { matte }, ...rest });
           return [
             await staged({ mask }), await staged({ mask, ageMs: 10001 }),
             await staged({ mask, ageMs: 50 }), await after("error", { code: "injected" }),
@@ -297,11 +303,11 @@ def test_a_stages_matte_counts_with_its_age_and_an_error_or_a_missing_matte_hide
 def test_a_lost_context_hides_all_until_the_next_matte_and_a_canvas_takes_over(page):
     assert page.evaluate(
         """async (person) => {
-          await holdMatte();
+          window.isHolding = true;
           await shows(out.track, person);
           contexts.at(-1).getExtension("WEBGL_lose_context").loseContext();
           const lost = await looks(out.track);
-          await agent.resume();
+          isHolding = false;
           await shows(out.track, person);
           return [lost, liveContexts()];
         }""",
@@ -329,12 +335,12 @@ def test_a_canvas_goes_on_without_frame_callbacks(page):
 def test_a_matte_is_not_used_for_another_size(page, way):
     assert page.evaluate(
         """async (person) => {
-          await holdMatte();
+          window.isHolding = true;
           await shows(out.track, person);
           Object.assign(scene.canvas, { width: 288, height: 400 });
           await eachFrame(out.track, ({ canvas }) => canvas.width === 288 && canvas.height === 400);
           const before = await looks(out.track);
-          await agent.resume();
+          isHolding = false;
           await shows(out.track, person);
           return [before, liveContexts()];
         }""",

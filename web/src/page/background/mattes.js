@@ -35,6 +35,8 @@ export class Mattes {
     agent.addEventListener(
       "result",
       ({ detail: result }) => {
+        // The frame that was running when the agent paused is answered after the change of state.
+        if (agent.state !== "serving") return;
         const { mask, ageMs = 0 } = answerWithMatte(result) ?? {};
         this.forget();
         if (mask) {
