@@ -1,7 +1,7 @@
 """In-browser vision inference that holds a p95 latency budget on every device."""
 
 from tierwise.errors import TierwiseError
-from tierwise.vision.decide.hooks import Frame, decode, on_result, preprocess
+from tierwise.vision.decide.hooks import Frame, before_stage, decode, on_result, preprocess
 from tierwise.vision.tasks.classify import Classification
 from tierwise.vision.tasks.embed import Embedding
 from tierwise.vision.tasks.objects.anchors import anchor_grid
@@ -27,6 +27,7 @@ __all__ = [
     "TierwiseError",
     "__version__",
     "anchor_grid",
+    "before_stage",
     "decode",
     "nms",
     "on_result",

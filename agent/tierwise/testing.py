@@ -12,6 +12,7 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.formats.model import ModelSpec, OutputSpec
 from tierwise.formats.model_input import InputSpec
+from tierwise.formats.stages import FIRST_STAGE
 from tierwise.textfiles import read_text
 from tierwise.vision.decide.decider import Decider
 from tierwise.vision.decide.hooks import Script
@@ -19,6 +20,7 @@ from tierwise.vision.input.pillow import PillowFrame, open_image
 from tierwise.vision.stage import Stage
 from tierwise.vision.tasks.classify import Classification
 from tierwise.vision.tasks.objects.detections import Detections
+from tierwise.vision.tasks.stage_results import StageResults
 
 __all__ = ["Harness", "classification", "detections"]
 
@@ -33,7 +35,7 @@ class Harness:
     def __init__(self, script: str | Path | None = None, **config: Any) -> None:
         self._script = Script(read_text(Path(script)), str(script)) if script else Script()
         self._decider = Decider(self._script, _raise)
-        self._scene = self._decider.new_scene()
+        self._scenes = self._decider.new_scenes()
         self._layers = Layers().add(config, "Harness()")
 
     @property
@@ -46,9 +48,10 @@ class Harness:
     def feed(self, result: Any, at_ms: float = 0, image: ImageLike = None) -> list[dict[str, Any]]:
         """Tracks one result, runs the rules and `on_result` hooks, and returns the events."""
         frame, config = _frame(image, at_ms), self._layers.resolve()
-        return [
-            dict(event) for event in self._decider.decide(self._scene, result, frame, config)[1]
-        ]
+        _, events = self._decider.decide(
+            self._scenes, StageResults({FIRST_STAGE: result}), frame, config
+        )
+        return list(map(dict, events))
 
     def preprocess(self, image: ImageLike, **input: Any) -> NDArray[Any]:
         """The input tensor. Give `size=(width, height)` and any keys of `[model.input]`."""

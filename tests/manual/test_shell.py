@@ -41,7 +41,6 @@ def run(lines, folder):
 
 
 def test_three_commands_and_a_tag_make_a_page_on_another_origin(host, camera, tmp_path):
-    models.save(models.plain_classifier(), tmp_path / "model.onnx")
     *making, (_, *serving) = commands(blocks("README.md", "sh")[0])
     folder, _ = run(making, tmp_path)
     port, hosting = free_port(), host(folder / "dist", camera)

@@ -40,7 +40,7 @@ def test_a_provider_that_leaves_the_model_to_the_cpu_is_caught(tmp_path, provide
         session = await ProcessSession.spawn()
         try:
             await session.call("load", load, 60_000, "load_timeout")
-            await session.run({"x": np.ones((1, 3), np.float32)}, 60_000)
+            await session.run("model", {"x": np.ones((1, 3), np.float32)}, 60_000)
         finally:
             session.close()
 

@@ -45,7 +45,7 @@ class Session:
     def __init__(self, world, plan):
         self.world, self.plan, self.die = world, plan, None
 
-    async def run(self, feeds, timeout_ms):
+    async def run(self, stage, feeds, timeout_ms):
         assert self in self.world.sessions, "a closed session was run"
         usual_ms = self.world.run_ms(feeds["variant"], self.plan.backend)
         self.world.runs += 1
@@ -136,7 +136,7 @@ class World:
             preload=self.preload,
         )
 
-    async def preload(self, placement):
+    async def preload(self):
         await asyncio.sleep(self.prepare_ms / 1000)
 
     def deliver(self, frame, result):
@@ -192,17 +192,20 @@ class FakeStage:
     def __init__(self, release, variant, script):
         self.variant = variant
 
-    def placement(self, frame, settings):
-        return None
+    def view(self, frame, settings):
+        return frame
 
-    def prepare(self, frame, settings):
-        return {"variant": self.variant, "picture": frame.picture}, None
+    def feeds(self, view, settings):
+        return {"variant": self.variant, "picture": view.picture}
 
     def decode(self, outputs, view, settings):
         return None
 
     def prepare_picture(self, picture):
         return {"variant": self.variant, "picture": int(picture[0, 0, 0])}
+
+    def next_state(self, outputs):
+        return {}
 
     def signature(self, outputs):
         return outputs["scores"]

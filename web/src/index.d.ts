@@ -54,6 +54,8 @@ export interface Config {
   budgetMs?: number;
   backends?: Backend[];
   variant?: string | null;
+  /** What `watch()` may give up, in this order, when no plan fits the budget. */
+  giveUp?: ("objects" | "frames")[];
   minQuality?: number;
   qualityTolerance?: number;
   allowSoftwareGpu?: boolean;
@@ -83,6 +85,8 @@ export interface Config {
   nmsIou?: number;
   maxDetections?: number;
   trackTimeoutMs?: number;
+  detectEvery?: number;
+  smoothing?: boolean | { minCutoff?: number; beta?: number };
   rules?: Record<string, Rule | null>;
   settings?: Record<string, unknown>;
   hookTimeoutMs?: number;
@@ -209,7 +213,7 @@ export interface Plan {
 }
 
 /** Which of the optional members are there depends on `task`. */
-export interface Result {
+export interface StageResult {
   task: "classify" | "detect" | "segment" | "embed" | "raw" | "custom";
   predictions?: Prediction[];
   mask?: Mask;
@@ -217,9 +221,24 @@ export interface Result {
   tensors?: Record<string, { type: string; dims: number[]; data: ArrayBufferView }>;
   transform?: number[];
   data?: unknown;
+  /** Only on a result that was carried forward: the age of the frame that it came from. */
+  ageMs?: number;
+}
+
+/** The first stage's result, and the frame's own facts. */
+export interface Result extends StageResult {
+  /** The results of other stages that see the whole frame. */
+  stages?: Record<string, StageResult>;
+  /** The stages that were skipped on this frame, and whose last results stand in. */
+  carried?: string[];
+  /** The most objects that a stage takes for now, to hold the budget. */
+  objectLimit?: number;
   events: DecisionEvent[];
   latencyMs: number;
-  timings: Record<"queueMs" | "preprocessMs" | "runMs" | "decodeMs" | "decideMs", number>;
+  timings: Record<"queueMs" | "preprocessMs" | "runMs" | "decodeMs" | "decideMs", number> & {
+    /** In a pipeline, each stage that ran. `runs` counts its pictures. */
+    stages?: Record<string, Record<"runs" | "preprocessMs" | "runMs" | "decodeMs", number>>;
+  };
   frame: {
     id: number;
     timestamp: number;
@@ -243,6 +262,9 @@ export interface Prediction {
   orientedBox?: { cx: number; cy: number; width: number; height: number; angle: number };
   /** A matte of this object alone. */
   mask?: Mask;
+  /** What later stages said about this object. */
+  stages?: Record<string, StageResult>;
+  ageMs?: number;
 }
 
 export interface Keypoint {
@@ -296,6 +318,8 @@ export interface Explanation {
   config: Required<Config>;
   plan: Plan;
   p95Ms: number | null;
+  /** The most objects that a stage takes, and the stages that run on every nth frame alone. */
+  effort?: { objects: number | null; every: Record<string, number> };
   baseline: string | null;
   candidates: Candidate[];
 }
@@ -318,4 +342,9 @@ export interface Candidate {
   status: "fits" | "over_budget" | "rejected";
   serving: boolean;
   reason: string;
+  /** In a pipeline. `runs` is how often a usual frame runs that stage. */
+  stages?: Record<
+    string,
+    { variant: string; quality: number; qualityKnown: boolean; expectedRunMs: number; runs: number }
+  >;
 }

@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.browser.scaling import copied, scaled
+from tierwise.browser.warping import Warper
 from tierwise.errors import TierwiseError
+from tierwise.formats.model_input import InputSpec
 from tierwise.vision.input.geometry import Placement
 from tierwise.vision.input.headers import require_within_limit
+from tierwise.vision.input.warp import Warp
 
 OPAQUE = 0xFF000000
 _stage_is_free = asyncio.Lock()
@@ -27,15 +30,20 @@ class WebFrame:
         self.width: int = image.displayWidth if self._is_video_frame else image.width
         self.height: int = image.displayHeight if self._is_video_frame else image.height
         self._preloaded: dict[Placement, NDArray[np.uint8]] = {}
+        self._warper: Warper | None = None
         try:
             require_within_limit(self.width, self.height)
         except TierwiseError:
             image.close()
             raise
 
-    async def preload(self, placement: Placement) -> None:
+    async def preload(self, wanted: Placement | Warp) -> None:
         if not self._is_video_frame:
             return
+        if isinstance(wanted, Warp):
+            await self._warping().preload(wanted)
+            return
+        placement = wanted
         _, _, width, height = map(int, placement.target)
         async with _stage_is_free:
             if copy := await copied(self._image, placement.source):
@@ -57,13 +65,27 @@ class WebFrame:
         padded[y : y + height, x : x + width] = inner
         return padded
 
+    def warped(self, warp: Warp, spec: InputSpec) -> NDArray[Any]:
+        tensor, is_opaque = self._warping().warped(warp, spec)
+        self._require(is_opaque)
+        return tensor
+
     def close(self) -> None:
+        if self._warper:
+            self._warper.close()
         self._image.close()
+
+    def _warping(self) -> Warper:
+        self._warper = self._warper or Warper(self._image, self.width, self.height)
+        return self._warper
+
+    def _require(self, is_opaque: bool) -> None:
+        if self._must_be_opaque and not is_opaque:
+            raise TierwiseError("translucent", "The page has to send this picture as a bitmap.")
 
     def _on_white(self, rgba: NDArray[np.uint8]) -> NDArray[np.uint8]:
         if rgba.view("<u4").min() >= OPAQUE:
             return rgba[..., :3]
-        if self._must_be_opaque:
-            raise TierwiseError("translucent", "The page has to send this picture as a bitmap.")
+        self._require(is_opaque=False)
         alpha = rgba[..., 3:] / np.float32(255)
         return np.asarray(rgba[..., :3] * alpha + 255 * (1 - alpha) + 0.5, np.uint8)

@@ -8,7 +8,7 @@ from pyodide.ffi import JsException
 from tierwise.browser import interop
 from tierwise.browser.channel import Channel
 from tierwise.browser.runtime import WebSession
-from tierwise.core.choose.head_start import head_start, load_request
+from tierwise.core.choose.head_start import head_start, load_request, session_options
 from tierwise.core.choose.plan import Plan
 from tierwise.errors import FileError
 from tierwise.formats.release import PinnedFile, Release
@@ -64,6 +64,9 @@ class WebPlatform:
         session, self._head_start = WebSession(self._page, self._head_start), None
         try:
             await session.load(load_request(plan), timeout_ms)
+            for part in plan.variant.stages[1:]:
+                options = session_options(plan, part)
+                await session.add(part.stage, to_data(part.file), options, timeout_ms)
         except BaseException:
             session.close()
             raise

@@ -12,9 +12,10 @@ from tierwise.browser.channel import Channel, error_from
 from tierwise.browser.interop import member
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
+from tierwise.formats.stages import FIRST_STAGE
 
 if TYPE_CHECKING:
-    from tierwise.formats.messages import Run, RunReply, StartedRuntime, Tensor
+    from tierwise.formats.messages import Open, Run, RunReply, StartedRuntime, Tensor
 
 TICK_MS = 250
 # A worker can hold several sessions. This is the one that it loads as it starts.
@@ -35,7 +36,7 @@ class WebSession:
         self._one_at_a_time = asyncio.Lock()
         self._deadline: tuple[float, str] | None = None
         self._waited_ms = 0.0
-        self._spares: dict[tuple[str, tuple[int, ...]], Any] = {}
+        self._spares: dict[str, dict[tuple[str, tuple[int, ...]], Any]] = {}
         self._on_death: Callable[[TierwiseError], None] | None = None
         self._watchdog = asyncio.create_task(self._watch())
 
@@ -44,9 +45,13 @@ class WebSession:
         await self._page.call("spawn", {"id": self._id, "load": request, "port": port})
         await self._call("ready", None, timeout_ms, "load_timeout")
 
-    async def run(self, feeds: Tensors, timeout_ms: float) -> Tensors:
+    async def add(self, stage: str, model: Any, options: Any, timeout_ms: float) -> None:
+        request: Open = {"session": _session_of(stage), "model": model, "options": options}
+        await self._call("open", request, timeout_ms, "load_timeout")
+
+    async def run(self, stage: str, feeds: Tensors, timeout_ms: float) -> Tensors:
         kinds = [(array.dtype.name, array.shape) for array in feeds.values()]
-        spares, self._spares = self._spares, {}
+        spares = self._spares.pop(stage, {})
         tensors: dict[str, Tensor] = {
             name: {
                 "type": kind[0],
@@ -55,12 +60,12 @@ class WebSession:
             }
             for (name, array), kind in zip(feeds.items(), kinds, strict=True)
         }
-        request: Run = {"session": FIRST_SESSION, "inputs": tensors}
+        request: Run = {"session": _session_of(stage), "inputs": tensors}
         # A cancelled caller must not free the session while the worker is still running.
         reply: RunReply = await asyncio.shield(
             self._call("run", request, timeout_ms, "run_timeout")
         )
-        self._spares = dict(zip(kinds, reply["spent"], strict=True))
+        self._spares[stage] = dict(zip(kinds, reply["spent"], strict=True))
         return {
             name: interop.numpy_array(tensor["data"], tensor["type"], tuple(tensor["dims"]))
             for name, tensor in reply["outputs"].items()
@@ -102,3 +107,7 @@ class WebSession:
         self._watchdog.cancel()
         self._worker.close(cause)
         self._page.notify("kill", self._id)
+
+
+def _session_of(stage: str) -> str:
+    return FIRST_SESSION if stage == FIRST_STAGE else f"stage {stage}"

@@ -15,8 +15,6 @@ from tierwise.vision.input.geometry import Rect
 # Nothing larger than a 4K frame is kept.
 MOST_KEPT_PIXELS = 4096 * 2304
 RGB_LAYOUTS = ("RGBA", "RGBX", "BGRA", "BGRX")
-# These read only the nearest pixels, however much the picture shrinks, as one plain draw does.
-ONE_STEP = ("linear", "nearest")
 
 
 def scaled(
@@ -35,7 +33,7 @@ def scaled(
             max(width, math.ceil(area.width / 2)),
             max(height, math.ceil(area.height / 2)),
         )
-        if interpolation in ONE_STEP:
+        if interpolation == "nearest":
             across, down, is_filtered = width, height, False
         elif is_filtered:
             across, down = width, height

@@ -1,9 +1,9 @@
 """`tierwise.toml`: what a release is built from."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from tierwise.backends.backend import Precision
 from tierwise.build.labels import read_labels
@@ -12,7 +12,8 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.formats.model import ModelSpec, OutputSpec
 from tierwise.formats.model_input import InputSpec
-from tierwise.formats.schema import Count, Reader, Share, merge, nearest
+from tierwise.formats.schema import Between, Count, Reader, Share, merge, nearest
+from tierwise.formats.stages import FIRST_STAGE, MOST_STAGES, CropSpec, Region, StageSpec
 from tierwise.textfiles import read_toml
 from tierwise.vision.tasks import TASKS, TaskName
 
@@ -20,6 +21,9 @@ PROJECT_FILE = "tierwise.toml"
 MAIN = "main"
 # What a model under [[more_models]] does not take over from [model].
 OWN_KEYS = ("name", "source", "sha256", "constants", "state", "webgl_sizes")
+# Nor does it take over these from its stage.
+STAGE_KEYS = ("crop", "track", "helper_keypoints")
+LANDMARK_LAYOUTS = ("landmarks", "heatmaps")
 LARGEST_SIDE = 4096
 Size = tuple[int, int]
 
@@ -31,7 +35,8 @@ class ModelEntry:
     name: str = MAIN
     sha256: str | None = None
     task: TaskName = "classify"
-    labels: str | None = None
+    # A file, or the names themselves.
+    labels: str | tuple[str, ...] | None = None
     precisions: tuple[Precision, ...] = ("fp32", "fp16", "int8")
     webgl_sizes: tuple[Count | str, ...] = ()
     constants: dict[str, Any] = field(default_factory=dict)
@@ -53,15 +58,36 @@ class ModelEntry:
         parse_sizes((*self.sizes, *self.webgl_sizes))
 
     def spec(self, folder: Path) -> ModelSpec:
-        labels = read_labels(folder / self.labels) if self.labels else ()
+        given = self.labels or ()
+        labels = read_labels(folder / given) if isinstance(given, str) else given
         return ModelSpec(self.task, self.input, self.output, labels)
+
+
+@dataclass(frozen=True)
+class ExtraEntry(ModelEntry):
+    """Another model for the same job."""
+
+    stage: str = FIRST_STAGE
+
+
+@dataclass(frozen=True)
+class StageEntry(ModelEntry):
+    crop: CropSpec | None = None
+    track: Region | None = None
+    helper_keypoints: Annotated[int, Between(0)] = 0
+
+    @property
+    def stage_spec(self) -> StageSpec:
+        refines = bool(self.crop and (self.track or self.output.layout in LANDMARK_LAYOUTS))
+        return StageSpec(self.crop, refines, self.track, self.helper_keypoints)
 
 
 @dataclass(frozen=True)
 class Project:
     model: ModelEntry
     format: Literal[1] = 1
-    more_models: tuple[ModelEntry, ...] = ()
+    more_models: tuple[ExtraEntry, ...] = ()
+    stages: dict[str, StageEntry] = field(default_factory=dict)
     script: str | None = None
     packages: tuple[str, ...] = ()
     samples: str | None = None
@@ -77,14 +103,36 @@ class Project:
                 f"[config] is part of the release, so {' and '.join(sorted(misplaced))} cannot act "
                 "there. Name a config file in the tag's data-config, and releases in that file."
             )
-        if len({entry.name for entry in self.entries}) < len(self.entries):
-            raise ValueError("each of [[more_models]] needs a name of its own.")
-        if len({(entry.task, entry.labels) for entry in self.entries}) > 1:
-            raise ValueError("all models must have the same task and labels. Set them in [model].")
+        if len(self.stages) >= MOST_STAGES:
+            raise ValueError(f"a project may have {MOST_STAGES} stages at most. Split it in two.")
+        for name in self.stages:
+            if name == FIRST_STAGE or not re.fullmatch(r"[A-Za-z0-9_-]{1,32}", name):
+                raise ValueError(
+                    f'a stage cannot be named "{name:.40}". Use up to 32 letters, digits, - and _, '
+                    f'and not "{FIRST_STAGE}", which is the first stage.'
+                )
+        for entries in map(self.entries_of, (FIRST_STAGE, *self.stages)):
+            if len({entry.name for entry in entries}) < len(entries):
+                raise ValueError("each of [[more_models]] needs a name of its own.")
+            if len({(entry.task, entry.labels) for entry in entries}) > 1:
+                raise ValueError(
+                    "all models must have the same task and labels. Set them in [model], or in "
+                    "their stage."
+                )
 
     @property
     def entries(self) -> tuple[ModelEntry, ...]:
-        return (self.model, *self.more_models)
+        return self.entries_of(FIRST_STAGE)
+
+    def entries_of(self, stage: str) -> tuple[ModelEntry, ...]:
+        others = (entry for entry in self.more_models if entry.stage == stage)
+        return (self.stages.get(stage, self.model), *others)
+
+    def with_only(self, stage: str) -> "Project":
+        """That stage, as a project of its own."""
+        others = (replace(e, stage=FIRST_STAGE) for e in self.more_models if e.stage == stage)
+        model = self.stages.get(stage, self.model)
+        return replace(self, model=model, more_models=tuple(others), stages={})
 
 
 def load_project(folder: Path) -> Project:
@@ -100,12 +148,20 @@ def load_project(folder: Path) -> Project:
     if isinstance(readings := written.get("readings"), list):
         raise undecided(readings)
     data = reader.check(Project, written)
-    shared = {key: value for key, value in data.get("model", {}).items() if key not in OWN_KEYS}
-    shared = merge(shared, {"input": {"name": ""}, "output": {"name": ""}})
-    data["more_models"] = [merge(shared, entry) for entry in data.get("more_models", ())]
+    tables = {FIRST_STAGE: data.get("model", {}), **data.get("stages", {})}
+    data["more_models"] = [_completed(entry, tables) for entry in data.get("more_models", ())]
     project = reader.build(Project, data)
     Layers().add(project.config, f"{PROJECT_FILE}, [config]")
     return project
+
+
+def _completed(entry: dict[str, Any], stages: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """One of [[more_models]], with what it takes over from its stage."""
+    if (stage := entry.get("stage", FIRST_STAGE)) not in stages:
+        problem = f'{PROJECT_FILE}: one of [[more_models]] is for "{stage}", which is no stage.'
+        raise TierwiseError("bad_config", f'{problem} Did you mean "{nearest(stage, stages)}"?')
+    shared = {k: v for k, v in stages[stage].items() if k not in (*OWN_KEYS, *STAGE_KEYS)}
+    return merge(merge(shared, {"input": {"name": ""}, "output": {"name": ""}}), entry)
 
 
 def undecided(readings: list[str]) -> TierwiseError:

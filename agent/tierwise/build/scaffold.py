@@ -70,8 +70,7 @@ def init(
 ) -> tuple[list[str], list[str]]:
     """Writes a project. Returns the keys that were assumed, and those left for the user to set."""
     path = folder / PROJECT_FILE
-    if path.exists() and not _is_undecided(path):
-        raise TierwiseError("exists", f"{path} already exists. Edit it, or choose another folder.")
+    require_room(folder)
     study = Study(
         fetch_source(address, Path()), size, find_files(samples).images if samples else []
     )
@@ -108,6 +107,13 @@ def init(
     path.write_text(text, encoding="utf-8")
     assumed = re.findall(r"^(\S+) = .* # assumed", body, re.MULTILINE)
     return assumed, re.findall(rf"^# (\S+) = {QUESTION}", body, re.MULTILINE)
+
+
+def require_room(folder: Path) -> None:
+    if (path := folder / PROJECT_FILE).exists() and not _is_undecided(path):
+        raise TierwiseError("exists", f"{path} already exists. Edit it, or choose another folder.")
+    if folder.exists() and not folder.is_dir():
+        raise TierwiseError("exists", f"{folder} is a file. Name a folder for the project.")
 
 
 def _is_undecided(path: Path) -> bool:

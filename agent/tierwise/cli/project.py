@@ -10,16 +10,18 @@ from tierwise.cli.options import needing_extra
 from tierwise.errors import TierwiseError
 from tierwise.vision.tasks import TaskName
 
+INIT_USAGE = "Run `tierwise init DIR --recipe NAME`, or `tierwise init DIR --model SOURCE`."
+
 
 def init(
-    folder: Annotated[Path, Argument(metavar="DIR")],
+    folder: Annotated[Path | None, Argument(metavar="DIR")] = None,
     model: Annotated[
-        str,
+        str | None,
         Option(
             metavar="SOURCE",
             help="An .onnx, .tflite or .task file: a path, an https URL or hf://owner/repo[@rev][/file].",
         ),
-    ],
+    ] = None,
     task: Annotated[TaskName | None, Option(help="What the model does.")] = None,
     samples: Annotated[
         Path | None, Option(exists=True, file_okay=False, help="A folder of your typical images.")
@@ -30,11 +32,28 @@ def init(
     reading: Annotated[
         str | None, Option(metavar="NAME", help="How to read its outputs, if several ways fit.")
     ] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="NAME", help="A ready project, in place of --model.")
+    ] = None,
 ) -> None:
-    """Write tierwise.toml and a page for a model."""
-    from tierwise.build import scaffold
+    """Write tierwise.toml and a page, for a model or a recipe. Alone, list the recipes."""
+    from tierwise.build import recipes, scaffold
     from tierwise.build.project import parse_sizes
 
+    if not (folder or model or recipe):
+        print(f"{recipes.listing()}\n{INIT_USAGE}")
+        return
+    if not folder or not (model or recipe):
+        raise TierwiseError("bad_config", f"{INIT_USAGE}\n{recipes.listing()}")
+    if recipe:
+        if model or task or samples or size or reading:
+            problem = "--recipe brings its own models, and takes no other option."
+            raise TierwiseError("bad_config", f"{problem} Edit the tierwise.toml that it writes.")
+        recipes.init_recipe(folder, recipe)
+        say(f"Wrote {folder / 'tierwise.toml'} and a live page.")
+        say(f"Next: cd {folder} && tierwise build && tierwise serve")
+        return
+    assert model
     try:
         sides = parse_sizes((size,))[0] if size else None
     except ValueError as error:

@@ -45,7 +45,7 @@ def baseline_from_fleet(
         for variant in (variant for variant in release.variants if variant.id == group.variant):
             for runtime in _runtimes(release, group):
                 plan = Plan(variant, group.backend, runtime, int(group.threads))
-                add(sums[device, plan.id, variant.file.sha256, runtime.pin], metrics)
+                add(sums[device, plan.id, variant.pin, runtime.pin], metrics)
     entries = []
     for key, metrics in sums.items():
         budgets, votes = metrics["budget"], Counter(metrics["held_p95"])

@@ -83,6 +83,7 @@ class Config(VisionSettings):
     budget_ms: Milliseconds = 200
     backends: tuple[BackendName, ...] = ("webgpu", "webgl", "wasm")
     variant: str | None = None
+    give_up: tuple[Literal["objects", "frames"], ...] = ()
     min_quality: Share = 0
     quality_tolerance: Share = 0.05
     allow_software_gpu: bool = False

@@ -137,6 +137,23 @@ RUNTIME_TO_AGENT: Table = {
 }
 
 
+class WarpOrder(TypedDict):
+    """What Python asks of `FramePixels`. `matrix` takes the tensor's columns and rows to the
+    frame's, and `area` and `inner` are left, top, right and bottom. The lists of three are for red,
+    green and blue: each is written as level * gain + bias, from its start on, `step` apart."""
+
+    area: list[int]
+    matrix: list[float]
+    width: int
+    height: int
+    inner: list[int]
+    padding: list[int]
+    gains: list[float]
+    biases: list[float]
+    starts: list[int]
+    step: int
+
+
 # The page and the agent.
 
 
@@ -220,12 +237,20 @@ class Plan(PlanName):
     overBudget: bool
 
 
+class StageTimings(TypedDict):
+    runs: int
+    preprocessMs: float
+    runMs: float
+    decodeMs: float
+
+
 class Timings(TypedDict):
     queueMs: float
     preprocessMs: float
     runMs: float
     decodeMs: float
     decideMs: float
+    stages: NotRequired[dict[str, StageTimings]]
 
 
 class FrameFacts(TypedDict):
@@ -240,6 +265,7 @@ class Result(TypedDict):
     task: Annotated[str, 'Api.Result["task"]']
     events: list[Annotated[dict[str, Any], "Api.DecisionEvent"]]
     timings: Timings
+    carried: NotRequired[list[str]]
     frame: FrameFacts
     plan: Plan
 

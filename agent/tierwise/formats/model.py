@@ -41,6 +41,8 @@ class OutputSpec:
         "score",
     )
     keypoint_names: tuple[str, ...] = ()
+    # Logits as (1, height, width, points), which move each keypoint to the peak nearby.
+    heatmaps: str = ""
     oriented: bool = False
     prototypes: str = ""
     prototype_layout: Literal["NCHW", "NHWC"] = "NCHW"
@@ -79,6 +81,14 @@ class ModelSpec:
         if not self.state:
             return outputs
         own = self.output
-        named = {own.name, own.boxes, own.scores, own.classes, own.count, own.prototypes}
+        named = {
+            own.name,
+            own.boxes,
+            own.scores,
+            own.classes,
+            own.count,
+            own.prototypes,
+            own.heatmaps,
+        }
         hidden = {spec.output for spec in self.state} - named
         return {name: tensor for name, tensor in outputs.items() if name not in hidden} or outputs

@@ -20,7 +20,8 @@ class InputSpec:
     resize: Literal["crop", "stretch", "letterbox", "stretch-crop", "letterbox-crop"] = "crop"
     crop_fraction: Annotated[float, Between(0.1, 1)] = 1.0
     # "bilinear" is Pillow's, which averages as it shrinks. "linear" is OpenCV's, which does not.
-    interpolation: Literal["bicubic", "bilinear", "linear", "nearest"] = "bicubic"
+    # "warp" is MediaPipe's: as "linear", but a pixel is read at its corner, not at its centre.
+    interpolation: Literal["bicubic", "bilinear", "linear", "warp", "nearest"] = "bicubic"
     align: Literal["center", "top-left"] = "center"
     # A grey level, or red, green and blue.
     padding: Byte | tuple[Byte, ...] = 114

@@ -1,5 +1,6 @@
 """The immutable file that pins everything an agent runs."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,6 +8,7 @@ from tierwise.backends.backend import Precision
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec
 from tierwise.formats.schema import Reader
+from tierwise.formats.stages import FIRST_STAGE, StageSpec
 
 FORMAT = 1
 
@@ -105,8 +107,11 @@ class QualityBasis:
 
 
 @dataclass(frozen=True)
-class Variant:
-    """`needs` lists features that the backend must have. `agreement` is with its own source."""
+class ModelVariant:
+    """One model at one size and precision.
+
+    `needs` lists features that the backend must have. `agreement` is with its own source.
+    """
 
     id: str
     model: str
@@ -125,10 +130,35 @@ class Variant:
     quality_basis: QualityBasis | None = None
     # For each backend that it was timed on, the GFLOPs of plain fp32 convolution that take as long.
     timed_gflops: dict[str, float] = field(default_factory=dict, hash=False)
+    stage: str = FIRST_STAGE
+    # Whether several crops at once give what each gives alone.
+    takes_batches: bool = False
 
     @property
     def is_quality_known(self) -> bool:
         return not (self.quality_basis and self.quality_basis.unknown_because)
+
+
+@dataclass(frozen=True)
+class Variant(ModelVariant):
+    """What a plan runs. In a pipeline, that is one of `stages` for each stage. Its cost and quality
+    are then those of one run of them all, and its file and size are the first stage's."""
+
+    stages: tuple[ModelVariant, ...] = ()
+
+    @property
+    def by_stage(self) -> dict[str, ModelVariant]:
+        return {part.stage: part for part in self.stages or (self,)}
+
+    @property
+    def files(self) -> tuple[PinnedFile, ...]:
+        return tuple(part.file for part in self.stages or (self,))
+
+    @property
+    def pin(self) -> str:
+        """A hash that names its files."""
+        hashes = "".join(file.sha256 for file in self.files)
+        return hashlib.sha256(hashes.encode()).hexdigest() if self.stages else hashes
 
 
 @dataclass(frozen=True)
@@ -154,6 +184,8 @@ class Release:
     packages: tuple[Package, ...] = ()
     config: dict[str, Any] = field(default_factory=dict)
     first_guess: FirstGuess | None = None
+    # Those after the first.
+    stages: dict[str, StageSpec] = field(default_factory=dict)
 
     @property
     def files(self) -> set[PinnedFile]:
@@ -162,7 +194,7 @@ class Release:
             *(agent.worker, agent.python, agent.stdlib, *agent.wheels, self.pictures.file),
             *agent.parts.values(),
             *(file for runtime in self.runtimes for file in runtime.files),
-            *(variant.file for variant in self.variants),
+            *(file for variant in self.variants for file in variant.files),
             *(package.file for package in self.packages),
             *filter(None, [self.script]),
         }

@@ -18,7 +18,7 @@ Spelling = Callable[[str], str]
 # Keys whose own keys are data: names that a user or a browser chose.
 VERBATIM = {"limits", "data", "tensors", "settings", "thresholds", "backendOptions"}
 # The same, but the tables under those names are spelled as usual.
-BY_NAME = {"rules", "tierOverrides"}
+BY_NAME = {"rules", "tierOverrides", "stages", "every"}
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,15 @@ class Rule:
 
 
 @dataclass(frozen=True)
+class Smoothing:
+    """A One Euro filter. Its cut-off is `min_cutoff` Hz at rest, and rises by `beta` Hz for each
+    of its own sizes that an object moves in a second."""
+
+    min_cutoff: Annotated[float, Between(0.001)] = 0.05
+    beta: NonNegative = 80
+
+
+@dataclass(frozen=True)
 class VisionSettings:
     """The part of the config that shapes results and decisions."""
 
@@ -84,6 +93,8 @@ class VisionSettings:
     nms_iou: Share = 0.45
     max_detections: Count = 100
     track_timeout_ms: NonNegative = 1_000
+    detect_every: Count = 25
+    smoothing: bool | Smoothing = True
     camera: Camera = field(default_factory=Camera)
     rules: dict[str, Rule | None] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)

@@ -71,15 +71,17 @@ class NativePlatform:
     async def open(self, plan: Plan, timeout_ms: float) -> ProcessSession:
         session = await ProcessSession.spawn()
         try:
-            load = Load(
-                str(await self._fetch(plan.variant.file)),
-                ON_BOXES[plan.backend].provider,
-                profile=str(self._store.scratch / f"profile-{os.urandom(4).hex()}"),
-                threads=plan.threads,
-                options=plan.options,
-                dimensions=plan.variant.dimensions if plan.has_fixed_size else {},
-            )
-            await session.call("load", load, timeout_ms, "load_timeout")
+            for stage, part in plan.variant.by_stage.items():
+                load = Load(
+                    str(await self._fetch(part.file)),
+                    ON_BOXES[plan.backend].provider,
+                    profile=str(self._store.scratch / f"profile-{os.urandom(4).hex()}"),
+                    threads=plan.threads,
+                    options=plan.options,
+                    dimensions=part.dimensions if plan.has_fixed_size else {},
+                    stage=stage,
+                )
+                await session.call("load", load, timeout_ms, "load_timeout")
         except BaseException:
             session.close()
             raise

@@ -1,6 +1,7 @@
 """One variant's way from a frame to tensors, and from tensors to a result."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ from numpy.typing import NDArray
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, Tensors
-from tierwise.formats.release import Release, Variant
-from tierwise.formats.settings import VisionSettings
+from tierwise.formats.release import ModelVariant, Release
+from tierwise.formats.settings import Camera, VisionSettings
+from tierwise.formats.stages import FIRST_STAGE, StageSpec
 from tierwise.vision.decide.decider import plain_copy
 from tierwise.vision.decide.hooks import Frame, Script
-from tierwise.vision.input.geometry import Picture, Placement, View
+from tierwise.vision.input.geometry import Picture, View
 from tierwise.vision.input.preprocess import resize_exactly, to_tensor
 from tierwise.vision.tasks import TASKS
+
+AS_IT_IS = Camera()
 
 
 @dataclass(frozen=True)
@@ -23,31 +27,45 @@ class Stage:
     width: int
     height: int
     script: Script = field(default_factory=Script)
+    # A crop has been turned and mirrored as the camera asks already.
+    sees_crops: bool = False
+    clips_boxes: bool = True
 
     @classmethod
-    def of(cls, release: Release, variant: Variant, script: Script) -> "Stage":
-        return cls(release.models[variant.model], variant.width, variant.height, script)
+    def of(cls, release: Release, variant: ModelVariant, script: Script) -> "Stage":
+        stage = cls(release.models[variant.model], variant.width, variant.height, script)
+        return stage.named(variant.stage, release.stages) if release.stages else stage
+
+    def named(self, name: str, specs: Mapping[str, StageSpec]) -> "Stage":
+        """As that stage of a pipeline."""
+        is_refined = any(s.refines and s.crop and s.crop.of == name for s in specs.values())
+        sees_crops = name != FIRST_STAGE and specs[name].crop is not None
+        script = self.script.of_stage(name)
+        return replace(self, script=script, sees_crops=sees_crops, clips_boxes=not is_refined)
 
     @property
     def can_prepare_early(self) -> bool:
         """A user's hook may leave something of this frame for `decode`."""
         return not self.script.hooks("preprocess")
 
-    def placement(self, frame: Picture, settings: VisionSettings) -> Placement:
-        return View.of(
-            frame, self.model.input, (self.width, self.height), settings.camera
-        ).placement
+    def view(self, frame: Picture, settings: VisionSettings) -> View:
+        camera = AS_IT_IS if self.sees_crops else settings.camera
+        view = View.of(frame, self.model.input, (self.width, self.height), camera)
+        return view if self.clips_boxes else replace(view, clips_boxes=False)
 
     def prepare(self, frame: Picture, settings: VisionSettings) -> tuple[Tensors, View]:
+        view = self.view(frame, settings)
+        return self.feeds(view, settings), view
+
+    def feeds(self, view: View, settings: VisionSettings) -> Tensors:
         spec = self.model.input
-        view = View.of(frame, spec, (self.width, self.height), settings.camera)
         state = self.model.first_state(self.width, self.height)
         for hook in self.script.hooks("preprocess"):
-            offered = {"frame": Frame(frame), "settings": settings.settings}
+            offered = {"frame": Frame(view.frame), "settings": settings.settings}
             offered["pixels"] = view.pixels() if "pixels" in hook.parameters else None
             made = self.script.call(hook, settings.hook_timeout_ms, **offered)
-            return {spec.name: self._as_input(made), **state}, view
-        return {spec.name: to_tensor(view.pixels(), spec), **state}, view
+            return {spec.name: self._as_input(made), **state}
+        return {spec.name: view.tensor(spec), **state}
 
     def decode(self, outputs: Tensors, view: View, settings: VisionSettings) -> Any:
         for hook in self.script.hooks("decode"):
@@ -76,6 +94,9 @@ class Stage:
     def signature(self, outputs: Tensors) -> NDArray[np.float64]:
         size = (self.width, self.height)
         return TASKS[self.model.task].signature(self.model.without_state(outputs), self.model, size)
+
+    def next_state(self, outputs: Tensors) -> Tensors:
+        return {state.input: outputs[state.output] for state in self.model.state}
 
     def _as_input(self, made: Any) -> NDArray[Any]:
         """Checked here, so that a hook's mistake is not blamed on the plan."""

@@ -103,11 +103,11 @@ def test_a_plan_that_overflows_on_a_frame_that_another_can_answer_is_dropped():
 class ObjectStage(FakeStage):
     """A camera's frames show a person on the left, and the odd picture one on the right."""
 
-    def prepare(self, frame, settings):
-        return {"variant": self.variant, "picture": 0}, frame.picture
+    def feeds(self, view, settings):
+        return {"variant": self.variant, "picture": 0}
 
-    def decode(self, outputs, picture, settings):
-        left = 0.5 if picture == ODD_PICTURE else 0.3
+    def decode(self, outputs, view, settings):
+        left = 0.5 if view.picture == ODD_PICTURE else 0.3
         return detections(("person", 0.9, (left, 0.2, left + 0.2, 0.8)))
 
 

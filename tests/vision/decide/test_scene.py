@@ -23,7 +23,8 @@ def test_frames_that_were_queued_at_one_moment_do_not_pile_up_tracks():
     scene, frame = Scene(count(1)), SimpleNamespace(width=100_000, height=480, timestamp=0)
 
     def track_id(x, queued_ms):
-        return scene.update(person(x), frame, VisionSettings(), queued_ms)[0].track_ids[0]
+        scene.update(person(x), frame, VisionSettings(), queued_ms)
+        return scene.result.track_ids[0]
 
     assert [track_id(x, queued_ms) for x, queued_ms in ((100, 0), (900, 400), (100, 800))] == [
         1,

@@ -82,6 +82,22 @@ export interface RunReply {
   spent: Array<ArrayBufferView<ArrayBuffer>>;
 }
 
+/** What Python asks of `FramePixels`. `matrix` takes the tensor's columns and rows to the
+    frame's, and `area` and `inner` are left, top, right and bottom. The lists of three are for red,
+    green and blue: each is written as level * gain + bias, from its start on, `step` apart. */
+export interface WarpOrder {
+  area: Array<number>;
+  matrix: Array<number>;
+  width: number;
+  height: number;
+  inner: Array<number>;
+  padding: Array<number>;
+  gains: Array<number>;
+  biases: Array<number>;
+  starts: Array<number>;
+  step: number;
+}
+
 /** `parts` are the scripts that the page loads on demand. */
 export interface AgentFiles {
   version: string;
@@ -171,12 +187,20 @@ export interface Plan {
   overBudget: boolean;
 }
 
+export interface StageTimings {
+  runs: number;
+  preprocessMs: number;
+  runMs: number;
+  decodeMs: number;
+}
+
 export interface Timings {
   queueMs: number;
   preprocessMs: number;
   runMs: number;
   decodeMs: number;
   decideMs: number;
+  stages?: Record<string, StageTimings>;
 }
 
 export interface FrameFacts {
@@ -190,6 +214,7 @@ export interface Result {
   task: Api.Result["task"];
   events: Array<Api.DecisionEvent>;
   timings: Timings;
+  carried?: Array<string>;
   frame: FrameFacts;
   plan: Plan;
 }

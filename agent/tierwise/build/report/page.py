@@ -19,6 +19,7 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.model import OutputSpec
 from tierwise.formats.release import QualityBasis, Variant
 from tierwise.formats.schema import to_data
+from tierwise.formats.stages import FIRST_STAGE
 from tierwise.textfiles import write_text
 from tierwise.vision.stage import Stage
 
@@ -47,7 +48,9 @@ class Findings:
         return [v.variant for v in self.verdicts if v.variant and not v.reason]
 
 
-def write_page(folder: Path, findings: Findings) -> Path:
+def write_page(folder: Path, findings: Findings, stage: str = FIRST_STAGE) -> Path:
+    is_first = stage == FIRST_STAGE
+    path = folder / (PAGE if is_first else PAGE.with_stem(f"{PAGE.stem}-{stage}"))
     frames = findings.showcase.frames
     shown = {verdict.name: verdict.shown.results for verdict in findings.verdicts if verdict.shown}
     allowance = RESULTS_BYTES // max(1, len(shown) * len(frames))
@@ -68,7 +71,7 @@ def write_page(folder: Path, findings: Findings) -> Path:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     template = environment.from_string((SOURCES / "page.html.jinja").read_text(encoding="utf-8"))
     page = template.render(
-        title=folder.resolve().name,
+        title=folder.resolve().name + ("" if is_first else f", stage {stage}"),
         findings=findings,
         readings=[_reading(name, findings) for name in findings.stages],
         pictures=[(path.name, frame) for path, frame in frames.items()],
@@ -81,8 +84,8 @@ def write_page(folder: Path, findings: Findings) -> Path:
         script=_script(),
     )
     # A file's name may hold bytes that are no text.
-    write_text(folder / PAGE, page.encode(errors="replace").decode())
-    return folder / PAGE
+    write_text(path, page.encode(errors="replace").decode())
+    return path
 
 
 def _time(verdict: Verdict, is_timed: bool) -> float | None:

@@ -15,6 +15,7 @@ from tierwise.build.timing.stopwatch import STOPWATCHES, Job, Stopwatch
 from tierwise.errors import TierwiseError
 from tierwise.formats.release import Variant
 from tierwise.formats.schema import Between, Reader, to_data
+from tierwise.formats.stages import FIRST_STAGE
 from tierwise.textfiles import read_json, write_text
 
 TIMINGS_FILE = "tierwise.timings.json"
@@ -38,12 +39,14 @@ def with_timings(
     folder: Path,
     say: Callable[[str], None],
     stopwatches: Mapping[str, Stopwatch] = STOPWATCHES,
+    stage: str = FIRST_STAGE,
 ) -> list[Variant]:
     """The project's file is believed first, and then this machine's cache."""
     on_cpus = [variant for variant in variants if "wasm" in variant.backends]
     if not any(map(_is_worth_timing, on_cpus)):
         return list(variants)
-    recorded, used = _read(folder / TIMINGS_FILE), dict[str, float | None]()
+    file = TIMINGS_FILE if stage == FIRST_STAGE else f"tierwise.timings.{stage}.json"
+    recorded, used = _read(folder / file), dict[str, float | None]()
     timed: dict[str, dict[str, float]] = {variant.id: {} for variant in variants}
     for backend, stopwatch in stopwatches.items():
         runtime = f"{backend} {stopwatch.version()}"
@@ -57,8 +60,8 @@ def with_timings(
                 used[key] = timed[name][backend] = gflops
     if used != recorded:
         text = json.dumps(to_data(Timings(gflops=used)), indent=1, sort_keys=True)
-        write_text(folder / TIMINGS_FILE, f"{text}\n")
-        say(f"Wrote {TIMINGS_FILE}. Commit it, so that other machines build the same release.")
+        write_text(folder / file, f"{text}\n")
+        say(f"Wrote {file}. Commit it, so that other machines build the same release.")
     return [replace(variant, timed_gflops=timed[variant.id]) for variant in variants]
 
 

@@ -26,7 +26,7 @@ def load_on_host(
 ) -> HostScript:
     """The script is run only if a hook of it shapes results. It may import what only the browser
     has, at its top or inside a hook."""
-    needed = hook_kinds(source) & {"preprocess", "decode"}
+    needed = hook_kinds(source) & {"preprocess", "decode", "before_stage"}
     if not needed:
         return HostScript()
     try:

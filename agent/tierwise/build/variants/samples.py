@@ -43,10 +43,15 @@ class Samples:
     # Which files were not used, and why.
     notes: tuple[str, ...] = ()
 
+    def without_labels(self) -> "Samples":
+        return replace(self, annotations={}, notes=())
+
     def truths(
         self, task: Task[Any], spec: ModelSpec, note: Callable[[str], None]
     ) -> dict[Path, Any]:
         """The labels of the judging pictures. Nothing, unless the set as a whole is labelled."""
+        if not self.annotations:
+            return {}
         files = with_class_folders(self.annotations, self.root, spec, note)
         truths = {path: _truth(task, files[path], spec) for path in self.judging}
         truths = {path: truth for path, truth in truths.items() if truth is not None}

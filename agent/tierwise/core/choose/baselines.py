@@ -13,7 +13,7 @@ def baseline_timings(
     own = DeviceClass.of(device)
     # Telemetry names a plan without its options, which follow a plus sign.
     named = {p.id.partition("+")[0]: p for p in plans} | {p.id: p for p in plans}
-    pins = {name: (p.variant.file.sha256, p.runtime.pin) for name, p in named.items()}
+    pins = {name: (p.variant.pin, p.runtime.pin) for name, p in named.items()}
     near = [e for e in baseline.entries if e.plan in pins and own.distance(e.device) < 1.5]
     valid = [entry for entry in near if (entry.model, entry.runtime) == pins[entry.plan]]
     if not near:

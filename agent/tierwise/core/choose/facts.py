@@ -1,6 +1,6 @@
 """Everything that the agent can learn. `Knowledge.after` takes these."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from tierwise.core.choose.plan import Plan
@@ -9,6 +9,7 @@ from tierwise.formats.baseline import Baseline
 from tierwise.formats.config import Layers
 from tierwise.formats.descriptor import Thermal
 from tierwise.formats.release import PinnedFile
+from tierwise.vision.pipeline.continuity import Effort
 
 
 class TimePassed(NamedTuple):
@@ -62,6 +63,16 @@ class PaceMeasured(NamedTuple):
     overhead_ms: float
 
 
+class RunsCounted(NamedTuple):
+    """How often a frame runs each stage."""
+
+    runs: Mapping[str, float]
+
+
+class EffortSet(NamedTuple):
+    effort: Effort
+
+
 class OptionsSettled(NamedTuple):
     """This plan's options are the fastest on this device."""
 
@@ -92,6 +103,8 @@ Fact = (
     | FilesCached
     | PlanCameUp
     | PaceMeasured
+    | RunsCounted
+    | EffortSet
     | OptionsSettled
     | PlanFailed
     | Pardoned

@@ -8,7 +8,7 @@ from tierwise.core.choose.plan import USUAL_MOST_THREADS, Plan
 from tierwise.core.choose.ranking import Observations, rank
 from tierwise.formats.config import SELECTING, Layers
 from tierwise.formats.descriptor import Descriptor
-from tierwise.formats.release import FirstGuess, Release
+from tierwise.formats.release import FirstGuess, ModelVariant, Release
 from tierwise.formats.schema import to_data
 
 # The guess holds for any budget, and the page reads the other three itself.
@@ -16,19 +16,24 @@ HARMLESS = ("budget_ms", "backends", "variant", "threads")
 CPU_SCORES = (0.001, 0.1, 0.2, 0.4, 0.8, 1.6, 1000)
 
 
-def load_request(plan: Plan) -> dict[str, Any]:
+def session_options(plan: Plan, variant: ModelVariant) -> dict[str, Any]:
     provider = {**plan.options, "name": plan.backend}
     options: dict[str, Any] = {"executionProviders": [provider], "logSeverityLevel": 3}
     if plan.has_fixed_size:
-        options["freeDimensionOverrides"] = plan.variant.dimensions
+        options["freeDimensionOverrides"] = variant.dimensions
     if plan.graph_capture:
         options |= plan.traits.graph_capture_options or {}
+    return options
+
+
+def load_request(plan: Plan) -> dict[str, Any]:
+    """For the runtime and the first stage."""
     return {
         "worker": to_data(plan.runtime.worker),
         "wasm": to_data(plan.runtime.wasm),
         "model": to_data(plan.variant.file),
         "threads": plan.threads,
-        "options": options,
+        "options": session_options(plan, plan.variant),
     }
 
 
@@ -61,7 +66,8 @@ def first_guess(release: Release) -> FirstGuess | None:
         for mb in (config.unknown_memory_mb, 1e6)
     ]
     likely = choices[-1].plan
-    if any(c.status == "rejected" or not c.plan.shares_session_with(likely) for c in choices):
+    first = load_request(likely)
+    if any(c.status == "rejected" or load_request(c.plan) != first for c in choices):
         return None
     return FirstGuess(
         head_start(likely, release),

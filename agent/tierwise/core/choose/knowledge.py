@@ -27,6 +27,7 @@ from tierwise.formats.descriptor import Descriptor
 from tierwise.formats.memory import Memory, Tuning, fingerprint
 from tierwise.formats.release import PinnedFile, Release
 from tierwise.formats.schema import to_data
+from tierwise.vision.pipeline.continuity import FULL_EFFORT, Effort
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Knowledge:
     optional_bytes: int = 0
     baseline_notice: str | None = None
     has_blamed_a_frame: bool = False
+    effort: Effort = FULL_EFFORT
 
     @classmethod
     def at_first(cls, release: Release, layers: Layers, probed: Descriptor) -> "Knowledge":
@@ -127,7 +129,9 @@ class Knowledge:
 
     def _observations(self, failures: Failures) -> Observations:
         timings, bans = self.timings, failures.in_force(self.now_ms)
-        return Observations(timings.by_plan, timings.drift, bans, timings.overhead_ms, self.tuning)
+        return Observations(
+            timings.by_plan, timings.drift, bans, timings.overhead_ms, self.tuning, timings.runs
+        )
 
 
 def _after(known: Knowledge, fact: facts.Fact) -> Knowledge:
@@ -137,7 +141,12 @@ def _after(known: Knowledge, fact: facts.Fact) -> Knowledge:
         case facts.Configured(layers):
             configs = TieredConfig.of(layers, known.release)
             described = known.probed.overridden(configs.base.descriptor)
-            return replace(known, configs=configs, described=described)
+            before, now = known.config, replace(known, configs=configs, described=described)
+            is_same = (before.budget_ms, before.give_up) == (
+                now.config.budget_ms,
+                now.config.give_up,
+            )
+            return now if is_same else replace(now, effort=FULL_EFFORT)
         case facts.Recalled():
             return _recalling(known, fact)
         case facts.BaselineRead(outcome):
@@ -158,6 +167,10 @@ def _after(known: Knowledge, fact: facts.Fact) -> Knowledge:
             return replace(known, timings=known.timings.with_launch(plan, run_ms, believed_cool_ms))
         case facts.PaceMeasured(plan, run_ms, overhead_ms):
             return replace(known, timings=known.timings.with_pace(plan, run_ms, overhead_ms))
+        case facts.RunsCounted(runs):
+            return replace(known, timings=replace(known.timings, runs=runs))
+        case facts.EffortSet(effort):
+            return replace(known, effort=effort)
         case facts.OptionsSettled(plan):
             return replace(known, tuning=_tuned_as(known.tuning, plan))
         case facts.PlanFailed(plan, error):

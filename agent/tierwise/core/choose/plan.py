@@ -1,4 +1,4 @@
-"""A plan: a variant, a backend and that backend's options."""
+"""A plan: a variant for each stage, a backend and that backend's options."""
 
 import zlib
 from dataclasses import dataclass, field
@@ -55,7 +55,7 @@ class Plan:
 
     @property
     def files(self) -> tuple[PinnedFile, ...]:
-        return (*self.runtime.files, self.variant.file)
+        return (*self.runtime.files, *self.variant.files)
 
     def shares_session_with(self, other: "Plan") -> bool:
         if self.has_fixed_size:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from statistics import geometric_mean
 from typing import Literal
 
-from tierwise.core.choose.estimates import MB, estimate_ms, memory_mb
+from tierwise.core.choose.estimates import MB, estimate_ms, memory_mb, workload
 from tierwise.core.choose.plan import Plan, all_plans
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config
@@ -27,7 +27,7 @@ AS_GOOD_AS_THE_BEST = 0.94
 
 @dataclass(frozen=True)
 class Timing:
-    """A plan's median time for one run of its model, on a cool device."""
+    """A plan's median time for one run of each stage, on a cool device."""
 
     run_ms: float
     source: Source = "measured"
@@ -35,13 +35,15 @@ class Timing:
 
 @dataclass(frozen=True)
 class Observations:
-    """Timings by plan, slow-downs by engine, and failures by plan or file hash."""
+    """Timings by plan, slow-downs by engine, and failures by plan or file hash. `runs` is how
+    often a frame runs each stage."""
 
     timings: Mapping[str, Timing] = field(default_factory=dict)
     drift: Mapping[str, float] = field(default_factory=dict)
     failures: Mapping[str, str] = field(default_factory=dict)
     overhead_ms: float = USUAL_OVERHEAD_MS
     tuning: Tuning = field(default_factory=Tuning)
+    runs: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def assess(
     plan: Plan, plans: list[Plan], device: Descriptor, config: Config, seen: Observations
 ) -> Candidate:
     timing = _believed(plan, plans, device, config, seen)
-    run_ms = timing.run_ms * seen.drift.get(plan.engine, 1)
+    run_ms = timing.run_ms * seen.drift.get(plan.engine, 1) * workload(plan, seen.runs)
     expected_ms = (run_ms + seen.overhead_ms) * USUAL_TAIL
     objection = next(_objections(plan, plans, device, config, seen), "")
     status: Status = "fits" if expected_ms <= config.budget_ms else "over_budget"
@@ -175,7 +177,9 @@ def _below_minimum(plan: Plan, plans: list[Plan], minimum: float) -> Iterator[st
 
 
 def _order(candidates: list[Candidate], config: Config) -> list[Candidate]:
-    by_speed = sorted(candidates, key=lambda c: (c.expected_ms, c.plan.variant.file.size))
+    by_speed = sorted(
+        candidates, key=lambda c: (c.expected_ms, sum(f.size for f in c.plan.variant.files))
+    )
     fitting = [candidate for candidate in by_speed if candidate.status == "fits"]
     ordered: list[Candidate] = []
     while fitting:

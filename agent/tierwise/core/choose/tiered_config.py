@@ -7,7 +7,8 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config, Layers
 from tierwise.formats.release import Release
 from tierwise.formats.schema import nearest
-from tierwise.vision.decide.rules import require_fit
+from tierwise.formats.stages import FIRST_STAGE
+from tierwise.vision.pipeline.pipeline import Wiring
 
 
 class TieredConfig(NamedTuple):
@@ -19,10 +20,15 @@ class TieredConfig(NamedTuple):
     def of(cls, layers: Layers, release: Release) -> "TieredConfig":
         base = layers.resolve()
         by_tier = {row.name: layers.resolve(row.name) for row in base.tiers}
+        wiring = Wiring(release.stages)
+        # A stage's models share their task and labels, so any of them can stand for the rest.
+        parts = release.variants[0].stages if release.stages else ()
+        sets = [{part.stage: release.models[part.model] for part in parts}] if parts else []
+        sets = sets or [{FIRST_STAGE: model} for model in release.models.values()]
         for config in (base, *by_tier.values()):
             _require_variant(config.variant, release)
-            for model in release.models.values():
-                require_fit(config, model)
+            for models in sets:
+                wiring.require_fit(config, models)
         return cls(layers, base, by_tier)
 
 

@@ -15,6 +15,8 @@ class Timings:
     by_plan: Mapping[str, Timing] = field(default_factory=dict)
     drift: Mapping[str, float] = field(default_factory=dict)
     overhead_ms: float = USUAL_OVERHEAD_MS
+    # How often a frame runs each stage of a pipeline. Until that is seen, once.
+    runs: Mapping[str, float] = field(default_factory=dict)
 
     def drift_of(self, plan: Plan) -> float:
         return self.drift.get(plan.engine, 1)
@@ -42,4 +44,5 @@ class Timings:
             for key, timing in by_plan.items():
                 if key.endswith(f"@{plan.engine}") and timing.source != "baseline":
                     by_plan[key] = replace(timing, run_ms=timing.run_ms * drift)
-        return Timings(by_plan, {**self.drift, plan.engine: max(drift, 1)}, overhead_ms)
+        drifts = {**self.drift, plan.engine: max(drift, 1)}
+        return replace(self, by_plan=by_plan, drift=drifts, overhead_ms=overhead_ms)

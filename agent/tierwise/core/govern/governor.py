@@ -2,7 +2,14 @@
 
 from collections.abc import Callable
 
-from tierwise.core.choose.facts import Fact, HeatInferred, PaceMeasured, TimePassed
+from tierwise.core.choose.facts import (
+    EffortSet,
+    Fact,
+    HeatInferred,
+    PaceMeasured,
+    RunsCounted,
+    TimePassed,
+)
 from tierwise.core.choose.knowledge import Knowledge
 from tierwise.core.choose.plan import Plan
 from tierwise.core.choose.ranking import Candidate
@@ -15,10 +22,13 @@ from tierwise.core.govern.decisions import (
     StepUp,
     Trial,
 )
+from tierwise.core.govern.effort import effort_for, usual_runs
 from tierwise.core.govern.heat import HeatGauge
 from tierwise.core.govern.step_up import SLOWED, StepUps
 from tierwise.core.govern.tuning import Tuner
 from tierwise.core.govern.window import Pace, Sample, Window
+from tierwise.vision.pipeline.continuity import FULL_EFFORT, Effort
+from tierwise.vision.pipeline.pipeline import Wiring
 
 # Ranking every plan is too slow to do for each frame.
 REVIEW_EVERY_MS = 1_000
@@ -31,13 +41,14 @@ JITTER_MS = 5
 
 class Governor:
     def __init__(self) -> None:
-        self._window = Window()
+        # An overrun empties the first, and leaves the second, whose p95 is reported.
+        self._window, self._reported = Window(), Window()
         self._step_ups, self._tuner, self._heat = StepUps(self._window), Tuner(), HeatGauge()
         self._reviewed_at_ms = 0.0
         self._put_off: Plan | None = None
 
     def p95_ms(self) -> float | None:
-        return self._window.p95_ms()
+        return self._reported.p95_ms()
 
     def opening(self, knowledge: Knowledge, has_head_start: Callable[[Plan], bool]) -> Plan | None:
         """A plan with a head start serves first, if the best one has yet to be downloaded."""
@@ -51,6 +62,7 @@ class Governor:
         return opening
 
     def plan_changed(self, change: Change, now_ms: float) -> None:
+        self._reported.samples.clear()
         self._step_ups.restart(now_ms, rose=change.reason == "headroom")
 
     def trial_lost(self, trial: Trial, now_ms: float) -> None:
@@ -63,6 +75,7 @@ class Governor:
     def observe(self, knowledge: Knowledge, plan: Plan, sample: Sample) -> list[Decision]:
         """Most frames call for nothing."""
         self._window.add(sample)
+        self._reported.add(sample)
         has_slowed = knowledge.timings.drift_of(plan) >= SLOWED
         is_strained = has_slowed or knowledge.heat.reported in ("serious", "critical")
         if late := self._window.overrun(knowledge.config.budget_ms, is_strained):
@@ -74,7 +87,7 @@ class Governor:
         if is_due and (pace := self._window.pace()):
             self._reviewed_at_ms = sample.at_ms
             learned, drift = self._measure(knowledge, plan, pace, sample.at_ms)
-            decisions += [*learned, *self._review(knowledge.after(*learned), plan, drift)]
+            decisions += [*learned, *self._review(knowledge.after(*learned), plan, pace, drift)]
         return decisions
 
     def _measure(
@@ -85,20 +98,35 @@ class Governor:
         cool_ms = knowledge.after(measured).timings.by_plan[plan.id].run_ms
         drift = (pace.run_ms + JITTER_MS) / (cool_ms + JITTER_MS)
         thermal = self._heat.observe(drift, knowledge.heat.inferred, now_ms)
-        return [TimePassed(now_ms), measured, HeatInferred(thermal)], drift
+        learned: list[Fact] = [TimePassed(now_ms), measured, HeatInferred(thermal)]
+        if knowledge.release.stages:
+            learned.append(RunsCounted(usual_runs(pace.samples, Wiring(knowledge.release.stages))))
+        return learned, drift
 
     def _step_down(
         self, knowledge: Knowledge, plan: Plan, late: Pace, now_ms: float
     ) -> list[Decision]:
         learned, drift = self._measure(knowledge, plan, late, now_ms)
-        cool_ms = knowledge.after(*learned).timings.by_plan[plan.id].run_ms
+        knowledge = knowledge.after(*learned)
+        cool_ms = knowledge.timings.by_plan[plan.id].run_ms
         self._step_ups.note_overrun(plan.id, late, cool_ms, now_ms)
-        took, budget = late.run_ms + late.overhead_ms, knowledge.config.budget_ms
+        took, budget = late.latency_ms, knowledge.config.budget_ms
         detail = f"frames took {took:.0f} ms on {plan.id}, and the budget is {budget:g} ms"
         aim = AIM_WHEN_SLOWED if drift >= SLOWED else AIM_WHEN_LATE
+        if knowledge.config.give_up and all(c.status != "fits" for c in knowledge.usable()):
+            effort = _effort(knowledge, late, AIM_WHEN_LATE)
+            if effort.objects != knowledge.effort.objects:
+                self._reported.samples.clear()
+            learned.append(EffortSet(effort))
         return [*learned, Reselect(Change("overrun", detail), aim)]
 
-    def _review(self, knowledge: Knowledge, plan: Plan, drift: float) -> list[Decision]:
+    def _review(self, knowledge: Knowledge, plan: Plan, pace: Pace, drift: float) -> list[Decision]:
+        """What was given up last comes back first."""
+        if (effort := knowledge.effort) != FULL_EFFORT:
+            eased = _eased(effort, _effort(knowledge, pace, AIM_WHEN_SLOWED))
+            if pace.latency_ms <= AIM_WHEN_LATE * knowledge.config.budget_ms:
+                eased = Effort(eased.objects)
+            return [EffortSet(eased)]
         floor = plan.variant.quality + knowledge.config.quality_tolerance
         leaves_software = knowledge.is_last_resort(plan)
         better = [
@@ -128,3 +156,15 @@ class Governor:
         if is_at_hand and (candidate := knowledge.candidate(plan)).status != "rejected":
             return [FirstChoice(candidate)]
         return []
+
+
+def _effort(knowledge: Knowledge, pace: Pace, share_of_budget: float) -> Effort:
+    config, wiring = knowledge.config, Wiring(knowledge.release.stages)
+    limit_ms = share_of_budget * config.budget_ms
+    return effort_for(pace.samples, wiring, config.give_up, limit_ms, knowledge.effort)
+
+
+def _eased(present: Effort, allowed: Effort) -> Effort:
+    """Only an overrun gives up more."""
+    objects = present.objects and allowed.objects and max(present.objects, allowed.objects)
+    return Effort(objects, present.every if allowed.every else {})

@@ -1,9 +1,12 @@
 """The serving plan's latest frames, and whether they are over the budget."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
+from types import MappingProxyType
 from typing import NamedTuple
+
+from tierwise.vision.pipeline.runner import StageTimes
 
 WINDOW_FRAMES, WINDOW_MS = 100, 20_000
 # Old frames stay while the window is this short, so that rare calls of infer() are governed too.
@@ -17,9 +20,17 @@ LATE_FRAMES_IF_STRAINED, WINDOW_IF_STRAINED = 3, 40
 
 
 class Sample(NamedTuple):
+    """A frame on which no result was carried. `run_ms` is what one run of each stage would have
+    taken at this frame's speed, and `stages` is what ran."""
+
     at_ms: float
     latency_ms: float
     run_ms: float
+    stages: Mapping[str, StageTimes] = MappingProxyType({})
+
+    @property
+    def overhead_ms(self) -> float:
+        return self.latency_ms - (sum(t.run_ms for t in self.stages.values()) or self.run_ms)
 
 
 class Pace(NamedTuple):
@@ -27,11 +38,16 @@ class Pace(NamedTuple):
 
     run_ms: float
     overhead_ms: float
+    samples: Sequence[Sample] = ()
+
+    @property
+    def latency_ms(self) -> float:
+        return median(sample.latency_ms for sample in self.samples)
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> "Pace":
-        overheads = (sample.latency_ms - sample.run_ms for sample in samples)
-        return cls(median(sample.run_ms for sample in samples), median(overheads))
+        overheads = (sample.overhead_ms for sample in samples)
+        return cls(median(sample.run_ms for sample in samples), median(overheads), tuple(samples))
 
 
 class Window:

@@ -18,7 +18,8 @@ from tierwise.core.plans.trial_runs import HANG_FACTOR, LivePlan, TrialRuns
 from tierwise.core.plans.verification import require_finite
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
-from tierwise.formats.release import Variant
+from tierwise.formats.release import ModelVariant
+from tierwise.vision.pipeline.pipeline import Pipeline
 from tierwise.vision.stage import Stage
 
 T = TypeVar("T")
@@ -31,13 +32,14 @@ class Driver:
         self,
         knowledge: Knowledge,
         platform: Platform,
-        stage_of: Callable[[Variant], Stage],
+        stage_of: Callable[[ModelVariant], Stage],
         on_news: Callable[[actions.News | None], None],
     ) -> None:
         """`on_news` also gets None, whenever the knowledge or the state may have changed."""
         self.lifecycle = Lifecycle(knowledge)
         self._platform, self._stage_of, self._on_news = platform, stage_of, on_news
         self._sessions: dict[int, Session] = {}
+        self._pipelines: dict[str, Pipeline] = {}
         self._turns: dict[int, asyncio.Future[Life]] = {}
         self._call_ids = count(1)
         self._job: asyncio.Task[None] | None = None
@@ -59,7 +61,11 @@ class Driver:
             await self._changed.wait()
 
     def live(self, life: Life) -> LivePlan:
-        return LivePlan(life, self._sessions[life.session], self._stage_of(life.plan.variant))
+        variant = life.plan.variant
+        if variant.id not in self._pipelines:
+            release = self.knowledge.release
+            self._pipelines[variant.id] = Pipeline.of(release, variant, self._stage_of)
+        return LivePlan(life, self._sessions[life.session], self._pipelines[variant.id])
 
     async def call(self, work: Callable[[LivePlan], Awaitable[T]]) -> T:
         """Does `work` on the serving plan, and on the next if `run` fails in it. It waits through
@@ -82,12 +88,13 @@ class Driver:
             del self._turns[call]
             self._tell_of_a_call(events.CallEnded(call, has_result))
 
-    async def run(self, live: LivePlan, feeds: Tensors) -> Tensors:
+    async def run(self, live: LivePlan, stage: str, feeds: Tensors) -> Tensors:
         """For the `work` of a call."""
         usual_ms = live.life.run_ms * self.knowledge.timings.drift_of(live.life.plan)
+        usual_ms *= len(next(iter(feeds.values()))) if stage in live.batching else 1
         timeout_ms = max(self.knowledge.config.run_timeout_ms, HANG_FACTOR * usual_ms)
         try:
-            outputs = await live.session.run(feeds, timeout_ms)
+            outputs = await live.session.run(stage, feeds, timeout_ms)
             require_finite(outputs, code="non_finite")
         except TierwiseError as error:
             is_doubtful = error.code in MAY_BE_THE_FRAMES_FAULT

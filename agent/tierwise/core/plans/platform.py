@@ -7,20 +7,17 @@ from tierwise.core.choose.plan import Plan
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 from tierwise.formats.release import PinnedFile
-from tierwise.vision.input.geometry import Picture, Placement
+from tierwise.vision.input.geometry import Picture
 
 
 class Frame(Picture, Protocol):
-    async def preload(self, placement: Placement) -> None:
-        """A chance to read the pixels that a stage will want, where waiting makes it quicker."""
-
     def close(self) -> None: ...
 
 
 class Session(Protocol):
-    """A loaded model in a disposable runtime. Failures are raised as `TierwiseError`."""
+    """A plan's loaded models, in one disposable runtime. Failures are raised as `TierwiseError`."""
 
-    async def run(self, feeds: Tensors, timeout_ms: float) -> Tensors: ...
+    async def run(self, stage: str, feeds: Tensors, timeout_ms: float) -> Tensors: ...
     def on_death(self, listener: Callable[[TierwiseError], None]) -> None:
         """Sets the one listener for a death between runs. `close` is not a death."""
 

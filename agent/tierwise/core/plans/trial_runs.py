@@ -1,6 +1,6 @@
 """Runs a plan on the verification pictures, to check its answers and to time it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import median, median_low
 from typing import NamedTuple
 
@@ -12,8 +12,10 @@ from tierwise.core.plans.events import Timed, Verified
 from tierwise.core.plans.life import Life
 from tierwise.core.plans.platform import Session
 from tierwise.core.plans.verification import require_finite, require_match
+from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config
-from tierwise.vision.stage import Stage
+from tierwise.vision.pipeline.pipeline import Pipeline
+from tierwise.vision.pipeline.runner import stacked, unstacked
 
 # A run that takes this many times too long has hung.
 HANG_FACTOR = 10
@@ -28,7 +30,14 @@ class LivePlan(NamedTuple):
 
     life: Life
     session: Session
-    stage: Stage
+    pipeline: Pipeline
+
+    @property
+    def batching(self) -> frozenset[str]:
+        """The stages that take several crops in one run."""
+        plan = self.life.plan
+        parts = () if plan.has_fixed_size else plan.variant.stages
+        return frozenset(part.stage for part in parts if part.takes_batches)
 
 
 class TrialRuns(NamedTuple):
@@ -37,19 +46,15 @@ class TrialRuns(NamedTuple):
     now_ms: Callable[[], float]
 
     async def check(self, index: int, timeout_ms: float) -> float:
-        """Raises unless the answer is right. Returns how long the run took."""
-        life, session, stage = self.live
-        feeds = stage.prepare_picture(self.pictures[index])
-        started_ms = self.now_ms()
-        outputs = await session.run(feeds, timeout_ms)
-        took_ms = self.now_ms() - started_ms
-        require_finite(outputs)
-        require_match(stage.signature(outputs), life.plan.variant.references, index)
-        return took_ms
+        """Raises unless every stage's answer is right. Returns how long the runs took."""
+        names = self.live.pipeline.stages
+        return sum([await self._check_stage(name, (index,), timeout_ms) for name in names])
 
     async def verify(self, config: Config) -> Verified:
         """A new session's first run compiles shaders and warms caches, so its time says little."""
         first_ms = await self.check(0, config.load_timeout_ms)
+        for name in self.live.batching:
+            await self._check_stage(name, (0, 1), config.load_timeout_ms)
         if first_ms > MOST_TIMING_MS + config.budget_ms:
             times = await self._check_from(1, config.load_timeout_ms)
             if min(times) > CLEAR_MARGIN * config.budget_ms:
@@ -66,6 +71,22 @@ class TrialRuns(NamedTuple):
         while _is_undecided(times, config.budget_ms):
             times.append(await self.check(len(times) % len(self.pictures), timeout_ms))
         return Timed(life.id, median_low(times))
+
+    async def _check_stage(self, name: str, indices: Sequence[int], timeout_ms: float) -> float:
+        life, session, pipeline = self.live
+        stage, references = pipeline.stages[name], life.plan.variant.by_stage[name].references
+        feeds = stacked([stage.prepare_picture(self.pictures[index]) for index in indices])
+        started_ms = self.now_ms()
+        outputs = await session.run(name, feeds, timeout_ms)
+        took_ms = self.now_ms() - started_ms
+        try:
+            require_finite(outputs)
+            for index, own in zip(indices, unstacked(outputs, len(indices)), strict=True):
+                require_match(stage.signature(own), references, index)
+        except TierwiseError as error:
+            where = f' (in the stage "{name}")' if life.plan.variant.stages else ""
+            raise TierwiseError(error.code, f"{error}{where}") from None
+        return took_ms
 
     async def _check_from(self, first: int, timeout_ms: float) -> list[float]:
         return [await self.check(index, timeout_ms) for index in range(first, len(self.pictures))]

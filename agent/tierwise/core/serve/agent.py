@@ -17,13 +17,15 @@ from tierwise.core.plans.platform import Frame, Platform
 from tierwise.core.serve.loop import FrameSource, Loop
 from tierwise.core.serve.reporting import Reporter
 from tierwise.core.serve.result import Result
-from tierwise.core.serve.serving import Arrival, Serving
+from tierwise.core.serve.serving import Arrival, Serving, Source
 from tierwise.errors import TierwiseError, as_plain
 from tierwise.formats.config import Layers
 from tierwise.formats.descriptor import Thermal
-from tierwise.formats.release import Release, Variant
+from tierwise.formats.release import ModelVariant, Release
+from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.decide.decider import Decider
 from tierwise.vision.decide.hooks import Script
+from tierwise.vision.pipeline.pipeline import Wiring
 from tierwise.vision.stage import Stage
 
 # Starting up is work enough to raise Compute Pressure, and that says nothing of the device.
@@ -36,9 +38,10 @@ class Agent:
         knowledge: Knowledge,
         platform: Platform,
         script: Script,
-        stage_of: Callable[[Release, Variant, Script], Stage] = Stage.of,
+        stage_of: Callable[[Release, ModelVariant, Script], Stage] = Stage.of,
     ) -> None:
         release, self._platform = knowledge.release, platform
+        script.require_stages((FIRST_STAGE, *release.stages), Wiring(release.stages).crops)
         self._driver = driver = Driver(
             knowledge, platform, lambda variant: stage_of(release, variant, script), self._hear
         )
@@ -49,7 +52,7 @@ class Agent:
         self._serving = Serving(driver, platform, decider, self._reporter.summary_of, self._govern)
         self._loop: Loop = Loop(driver, platform, self._serving)
         # Calls of `infer` are one source, and each watch is another.
-        self._scene_of_calls = decider.new_scene()
+        self._calls = Source(decider.new_scenes())
         self._pressure: Thermal = "unknown"
         self._is_starting = True
 
@@ -86,7 +89,7 @@ class Agent:
             frame = await open_frame()
             queued_ms, opening_ms = began_ms - called_ms, self._platform.now_ms() - began_ms
             try:
-                arrival = Arrival(frame, self._scene_of_calls, None, queued_ms, opening_ms)
+                arrival = Arrival(frame, self._calls, None, queued_ms, opening_ms)
                 return await self._serving.answer(arrival)
             finally:
                 frame.close()

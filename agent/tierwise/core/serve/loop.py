@@ -6,7 +6,7 @@ from typing import Protocol
 from tierwise.core.plans.driver import Driver
 from tierwise.core.plans.platform import Frame, Platform
 from tierwise.core.serve.result import Result
-from tierwise.core.serve.serving import Arrival, Prepared, Serving
+from tierwise.core.serve.serving import Arrival, Early, Serving, Source
 from tierwise.errors import as_plain
 
 PAUSE_AFTER_A_BAD_FRAME_S = 0.5
@@ -56,8 +56,8 @@ class Loop:
 
     async def run(self, source: FrameSource) -> None:
         self._source = source
-        scene = self._serving.decider.new_scene()
-        ahead: Prepared | None = None
+        remembered = Source(self._serving.decider.new_scenes(is_video=True), True, source.is_live)
+        ahead: Early | None = None
         frame: Frame | None = None
         try:
             while True:
@@ -66,7 +66,7 @@ class Loop:
                     await self._serving.ready()
                     frame = await self._next(source)
                 if frame:
-                    frame, ahead = await self._step(source, Arrival(frame, scene, ahead))
+                    frame, ahead = await self._step(source, Arrival(frame, remembered, ahead))
         except StopAsyncIteration:
             return
         finally:
@@ -75,7 +75,7 @@ class Loop:
 
     async def _step(
         self, source: FrameSource, arrival: Arrival
-    ) -> tuple[Frame | None, Prepared | None]:
+    ) -> tuple[Frame | None, Early | None]:
         """Answers a frame. Where it can, it prepares the next one just as that run ends."""
         pace = self._serving.pace()
         if not pace or not source.is_live or self._period_ms(source, busy_ms=1) > 1:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from tierwise.core.choose.estimates import workload
 from tierwise.core.choose.facts import TimePassed
 from tierwise.core.choose.knowledge import Knowledge
 from tierwise.core.choose.plan import Plan
@@ -85,6 +86,7 @@ class Reporter:
             "descriptor": to_data(knowledge.device, camel_case),
             "config": respell(Config, to_data(knowledge.config), camel_case),
             "plan": self._last_plan(),
+            "effort": {"objects": knowledge.effort.objects, "every": dict(knowledge.effort.every)},
             "baseline": knowledge.baseline_notice,
             "candidates": [self._row(candidate) for candidate in knowledge.ranking()],
         }
@@ -126,6 +128,21 @@ class Reporter:
             "status": candidate.status,
             "serving": serving is not None and serving.plan == plan,
             "reason": candidate.reason,
+            **({"stages": self._stage_rows(candidate)} if plan.variant.stages else {}),
+        }
+
+    def _stage_rows(self, candidate: Candidate) -> dict[str, Any]:
+        plan, timings = candidate.plan, self._driver.knowledge.timings
+        once_ms = candidate.cool_ms * timings.drift_of(plan)
+        return {
+            part.stage: {
+                "variant": part.id,
+                "quality": part.quality,
+                "qualityKnown": part.is_quality_known,
+                "expectedRunMs": round(once_ms * workload(plan, {part.stage: 1}), 1),
+                "runs": timings.runs.get(part.stage, 1),
+            }
+            for part in plan.variant.stages
         }
 
 

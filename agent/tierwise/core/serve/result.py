@@ -1,9 +1,13 @@
 """A frame's result."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tierwise.formats.schema import camel_case
+from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.decide.decider import DecisionEvent
+from tierwise.vision.pipeline.runner import StageTimes
+from tierwise.vision.tasks.stage_results import StageResults
 
 
 class PlanSummary(NamedTuple):
@@ -37,29 +41,39 @@ class Delivery(NamedTuple):
 
 
 class Result(NamedTuple):
-    """`output` is of its task's result type, or else the JSON that a `decode` hook returned."""
-
-    output: Any
+    # Of each stage that sees the whole frame.
+    outputs: StageResults
     events: list[DecisionEvent]
     frame: FrameFacts
     times: StepTimes
     plan: PlanSummary
+    # Of each stage that ran, in a pipeline.
+    stage_times: Mapping[str, StageTimes] | None = None
+    carried: tuple[str, ...] = ()
+    object_limit: int | None = None
+
+    @property
+    def output(self) -> Any:
+        """Of its task's result type, or else the JSON that a `decode` hook returned."""
+        return self.outputs[FIRST_STAGE]
 
     def to_plain(self, delivery: Delivery | None = None) -> dict[str, Any]:
         """As a page gets it."""
-        output, frame, latency = self.output, plain(self.frame), {}
+        others, frame, timings = self.outputs.to_plain(), plain(self.frame), plain(self.times)
+        if self.stage_times is not None:
+            timings["stages"] = {name: plain(times) for name, times in self.stage_times.items()}
+        latency = {}
         if delivery:
             dropped = {} if delivery.dropped is None else {"dropped": delivery.dropped}
             frame = {**frame, "id": delivery.frame_id, **dropped}
             latency = {"latencyMs": delivery.latency_ms}
+        first = others.pop(FIRST_STAGE)
+        optional = {"stages": others, "carried": [*self.carried], "objectLimit": self.object_limit}
         return {
-            **(
-                output.to_plain()
-                if hasattr(output, "to_plain")
-                else {"task": "custom", "data": output}
-            ),
+            **first,
+            **{key: value for key, value in optional.items() if value},
             "events": self.events,
-            "timings": plain(self.times),
+            "timings": timings,
             "frame": frame,
             "plan": plain(self.plan),
             **latency,

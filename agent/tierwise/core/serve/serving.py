@@ -1,10 +1,13 @@
-"""One frame's way through the serving plan: preprocess, run, decode, decide."""
+"""One frame's way through the serving plan: its stages, then the decisions."""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
+from tierwise.core.choose.estimates import workload
 from tierwise.core.choose.plan import Plan
 from tierwise.core.govern.window import Sample
 from tierwise.core.plans.driver import Driver
@@ -13,30 +16,42 @@ from tierwise.core.plans.trial_runs import LivePlan
 from tierwise.core.serve.result import FrameFacts, PlanSummary, Result, StepTimes
 from tierwise.formats.config import Config
 from tierwise.formats.descriptor import known
-from tierwise.formats.model import Tensors
-from tierwise.vision.decide.decider import Decider
-from tierwise.vision.decide.scene import Scene
-from tierwise.vision.input.geometry import View
+from tierwise.formats.stages import FIRST_STAGE
+from tierwise.vision.decide.decider import Decider, Scenes
+from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity
+from tierwise.vision.pipeline.passage import Passage
+from tierwise.vision.pipeline.runner import Prepared, Runner, StageTimes
 
 # A frame that is prepared early waits a little, so it needs this much room in the budget.
 ROOM_TO_OVERLAP = 1.5
 
 
-class Prepared(NamedTuple):
+@dataclass
+class Source:
+    """What is remembered of one source's frames. Only a video's follow from each other, and only
+    a live one's may be skipped."""
+
+    scenes: Scenes
+    is_video: bool = False
+    is_live: bool = False
+    continuity: Continuity = field(default_factory=Continuity)
+
+
+class Early(NamedTuple):
+    """A frame that was prepared while the one before it ran."""
+
     life: int
     config: Config
-    feeds: Tensors
-    view: View
+    prepared: Prepared
     started_ms: float
-    took_ms: float
 
 
 class Arrival(NamedTuple):
-    """A frame, its source's scene, and what it has been through already."""
+    """A frame, its source, and what it has been through already."""
 
     frame: Frame
-    scene: Scene
-    early: Prepared | None = None
+    source: Source
+    early: Early | None = None
     queued_ms: float = 0
     # No plan could decode a file faster, so the governor is not told of this part.
     opening_ms: float = 0
@@ -79,14 +94,17 @@ class Serving:
         (live, prepare_ms, run_ms), knowledge = self._last, self._driver.knowledge
         has_spare_core = known(knowledge.device.cores, 1) > live.life.plan.threads
         has_room = ROOM_TO_OVERLAP * (prepare_ms + run_ms) < knowledge.config.budget_ms
-        may_overlap = has_spare_core and has_room and live.stage.can_prepare_early
+        may_overlap = has_spare_core and has_room and live.pipeline.can_prepare_early
         return (prepare_ms, run_ms) if may_overlap else None
 
-    async def prepare_early(self, frame: Frame) -> Prepared | None:
+    async def prepare_early(self, frame: Frame) -> Early | None:
         """A frame that cannot be prepared now is left for `answer`, which reports why."""
         with suppress(Exception):
             if serving := self._lifecycle.serving:
-                return await self._prepare(self._driver.live(serving), frame)
+                live, started_ms = self._driver.live(serving), self._platform.now_ms()
+                config, stage = self._driver.knowledge.config, live.pipeline.stages[FIRST_STAGE]
+                prepared = await self._runner(live, config).prepare(stage, frame)
+                return Early(serving.id, config, prepared, started_ms)
         return None
 
     async def answer(self, arrival: Arrival) -> Result:
@@ -95,41 +113,43 @@ class Serving:
         return await self._driver.call(lambda live: self._process(live, arrival, arrived_ms))
 
     async def _process(self, live: LivePlan, arrival: Arrival, arrived_ms: float) -> Result:
-        now, calm_before, frame = self._platform.now_ms, self._calm_spell(), arrival.frame
-        prepared, config = arrival.early, self._driver.knowledge.config
-        if not prepared or prepared.life != live.life.id or prepared.config is not config:
-            prepared = await self._prepare(live, frame)
-        began = now()
-        outputs = await self._driver.run(live, prepared.feeds)
-        ran = now()
-        output = live.stage.decode(outputs, prepared.view, prepared.config)
+        now, calm_before, plan = self._platform.now_ms, self._calm_spell(), live.life.plan
+        frame, source, early, queued_ms, opening_ms = arrival
+        config, began = self._driver.knowledge.config, now()
+        runner = self._runner(live, config)
+        if early and early.life == live.life.id and early.config is config:
+            runner.early[FIRST_STAGE] = early.prepared
+            began -= early.prepared.took_ms
+        effort = self._driver.knowledge.effort if source.is_live else FULL_EFFORT
+        continuity = source.continuity.next_for(frame, plan.id, config)
+        passage = Passage(live.pipeline, frame, runner, continuity, effort)
+        found = await passage.results()
+        if source.is_video:
+            source.continuity = continuity
         decoded = now()
-        output, events = self.decider.decide(
-            arrival.scene, output, frame, prepared.config, arrival.queued_ms
-        )
+        results, events = self.decider.decide(source.scenes, found, frame, config, queued_ms)
         done = now()
 
-        self._last = (live, prepared.took_ms, ran - began)
-        if calm_before and calm_before == self._calm_spell():
-            self._on_sample(
-                live.life.plan, Sample(done, prepared.took_ms + done - began, ran - began)
-            )
+        total = StageTimes(*map(sum, zip(*runner.times.values(), strict=True)))
+        self._last = None if effort.every else (live, total.preprocess_ms, total.run_ms)
+        if calm_before and calm_before == self._calm_spell() and not passage.carried:
+            runs = {name: times.runs for name, times in runner.times.items()}
+            once_ms = total.run_ms / workload(plan, runs)
+            self._on_sample(plan, Sample(done, done - began, once_ms, runner.times))
         times = StepTimes(
-            queue_ms=arrival.queued_ms + max(0, began - arrived_ms - prepared.took_ms),
-            preprocess_ms=arrival.opening_ms + prepared.took_ms,
-            run_ms=ran - began,
-            decode_ms=decoded - ran,
+            queue_ms=queued_ms + max(0, began - arrived_ms),
+            preprocess_ms=opening_ms + total.preprocess_ms,
+            run_ms=total.run_ms,
+            decode_ms=max(0, decoded - began - total.preprocess_ms - total.run_ms),
             decide_ms=done - decoded,
         )
         facts = FrameFacts(frame.width, frame.height, frame.timestamp)
-        return Result(output, events, facts, times, self._summarise(live.life.plan))
+        stages = runner.times if plan.variant.stages else None
+        summary, carried = self._summarise(plan), tuple(dict.fromkeys(passage.carried))
+        return Result(results, events, facts, times, summary, stages, carried, effort.objects)
 
-    async def _prepare(self, live: LivePlan, frame: Frame) -> Prepared:
-        config, started_ms = self._driver.knowledge.config, self._platform.now_ms()
-        await frame.preload(live.stage.placement(frame, config))
-        feeds, view = live.stage.prepare(frame, config)
-        took_ms = self._platform.now_ms() - started_ms
-        return Prepared(live.life.id, config, feeds, view, started_ms, took_ms)
+    def _runner(self, live: LivePlan, config: Config) -> Runner:
+        return Runner(partial(self._driver.run, live), self._platform.now_ms, config, live.batching)
 
     def _calm_spell(self) -> tuple[int, int] | None:
         """Names the present spell in which the tab is visible and no other plan is launching."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -70,10 +71,11 @@ class Audit:
         """Is every model pinned by URI and hash?"""
         project_file = self._folder / "tierwise.toml"
         project = read_toml(project_file) if project_file.is_file() else {}
-        for entry in (project.get("model", {}), *project.get("more_models", ())):
-            if "://" in entry.get("source", "") and not entry.get("sha256"):
+        later = (*project.get("more_models", ()), *project.get("stages", {}).values())
+        for entry in (project.get("model", {}), *later):
+            if re.match(r"\w\w+:", entry.get("source", "")) and not entry.get("sha256"):
                 raise AnswerIsNoError(f"{entry['source']} has no sha256 in tierwise.toml")
-        files = {variant.file for variant in self._release.variants}
+        files = {file for variant in self._release.variants for file in variant.files}
         with self._visit() as device:
             for file in files:
                 path = self._dist / file.uri
@@ -214,5 +216,5 @@ def _benched(folder: Path) -> Iterator[tuple[str, str, str]]:
 
 
 def _is_of(release: Release, model_hash: str, runtime_pin: str) -> bool:
-    has_model = any(variant.file.sha256 == model_hash for variant in release.variants)
+    has_model = any(variant.pin == model_hash for variant in release.variants)
     return has_model and any(runtime.pin == runtime_pin for runtime in release.runtimes)

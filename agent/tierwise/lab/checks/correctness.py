@@ -9,11 +9,11 @@ from PIL import Image
 
 from tierwise.formats.release import Release
 from tierwise.formats.settings import Camera, VisionSettings
+from tierwise.formats.stages import FIRST_STAGE
 from tierwise.lab.devices.driver import AgentPage
-from tierwise.native.runtime.cpu import CpuModel
+from tierwise.native.runtime.host import HostPipeline
 from tierwise.vision.decide.hooks import hook_kinds
 from tierwise.vision.input.pillow import open_image
-from tierwise.vision.stage import Stage
 from tierwise.vision.tasks import TASKS
 
 # A canvas and Pillow resize a little differently. Verification is the exact check; this one
@@ -36,7 +36,7 @@ class Correctness:
 def check_answers(agent: AgentPage, dist: Path, release: Release) -> Correctness:
     """It changes the agent's config, so it comes last."""
     source = (dist / release.script.uri).read_text(encoding="utf-8") if release.script else ""
-    if hook_kinds(source) & {"preprocess", "decode"}:
+    if hook_kinds(source) & {"preprocess", "decode", "before_stage"}:
         return Correctness(None)
     plain = Camera()
     agent.configure(
@@ -62,9 +62,8 @@ def check_answers(agent: AgentPage, dist: Path, release: Release) -> Correctness
             Image.fromarray(picture).resize((512, 512)).save(path)
             result = agent.infer(path)
             variant = release.variant(result["plan"]["variant"])
-            stage = Stage(release.models[variant.model], variant.width, variant.height)
-            feeds, view = stage.prepare(open_image(path), EVERYTHING)
-            outputs = CpuModel((dist / variant.file.uri).read_bytes())(feeds)
-            ours.append(TASKS[stage.model.task].from_plain(result))
-            theirs.append(stage.decode(outputs, view, EVERYTHING))
-    return Correctness(round(TASKS[stage.model.task].agreement(ours, theirs), 3))
+            task = TASKS[release.models[variant.model].task]
+            found = HostPipeline.of(dist, release, variant)(open_image(path), EVERYTHING)
+            ours.append(task.from_plain(result))
+            theirs.append(found[FIRST_STAGE])
+    return Correctness(round(task.agreement(ours, theirs), 3))

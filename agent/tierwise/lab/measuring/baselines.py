@@ -124,7 +124,7 @@ def _baseline(data: object, release: Release) -> Baseline:
             Measured(
                 device,
                 plan.id,
-                release.variant(plan.variant).file.sha256,
+                release.variant(plan.variant).pin,
                 pins[plan.runtime],
                 plan.sustained_p95_ms,
                 plan.cold_p95_ms,

@@ -195,7 +195,7 @@ def _data_url(picture: Image.Image) -> str:
 def _triple(release: Release, run: dict[str, Any], device: str) -> Triple:
     runtime = next(runtime for runtime in release.runtimes if runtime.name == run["runtime"])
     agent = f"tierwise {release.agent.version}"
-    return Triple(release.variant(run["variant"]).file.sha256, f"{runtime.pin}, {agent}", device)
+    return Triple(release.variant(run["variant"]).pin, f"{runtime.pin}, {agent}", device)
 
 
 def _machine(device: Device) -> str:

@@ -82,7 +82,7 @@ async def baseline(
         async with _serving(box, deployment, plan, UNGOVERNED) as agent:
             await _p95_over(agent, seconds * (1 - SUSTAINED_SHARE))
             sustained_ms = await _p95_over(agent, seconds * SUSTAINED_SHARE)
-        subject = DeviceClass.of(box.device), plan.id, plan.variant.file.sha256, plan.runtime.pin
+        subject = DeviceClass.of(box.device), plan.id, plan.variant.pin, plan.runtime.pin
         entries.append(Measured(*subject, sustained_ms, cold_ms))
     return Baseline(tuple(entries))
 
@@ -117,7 +117,7 @@ async def envelopes(
         for index, _, times in runs:
             plan, device = choices[index][variant], f"{processor_name()}, {box.device.cores} cores"
             runtime = f"{plan.runtime.pin} as {plan.engine}, tierwise {__version__}"
-            triple = Triple(plan.variant.file.sha256, runtime, device)
+            triple = Triple(plan.variant.pin, runtime, device)
             kept = times[WARM_UP_FRAMES:]
             found[index].append(envelope_of(f"{variant}@{TIER}", triple, plan.variant, kept))
     if not any(found):

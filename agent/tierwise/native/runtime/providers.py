@@ -19,7 +19,7 @@ def for_this_box(release: Release, device: Descriptor, version: str) -> Release:
         suited = (
             name
             for name in installed
-            if variant.precision in BACKENDS[name].precisions
+            if all(p.precision in BACKENDS[name].precisions for p in variant.by_stage.values())
             or (name == "cpu" and "wasm" in variant.backends)
         )
         return replace(variant, backends=tuple(suited) if is_ordinary else (), needs=())

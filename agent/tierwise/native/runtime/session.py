@@ -14,6 +14,7 @@ from typing import Any
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
+from tierwise.formats.stages import FIRST_STAGE
 
 LENGTH = struct.Struct("!Q")
 BUFFER_BYTES = 4_000_000
@@ -30,6 +31,7 @@ class Load:
     threads: int = 1
     options: dict[str, Any] = field(default_factory=dict)
     dimensions: dict[str, int] = field(default_factory=dict)
+    stage: str = FIRST_STAGE
 
 
 class ProcessSession:
@@ -55,9 +57,9 @@ class ProcessSession:
             streams = await asyncio.open_unix_connection(sock=ours, limit=BUFFER_BYTES)
             return cls(_start_worker(theirs.fileno()), *streams)
 
-    async def run(self, feeds: Tensors, timeout_ms: float) -> Tensors:
+    async def run(self, stage: str, feeds: Tensors, timeout_ms: float) -> Tensors:
         # A cancelled caller must not free the session while the process is still running.
-        running = asyncio.create_task(self.call("run", feeds, timeout_ms, "run_timeout"))
+        running = asyncio.create_task(self.call("run", (stage, feeds), timeout_ms, "run_timeout"))
         running.add_done_callback(lambda task: task.cancelled() or task.exception())
         return dict(await asyncio.shield(running))
 

@@ -1,4 +1,4 @@
-"""The runtime process: one onnxruntime session, on the socket that its argument names."""
+"""The runtime process: a session for each stage, on the socket that its argument names."""
 
 import json
 import os
@@ -16,6 +16,7 @@ import onnxruntime
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
+from tierwise.formats.stages import FIRST_STAGE
 from tierwise.native.runtime.cpu import session_options
 from tierwise.native.runtime.session import LENGTH, Load
 
@@ -23,12 +24,26 @@ CPU = "CPUExecutionProvider"
 
 
 class Runtime:
+    def __init__(self) -> None:
+        self._models: dict[str, Model] = {}
+
     def describe(self, _: None) -> tuple[str, list[str]]:
         return onnxruntime.__version__, onnxruntime.get_available_providers()
 
     def load(self, load: Load) -> None:
+        self._models[load.stage] = Model(load)
+
+    def run(self, request: tuple[str, Tensors]) -> Tensors:
+        stage, feeds = request
+        return self._models[stage].run(feeds)
+
+
+class Model:
+    def __init__(self, load: Load) -> None:
         options = session_options()
         options.intra_op_num_threads = load.threads
+        if load.stage != FIRST_STAGE:  # its idle threads would take the cores from the next stage
+            options.add_session_config_entry("session.force_spinning_stop", "1")
         for name, length in load.dimensions.items():
             options.add_free_dimension_override_by_name(name, length)
         self._provider, self._is_checked = load.provider, load.provider == CPU

@@ -2,15 +2,22 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import count
 from typing import Any, TypedDict
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.settings import VisionSettings
+from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.decide.hooks import Frame, Hook, Script
 from tierwise.vision.decide.scene import Scene
 from tierwise.vision.input.geometry import Picture
+from tierwise.vision.tasks.stage_results import StageResults
+
+# One source's scene for each stage that sees the whole frame.
+Scenes = defaultdict[str, Scene]
 
 
 class DecisionEvent(TypedDict):
@@ -21,7 +28,7 @@ class DecisionEvent(TypedDict):
 
 
 class Decider:
-    """The script, its `state` and the ids are shared by all sources. Each has its own `Scene`."""
+    """The script, its `state` and the ids are shared by all sources. Each has its own scenes."""
 
     def __init__(self, script: Script, report: Callable[[TierwiseError], None]) -> None:
         self._script, self._report = script, report
@@ -30,18 +37,19 @@ class Decider:
         self._run_id, self._numbers, self._track_ids = os.urandom(4).hex(), count(1), count(1)
         self.state: dict[str, Any] = {}
 
-    def new_scene(self) -> Scene:
-        return Scene(self._track_ids)
+    def new_scenes(self, is_video: bool = False) -> Scenes:
+        return defaultdict(lambda: Scene(self._track_ids, is_video))
 
     def decide(
         self,
-        scene: Scene,
-        result: Any,
+        scenes: Scenes,
+        found: StageResults,
         frame: Picture,
         settings: VisionSettings,
         queued_ms: float = 0,
-    ) -> tuple[Any, list[DecisionEvent]]:
-        """The result with its track ids, and its events."""
+    ) -> tuple[StageResults, list[DecisionEvent]]:
+        """The results with their track ids, and the events. Rules act on the first stage's. A
+        result that was carried forward is no news, and stays as it was."""
         events: list[DecisionEvent] = []
 
         def emit(name: str, /, **data: Any) -> None:
@@ -50,11 +58,17 @@ class Decider:
                 DecisionEvent(id=event_id, name=str(name), timestamp=frame.timestamp, data=copy)
             )
 
-        result, fired = scene.update(result, frame, settings, queued_ms)
-        for name, data in fired:
-            emit(name, **data)
-        self._call_hooks(settings, result=result, frame=Frame(frame), emit=emit)
-        return result, events
+        results = StageResults(ages_ms=found.ages_ms)
+        for stage, result in found.items():
+            if stage not in found.ages_ms:
+                own = settings if stage == FIRST_STAGE else replace(settings, rules={})
+                for name, data in scenes[stage].update(result, frame, own, queued_ms):
+                    emit(name, **data)
+            results[stage] = scenes[stage].result
+        if self._hooks and len(found.ages_ms) < len(found):
+            offered = {"result": results[FIRST_STAGE], "stages": results}
+            self._call_hooks(settings, frame=Frame(frame), emit=emit, **offered)
+        return results, events
 
     def _call_hooks(self, settings: VisionSettings, **offered: Any) -> None:
         offered |= {"settings": settings.settings, "state": self.state}

@@ -1,20 +1,22 @@
 """The user's own Python file, and the decorators that mark its hooks."""
 
+import copy
 import inspect
 import linecache
 import sys
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.schema import nearest
+from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.input.geometry import Picture, Placement, Rect
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,7 +26,8 @@ MARK = "_tierwise_hook"
 IMPORT_TIMEOUT_MS = 30_000
 # A hook asks for what it needs by naming its parameters.
 OFFERED = {
-    "on_result": ("result", "frame", "settings", "state", "emit"),
+    "on_result": ("result", "frame", "settings", "state", "emit", "stages"),
+    "before_stage": ("objects", "frame", "settings"),
     "preprocess": ("frame", "pixels", "settings"),
     "decode": ("outputs", "to_frame", "size", "labels", "frame", "settings"),
 }
@@ -32,30 +35,52 @@ OFFERED = {
 
 def on_result(function: Function) -> Function:
     """Marks a function to call with each result. It may take `result`, `frame`, `settings`,
-    `state` and `emit`."""
-    return _mark("on_result", function)
+    `state`, `emit` and `stages`."""
+    return _mark("on_result", FIRST_STAGE, function)
 
 
-def preprocess(function: Function) -> Function:
+def before_stage(stage: str) -> Callable[[Function], Function]:
+    """Marks a function that gets the `objects` that this stage is about to crop, and returns those
+    to keep. It may also take `frame` and `settings`."""
+    if not isinstance(stage, str):
+        raise TypeError('before_stage needs the name of a stage, as in @before_stage("breed").')
+    return partial(_mark, "before_stage", stage)
+
+
+@overload
+def preprocess(function: Function) -> Function: ...
+@overload
+def preprocess(*, stage: str) -> Callable[[Function], Function]: ...
+def preprocess(function: Any = None, *, stage: str = FIRST_STAGE) -> Any:
     """Marks the function that makes the input tensor. It may take `frame`, `settings` and
     `pixels`, the picture as resized for the model."""
-    return _mark("preprocess", function)
+    return _marker("preprocess", stage, function)
 
 
-def decode(function: Function) -> Function:
+@overload
+def decode(function: Function) -> Function: ...
+@overload
+def decode(*, stage: str) -> Callable[[Function], Function]: ...
+def decode(function: Any = None, *, stage: str = FIRST_STAGE) -> Any:
     """Marks the function that makes the result. It may take `outputs`, `to_frame`, `size`,
     `labels`, `frame` and `settings`."""
-    return _mark("decode", function)
+    return _marker("decode", stage, function)
 
 
-def _mark(kind: str, function: Function) -> Function:
+def _marker(kind: str, stage: str, function: Any) -> Any:
+    if isinstance(function, str):
+        raise TypeError(f'Name the stage as in @{kind}(stage="{function}").')
+    return _mark(kind, stage, function) if function else partial(_mark, kind, stage)
+
+
+def _mark(kind: str, stage: str, function: Function) -> Function:
     if inspect.iscoroutinefunction(function):
         raise TypeError(f"{function.__name__} is async, but hooks are not awaited. Remove `async`.")
     for name in inspect.signature(function).parameters:
         if name not in OFFERED[kind]:
             cure = f'Did you mean "{nearest(name, OFFERED[kind])}"?'
             raise TypeError(f'A {kind} hook can take {OFFERED[kind]}, and not "{name}". {cure}')
-    setattr(function, MARK, kind)
+    setattr(function, MARK, (kind, stage))
     return function
 
 
@@ -85,6 +110,7 @@ class Frame:
 @dataclass(frozen=True)
 class Hook:
     kind: str
+    stage: str
     function: Callable[..., Any]
     parameters: tuple[str, ...]
 
@@ -99,7 +125,7 @@ class Script:
         guard: Guard = lambda *_: nullcontext(),
         hung: Collection[str] = (),
     ) -> None:
-        self._guard, self._hung = guard, hung
+        self._guard, self._hung, self._stage = guard, hung, FIRST_STAGE
         module = ModuleType("tierwise_script")
         if source:
             sys.modules[module.__name__] = module  # dataclasses look their module up
@@ -110,16 +136,34 @@ class Script:
 
             self._run(name, IMPORT_TIMEOUT_MS, run)
         self._hooks = [
-            Hook(vars(value)[MARK], value, tuple(inspect.signature(value).parameters))
+            Hook(kind, stage, value, tuple(inspect.signature(value).parameters))
             for value in vars(module).values()
             if inspect.isfunction(value) and MARK in vars(value)
+            for kind, stage in [vars(value)[MARK]]
         ]
-        for kind in ("preprocess", "decode"):
-            if len(self.hooks(kind)) > 1:
-                raise TierwiseError("hook_error", f"{name} has two {kind} hooks. Keep one.")
+        for hook in self._hooks:
+            is_twice = len(self.of_stage(hook.stage).hooks(hook.kind)) > 1
+            if is_twice and hook.kind in ("preprocess", "decode"):
+                raise TierwiseError("hook_error", f"{name} has two {hook.kind} hooks. Keep one.")
+
+    def of_stage(self, stage: str) -> "Script":
+        """The same script, whose `hooks` are that stage's."""
+        script = copy.copy(self)
+        script._stage = stage
+        return script
+
+    def require_stages(self, stages: Collection[str], cropping: Collection[str]) -> None:
+        """A hook for a stage that is not there would never be called."""
+        for hook in self._hooks:
+            known = cropping if hook.kind == "before_stage" else stages
+            if hook.stage not in known:
+                kind = "stage that crops" if known is cropping else "stage"
+                cure = f'Did you mean "{nearest(hook.stage, known)}"?' if known else "Remove it."
+                problem = f'{hook.function.__name__} is for "{hook.stage}", which is no {kind}.'
+                raise TierwiseError("hook_error", f"{problem} {cure}")
 
     def hooks(self, kind: str) -> list[Hook]:
-        return [hook for hook in self._hooks if hook.kind == kind]
+        return [hook for hook in self._hooks if (hook.kind, hook.stage) == (kind, self._stage)]
 
     def call(self, hook: Hook, timeout_ms: float, **offered: Any) -> Any:
         arguments = {name: offered[name] for name in hook.parameters}
@@ -151,4 +195,5 @@ def hook_kinds(source: str) -> set[str]:
     import ast  # only the host's tools pay for this import
 
     functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
-    return {ast.unparse(d).rpartition(".")[2] for f in functions for d in f.decorator_list}
+    names = (getattr(d, "func", d) for f in functions for d in f.decorator_list)
+    return {ast.unparse(name).rpartition(".")[2] for name in names}

@@ -6,6 +6,7 @@ from typing import Any
 
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.decide.rules import EventData, Watcher
+from tierwise.vision.decide.smoothing import Smoother
 from tierwise.vision.decide.tracker import Tracker
 from tierwise.vision.input.geometry import Picture
 from tierwise.vision.tasks.objects.detections import Detections
@@ -15,22 +16,28 @@ LONGEST_GAP_MS = 5_000
 
 
 class Scene:
-    def __init__(self, track_ids: Iterator[int]) -> None:
+    def __init__(self, track_ids: Iterator[int], is_video: bool = False) -> None:
+        self._smoother = Smoother() if is_video else None
         self._tracker = Tracker(track_ids)
         self._watchers: dict[tuple[str, str], Watcher] = {}
         self._last_ms = -math.inf
+        # The last result, with its track ids.
+        self.result: Any = None
 
     def update(
         self, result: Any, frame: Picture, settings: VisionSettings, queued_ms: float
-    ) -> tuple[Any, list[tuple[str, EventData]]]:
-        """The result with its track ids, and the rules that it fires, by name."""
+    ) -> list[tuple[str, EventData]]:
+        """The rules that it fires, by name."""
         self._follow_clock(frame.timestamp)
         self._tracker.expire(frame.timestamp, queued_ms, settings.track_timeout_ms)
         if isinstance(result, Detections):
             result = self._tracker.update(result, frame, queued_ms)
+            if self._smoother:
+                result = self._smoother.update(result, frame, settings.smoothing)
+        self.result = result
         rules = {(name, rule.when): rule for name, rule in settings.rules.items() if rule}
         self._watchers = {key: self._watchers.get(key) or Watcher() for key in rules}
-        return result, [
+        return [
             (key[0], data)
             for key, rule in rules.items()
             for data in self._watchers[key].update(

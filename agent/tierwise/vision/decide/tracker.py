@@ -17,7 +17,7 @@ from tierwise.vision.tasks.objects.detections import Detections, points_on
 # Boxes grow by this share on each side before they are compared, since at a few frames a second
 # an object can move by its own width.
 REACH = 0.5
-LEAST_OVERLAP = 0.15
+LEAST_OVERLAP, SAME_PLACE = 0.15, 0.5
 LONGEST_PREDICTION_MS = 1_000
 
 
@@ -76,12 +76,15 @@ class Tracker:
         boxes = found.xyxy / np.array([frame.width, frame.height] * 2, np.float64)
         expected = np.array([track.predicted(now_ms) for track in self.tracks]).reshape(-1, 4)
         is_alike = np.array(names, str)[:, None] == np.array([t.name for t in self.tracks], str)
+        if found.keypoints:  # a hand's side may be misjudged for a frame
+            is_alike |= iou(boxes, expected) > SAME_PLACE
         pairs = dict(match(iou(_grown(boxes), _grown(expected)) * is_alike, LEAST_OVERLAP))
         ids = []
         for row, (box, score) in enumerate(zip(boxes, found.scores.tolist(), strict=True)):
             if row in pairs:
                 track = self.tracks[pairs[row]]
                 track.move(box, score, now_ms)
+                track.name = names[row]
             else:
                 track = Track(next(self._ids), names[row], box, score, now_ms)
                 self.tracks.append(track)

@@ -1,6 +1,8 @@
 """Which part of a frame goes where in the model's input."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +10,12 @@ from numpy.typing import NDArray
 
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.settings import Camera
+from tierwise.vision.input.preprocess import to_tensor
+from tierwise.vision.input.warp import Warp, composed, inverse
+
+# These read only the four nearest pixels, however much the picture shrinks.
+WARPED = ("linear", "warp")
+RGB_BYTES = InputSpec(layout="NHWC", dtype="uint8")
 
 
 class Rect(NamedTuple):
@@ -28,6 +36,13 @@ class Placement:
     padding: int | tuple[int, ...] = 0
     interpolation: str = "bicubic"
 
+    def as_warp(self) -> Warp:
+        (x, y, width, height), source = map(int, self.target), self.source
+        across, down = source.width / width, source.height / height
+        matrix = np.array([[across, 0, source.x - across * x], [0, down, source.y - down * y]])
+        inner, reads_corners = (x, y, x + width, y + height), self.interpolation == "warp"
+        return Warp(matrix, self.width, self.height, inner, self.padding, reads_corners)
+
 
 class Picture(Protocol):
     """A frame that the platform can scale. Transparent parts show white."""
@@ -40,6 +55,12 @@ class Picture(Protocol):
     def timestamp(self) -> float: ...
     def render(self, placement: Placement) -> NDArray[np.uint8]:
         """RGB pixels, as (height, width, 3). They may be overwritten by the next call."""
+
+    def warped(self, warp: Warp, spec: InputSpec) -> NDArray[Any]:
+        """As the input tensor that `spec` describes."""
+
+    async def preload(self, wanted: Placement | Warp) -> None:
+        """A chance to read the pixels that a stage will want, where waiting makes it quicker."""
 
 
 def place(region: Rect, spec: InputSpec, width: int, height: int) -> Placement:
@@ -62,7 +83,25 @@ def place(region: Rect, spec: InputSpec, width: int, height: int) -> Placement:
         if spec.align == "top-left":
             left = top = 0
         target = Rect(left, top, inner_width, inner_height)
+        if spec.interpolation == "warp" and spec.align == "center":
+            source, target = _unrounded(source, scale, width, height)
     return Placement(width, height, source, target, spec.padding, spec.interpolation)
+
+
+def _unrounded(source: Rect, scale: float, width: int, height: int) -> tuple[Rect, Rect]:
+    """A letterbox whose scale is exact. Its source may overhang by less than a target's pixel."""
+
+    def span(start: float, length: float, side: int) -> tuple[float, float, int, int]:
+        margin = (side - length * scale) / 2
+        # A row counts if it is read more from the picture than from the padding.
+        first = min(max(0, math.ceil(margin - scale / 2)), side - 1) if margin > 1e-6 else 0
+        end = math.ceil(side - margin - scale / 2) if margin > 1e-6 else side
+        count = max(1, end - first)
+        return start + (first - margin) / scale, count / scale, first, count
+
+    across, down = span(source.x, source.width, width), span(source.y, source.height, height)
+    (x, y), (source_width, source_height), corner, size = zip(across, down, strict=True)
+    return Rect(x, y, source_width, source_height), Rect(*corner, *size)
 
 
 def _middle(region: Rect, width: float, height: float) -> Rect:
@@ -78,6 +117,8 @@ class View:
     frame: Picture
     placement: Placement
     camera: Camera
+    # If not, a box may reach beyond what the model saw, as a crop around it has to.
+    clips_boxes: bool = True
 
     @classmethod
     def of(cls, frame: Picture, spec: InputSpec, size: tuple[int, int], camera: Camera) -> "View":
@@ -91,7 +132,29 @@ class View:
         width, height = self.placement.width, self.placement.height
         return (height, width) if self.camera.rotation % 180 else (width, height)
 
+    @cached_property
+    def warp(self) -> Warp | None:
+        """The whole way from the frame to the input, if one step may take it."""
+        if self.placement.interpolation not in WARPED:
+            return None
+        warp, (width, height) = self.placement.as_warp(), self.size
+        if not (self.camera.rotation or self.camera.mirror):
+            return warp
+        matrix = self.to_frame / (width, height, 1)
+        turning = composed(inverse(matrix), warp.matrix)
+        corners = np.reshape(warp.inner, (2, 2)) @ turning[:, :2].T + turning[:, 2]
+        inner = tuple(np.sort(np.rint(corners), axis=0).astype(int).ravel().tolist())
+        return warp._replace(matrix=matrix, width=width, height=height, inner=inner)
+
+    async def preload(self) -> None:
+        await self.frame.preload(self.warp or self.placement)
+
+    def tensor(self, spec: InputSpec) -> NDArray[Any]:
+        return self.frame.warped(self.warp, spec) if self.warp else to_tensor(self.pixels(), spec)
+
     def pixels(self) -> NDArray[np.uint8]:
+        if self.warp:
+            return np.asarray(self.frame.warped(self.warp, RGB_BYTES)[0])
         pixels = self.frame.render(self.placement)
         if self.camera.rotation:
             pixels = np.rot90(pixels, -int(self.camera.rotation) // 90)

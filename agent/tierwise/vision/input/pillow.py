@@ -4,7 +4,7 @@ In the browser, it is imported only if the release brings Pillow.
 """
 
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from warnings import catch_warnings
 
 import numpy as np
@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from tierwise.errors import TierwiseError
+from tierwise.formats.model_input import InputSpec
 from tierwise.vision.input.geometry import Placement
 from tierwise.vision.input.headers import MOST_PIXELS, require_within_limit
+from tierwise.vision.input.preprocess import to_tensor
+from tierwise.vision.input.warp import Warp, warp_pixels
 
 
 class PillowFrame:
@@ -26,13 +29,7 @@ class PillowFrame:
         right = min(source.x + source.width, self.width)
         bottom = min(source.y + source.height, self.height)
         size, box = (int(target.width), int(target.height)), (source.x, source.y, right, bottom)
-        if placement.interpolation == "linear":
-            # Unlike `resize`, a transform reads only the four nearest pixels, as OpenCV does.
-            scaled = self.image.transform(
-                size, Image.Transform.EXTENT, box, Image.Resampling.BILINEAR
-            )
-        else:
-            scaled = self.image.resize(size, Image.Resampling[placement.interpolation.upper()], box)
+        scaled = self.image.resize(size, Image.Resampling[placement.interpolation.upper()], box)
         if scaled.size == (placement.width, placement.height):
             return np.asarray(scaled)
         fill = (placement.padding,) * 3 if isinstance(placement.padding, int) else placement.padding
@@ -40,7 +37,11 @@ class PillowFrame:
         padded.paste(scaled, (int(target.x), int(target.y)))
         return np.asarray(padded)
 
-    async def preload(self, placement: Placement) -> None:
+    def warped(self, warp: Warp, spec: InputSpec) -> NDArray[Any]:
+        area = warp.area(self.width, self.height)
+        return to_tensor(warp_pixels(np.asarray(self.image.crop(area)), warp, area[:2]), spec)
+
+    async def preload(self, wanted: Placement | Warp) -> None:
         """Its pixels are at hand."""
 
     def close(self) -> None:

@@ -46,7 +46,7 @@ class Detect(Task[Detections]):
         return weighing.weigh(output, evidence)
 
     def tensor_keys(self, output: OutputSpec) -> tuple[str, ...]:
-        optional = ("scores", "classes", "count", "prototypes")
+        optional = ("scores", "classes", "count", "prototypes", "heatmaps")
         return (*LAYOUTS[str(output.layout)].tensors, *(k for k in optional if getattr(output, k)))
 
     def class_count(
@@ -70,10 +70,16 @@ class Detect(Task[Detections]):
             view.to_frame / (*size, 1)
         )
         x, y, width, height = view.placement.source  # what the model saw
-        xyxy = objects.xyxy.clip((x, y) * 2, (x + width, y + height) * 2).astype(np.float32)
-        angles = bearings(xyxy, view.frame, settings.camera)
-        objects = replace(objects, xyxy=xyxy, labels=model.labels, bearings=angles)
-        return objects[(xyxy[:, 2:] > xyxy[:, :2]).all(1)]  # some lay wholly in the padding
+        far = min(x + width, view.frame.width), min(y + height, view.frame.height)
+        xyxy = objects.xyxy.clip((max(x, 0), max(y, 0)) * 2, far * 2).astype(np.float32)
+        angles, boxes = bearings(xyxy, view.frame, view.camera), objects.xyxy
+        objects = replace(
+            objects, xyxy=xyxy if view.clips_boxes else boxes, labels=model.labels, bearings=angles
+        )
+        is_seen = xyxy[:, 2:] > xyxy[:, :2]  # some lay wholly in the padding
+        if objects.keypoints:  # points in one line have a box with no area
+            is_seen |= boxes[:, 2:] == boxes[:, :2]
+        return objects[is_seen.all(1)]
 
     def signature(
         self, outputs: Tensors, model: ModelSpec, size: tuple[int, int]
@@ -83,7 +89,11 @@ class Detect(Task[Detections]):
         boxes, scores, classes, extras = read_candidates(outputs, spec, size, floor=0)
         if spec.layout in ("landmarks", "heatmaps"):  # their points count, however faint
             points = decoding.keypoints_of(extras, spec, size).xy / size
-            return np.concatenate([sketch(points - 0.5), scores / 4])
+            parts: list[NDArray[Any]] = [sketch(points - 0.5), scores / 4]
+            if spec.heatmaps:
+                planes = outputs[spec.heatmaps]
+                parts.append(sketch(planes) / (np.linalg.norm(planes) + 1e-9))
+            return np.concatenate(parts)
         weights = scores.astype(np.float64) ** 2
         phases = np.hstack([3 * boxes, 7 * boxes])
         what = np.bincount(classes % 48, weights, minlength=48)

@@ -1,7 +1,7 @@
 """The `raw` task: the model's tensors, for the user's own decoder."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -30,6 +30,9 @@ class RawOutputs:
 
     tensors: Tensors
     to_frame: NDArray[np.float64]
+
+    def transformed(self, matrix: NDArray[Any]) -> "RawOutputs":
+        return replace(self, to_frame=matrix @ np.vstack([self.to_frame, (0, 0, 1)]))
 
     def to_plain(self) -> dict[str, Any]:
         tensors = {

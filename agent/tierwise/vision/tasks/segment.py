@@ -1,7 +1,7 @@
 """The `segment` task: class masks and mattes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -49,6 +49,9 @@ class Mask:
     def to_plain(self) -> dict[str, Any]:
         predictions = self._classes_by_area() if self.kind == "classes" else []
         return {"task": "segment", "mask": plain_mask(self), "predictions": predictions}
+
+    def transformed(self, matrix: NDArray[Any]) -> "Mask":
+        return replace(self, to_frame=matrix @ np.vstack([self.to_frame, (0, 0, 1)]))
 
     def at(self, points: NDArray[np.float64], outside: int | None = None) -> NDArray[Any]:
         """The values under (x, y) points of the frame. Beyond its edges, that is `outside`, or

@@ -23,6 +23,9 @@ from tierwise.vision.tasks.objects.oriented import OrientedBoxes, rotated_iou
 from tierwise.vision.tasks.objects.suppression import Rows, clusters, nms, weighted_nms
 from tierwise.vision.tasks.scores import activate
 
+# In cells of a heatmap, and as a probability.
+PEAK_REACH, CLEAR_PEAK = 3, 0.5
+
 
 def picked(found: Candidates, rows: Any) -> Candidates:
     return Candidates(*(column[rows] for column in found))
@@ -52,6 +55,10 @@ def objects_in_input(
     point_values = spec.keypoints * len(spec.keypoint_values)
     if spec.keypoints:
         objects = replace(objects, keypoints=keypoints_of(found.extras, spec, size))
+    if spec.heatmaps and objects.keypoints and len(objects) == 1:
+        xy = _at_peaks(objects.keypoints.xy[0] / size, outputs[spec.heatmaps][0]) * size
+        points = replace(objects.keypoints, xy=xy[None].astype(np.float32))
+        objects = replace(objects, xyxy=bounds(points.xy), keypoints=points)
     if spec.oriented:
         turned = _oriented(found, size)
         objects = replace(
@@ -77,6 +84,21 @@ def keypoints_of(extras: NDArray[Any], spec: OutputSpec, size: Size) -> Keypoint
         named["z"] * unit[0] if "z" in named else None,
         spec.keypoint_names,
     )
+
+
+def _at_peaks(shares: NDArray[Any], logits: NDArray[Any]) -> NDArray[Any]:
+    """Each point moves to the centre of mass of its heatmap nearby, where that has a clear peak."""
+    if logits.ndim != 3 or logits.shape[2] < len(shares):
+        raise ValueError(f"its heatmaps are not (1, height, width, {len(shares)} or more)")
+    sides, steps = np.array(logits.shape[1::-1]), np.arange(-PEAK_REACH, PEAK_REACH + 1)
+    cells = np.trunc(shares * sides).astype(np.intp)
+    near = cells[:, None] + np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
+    within = near.clip(0, sides - 1)
+    weights = logits[within[..., 1], within[..., 0], np.arange(len(cells))[:, None]]
+    weights = activate(weights, "sigmoid") * (near == within).all(2)
+    centres = (near * weights[..., None]).sum(1) / np.maximum(weights.sum(1), 1e-9)[:, None]
+    is_clear = (weights.max(1) >= CLEAR_PEAK) & ((cells >= 0) & (cells < sides)).all(1)
+    return np.where(is_clear[:, None], centres / sides, shares)
 
 
 def _oriented(found: Candidates, size: Size) -> OrientedBoxes:

@@ -30,6 +30,8 @@ class Detections:
     keypoints: Keypoints | None = None
     oriented_boxes: OrientedBoxes | None = None
     masks: InstanceMasks | None = None
+    # For each object, what later stages said about it, as a dict by their names.
+    stages: NDArray[np.object_] | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -74,12 +76,14 @@ class Detections:
             if self.bearings is not None:
                 azimuth, elevation = self.bearings[row].tolist()
                 prediction["bearing"] = {"azimuth": azimuth, "elevation": elevation}
-            if self.keypoints:
+            if self.keypoints and self.keypoints.are_known(row):
                 prediction["keypoints"] = self.keypoints.to_plain(row)
             if self.oriented_boxes:
                 prediction["orientedBox"] = self.oriented_boxes.to_plain(row)
             if self.masks:
                 prediction["mask"] = plain_mask(self.masks.mattes[row])
+            if self.stages is not None and self.stages[row]:
+                prediction["stages"] = self.stages[row].to_plain()
         return {"task": "detect", "predictions": predictions}
 
 

@@ -21,7 +21,8 @@ VISIBLE = 0.5
 @dataclass(frozen=True)
 class Keypoints:
     """`xy` is (objects, points, 2), in the frame's pixels. `scores` and `z` are (objects, points),
-    where the model gives them. `z` is on the scale of `xy`, and smaller towards the camera."""
+    where the model gives them. `z` is on the scale of `xy`, and smaller towards the camera.
+    An object that a landmark stage was not run on has NaN throughout."""
 
     xy: NDArray[np.float32]
     scores: NDArray[np.float32] | None = None
@@ -38,10 +39,13 @@ class Keypoints:
             self, xy=mapped(self.xy, matrix), z=None if self.z is None else self.z * zoom
         )
 
+    def are_known(self, row: int) -> bool:
+        return not np.isnan(self.xy[row, 0, 0])
+
     def visible_at(self, row: int, point: str | int) -> NDArray[np.float32] | None:
         """Where one object's point is, by name or by number. None if it is unknown or hidden."""
         index = self.names.index(point) if point in self.names else point
-        if isinstance(index, str) or index >= self.xy.shape[1]:
+        if isinstance(index, str) or index >= self.xy.shape[1] or not self.are_known(row):
             return None
         is_hidden = self.scores is not None and self.scores[row, index] < VISIBLE
         return None if is_hidden else np.asarray(self.xy[row, index])

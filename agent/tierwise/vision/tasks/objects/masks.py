@@ -1,7 +1,7 @@
 """A matte for each object."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,7 @@ class InstanceMasks:
         return InstanceMasks(tuple(self.mattes[row] for row in np.arange(len(self.mattes))[rows]))
 
     def transformed(self, matrix: NDArray[Any]) -> "InstanceMasks":
-        moved = (
-            replace(m, to_frame=matrix @ np.vstack([m.to_frame, (0, 0, 1)])) for m in self.mattes
-        )
-        return InstanceMasks(tuple(moved))
+        return InstanceMasks(tuple(matte.transformed(matrix) for matte in self.mattes))
 
     def covers(self, row: int, points: NDArray[Any]) -> NDArray[np.bool_]:
         return np.asarray(self.mattes[row].at(points, outside=0) >= HALF)

@@ -15,7 +15,7 @@ from tierwise.vision.tasks.reading import (
 
 # Strides, and the anchors in each cell.
 GRIDS = (((8, 16), (2, 6)), ((8, 16, 32), (2, 2, 6)), ((16, 32), (2, 6)), ((4,), (1,)))
-LETTERBOX = {"resize": "letterbox", "padding": 0, "interpolation": "linear"}
+LETTERBOX = {"resize": "letterbox", "padding": 0, "interpolation": "warp"}
 
 
 def _sided(*parts: str) -> tuple[str, ...]:

@@ -1,0 +1,130 @@
+"""Makes, judges and times the variants of one stage."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tierwise.build.project import Project, parse_sizes
+from tierwise.build.publish.dist import Staging
+from tierwise.build.read.sources import fetch_source
+from tierwise.build.report.page import Findings
+from tierwise.build.timing.needless import needless
+from tierwise.build.timing.records import usual_ms, with_timings
+from tierwise.build.timing.stopwatch import Job
+from tierwise.build.variants.host_script import HostScript, load_on_host
+from tierwise.build.variants.ladder import Ladder, Say, Verdict, Workshop
+from tierwise.build.variants.quality import QualityMeter
+from tierwise.build.variants.samples import Samples
+from tierwise.build.variants.showcase import Showcase
+from tierwise.formats.config import Config, Layers
+from tierwise.formats.release import Variant
+from tierwise.formats.stages import FIRST_STAGE
+from tierwise.vision.decide.hooks import Script
+from tierwise.vision.input.pillow import open_image
+from tierwise.vision.stage import Stage
+
+NOTHING_FOUND = (
+    "Set `samples` to pictures that show what it looks for. If they do already, the model is "
+    "misread: check [model.input] and [model.output] against the build's page."
+)
+
+
+def make_variants(
+    whole: Project,
+    folder: Path,
+    samples: Samples,
+    source: str,
+    staging: Staging,
+    say: Say,
+    stage: str = FIRST_STAGE,
+) -> Findings:
+    """Their files are drafts, since some may yet prove needless. `source` is the script's."""
+    project = whole.with_only(stage)
+    config = Layers((project.config,)).resolve()
+    notes: list[str] = []
+
+    def note(text: str) -> None:
+        notes.append(text)
+        say(text)
+
+    for unused in samples.notes:
+        note(unused)
+    host = _host_script(project, folder, config, samples, source, note, stage)
+    meter = QualityMeter(samples, config, note, host.lacks_preprocess)
+    showcase, pin = Showcase(meter, config), staging.draft
+    workshop = Workshop(
+        samples, meter, showcase, host, config, project.min_agreement, pin, say, note
+    )
+    verdicts: list[Verdict] = []
+    stages = {}
+    for rank, entry in enumerate(project.entries):
+        say(f"Making variants of {entry.source}")
+        model = fetch_source(entry.source, folder, entry.sha256).load()
+        ladder = Ladder(entry, entry.spec(folder), model, workshop, rank)
+        stages[entry.name] = ladder.top
+        verdicts += ladder.climb()
+    basis = meter.basis
+    if basis.unknown_because:
+        cure = "" if host.lacks_preprocess else f" {NOTHING_FOUND}"
+        note(f"Quality is {basis}. Larger and more exact variants are preferred instead.{cure}")
+    else:
+        say(f"Quality is {basis}.")
+    verdicts = _timed(verdicts, project, folder, stages, samples, say, stage)
+    sizes = {(v.variant.width, v.variant.height) for v in verdicts if v.variant and not v.reason}
+    has_other_steps = whole.stages or config.give_up
+    if not has_other_steps and len(stages) == len(sizes) == 1 and ladder.is_fixed_size:
+        note(ladder.advice())
+    sources = {entry.name: entry.source for entry in project.entries}
+    return Findings(sources, stages, verdicts, basis, showcase, notes)
+
+
+def _host_script(
+    project: Project,
+    folder: Path,
+    config: Config,
+    samples: Samples,
+    source: str,
+    note: Say,
+    name: str,
+) -> HostScript:
+    def try_preprocess(script: Script) -> None:
+        stage = Stage(
+            project.model.spec(folder), *parse_sizes(project.model.sizes)[0], script.of_stage(name)
+        )
+        stage.prepare(open_image(samples.judging[0]), config)
+
+    host = load_on_host(source, Path(project.script or "").name, try_preprocess, note)
+    return replace(host, script=host.script.of_stage(name))
+
+
+def _timed(
+    verdicts: list[Verdict],
+    project: Project,
+    folder: Path,
+    stages: dict[str, Stage],
+    samples: Samples,
+    say: Say,
+    name: str,
+) -> list[Verdict]:
+    """With their timings, and a reason against those that gain nothing."""
+
+    def job_for(variant: Variant) -> Job:
+        stage = replace(stages[variant.model], width=variant.width, height=variant.height)
+        return Job(Path(variant.file.uri), stage.prepare_picture(samples.verification[0]))
+
+    timed = with_timings(
+        [v.variant for v in verdicts if v.variant], job_for, folder, say, stage=name
+    )
+    layers = Layers((project.config,))
+    pinned = {layers.resolve(row.name).variant or "" for row in layers.resolve().tiers}
+    rivals = needless(timed, {verdict.name: verdict.closeness for verdict in verdicts}, pinned)
+    reasons = {name: f"it is no smaller, faster or better than {r}" for name, r in rivals.items()}
+    for variant in timed:
+        if variant.id in reasons:
+            say(f"  left out {variant.id}: {reasons[variant.id]}")
+        elif "wasm" in variant.timed_gflops:
+            say(f"  {variant.id}: {usual_ms(variant, 'wasm'):.3g} ms on one usual WASM thread")
+    by_name = {variant.id: variant for variant in timed}
+    return [
+        replace(v, variant=by_name.get(v.name), reason=reasons.get(v.name, v.reason))
+        for v in verdicts
+    ]

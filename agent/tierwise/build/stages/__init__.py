@@ -1,0 +1,1 @@
+"""What a project of several stages adds to a build."""

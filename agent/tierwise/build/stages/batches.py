@@ -1,0 +1,31 @@
+"""Finds out whether a model takes several crops in one run."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.core.plans.verification import require_match
+from tierwise.formats.model import Tensors
+from tierwise.formats.release import References
+from tierwise.vision.pipeline.runner import stacked, unstacked
+from tierwise.vision.stage import Stage
+
+# A batch of three cannot be mistaken for an axis that happens to have the length of the pictures.
+BATCH = (0, 1, 0)
+
+
+def takes_batches(
+    run: Callable[[Tensors], Tensors],
+    stage: Stage,
+    pictures: NDArray[np.uint8],
+    references: References,
+) -> bool:
+    """A free first axis is no proof: many graphs name it, and reshape to a batch of one inside."""
+    try:
+        outputs = run(stacked([stage.prepare_picture(pictures[index]) for index in BATCH]))
+        for index, own in zip(BATCH, unstacked(outputs, len(BATCH)), strict=True):
+            require_match(stage.signature(own), references, index)
+    except Exception:  # onnxruntime's errors share no narrower base class
+        return False
+    return all(tensor.shape[:1] == (len(BATCH),) for tensor in outputs.values())

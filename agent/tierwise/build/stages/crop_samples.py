@@ -1,0 +1,78 @@
+"""A stage that sees crops is calibrated and judged on crops: those that the samples give."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from tierwise.build.variants.samples import MOST_CALIBRATION_IMAGES, MOST_JUDGING_IMAGES, Samples
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import Tensors
+from tierwise.formats.settings import Camera, VisionSettings
+from tierwise.native.runtime.host import to_the_end
+from tierwise.vision.input.geometry import Picture, Placement, Rect
+from tierwise.vision.input.pillow import open_image
+from tierwise.vision.pipeline.passage import Passage
+from tierwise.vision.pipeline.pipeline import Pipeline
+from tierwise.vision.pipeline.runner import Runner
+from tierwise.vision.stage import Stage
+
+LONGEST_SIDE = 1024
+
+
+class _CollectedError(Exception):
+    """Ends a frame's passage at the stage that has no model yet."""
+
+
+@dataclass
+class _Collector(Runner):
+    stage: str = ""
+    crops: list[Picture] = field(default_factory=list)
+
+    async def on_crops(self, name: str, stage: Stage, crops: Sequence[Picture]) -> list[Any]:
+        if name != self.stage:
+            return await super().on_crops(name, stage, crops)
+        self.crops += crops
+        raise _CollectedError
+
+
+def crop_samples(
+    stage: str,
+    pipeline: Pipeline,
+    models: Mapping[str, Callable[[Tensors], Tensors]],
+    samples: Samples,
+    settings: VisionSettings,
+    folder: Path,
+) -> Samples | None:
+    """`models` run the stages before this one. None if they find nothing in the samples."""
+
+    async def run(name: str, feeds: Tensors) -> Tensors:
+        return models[name](feeds)
+
+    paths: list[Path] = []
+    for sample in (*samples.judging, *samples.calibration):
+        if len(paths) < MOST_CALIBRATION_IMAGES + MOST_JUDGING_IMAGES:
+            collector = _Collector(run, float, replace(settings, camera=Camera()), stage=stage)
+            # A hook that cannot run here has been reported with its own stage.
+            with suppress(_CollectedError, TierwiseError):
+                to_the_end(Passage(pipeline, open_image(sample), collector).results())
+            for crop in collector.crops:
+                paths.append(_saved(crop, folder / f"{sample.stem}-{len(paths) + 1}.png"))
+    if not paths:
+        return None
+    calibration = paths[1::2][:MOST_CALIBRATION_IMAGES] or paths
+    judging = [path for path in paths if path not in calibration] or paths
+    return Samples(calibration, judging, samples.verification, folder)
+
+
+def _saved(crop: Picture, path: Path) -> Path:
+    shrink = max(1, max(crop.width, crop.height) / LONGEST_SIDE)
+    width, height = (max(1, round(side / shrink)) for side in (crop.width, crop.height))
+    whole = Rect(0, 0, crop.width, crop.height)
+    pixels = crop.render(Placement(width, height, whole, Rect(0, 0, width, height)))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, compress_level=1)
+    return path

@@ -1,0 +1,62 @@
+"""A pipeline on this machine's CPU, with no agent: for builds, and to compare a browser with."""
+
+from collections.abc import Callable, Coroutine, Mapping
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from tierwise.formats.model import Tensors
+from tierwise.formats.release import Release, Variant
+from tierwise.formats.settings import VisionSettings
+from tierwise.native.runtime.cpu import CpuModel
+from tierwise.vision.decide.hooks import Script
+from tierwise.vision.input.geometry import Picture
+from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity, Effort
+from tierwise.vision.pipeline.passage import Passage
+from tierwise.vision.pipeline.pipeline import Pipeline
+from tierwise.vision.pipeline.runner import Runner
+from tierwise.vision.stage import Stage
+from tierwise.vision.tasks.stage_results import StageResults
+
+
+class HostPipeline:
+    """`last` is the latest frame's passage."""
+
+    last: Passage
+
+    def __init__(
+        self, pipeline: Pipeline, models: Mapping[str, Callable[[Tensors], Tensors]]
+    ) -> None:
+        self._pipeline, self._models = pipeline, models
+
+    @classmethod
+    def of(cls, dist: Path, release: Release, variant: Variant) -> "HostPipeline":
+        pipeline = Pipeline.of(release, variant, lambda part: Stage.of(release, part, Script()))
+        parts = variant.by_stage.items()
+        return cls(
+            pipeline, {name: CpuModel((dist / p.file.uri).read_bytes()) for name, p in parts}
+        )
+
+    def __call__(
+        self,
+        frame: Picture,
+        settings: VisionSettings,
+        after: Continuity | None = None,
+        effort: Effort = FULL_EFFORT,
+    ) -> StageResults:
+        async def run(stage: str, feeds: Tensors) -> Tensors:
+            return self._models[stage](feeds)
+
+        runner = Runner(run, lambda: 1000 * perf_counter(), settings)
+        continuity = (after or Continuity()).next_for(frame, self, settings)
+        self.last = Passage(self._pipeline, frame, runner, continuity, effort)
+        return to_the_end(self.last.results())
+
+
+def to_the_end(passage: Coroutine[Any, Any, StageResults]) -> StageResults:
+    """Nothing in it waits, so it needs no event loop. Playwright may hold this thread's."""
+    try:
+        passage.send(None)
+    except StopIteration as end:
+        results: StageResults = end.value
+    return results

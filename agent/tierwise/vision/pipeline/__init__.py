@@ -1,0 +1,1 @@
+"""Several stages on one frame, and what they remember from one frame to the next."""

@@ -1,0 +1,63 @@
+"""What a pipeline takes from one frame of a video to the next, and how much work it may do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from tierwise.formats.model import Tensors
+from tierwise.formats.settings import VisionSettings
+from tierwise.vision.input.geometry import Picture
+from tierwise.vision.pipeline.regions import Regions
+from tierwise.vision.tasks.objects.detections import Detections
+
+
+@dataclass(frozen=True)
+class Effort:
+    """At most so many `objects` for each stage that crops, and some stages on `every` nth frame."""
+
+    objects: int | None = None
+    every: Mapping[str, int] = field(default_factory=dict)
+
+
+FULL_EFFORT = Effort()
+
+
+class Tracked(NamedTuple):
+    """A landmark stage's subjects, and where to look for each on the next frame."""
+
+    subjects: Detections
+    regions: Regions
+    # On how many frames the detector has rested. None if it has to run.
+    rested: int | None
+
+
+class Earlier(NamedTuple):
+    """A stage's last result, its frame's time, and on how many frames it has been carried."""
+
+    result: Any
+    at_ms: float
+    carried: int = 0
+
+
+@dataclass
+class Continuity:
+    """By stage. A frame works on a copy, so that one that fails leaves no trace."""
+
+    tracked: dict[str, Tracked] = field(default_factory=dict)
+    earlier: dict[str, Earlier] = field(default_factory=dict)
+    states: dict[str, Tensors] = field(default_factory=dict)
+    plan: object = None
+    view: object = None
+    at_ms: float = 0
+
+    def next_for(self, frame: Picture, plan: object, settings: VisionSettings) -> "Continuity":
+        """What of it still holds. Subjects stay where they are when the plan changes."""
+        view, gap_ms = (frame.width, frame.height, settings.camera), frame.timestamp - self.at_ms
+        fresh = Continuity(plan=plan, view=view, at_ms=frame.timestamp)
+        if view != self.view or gap_ms < 0:
+            return fresh
+        states = dict(self.states) if plan == self.plan else {}
+        if gap_ms > settings.track_timeout_ms:
+            tracked = {name: one._replace(rested=None) for name, one in self.tracked.items()}
+            return replace(fresh, tracked=tracked, states=states)
+        return replace(fresh, tracked=dict(self.tracked), earlier=dict(self.earlier), states=states)

@@ -1,0 +1,216 @@
+"""One frame's way through a pipeline's stages."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.errors import TierwiseError
+from tierwise.vision.decide.hooks import Frame
+from tierwise.vision.input.crop import Crop
+from tierwise.vision.input.geometry import Picture, bearings
+from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity, Earlier, Effort, Tracked
+from tierwise.vision.pipeline.pipeline import Pipeline
+from tierwise.vision.pipeline.refining import joined, refined, without_helpers
+from tierwise.vision.pipeline.regions import Regions, by_prominence, regions_of, upright_boxes
+from tierwise.vision.pipeline.runner import Runner
+from tierwise.vision.tasks.boxes import iou, match
+from tierwise.vision.tasks.objects.detections import Detections
+from tierwise.vision.tasks.scores import indices_of
+from tierwise.vision.tasks.stage_results import StageResults, transformed
+
+# Boxes or regions that overlap by this much may be of one object.
+SAME_OBJECT = 0.3
+
+
+@dataclass
+class Passage:
+    """It amends `continuity`, which is empty for a still picture."""
+
+    pipeline: Pipeline
+    frame: Picture
+    runner: Runner
+    continuity: Continuity = field(default_factory=Continuity)
+    effort: Effort = FULL_EFFORT
+    # The stages whose last result was carried forward in place of a run.
+    carried: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._wiring, self._settings = self.pipeline.wiring, self.runner.settings
+
+    async def results(self) -> StageResults:
+        """One for each stage that sees the whole frame."""
+        results = StageResults()
+        for name in self._wiring.roots:
+            if earlier := self._carry(name):
+                results[name] = earlier.result
+                results.ages_ms[name] = self.frame.timestamp - earlier.at_ms
+            else:
+                results[name] = await self._find(name)
+                self.continuity.earlier[name] = Earlier(results[name], self.frame.timestamp)
+        return results
+
+    def _carry(self, name: str) -> Earlier | None:
+        earlier = self.continuity.earlier.get(name)
+        if not earlier or earlier.carried + 1 >= self.effort.every.get(name, 1):
+            return None
+        self.continuity.earlier[name] = earlier._replace(carried=earlier.carried + 1)
+        self.carried += self._wiring.family(name)
+        return earlier
+
+    async def _find(self, root: str) -> Any:
+        refiner = self._wiring.refiner(root)
+        if refiner and self._wiring.specs[refiner].track:
+            return await self._describe(root, await self._track(root, refiner))
+        return await self._follow(root, await self._on_frame(root))
+
+    async def _on_frame(self, name: str) -> Any:
+        stage, states = self.pipeline.stages[name], self.continuity.states
+        result, states[name] = await self.runner.on_frame(
+            name, stage, self.frame, states.get(name, {})
+        )
+        return result
+
+    async def _follow(self, name: str, result: Any) -> Any:
+        """A stage's result, after the stages that depend on it."""
+        if not self._wiring.children(name):
+            return result
+        objects = _require_objects(result, f"The decode hook of {name}")
+        if refiner := self._wiring.refiner(name):
+            objects = await self._refine(refiner, objects)
+        return await self._describe(name, objects)
+
+    async def _refine(self, name: str, objects: Detections) -> Detections:
+        objects, crop = self._hooked(name, objects), self._wiring.crops[name]
+        subjects = objects[self._candidates(name, objects)[: self._room(name)]]
+        found = await self._landmarks(name, subjects, self._regions(name, subjects))
+        found = without_helpers(found, self._wiring.specs[name].helper_keypoints)
+        if crop.label:
+            found = joined(found, objects[~_has_label(objects, crop.label)])
+        return _require_objects(await self._follow(name, self._on_the_frame(found)), name)
+
+    async def _track(self, detector: str, name: str) -> Detections:
+        """Landmarks follow their subjects from the last frame, and the detector adds newcomers."""
+        spec, room = self._wiring.specs[name], self._room(name)
+        assert spec.track
+        known = self.continuity.tracked.get(name)
+        if known and len(known.subjects) > room:
+            rows = by_prominence(known.subjects)[:room]
+            known = Tracked(known.subjects[rows], known.regions[rows], known.rested)
+        if (
+            known
+            and known.rested is not None
+            and (known.rested + 1 < self._settings.detect_every or len(known.subjects) >= room)
+        ):
+            known = known._replace(rested=known.rested + 1)
+        else:
+            known = await self._detect(detector, name, known)
+        found = await self._landmarks(name, known.subjects, known.regions)
+        # A detection that landmarks refuse is no loss, or it would keep the detector awake.
+        is_lost = not len(found) or (known.rested != 0 and len(found) < len(known.subjects))
+        regions = regions_of(found, spec.track, self._settings.camera)
+        found = without_helpers(found, spec.helper_keypoints)
+        self.continuity.tracked[name] = Tracked(found, regions, None if is_lost else known.rested)
+        return _require_objects(await self._follow(name, self._on_the_frame(found)), name)
+
+    async def _detect(self, detector: str, name: str, known: Tracked | None) -> Tracked:
+        objects = _require_objects(await self._on_frame(detector), f"The decode hook of {detector}")
+        objects = self._hooked(name, objects)
+        objects = objects[self._candidates(name, objects)]
+        regions, room = self._regions(name, objects), self._room(name)
+        objects = Detections(objects.xyxy, objects.scores, objects.classes, objects.labels)
+        if known and len(known.subjects):
+            is_new = ~_are_among(objects, regions, known)
+            objects = joined(replace(known.subjects, keypoints=None), objects[is_new])
+            regions = np.concatenate([known.regions, regions[is_new]])
+        return Tracked(objects[:room], regions[:room], 0)
+
+    async def _landmarks(self, name: str, subjects: Detections, regions: Regions) -> Detections:
+        answers = await self._on_crops(name, regions)
+        return refined(subjects, answers, keeps_labels=bool(self._wiring.crops[name].label))
+
+    async def _describe(self, parent: str, objects: Detections) -> Detections:
+        """Adds what each stage that crops these objects, and does not refine them, says."""
+        for name in self._wiring.children(parent):
+            if not self._wiring.specs[name].refines:
+                objects = await self._add_results(name, self._hooked(name, objects))
+        return objects
+
+    async def _add_results(self, name: str, objects: Detections) -> Detections:
+        rows = self._candidates(name, objects)[: self._room(name)]
+        subjects, now_ms = objects[rows], self.frame.timestamp
+        is_remembered = self._wiring.owner(self._wiring.crops[name].of) in self._wiring.roots
+        answers: dict[int, tuple[Any, float | None]] = {}
+        if is_remembered and len(rows) and (earlier := self._carry(name)):
+            boxes, results = earlier.result
+            for row, column in match(iou(subjects.xyxy, boxes), SAME_OBJECT):
+                answers[row] = results[column], now_ms - earlier.at_ms
+        else:
+            found = await self._on_crops(name, self._regions(name, subjects))
+            results = [await self._follow(name, result) for result in found]
+            answers = {row: (result, None) for row, result in enumerate(results)}
+            self.continuity.earlier[name] = Earlier((subjects.xyxy, results), now_ms)
+        stages = np.empty(len(objects), object)
+        for row in range(len(objects)):
+            before = StageResults() if objects.stages is None else objects.stages[row]
+            stages[row] = StageResults(before, before.ages_ms)
+        for row, (result, age_ms) in answers.items():
+            stages[rows[row]][name] = result
+            stages[rows[row]].ages_ms |= {} if age_ms is None else {name: age_ms}
+        return replace(objects, stages=stages)
+
+    async def _on_crops(self, name: str, regions: Regions) -> list[Any]:
+        crops = [Crop.of(self.frame, region) for region in regions]
+        results = await self.runner.on_crops(name, self.pipeline.stages[name], crops)
+        return [transformed(r, crop.to_frame) for r, crop in zip(results, crops, strict=True)]
+
+    def _hooked(self, name: str, objects: Detections) -> Detections:
+        script, settings = self.pipeline.stages[name].script, self._settings
+        for hook in script.hooks("before_stage"):
+            offered = {"frame": Frame(self.frame), "settings": settings.settings}
+            kept = script.call(hook, settings.hook_timeout_ms, objects=objects, **offered)
+            objects = _require_objects(kept, hook.function.__name__)
+        return objects
+
+    def _candidates(self, name: str, objects: Detections) -> NDArray[np.intp]:
+        """The rows that this stage may take, the most prominent first."""
+        rows, crop = by_prominence(objects), self._wiring.crops[name]
+        if crop.needs_keypoints and objects.keypoints:
+            rows = rows[~np.isnan(objects.keypoints.xy[rows, 0, 0])]
+        return rows[_has_label(objects, crop.label)[rows]] if crop.label else rows
+
+    def _room(self, name: str) -> int:
+        most = self._wiring.crops[name].at_most
+        return min(most, self.effort.objects or most)
+
+    def _regions(self, name: str, subjects: Detections) -> Regions:
+        return regions_of(subjects, self._wiring.crops[name], self._settings.camera)
+
+    def _on_the_frame(self, objects: Detections) -> Detections:
+        """Best first, with boxes that end at the frame's edges."""
+        xyxy = objects.xyxy.clip(0, np.array((self.frame.width, self.frame.height) * 2, np.float32))
+        angles = bearings(xyxy, self.frame, self._settings.camera)
+        return replace(objects, xyxy=xyxy, bearings=angles)[
+            np.argsort(-objects.scores, stable=True)
+        ]
+
+
+def _has_label(objects: Detections, label: str) -> NDArray[np.bool_]:
+    return np.isin(objects.classes, indices_of(objects.labels, label))
+
+
+def _are_among(objects: Detections, regions: Regions, known: Tracked) -> NDArray[np.bool_]:
+    """Neighbours' regions overlap too, so the detection must also lie on the known subject."""
+    centres, boxes = objects.xyxy.reshape(-1, 1, 2, 2).mean(2), known.subjects.xyxy
+    reach = (boxes[:, 2:] - boxes[:, :2]).max(1, keepdims=True) / 20
+    is_on = ((centres >= boxes[:, :2] - reach) & (centres <= boxes[:, 2:] + reach)).all(2)
+    overlaps = iou(upright_boxes(regions), upright_boxes(known.regions)) > SAME_OBJECT
+    return np.asarray((is_on & overlaps).any(1))
+
+
+def _require_objects(result: Any, maker: str) -> Detections:
+    if not isinstance(result, Detections):
+        problem = f"{maker} returned a {type(result).__name__}, and a later stage crops objects."
+        raise TierwiseError("hook_error", f"{problem} Return Detections.")
+    return result

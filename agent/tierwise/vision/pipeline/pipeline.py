@@ -1,0 +1,94 @@
+"""A variant's stages, and which depends on which."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import ModelSpec
+from tierwise.formats.release import ModelVariant, Release, Variant
+from tierwise.formats.schema import nearest
+from tierwise.formats.settings import VisionSettings
+from tierwise.formats.stages import FIRST_STAGE, CropSpec, StageSpec
+from tierwise.vision.decide.rules import require_fit
+from tierwise.vision.stage import Stage
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """`specs` are those of the stages after the first."""
+
+    specs: Mapping[str, StageSpec]
+
+    @cached_property
+    def crops(self) -> dict[str, CropSpec]:
+        return {name: spec.crop for name, spec in self.specs.items() if spec.crop}
+
+    @cached_property
+    def roots(self) -> list[str]:
+        """The stages that see the whole frame."""
+        return [name for name in (FIRST_STAGE, *self.specs) if name not in self.crops]
+
+    def children(self, stage: str) -> list[str]:
+        return [name for name, crop in self.crops.items() if crop.of == stage]
+
+    def family(self, stage: str) -> Iterator[str]:
+        """It, and every stage that depends on it."""
+        yield stage
+        for child in self.children(stage):
+            yield from self.family(child)
+
+    def refiner(self, stage: str) -> str | None:
+        return next((name for name in self.children(stage) if self.specs[name].refines), None)
+
+    def owner(self, stage: str) -> str:
+        """The stage whose result this one's becomes. A landmark stage has none of its own."""
+        is_merged = stage in self.crops and self.specs[stage].refines
+        return self.owner(self.crops[stage].of) if is_merged else stage
+
+    def root(self, stage: str) -> str:
+        return self.root(self.crops[stage].of) if stage in self.crops else stage
+
+    def as_refined(self, stage: str, models: Mapping[str, ModelSpec]) -> ModelSpec:
+        """Its model, with the labels and keypoints that its objects end up with."""
+        model = models[stage]
+        while name := self.refiner(stage):
+            own, spec, stage = models[name], self.specs[name], name
+            count = own.output.keypoints - spec.helper_keypoints
+            names = own.output.keypoint_names[:count]
+            model = replace(
+                model,
+                output=replace(model.output, keypoints=count, keypoint_names=names),
+                labels=model.labels if self.crops[name].label else own.labels or model.labels,
+            )
+        return model
+
+    def require_fit(self, settings: VisionSettings, models: Mapping[str, ModelSpec]) -> None:
+        """Rules act on the first stage's result, and thresholds on every stage's."""
+        if not self.specs:
+            return require_fit(settings, models[FIRST_STAGE])
+        require_fit(replace(settings, thresholds={}), self.as_refined(FIRST_STAGE, models))
+        labels = [label for model in models.values() for label in model.labels]
+        for label in settings.thresholds if all(m.labels for m in models.values()) else ():
+            if label not in labels:
+                cure = f'Did you mean "{nearest(label, labels)}"?'
+                raise TierwiseError("bad_config", f'No stage has the label "{label}". {cure}')
+        return None
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    wiring: Wiring
+    stages: Mapping[str, Stage]
+
+    @classmethod
+    def of(
+        cls, release: Release, variant: Variant, stage_of: Callable[[ModelVariant], Stage]
+    ) -> "Pipeline":
+        stages = {name: stage_of(part) for name, part in variant.by_stage.items()}
+        return cls(Wiring(release.stages), stages)
+
+    @property
+    def can_prepare_early(self) -> bool:
+        """With more stages, the next frame's work depends on this one's result."""
+        return len(self.stages) == 1 and self.stages[FIRST_STAGE].can_prepare_early

@@ -1,0 +1,85 @@
+"""Puts what a landmark stage found in place of what the detector had."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.errors import TierwiseError
+from tierwise.vision.tasks.boxes import bounds
+from tierwise.vision.tasks.objects.detections import Detections
+from tierwise.vision.tasks.objects.keypoints import Keypoints
+
+# Two crops hold the same subject if their keypoints lie this share of its diagonal apart, or less.
+SAME_SUBJECT = 0.1
+
+
+def refined(subjects: Detections, answers: Sequence[Any], keeps_labels: bool) -> Detections:
+    """`answers` has one for each subject. Those that proved absent, or the same as an earlier one,
+    are left out."""
+    found: dict[int, Detections] = {}
+    for row, answer in enumerate(answers):
+        if not isinstance(answer, Detections) or (len(answer) and not answer.keypoints):
+            problem = "A landmark stage's decode hook must return Detections with keypoints."
+            raise TierwiseError("hook_error", problem)
+        if len(answer) and not any(_is_same(answer, other) for other in found.values()):
+            found[row] = answer[0]
+    kept, parts = subjects[np.array(list(found), np.intp)], list(found.values())
+    labels = kept.labels if keeps_labels or not answers else answers[0].labels or kept.labels
+    if not parts:
+        return Detections(kept.xyxy, kept.scores, kept.classes, labels)
+    points = _stacked([part.keypoints for part in parts if part.keypoints])
+    takes_labels = not keeps_labels and parts[0].labels
+    return replace(
+        kept,
+        xyxy=bounds(points.xy),
+        scores=np.concatenate([part.scores for part in parts]),
+        classes=np.concatenate([part.classes for part in parts]) if takes_labels else kept.classes,
+        labels=labels,
+        keypoints=points,
+    )
+
+
+def without_helpers(objects: Detections, count: int) -> Detections:
+    if not count or not (points := objects.keypoints):
+        return objects
+    points = replace(points[:, :-count], names=points.names[:-count])
+    return replace(objects, xyxy=bounds(points.xy), keypoints=points)
+
+
+def joined(first: Detections, second: Detections) -> Detections:
+    """Their boxes, scores and classes, with the first's keypoints, which the second's lack."""
+    points = first.keypoints
+    if points:
+        columns = (points.xy, points.scores, points.z)
+        xy, scores, z = (None if c is None else _padded(c, len(second)) for c in columns)
+        assert xy is not None
+        points = Keypoints(xy, scores, z, points.names)
+    return Detections(
+        np.concatenate([first.xyxy, second.xyxy]),
+        np.concatenate([first.scores, second.scores]),
+        np.concatenate([first.classes, second.classes]),
+        second.labels,
+        keypoints=points,
+    )
+
+
+def _padded(values: NDArray[Any], rows: int) -> NDArray[np.float32]:
+    return np.concatenate([values, np.full((rows, *values.shape[1:]), np.nan, np.float32)])
+
+
+def _stacked(parts: Sequence[Keypoints]) -> Keypoints:
+    def column(name: str) -> Any:
+        values = [getattr(part, name) for part in parts]
+        return None if values[0] is None else np.concatenate(values)
+
+    return Keypoints(column("xy"), column("scores"), column("z"), parts[0].names)
+
+
+def _is_same(one: Detections, other: Detections) -> bool:
+    assert one.keypoints and other.keypoints
+    ours, theirs = one.keypoints.xy[0], other.keypoints.xy[0]
+    distance = np.linalg.norm(ours - theirs, axis=1).mean()
+    return bool(distance <= SAME_SUBJECT * np.linalg.norm(np.ptp(theirs, axis=0)))

@@ -1,0 +1,97 @@
+"""Takes pictures through one stage: preprocess, run, decode."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tierwise.formats.model import Tensors
+from tierwise.formats.settings import VisionSettings
+from tierwise.vision.input.geometry import Picture, View
+from tierwise.vision.stage import Stage
+
+
+class Prepared(NamedTuple):
+    feeds: Tensors
+    view: View
+    took_ms: float
+
+
+class StageTimes(NamedTuple):
+    """Of one frame. `runs` counts pictures, be they in one batch or not."""
+
+    runs: int = 0
+    preprocess_ms: float = 0
+    run_ms: float = 0
+    decode_ms: float = 0
+
+    @property
+    def total_ms(self) -> float:
+        return self.preprocess_ms + self.run_ms + self.decode_ms
+
+
+@dataclass
+class Runner:
+    """For one frame. `run` takes a stage's name and its feeds."""
+
+    run: Callable[[str, Tensors], Awaitable[Tensors]]
+    now_ms: Callable[[], float]
+    settings: VisionSettings
+    # The stages that take several crops in one run.
+    batching: frozenset[str] = frozenset()
+    # By stage, where the frame was prepared ahead of its turn.
+    early: dict[str, Prepared] = field(default_factory=dict)
+    times: dict[str, StageTimes] = field(default_factory=dict)
+
+    async def prepare(self, stage: Stage, picture: Picture) -> Prepared:
+        started_ms = self.now_ms()
+        view = stage.view(picture, self.settings)
+        await view.preload()
+        return Prepared(stage.feeds(view, self.settings), view, self.now_ms() - started_ms)
+
+    async def on_frame(
+        self, name: str, stage: Stage, frame: Picture, state: Tensors
+    ) -> tuple[Any, Tensors]:
+        """Its result, and the state for the next frame."""
+        prepared = self.early.get(name) or await self.prepare(stage, frame)
+        prepared = prepared._replace(feeds=prepared.feeds | state)
+        [result], outputs = await self._answer(name, stage, [prepared])
+        return result, stage.next_state(outputs)
+
+    async def on_crops(self, name: str, stage: Stage, crops: Sequence[Picture]) -> list[Any]:
+        """Each result is in its crop's pixels."""
+        results: list[Any] = []
+        for batch in [crops] if crops and name in self.batching else ([crop] for crop in crops):
+            prepared = [await self.prepare(stage, crop) for crop in batch]
+            results += (await self._answer(name, stage, prepared))[0]
+        return results
+
+    async def _answer(
+        self, name: str, stage: Stage, batch: Sequence[Prepared]
+    ) -> tuple[list[Any], Tensors]:
+        began_ms = self.now_ms()
+        outputs = await self.run(name, stacked([one.feeds for one in batch]))
+        ran_ms = self.now_ms()
+        each = zip(unstacked(outputs, len(batch)), batch, strict=True)
+        results = [stage.decode(own, one.view, self.settings) for own, one in each]
+        before = self.times.get(name, StageTimes())
+        self.times[name] = StageTimes(
+            before.runs + len(batch),
+            before.preprocess_ms + sum(one.took_ms for one in batch),
+            before.run_ms + ran_ms - began_ms,
+            before.decode_ms + self.now_ms() - ran_ms,
+        )
+        return results, outputs
+
+
+def stacked(batch: Sequence[Tensors]) -> Tensors:
+    if len(batch) == 1:
+        return batch[0]
+    return {name: np.concatenate([feeds[name] for feeds in batch]) for name in batch[0]}
+
+
+def unstacked(outputs: Tensors, count: int) -> list[Tensors]:
+    if count == 1:
+        return [outputs]
+    return [{name: all_[row : row + 1] for name, all_ in outputs.items()} for row in range(count)]

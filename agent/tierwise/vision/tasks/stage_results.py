@@ -1,0 +1,33 @@
+"""What several stages said about one frame, or about one object."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+class StageResults(dict[str, Any]):
+    """Results by the name of their stage. `ages_ms` names those that were carried forward."""
+
+    def __init__(
+        self, results: Mapping[str, Any] | None = None, ages_ms: Mapping[str, float] | None = None
+    ) -> None:
+        super().__init__(results or {})
+        self.ages_ms = dict(ages_ms or {})
+
+    def to_plain(self) -> dict[str, Any]:
+        return {name: plain_result(result, self.ages_ms.get(name)) for name, result in self.items()}
+
+
+def plain_result(result: Any, age_ms: float | None = None) -> dict[str, Any]:
+    """`result` is of its task's type, or else the JSON that a `decode` hook returned."""
+    plain = result.to_plain() if hasattr(result, "to_plain") else {"task": "custom", "data": result}
+    if age_ms is not None:
+        for part in (plain, *plain.get("predictions", ())):
+            part["ageMs"] = age_ms
+    return dict(plain)
+
+
+def transformed(result: Any, matrix: NDArray[Any]) -> Any:
+    """In other coordinates. Most kinds of result have none."""
+    return result.transformed(matrix) if hasattr(result, "transformed") else result

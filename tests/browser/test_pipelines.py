@@ -1,0 +1,133 @@
+"""A user's own detector, a classifier on its crops, and a stage with state beside them."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.support import models
+from tests.support.hosting import Hosting
+from tests.support.models import make_model, node
+from tests.support.projects import make_project, painted, release_of, republish, tierwise
+from tests.support.recurrent import frame_counter
+from tierwise import TierwiseError
+
+PATCHES = (
+    ("#c00000", (0, 0, 128, 128)),
+    ("#ff0000", (384, 256, 512, 384)),
+    ("blue", (128, 384, 256, 512)),
+)
+
+
+def shade_classifier():
+    """Tells dark red from bright red, for any number of pictures at once."""
+    nodes = [
+        node("GlobalAveragePool", "crop", "pooled"),
+        node("Flatten", "pooled", "colour"),
+        node("Gemm", "colour dense bias", "logits"),
+    ]
+    constants = {"dense": np.float32([[-20, 20], [3, -3], [1, -2]]), "bias": np.float32([17, -17])}
+    return make_model(nodes, {"crop": ["n", 3, 16, 16]}, {"logits": ["n", 2]}, constants)
+
+
+@pytest.fixture(scope="module")
+def project(made_once):
+    def make(folder):
+        models.save(shade_classifier(), folder / "shade.onnx")
+        models.save(frame_counter(), folder / "counter.onnx")
+        plain = {"sizes": [16], "precisions": ["fp32"], "check_output": False}
+        stages = {
+            "redShade": {
+                **plain,
+                "source": "shade.onnx",
+                "labels": ["dark", "bright"],
+                "crop": {"of": "model", "label": "red", "scale": 0.8},
+            },
+            "counter": {
+                **plain,
+                "source": "counter.onnx",
+                "output": {"name": "scores"},
+                "state": [{"input": "count_in", "output": "count_out"}],
+            },
+        }
+        ladder = {"sizes": [256], "precisions": ["fp32"], "webgl_sizes": []}
+        make_project(folder, models.colour_yolo(), model=ladder, stages=stages)
+        painted(folder / "patches.png", *PATCHES)
+
+    return made_once("pipeline", make)
+
+
+@pytest.fixture(scope="module")
+def agent(project, browsers, camera):
+    with Hosting(browsers(camera), project / "dist") as hosting:
+        yield hosting.start(budget_ms=60_000, camera={"width": 320, "height": 180})
+
+
+def shades(result):
+    return {
+        round(p["box"]["x"] / 128): p["stages"]["redShade"]["predictions"][0]["label"]
+        if "stages" in p
+        else None
+        for p in result["predictions"]
+    }
+
+
+def test_crops_of_one_label_are_classified_in_a_batch(agent, project):
+    assert [part.takes_batches for part in release_of(project / "dist").variants[0].stages] == [
+        False,
+        True,
+        False,
+    ]
+    result = agent.infer(project / "patches.png")
+    assert shades(result) == {0: "dark", 3: "bright", 1: None}
+    runs = {name: times["runs"] for name, times in result["timings"]["stages"].items()}
+    assert runs == {"model": 1, "redShade": 2, "counter": 1}
+    assert len(agent.page.workers) == 2
+
+
+def test_a_box_gives_the_same_and_keeps_the_stages_names(project):
+    done = tierwise("run", "patches.png", "--native", "--json", cwd=project)
+    [result] = [r for r in map(json.loads, done.stdout.splitlines()) if "predictions" in r]
+    assert shades(result) == {0: "dark", 3: "bright", 1: None}
+
+
+def test_state_belongs_to_one_watch_and_starts_afresh_with_the_view(agent):
+    counts = agent.evaluate(
+        """async () => {
+          const count = (result) => result.stages.counter.predictions[0].index;
+          const next = async (n) => {
+            seen.result.length = 0;
+            await moreResults(n);
+            return seen.result.slice(0, n).map(count);
+          };
+          await agent.watch();
+          const first = await next(3);
+          const still = count(await agent.infer(await photo("cat")));
+          const [later] = await next(1);
+          await agent.pause();
+          await agent.configure({ camera: { mirror: true } });
+          await agent.resume();
+          const mirrored = await next(3);
+          agent.unwatch();
+          await agent.infer(await photo("cat"));
+          await agent.watch();
+          const again = await next(2);
+          agent.unwatch();
+          return { first, still, goesOn: later > 3, mirrored: mirrored.includes(1), again };
+        }"""
+    )
+    assert counts == {
+        "first": [1, 2, 3],
+        "still": 1,
+        "goesOn": True,
+        "mirrored": True,
+        "again": [1, 2],
+    }
+
+
+def test_a_later_stage_that_answers_wrongly_bars_the_plan(project, host, tmp_path):
+    def spoil(release):
+        release["variants"][0]["stages"][1]["references"]["signatures"].reverse()
+
+    with pytest.raises(TierwiseError, match=r'failed verification.*in the stage "redShade"'):
+        host(republish(project / "dist", tmp_path / "dist", spoil)).start()

@@ -1,0 +1,75 @@
+"""Each recipe, as `init` writes it, in Chromium, against MediaPipe's own Python package."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from tests.support.hosting import NO_GPU, OPTIMISING
+from tests.support.people import distance, matte_iou, paired
+from tests.support.projects import release_of
+from tierwise.vision.tasks import TASKS
+from tierwise.vision.tasks.boxes import iou
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.version_info >= (3, 13), reason="MediaPipe 0.10.14 has no wheel"),
+]
+
+
+@pytest.fixture
+def answers(recipe, host):
+    """For each scene: its name, its file, our result as a page gets it, and MediaPipe's."""
+
+    def get(name):
+        folder = recipe(name)
+        agent = host(folder / "dist", NO_GPU + OPTIMISING).start(
+            variant=release_of(folder / "dist").variants[0].id
+        )
+        theirs = json.loads((folder / "scenes/mediapipe.json").read_text())
+        for scene, subjects in theirs.items():
+            picture = folder / "scenes" / f"{scene}.png"
+            assert name == "selfie" or bool(subjects) == (scene != "none"), scene
+            yield scene, picture, agent.infer(picture), subjects
+
+    return get
+
+
+def test_the_selfie_matte(answers):
+    ious = {
+        scene: matte_iou(TASKS["segment"].from_plain(ours), picture)
+        for scene, picture, ours, _ in answers("selfie")
+    }
+    print(f"selfie: IoU {min(ious.values()):.4f} or more")
+    assert min(ious.values()) >= 0.97, ious
+
+
+def test_faces(answers):
+    ious = []
+    for scene, picture, ours, theirs in answers("face"):
+        found = TASKS["detect"].from_plain(ours)
+        assert [len(p["keypoints"]) for p in ours["predictions"]] == [6] * len(theirs), scene
+        for row, corners, _, _ in paired(found, theirs, picture):
+            ious.append(iou(found.xyxy[[row]], corners.reshape(1, 4)).item())
+    print(f"face: IoU {min(ious):.4f} or more")
+    assert min(ious) >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "points", "limit"), [("face-mesh", 468, 0.01), ("hands", 21, 0.02), ("pose", 33, 0.02)]
+)
+def test_landmarks(answers, name, points, limit):
+    distances = []
+    for scene, picture, ours, theirs in answers(name):
+        predictions, found = ours["predictions"], TASKS["detect"].from_plain(ours)
+        count = 2 if scene == "several" else len(theirs)  # MediaPipe's pose takes one person
+        assert [len(p["keypoints"]) for p in predictions] == [points] * count, scene
+        for row, xy, visibility, side in paired(found, theirs, picture):
+            distances.append(distance(found.keypoints.xy[row], xy, visibility > 0.5))
+            if side:  # MediaPipe names it as in a mirror
+                assert predictions[row]["label"] == {"Left": "right", "Right": "left"}[side]
+            if name == "pose":
+                assert np.abs(found.keypoints.scores[row] - visibility).mean() < 0.05
+    print(f"{name}: {100 * max(distances):.2f}% or less")
+    assert max(distances) < limit

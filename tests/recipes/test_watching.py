@@ -1,0 +1,126 @@
+"""The face mesh on a camera that shows two people moving, and the recipe's own page."""
+
+import json
+import math
+from io import BytesIO
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support.hosting import NO_GPU, OPTIMISING, Hosting
+from tests.support.people import subjects
+from tests.support.projects import release_of, tierwise
+from tierwise.formats.config import Layers
+from tierwise.lab.devices.server import Site
+from tierwise.native.runtime.host import HostPipeline
+from tierwise.vision.input.pillow import PillowFrame, open_image
+
+pytestmark = pytest.mark.slow
+FRAMES = """async (count) => {
+  seen.result.length = 0;
+  await moreResults(count);
+  return seen.result.slice(0, count);
+}"""
+
+
+def two_people(step):
+    frame, face = Image.new("RGB", (640, 480), "grey"), subjects("face")[0]
+    sway = round(12 * math.sin(step / 60 * 2 * math.pi))
+    frame.paste(face.resize((260, 260)), (10 + sway, 100))
+    frame.paste(face.resize((340, 340)), (285 + sway, 70))
+    return frame
+
+
+@pytest.fixture(scope="module")
+def hosting(recipe, browsers, tmp_path_factory):
+    film = tmp_path_factory.mktemp("camera") / "people.mjpeg"
+    with film.open("wb") as file:
+        for step in range(60):
+            jpeg = BytesIO()
+            two_people(step).save(jpeg, "JPEG", quality=90)
+            file.write(jpeg.getvalue())
+    camera = ("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream")
+    flags = (*NO_GPU, *OPTIMISING, *camera, f"--use-file-for-fake-video-capture={film}")
+    with Hosting(browsers(flags), recipe("face-mesh") / "dist") as hosted:
+        yield hosted
+
+
+@pytest.fixture(scope="module")
+def agent(hosting):
+    agent = hosting.start(
+        budget_ms=60_000, track_timeout_ms=60_000, camera={"width": 640, "height": 480}
+    )
+    agent.evaluate("() => agent.watch().then(() => moreResults(2))")
+    yield agent
+    assert agent.evaluate("() => seen.error") == []
+    agent.page.close()
+
+
+def test_faces_keep_their_ids_while_the_detector_rests(agent, recipe):
+    results = agent.evaluate(FRAMES, 50)
+    assert [len(result["predictions"]) for result in results] == [2] * 50
+    assert len({p["trackId"] for result in results for p in result["predictions"]}) == 2
+    assert sum("model" in result["timings"]["stages"] for result in results) == 2
+    assert all(result["timings"]["stages"]["mesh"]["runs"] == 2 for result in results)
+
+    dist = recipe("face-mesh") / "dist"
+    release = release_of(dist)
+    on_host = HostPipeline.of(dist, release, release.variants[0])
+    still = on_host(PillowFrame(two_people(0)), Layers((release.config,)).resolve())["model"]
+    larger = max(results[-1]["predictions"], key=lambda p: p["box"]["x"])
+    offsets = [(k["x"], k["y"]) for k in larger["keypoints"]] - still.keypoints.xy[
+        still.xyxy[:, 0].argmax()
+    ]
+    assert abs(offsets[:, 0].mean()) < 14 and abs(offsets[:, 1].mean()) < 1.5
+    assert offsets.std(0).max() < 1.5
+
+
+def test_objects_and_then_frames_are_given_up_and_come_back(agent):
+    agent.configure({"budget_ms": 1})
+    agent.evaluate("() => until(() => seen.result.at(-1).carried)")
+    results = agent.evaluate(FRAMES, 12)
+    assert all(result["objectLimit"] == 1 for result in results)
+    assert min(p["box"]["x"] for result in results for p in result["predictions"]) > 280
+    carried = [result for result in results if "carried" in result]
+    assert len(carried) == 9 and all(
+        r["ageMs"] == r["predictions"][0]["ageMs"] > 0 for r in carried
+    )
+    assert not any("ageMs" in result for result in results if "carried" not in result)
+    agent.evaluate(FRAMES, 40)
+    explanation = agent.explain()
+    assert explanation["effort"] == {"objects": 1, "every": {"model": 4}}
+    assert (
+        explanation["p95Ms"] > min(r["timings"]["runMs"] for r in results if "carried" not in r) / 2
+    )
+    assert list(explanation["candidates"][0]["stages"]) == ["model", "mesh"]
+
+    agent.configure({"budget_ms": 60_000})
+    agent.evaluate("() => until(() => seen.result.at(-1).predictions.length === 2)")
+    assert agent.explain()["effort"] == {"objects": None, "every": {}}
+
+
+def test_the_recipes_page_shows_what_it_finds(hosting, recipe):
+    folder = recipe("face-mesh")
+    server = hosting.serve(Site({"/dist/": folder / "dist", "/": folder}))
+    page = hosting.open(f"{server.url}/").page
+    page.get_by_text("Found: face").wait_for(timeout=120_000)
+    assert page.locator("canvas").count() == 1
+    page.close()
+
+
+def test_a_box_gives_what_the_host_does(recipe):
+    folder = recipe("face-mesh")
+    picture, release = folder / "scenes/several.png", release_of(folder / "dist")
+    done = tierwise("run", picture, "--native", "--json", cwd=folder)
+    [result] = [r for r in map(json.loads, done.stdout.splitlines()) if "predictions" in r]
+    on_host = HostPipeline.of(folder / "dist", release, release.variants[0])
+    expected = on_host(open_image(picture), Layers((release.config,)).resolve())["model"]
+    points = [[(k["x"], k["y"]) for k in p["keypoints"]] for p in result["predictions"]]
+    np.testing.assert_allclose(points, expected.keypoints.xy, atol=0.01)
+    assert result["timings"]["stages"]["mesh"].keys() == {
+        "runs",
+        "preprocess_ms",
+        "run_ms",
+        "decode_ms",
+    }
