@@ -127,6 +127,11 @@ def test_what_the_projects_threshold_would_hide_is_no_finding(tmp_path, config, 
     assert {variant.is_quality_known for variant in variants} == {is_known}
 
 
+def test_a_finding_that_only_a_crop_of_the_sample_has_is_none(tmp_path):
+    only_crops = BRIGHT_BOX.replace("if not len(rows):", "if to_frame[0, 0] >= 64:")
+    assert lamps(tmp_path, only_crops).basis.found == 0
+
+
 def overflowing():
     nodes = [
         models.node("Cast", "x", "h", to=TensorProto.FLOAT16),

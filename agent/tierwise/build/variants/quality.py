@@ -118,7 +118,8 @@ class QualityMeter:
             for r in best.results
         ]
         each = len(found) // len(best.paths)
-        return {path: any(found[i * each : (i + 1) * each]) for i, path in enumerate(best.paths)}
+        # Each one's first view is the sample as it is, and as the build's page shows it.
+        return dict(zip(best.paths, found[::each], strict=True))
 
     @property
     def basis(self) -> QualityBasis:
