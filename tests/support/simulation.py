@@ -45,7 +45,7 @@ class Session:
     def __init__(self, world, plan):
         self.world, self.plan, self.die = world, plan, None
 
-    async def run(self, stage, feeds, timeout_ms):
+    async def run(self, stage, feeds, timeout_ms, outputs):
         assert self in self.world.sessions, "a closed session was run"
         usual_ms = self.world.run_ms(feeds["variant"], self.plan.backend)
         self.world.runs += 1
@@ -187,7 +187,7 @@ class World:
 class FakeStage:
     """A frame names its picture. Those of verification are 0 and 1."""
 
-    can_prepare_early = True
+    can_prepare_early, outputs = True, None
 
     def __init__(self, release, variant, script):
         self.variant = variant

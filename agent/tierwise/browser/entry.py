@@ -12,6 +12,7 @@ from tierwise.browser.feed import PageFeed
 from tierwise.browser.packages import load_script
 from tierwise.browser.platform import WebPlatform
 from tierwise.browser.probe import probe
+from tierwise.browser.results import for_the_page
 from tierwise.core.choose.facts import BaselineRead, Recalled
 from tierwise.core.choose.knowledge import Knowledge
 from tierwise.core.plans.platform import Frame
@@ -100,7 +101,7 @@ class Visit:
 
         self._wanted.add(call["id"])
         try:
-            return (await self._agent.infer(opened)).to_plain()
+            return for_the_page(await self._agent.infer(opened))
         finally:
             self._wanted.discard(call["id"])
 

@@ -2,6 +2,7 @@
 
 from tierwise.browser.channel import Channel
 from tierwise.browser.decoding import open_frame
+from tierwise.browser.results import for_the_page
 from tierwise.core.plans.platform import Frame
 from tierwise.core.serve.result import Result
 
@@ -21,5 +22,5 @@ class PageFeed:
 
     def deliver(self, frame: Frame | None, result: Result | None) -> None:
         timestamp = frame.timestamp if frame else None
-        plain = result.to_plain() if result else None
+        plain = for_the_page(result) if result else None
         self._page.notify("result", {"feed": self._id, "timestamp": timestamp, "result": plain})

@@ -1,6 +1,7 @@
 """Every conversion between Python and JavaScript values."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 import js
@@ -22,6 +23,13 @@ TYPED_ARRAYS = {
     "int64": "BigInt64Array",
 }
 _constructors = {dtype: getattr(js, name).new for dtype, name in TYPED_ARRAYS.items()}
+
+
+@dataclass(frozen=True)
+class Copied:
+    """A JavaScript value that a message copies, since it cannot be moved."""
+
+    value: Any
 
 
 def options(**members: object) -> Any:
@@ -63,6 +71,8 @@ def post(port: Any, message: dict[str, Any]) -> None:
         if isinstance(value, np.ndarray):
             value = typed_array(value)
             transfers.push(value.buffer)
+        elif isinstance(value, Copied):
+            value = value.value
         elif isinstance(value, JsProxy):
             transfers.push(getattr(value, "buffer", value))
         else:

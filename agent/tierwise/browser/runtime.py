@@ -49,7 +49,9 @@ class WebSession:
         request: Open = {"session": _session_of(stage), "model": model, "options": options}
         await self._call("open", request, timeout_ms, "load_timeout")
 
-    async def run(self, stage: str, feeds: Tensors, timeout_ms: float) -> Tensors:
+    async def run(
+        self, stage: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
+    ) -> Tensors:
         kinds = [(array.dtype.name, array.shape) for array in feeds.values()]
         spares = self._spares.pop(stage, {})
         tensors: dict[str, Tensor] = {
@@ -61,6 +63,8 @@ class WebSession:
             for (name, array), kind in zip(feeds.items(), kinds, strict=True)
         }
         request: Run = {"session": _session_of(stage), "inputs": tensors}
+        if outputs:
+            request["outputs"] = outputs
         # A cancelled caller must not free the session while the worker is still running.
         reply: RunReply = await asyncio.shield(
             self._call("run", request, timeout_ms, "run_timeout")

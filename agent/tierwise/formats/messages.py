@@ -115,8 +115,11 @@ class Open(TypedDict):
 
 
 class Run(TypedDict):
+    """Without the names of `outputs`, all are sent back."""
+
     session: str
     inputs: dict[str, Tensor]
+    outputs: NotRequired[list[str]]
 
 
 class RunReply(TypedDict):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,15 @@ class Stage:
     def can_prepare_early(self) -> bool:
         """A user's hook may leave something of this frame for `decode`."""
         return not self.script.hooks("preprocess")
+
+    @cached_property
+    def outputs(self) -> list[str] | None:
+        """Those that it reads, or None for all of them."""
+        task, spec = TASKS[self.model.task], self.model.output
+        if task.reads_every_output or self.script.hooks("decode"):
+            return None
+        names = (getattr(spec, key) for key in task.tensor_keys(spec))
+        return list(dict.fromkeys([*names, *(state.output for state in self.model.state)]))
 
     def view(self, frame: Picture, settings: VisionSettings) -> View:
         camera = AS_IT_IS if self.sees_crops else settings.camera

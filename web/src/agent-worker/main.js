@@ -3,11 +3,12 @@ import { Channel } from "../shared/channel.js";
 import { download } from "../shared/download.js";
 import { cachedHashes, written } from "../shared/files.js";
 import { FramePixels } from "./frame-pixels.js";
+import { keypointRows } from "./keypoint-rows.js";
 import { bootPython, requireWebAssembly, SITE_PACKAGES } from "./pyodide.js";
 
 /** @import { AgentToPage, Boot, PageToAgent, PinnedFile } from "../shared/messages.js" */
 
-Object.assign(self, { FramePixels }); // for Python
+Object.assign(self, { FramePixels, keypointRows }); // for Python
 
 self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { port } }) => {
   /** @type {Channel<AgentToPage, Pick<PageToAgent, "boot" | "ping">>} */

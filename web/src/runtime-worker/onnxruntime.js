@@ -42,7 +42,7 @@ serve(({ binary, threads, onDeath }) => {
  */
 function runnable(session, makeInput, webglContexts) {
   return {
-    async run(inputs) {
+    async run(inputs, wanted) {
       const feeds = Object.entries(inputs).map(([name, tensor]) => [name, makeInput(name, tensor)]);
       const results = await session.run(Object.fromEntries(feeds)).finally(() => {
         // A lost WebGL context raises nothing; it answers with zeros.
@@ -51,6 +51,7 @@ function runnable(session, makeInput, webglContexts) {
       /** @type {Tensors} */
       const outputs = {};
       for (const [name, tensor] of Object.entries(results)) {
+        if (wanted && !wanted.includes(name)) continue;
         const data = /** @type {Tensor["data"]} */ (await tensor.getData());
         outputs[name] = { type: tensor.type, dims: [...tensor.dims], data };
       }

@@ -4,7 +4,7 @@ import { TierwiseError } from "../shared/errors.js";
 /** @import { Bytes } from "../shared/files.js" */
 /** @import { Run, RunReply, Tensor } from "../shared/messages.js" */
 /** @typedef {Record<string, Tensor>} Tensors */
-/** @typedef {{ run(inputs: Tensors): Promise<Tensors> }} Session */
+/** @typedef {{ run(inputs: Tensors, wanted?: string[]): Promise<Tensors> }} Session */
 /** @typedef {(model: Bytes, options: Record<string, unknown>) => Promise<Session>} OpenSession */
 
 export class Sessions {
@@ -28,11 +28,11 @@ export class Sessions {
    * @param {Run} request
    * @returns {Promise<RunReply>}
    */
-  run({ session: name, inputs }) {
+  run({ session: name, inputs, outputs: wanted }) {
     return this.#inTurn(async () => {
       const session = this.#byName.get(name);
       if (!session) throw refusal(`no session named "${name}" is open`);
-      const outputs = await session.run(inputs);
+      const outputs = await session.run(inputs, wanted);
       return { outputs, spent: Object.values(inputs).map(({ data }) => data) };
     });
   }

@@ -71,9 +71,11 @@ export interface Open {
   options: Record<string, unknown>;
 }
 
+/** Without the names of `outputs`, all are sent back. */
 export interface Run {
   session: string;
   inputs: Record<string, Tensor>;
+  outputs?: Array<string>;
 }
 
 /** `spent` returns the inputs' buffers, so that they serve again. */

@@ -94,7 +94,8 @@ class Driver:
         usual_ms *= len(next(iter(feeds.values()))) if stage in live.batching else 1
         timeout_ms = max(self.knowledge.config.run_timeout_ms, HANG_FACTOR * usual_ms)
         try:
-            outputs = await live.session.run(stage, feeds, timeout_ms)
+            wanted = live.pipeline.stages[stage].outputs
+            outputs = await live.session.run(stage, feeds, timeout_ms, wanted)
             require_finite(outputs, code="non_finite")
         except TierwiseError as error:
             is_doubtful = error.code in MAY_BE_THE_FRAMES_FAULT

@@ -17,7 +17,11 @@ class Frame(Picture, Protocol):
 class Session(Protocol):
     """A plan's loaded models, in one disposable runtime. Failures are raised as `TierwiseError`."""
 
-    async def run(self, stage: str, feeds: Tensors, timeout_ms: float) -> Tensors: ...
+    async def run(
+        self, stage: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
+    ) -> Tensors:
+        """Without the names of `outputs`, it gives them all."""
+
     def on_death(self, listener: Callable[[TierwiseError], None]) -> None:
         """Sets the one listener for a death between runs. `close` is not a death."""
 

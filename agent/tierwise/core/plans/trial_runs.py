@@ -77,7 +77,7 @@ class TrialRuns(NamedTuple):
         stage, references = pipeline.stages[name], life.plan.variant.by_stage[name].references
         feeds = stacked([stage.prepare_picture(self.pictures[index]) for index in indices])
         started_ms = self.now_ms()
-        outputs = await session.run(name, feeds, timeout_ms)
+        outputs = await session.run(name, feeds, timeout_ms, stage.outputs)
         took_ms = self.now_ms() - started_ms
         try:
             require_finite(outputs)

@@ -7,6 +7,7 @@ from tierwise.formats.schema import camel_case
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.decide.decider import DecisionEvent
 from tierwise.vision.pipeline.runner import StageTimes
+from tierwise.vision.tasks.objects.keypoints import Keypoints, KeypointWriter
 from tierwise.vision.tasks.stage_results import StageResults
 
 
@@ -57,9 +58,11 @@ class Result(NamedTuple):
         """Of its task's result type, or else the JSON that a `decode` hook returned."""
         return self.outputs[FIRST_STAGE]
 
-    def to_plain(self, delivery: Delivery | None = None) -> dict[str, Any]:
+    def to_plain(
+        self, delivery: Delivery | None = None, write: KeypointWriter = Keypoints.to_plain
+    ) -> dict[str, Any]:
         """As a page gets it."""
-        others, frame, timings = self.outputs.to_plain(), plain(self.frame), plain(self.times)
+        others, frame, timings = self.outputs.to_plain(write), plain(self.frame), plain(self.times)
         if self.stage_times is not None:
             timings["stages"] = {name: plain(times) for name, times in self.stage_times.items()}
         latency = {}

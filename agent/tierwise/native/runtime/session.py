@@ -57,9 +57,13 @@ class ProcessSession:
             streams = await asyncio.open_unix_connection(sock=ours, limit=BUFFER_BYTES)
             return cls(_start_worker(theirs.fileno()), *streams)
 
-    async def run(self, stage: str, feeds: Tensors, timeout_ms: float) -> Tensors:
+    async def run(
+        self, stage: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
+    ) -> Tensors:
         # A cancelled caller must not free the session while the process is still running.
-        running = asyncio.create_task(self.call("run", (stage, feeds), timeout_ms, "run_timeout"))
+        running = asyncio.create_task(
+            self.call("run", (stage, feeds, outputs), timeout_ms, "run_timeout")
+        )
         running.add_done_callback(lambda task: task.cancelled() or task.exception())
         return dict(await asyncio.shield(running))
 

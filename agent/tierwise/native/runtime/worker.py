@@ -33,9 +33,9 @@ class Runtime:
     def load(self, load: Load) -> None:
         self._models[load.stage] = Model(load)
 
-    def run(self, request: tuple[str, Tensors]) -> Tensors:
-        stage, feeds = request
-        return self._models[stage].run(feeds)
+    def run(self, request: tuple[str, Tensors, list[str] | None]) -> Tensors:
+        stage, feeds, wanted = request
+        return self._models[stage].run(feeds, wanted)
 
 
 class Model:
@@ -55,8 +55,9 @@ class Model:
         if load.provider not in self._session.get_providers():
             raise _fell_back(f"{load.provider} did not start (the log says why)")
 
-    def run(self, feeds: Tensors) -> Tensors:
-        outputs = dict(zip(self._outputs, self._session.run(None, feeds), strict=True))
+    def run(self, feeds: Tensors, wanted: list[str] | None) -> Tensors:
+        names = wanted or self._outputs
+        outputs = dict(zip(names, self._session.run(names, feeds), strict=True))
         if not self._is_checked:
             self._require_own_work()
         return outputs

@@ -5,6 +5,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from tierwise.vision.tasks.objects.detections import Detections
+from tierwise.vision.tasks.objects.keypoints import Keypoints, KeypointWriter
+
 
 class StageResults(dict[str, Any]):
     """Results by the name of their stage. `ages_ms` names those that were carried forward."""
@@ -15,13 +18,18 @@ class StageResults(dict[str, Any]):
         super().__init__(results or {})
         self.ages_ms = dict(ages_ms or {})
 
-    def to_plain(self) -> dict[str, Any]:
-        return {name: plain_result(result, self.ages_ms.get(name)) for name, result in self.items()}
+    def to_plain(self, write: KeypointWriter = Keypoints.to_plain) -> dict[str, Any]:
+        return {name: _plain(one, self.ages_ms.get(name), write) for name, one in self.items()}
 
 
-def plain_result(result: Any, age_ms: float | None = None) -> dict[str, Any]:
+def _plain(result: Any, age_ms: float | None, write: KeypointWriter) -> dict[str, Any]:
     """`result` is of its task's type, or else the JSON that a `decode` hook returned."""
-    plain = result.to_plain() if hasattr(result, "to_plain") else {"task": "custom", "data": result}
+    if type(result) is Detections:
+        plain = result.to_plain(write)
+    elif hasattr(result, "to_plain"):
+        plain = result.to_plain()
+    else:
+        plain = {"task": "custom", "data": result}
     if age_ms is not None:
         for part in (plain, *plain.get("predictions", ())):
             part["ageMs"] = age_ms

@@ -43,6 +43,8 @@ class Task(ABC, Generic[R]):
     sees_the_whole_frame = True
     # Whether rules about objects can act on its results.
     may_have_objects = False
+    # If not, only those that `tensor_keys` names leave the runtime.
+    reads_every_output = False
 
     @abstractmethod
     def readings(self, evidence: Evidence) -> Iterable[Reading]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.vision.tasks.boxes import bounds, mapped
-from tierwise.vision.tasks.objects.keypoints import Keypoints
+from tierwise.vision.tasks.objects.keypoints import Keypoints, KeypointWriter
 from tierwise.vision.tasks.objects.masks import InstanceMasks, points_in
 from tierwise.vision.tasks.objects.oriented import OrientedBoxes
 from tierwise.vision.tasks.scores import indices_of, label_of
@@ -63,7 +63,7 @@ class Detections:
             masks=self.masks and self.masks.transformed(matrix),
         )
 
-    def to_plain(self) -> dict[str, Any]:
+    def to_plain(self, write: KeypointWriter = Keypoints.to_plain) -> dict[str, Any]:
         rows = zip(self.classes.tolist(), self.names, self.scores.tolist(), strict=True)
         predictions: list[dict[str, Any]] = [
             {"index": index, "label": label, "score": score} for index, label, score in rows
@@ -77,13 +77,13 @@ class Detections:
                 azimuth, elevation = self.bearings[row].tolist()
                 prediction["bearing"] = {"azimuth": azimuth, "elevation": elevation}
             if self.keypoints and self.keypoints.are_known(row):
-                prediction["keypoints"] = self.keypoints.to_plain(row)
+                prediction["keypoints"] = write(self.keypoints, row)
             if self.oriented_boxes:
                 prediction["orientedBox"] = self.oriented_boxes.to_plain(row)
             if self.masks:
                 prediction["mask"] = plain_mask(self.masks.mattes[row])
             if self.stages is not None and self.stages[row]:
-                prediction["stages"] = self.stages[row].to_plain()
+                prediction["stages"] = self.stages[row].to_plain(write)
         return {"task": "detect", "predictions": predictions}
 
 

@@ -1,5 +1,6 @@
 """Points on objects, such as joints or the landmarks of a face."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -50,11 +51,13 @@ class Keypoints:
         is_hidden = self.scores is not None and self.scores[row, index] < VISIBLE
         return None if is_hidden else np.asarray(self.xy[row, index])
 
+    def columns(self, row: int) -> dict[str, NDArray[np.float32]]:
+        columns = {"x": self.xy[row, :, 0], "y": self.xy[row, :, 1]}
+        others = (("z", self.z), ("score", self.scores))
+        return columns | {key: values[row] for key, values in others if values is not None}
+
     def to_plain(self, row: int) -> list[dict[str, Any]]:
-        columns = {"x": self.xy[row, :, 0].tolist(), "y": self.xy[row, :, 1].tolist()}
-        for key, values in (("z", self.z), ("score", self.scores)):
-            if values is not None:
-                columns[key] = values[row].tolist()
+        columns = {key: values.tolist() for key, values in self.columns(row).items()}
         if self.names:
             columns["name"] = self.names
         return [
@@ -67,6 +70,10 @@ class Keypoints:
             [[(p["x"], p["y"], p.get("score", 1)) for p in one] for one in objects], np.float32
         )
         return cls(values[..., :2], values[..., 2])
+
+
+# Gives one object's keypoints as they are to be sent. A platform may have a quicker way.
+KeypointWriter = Callable[[Keypoints, int], Any]
 
 
 def keypoint_similarity(ours: Keypoints, theirs: Keypoints, their_boxes: Boxes) -> NDArray[Any]:

@@ -1,0 +1,22 @@
+"""A result as it is sent to the page."""
+
+import json
+from typing import Any
+
+import js
+import numpy as np
+
+from tierwise.browser import interop
+from tierwise.core.serve.result import Result
+from tierwise.vision.tasks.objects.keypoints import Keypoints
+
+
+def for_the_page(result: Result) -> dict[str, Any]:
+    return result.to_plain(write=_rows)
+
+
+def _rows(keypoints: Keypoints, row: int) -> interop.Copied:
+    """As JSON, a face's 468 points would take as long as its model."""
+    columns = keypoints.columns(row)
+    values = interop.typed_array(np.stack([*columns.values()], dtype=np.float32))
+    return interop.Copied(js.keypointRows(values, json.dumps([[*columns], keypoints.names])))
