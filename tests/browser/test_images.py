@@ -116,7 +116,7 @@ def test_a_translucent_canvas_or_bitmap_shows_white_through(mirror, source):
 
 @pytest.mark.parametrize("interpolation", ["linear", "nearest"])
 def test_a_resize_that_does_not_average_is_the_hosts(mirror, tmp_path, interpolation):
-    """On noise, which shows any averaging. A canvas weighs pixels in sixteenths."""
+    """On noise, which shows any averaging."""
     (agent, dist), variant = mirror, f"{interpolation}-fp32-32"
     agent.configure({"variant": variant})
     try:
@@ -134,6 +134,58 @@ def test_a_resize_that_does_not_average_is_the_hosts(mirror, tmp_path, interpola
             expected = run_on_host(dist, variant, path).tensors["y"].ravel()
             for kind, result in results.items():
                 errors = np.abs(result["tensors"]["y"]["data"] - expected)
-                assert errors.mean() < 2.5 and errors.max() <= 16, kind
+                assert errors.mean() < 0.5 and errors.max() <= 2, kind
     finally:
         agent.configure({"variant": "fp32-32"})
+
+
+# Gives a frame in that format, and what the browser itself shows of it, as RGBA.
+STORED_AS = """async ({ format, planes, colorSpace, extra }) => {
+  const frame = new VideoFrame(Uint8Array.from(planes), {
+    format, colorSpace, codedWidth: 96, codedHeight: 64, timestamp: 0, ...extra });
+  const pen = new OffscreenCanvas(frame.displayWidth, frame.displayHeight).getContext("2d");
+  pen.drawImage(frame, 0, 0);
+  const shown = pen.getImageData(0, 0, pen.canvas.width, pen.canvas.height);
+  const results = [await agent.infer(frame), await agent.infer(shown)];
+  frame.close();
+  return results.map(({ tensors }) => Object.values(tensors)[0].data);
+}"""
+SD, HD = ({"matrix": name, "fullRange": False} for name in ("smpte170m", "bt709"))
+
+
+@pytest.mark.parametrize(
+    ("layout", "colours", "extra"),
+    [
+        ("I420", SD, {}),
+        ("I420", {**SD, "fullRange": True}, {}),
+        ("NV12", HD, {"visibleRect": {"x": 10, "y": 6, "width": 71, "height": 51}}),
+        ("I420", HD, {"rotation": 90}),
+        ("I420", HD, {"displayWidth": 128, "displayHeight": 64}),
+        ("I444", HD, {}),
+        ("BGRX", None, {}),
+    ],
+)
+def test_a_video_frames_own_bytes_are_read_as_the_browser_shows_them(
+    mirror, layout, colours, extra
+):
+    agent, (rows, columns) = mirror[0], np.indices((64, 96))
+    luma = 70 + 100 * ((rows // 5 + columns // 7) % 2)
+    blue, red = 85 + columns, 165 - rows
+    planes = {
+        "I420": [luma, blue[::2, ::2], red[::2, ::2]],
+        "NV12": [luma, np.dstack([blue, red])[::2, ::2]],
+        "I444": [luma, blue, red],
+        "BGRX": [np.dstack([blue, luma, red, np.full_like(red, 255)])],
+    }[layout]
+    frame = {"format": layout, "planes": np.concatenate([p.ravel() for p in planes]).tolist()}
+    frame |= {"extra": extra} | (
+        {"colorSpace": {**colours, "transfer": "iec61966-2-1", "primaries": "bt709"}}
+        if colours
+        else {}
+    )
+    agent.configure({"variant": "linear-fp32-32"})
+    try:
+        direct, shown = np.array(agent.evaluate(STORED_AS, frame))
+    finally:
+        agent.configure({"variant": "fp32-32"})
+    assert np.ptp(shown) > 0.5 * shown.max() and np.abs(direct - shown).mean() < shown.max() / 150
