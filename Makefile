@@ -9,8 +9,9 @@ SOURCES := $(shell find agent web/src -name '*.py' -o -name '*.js') web/tools/pa
 VENV := .venv/installed
 NPM := web/node_modules/.package-lock.json web/tools/node_modules/.package-lock.json
 PEERS := ci/bench/peers/node_modules/.package-lock.json
+RECIPES := $(patsubst %,build/recipes/%/dist/release.json,selfie face face-mesh hands pose face-mesh-alone pose-alone)
 
-.PHONY: tools matrix detr sizes processors yolo openvino run demo test quick quick-tests lint bench browser
+.PHONY: bench-ready tools matrix detr sizes processors yolo openvino run demo test quick quick-tests lint bench browser
 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
@@ -45,8 +46,13 @@ lint: $(VENV) $(NPM)
 	.venv/bin/lint-imports --no-logo --cache-dir build/import-linter
 	cd web && npm run --silent lint
 
-bench: browser $(NPM) $(PEERS) $(DEMO)/dist/release.json
+bench: bench-ready
 	.venv/bin/python -m ci.bench $(ONLY)
+
+bench-ready: browser $(NPM) $(PEERS) $(DEMO)/dist/release.json $(RECIPES)
+
+build/recipes/%/dist/release.json: $(SOURCES) $(wildcard web/recipes/*.toml) ci/bench/projects.py ci/bench/bundles.py $(VENV)
+	.venv/bin/python -m ci.bench.projects $*
 
 browser: $(VENV)
 	@sh ci/install-chromium.sh

@@ -1,9 +1,9 @@
 """The camera loop through a fourfold slow-down, beside the same build pinned to its first plan."""
 
-from statistics import median, quantiles
+from statistics import median
 from typing import Any
 
-from ci.bench.rig import at_least, at_most, camera_page
+from ci.bench.rig import at_least, at_most, camera_page, p95
 from tierwise.lab.devices.chromium import renderer_pids
 from tierwise.lab.devices.throttle import Throttle
 
@@ -22,9 +22,7 @@ def measure() -> dict[str, Any]:
     p95_ms, settled_s, returned_s = zip(*map(_figures, runs), strict=True)
     plans = [[run["first"], *run["plans"]] for run in runs]
     return {
-        "pinned p95 while slowed, ms (must miss the budget)": at_least(
-            BUDGET_MS, _p95(pinned_slow)
-        ),
+        "pinned p95 while slowed, ms (must miss the budget)": at_least(BUDGET_MS, p95(pinned_slow)),
         "governed p95 from 5 s into the slow-down, ms": at_most(
             BUDGET_MS, median(p95_ms), runs=p95_ms
         ),
@@ -44,18 +42,14 @@ def _figures(governed: dict[str, Any]) -> tuple[float, float, float]:
     )
     last_at, last_plan = [(0, governed["first"]), *governed["plans"]][-1]
     returned_ms = max(0, last_at - end_ms) if last_plan == governed["first"] else float("inf")
-    p95_ms = _p95([ms for at, ms in slow_frames if at >= start_ms + 5000])
+    p95_ms = p95([ms for at, ms in slow_frames if at >= start_ms + 5000])
     return p95_ms, settled_ms / 1000, returned_ms / 1000
-
-
-def _p95(values: list[float]) -> float:
-    return quantiles(values, n=20, method="inclusive")[-1]
 
 
 def _holds(frames: list[tuple[float, float]]) -> bool:
     """The next ten frames are within the budget, and so is the p95 of all that follow."""
     latencies = [ms for _, ms in frames]
-    return len(latencies) > 10 and max(*latencies[:10], _p95(latencies)) <= BUDGET_MS
+    return len(latencies) > 10 and max(*latencies[:10], p95(latencies)) <= BUDGET_MS
 
 
 def _through_a_slow_down(config: dict[str, Any], after_s: float) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from tierwise.published import load_release
 
 BUILD = Path(__file__).parents[2] / "build"
 DEMO = BUILD / "demo" / "dist"
+RECIPES = BUILD / "recipes"
 PAGES = Path(__file__).with_name("pages")
 VARIANT = "int8-224"
 PEER_FILES = (
@@ -31,6 +32,9 @@ PEER_FILES = (
 SETTLING_ROUNDS = 5
 EXPOSE_GC = "--js-flags=--expose-gc"
 NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
+
+# MediaPipe reports to its vendor. A proxy would look names up in the browser's stead.
+LOOPBACK_ONLY = ("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server")
 
 
 def site(dist: Path = DEMO, encodings: Sequence[str] = ()) -> Site:
@@ -63,8 +67,23 @@ def with_camera() -> tuple[str, ...]:
 
 @contextmanager
 def chromium(flags: Sequence[str] = NO_GPU) -> Iterator[Browser]:
-    with sync_playwright() as playwright, launch(playwright, flags) as browser:
+    with sync_playwright() as playwright, launch(playwright, [*flags, *LOOPBACK_ONLY]) as browser:
+        require_loopback_only(browser)
         yield browser
+
+
+def require_loopback_only(browser: Browser) -> None:
+    (pid,) = process_ids(browser, "browser")
+    command = " ".join(psutil.Process(pid).cmdline())
+    if not all(flag in command for flag in LOOPBACK_ONLY):
+        raise RuntimeError(f"The browser could reach other hosts. It runs as: {command}")
+
+
+def process_ids(browser: Browser, *kinds: str) -> list[int]:
+    session = browser.new_browser_cdp_session()
+    processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
+    session.detach()
+    return [process["id"] for process in processes if process["type"] in kinds]
 
 
 @contextmanager
@@ -114,6 +133,10 @@ def model_url(variant: str, dist: Path = DEMO) -> str:
 def spread(values: Sequence[float]) -> dict[str, float]:
     low, _, high = quantiles(values, n=4, method="inclusive")
     return {"median": round(median(values), 2), "q1": round(low, 2), "q3": round(high, 2)}
+
+
+def p95(values: Sequence[float]) -> float:
+    return quantiles(values, n=20, method="inclusive")[-1]
 
 
 def paired_ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:

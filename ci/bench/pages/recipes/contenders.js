@@ -1,0 +1,71 @@
+// The ways to run a recipe's models, each on one thread. Each resolves to a function that answers
+// a frame. What that resolves to is the contender's own result, which answers.js reads untimed.
+
+const TASKS = "/peers/@mediapipe/tasks-vision";
+const FACE_MESH = "/peers/@mediapipe/face_mesh";
+const TASK_CLASSES = {
+  selfie: "ImageSegmenter",
+  face: "FaceDetector",
+  hands: "HandLandmarker",
+  pose: "PoseLandmarker",
+};
+
+function loadScript(src) {
+  const script = Object.assign(document.createElement("script"), { src });
+  return new Promise((onload, onerror) =>
+    document.head.append(Object.assign(script, { onload, onerror })),
+  );
+}
+
+/** It chooses its own backend. With so wide a budget, it gives nothing up. */
+export async function tierwise({ variant }) {
+  await loadScript("/dist/tierwise.js");
+  window.agent = await Tierwise.start({ variant, threads: 1, budgetMs: 10_000 });
+  return (frame) => agent.infer(frame);
+}
+
+/** It is told how many subjects there are, or else it would run its detector on every frame. */
+export async function mediapipe({ recipe, count = 1 }) {
+  if (recipe === "face-mesh") return faceMesh(count);
+  const tasks = await import(`${TASKS}/vision_bundle.mjs`);
+  const files = await tasks.FilesetResolver.forVisionTasks(`${TASKS}/wasm`);
+  const task = await tasks[TASK_CLASSES[recipe]].createFromOptions(files, {
+    baseOptions: { modelAssetPath: "/recipe/mediapipe.bin", delegate: "CPU" },
+    runningMode: "VIDEO",
+    numHands: count,
+    numPoses: count,
+  });
+  if (recipe !== "selfie") return async (frame) => task.detectForVideo(frame, performance.now());
+  return async (frame) => {
+    const result = task.segmentForVideo(frame, performance.now());
+    const [mask] = result.confidenceMasks;
+    const matte = { data: mask.getAsFloat32Array(), width: mask.width, height: mask.height };
+    result.close();
+    return matte;
+  };
+}
+
+/** Given this 468-point model, Tasks' FaceLandmarker finds no face, so the older package runs it. */
+async function faceMesh(maxNumFaces) {
+  if (!window.FaceMesh) await loadScript(`${FACE_MESH}/face_mesh.js`);
+  const solution = new FaceMesh({ locateFile: (file) => `${FACE_MESH}/${file}` });
+  solution.setOptions({ maxNumFaces, refineLandmarks: false, useCpuInference: true });
+  let landmarks;
+  solution.onResults((results) => (landmarks = results.multiFaceLandmarks ?? []));
+  await solution.initialize();
+  return async (image) => {
+    await solution.send({ image });
+    return { landmarks };
+  };
+}
+
+/** A frame of a film, on a canvas in main memory. */
+export async function filmFrame(film, step = 0) {
+  const photo = await createImageBitmap(await (await fetch(`/films/${film}/${step}.jpg`)).blob());
+  const canvas = new OffscreenCanvas(photo.width, photo.height);
+  const context = canvas.getContext("2d", { willReadFrequently: true });
+  context.drawImage(photo, 0, 0);
+  context.getImageData(0, 0, 1, 1); // or else the first contender would pay for the drawing
+  photo.close();
+  return canvas;
+}
