@@ -19,15 +19,20 @@ PATCHES = (
 )
 
 
-def shade_classifier():
+def shade_classifier(bias=17):
     """Tells dark red from bright red, for any number of pictures at once."""
     nodes = [
-        node("GlobalAveragePool", "crop", "pooled"),
+        node("Conv", "crop same", "copy", kernel_shape=[1, 1]),  # so that its size costs
+        node("GlobalAveragePool", "copy", "pooled"),
         node("Flatten", "pooled", "colour"),
         node("Gemm", "colour dense bias", "logits"),
     ]
-    constants = {"dense": np.float32([[-20, 20], [3, -3], [1, -2]]), "bias": np.float32([17, -17])}
-    return make_model(nodes, {"crop": ["n", 3, 16, 16]}, {"logits": ["n", 2]}, constants)
+    constants = {
+        "dense": np.float32([[-20, 20], [3, -3], [1, -2]]),
+        "bias": np.float32([bias, -bias]),
+    }
+    constants["same"] = np.eye(3, dtype=np.float32)[..., None, None]
+    return make_model(nodes, {"crop": ["n", 3, "h", "w"]}, {"logits": ["n", 2]}, constants)
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +45,7 @@ def project(made_once):
             "redShade": {
                 **plain,
                 "source": "shade.onnx",
+                "sizes": [320],
                 "labels": ["dark", "bright"],
                 "crop": {"of": "model", "label": "red", "scale": 0.8},
             },
@@ -51,7 +57,16 @@ def project(made_once):
             },
         }
         ladder = {"sizes": [256], "precisions": ["fp32"], "webgl_sizes": []}
-        make_project(folder, models.colour_yolo(), model=ladder, stages=stages)
+        models.save(shade_classifier(bias=13), folder / "lenient.onnx")
+        lenient = [{"stage": "redShade", "name": "lenient", "source": "lenient.onnx", "sizes": [8]}]
+        make_project(
+            folder,
+            models.colour_yolo(),
+            model=ladder,
+            stages=stages,
+            more_models=lenient,
+            min_agreement=0,
+        )
         painted(folder / "patches.png", *PATCHES)
 
     return made_once("pipeline", make)
@@ -60,7 +75,9 @@ def project(made_once):
 @pytest.fixture(scope="module")
 def agent(project, browsers, camera):
     with Hosting(browsers(camera), project / "dist") as hosting:
-        yield hosting.start(budget_ms=60_000, camera={"width": 320, "height": 180})
+        yield hosting.start(
+            budget_ms=60_000, quality_tolerance=0, camera={"width": 320, "height": 180}
+        )
 
 
 def shades(result):
@@ -83,6 +100,20 @@ def test_crops_of_one_label_are_classified_in_a_batch(agent, project):
     runs = {name: times["runs"] for name, times in result["timings"]["stages"].items()}
     assert runs == {"model": 1, "redShade": 2, "counter": 1}
     assert len(agent.page.workers) == 2
+
+
+def test_another_model_for_a_later_stage_loads_into_the_same_worker(agent, project):
+    best, lenient = (variant.id for variant in release_of(project / "dist").variants)
+    workers = agent.page.workers
+    for variant, shade in (
+        (lenient, "bright"),
+        (best, "dark"),
+        (lenient, "bright"),
+        (best, "dark"),
+    ):
+        agent.configure({"variant": variant})
+        assert shades(agent.infer(project / "patches.png"))[0] == shade
+    assert agent.page.workers == workers
 
 
 def test_a_box_gives_the_same_and_keeps_the_stages_names(project):
@@ -127,7 +158,8 @@ def test_state_belongs_to_one_watch_and_starts_afresh_with_the_view(agent):
 
 def test_a_later_stage_that_answers_wrongly_bars_the_plan(project, host, tmp_path):
     def spoil(release):
-        release["variants"][0]["stages"][1]["references"]["signatures"].reverse()
+        for variant in release["variants"]:
+            variant["stages"][1]["references"]["signatures"].reverse()
 
     with pytest.raises(TierwiseError, match=r'failed verification.*in the stage "redShade"'):
         host(republish(project / "dist", tmp_path / "dist", spoil)).start()

@@ -79,7 +79,7 @@ def test_faces_keep_their_ids_while_the_detector_rests(agent, recipe):
 def test_objects_and_then_frames_are_given_up_and_come_back(agent):
     agent.configure({"budget_ms": 1})
     agent.evaluate("() => until(() => seen.result.at(-1).carried)")
-    results = agent.evaluate(FRAMES, 12)
+    results = agent.evaluate(FRAMES, 16)[4:]  # the first carry what was found before
     assert all(result["objectLimit"] == 1 for result in results)
     assert min(p["box"]["x"] for result in results for p in result["predictions"]) > 280
     carried = [result for result in results if "carried" in result]

@@ -2,7 +2,10 @@
 
 
 def lost(released, today, path=""):
-    """A line for each value in `released` that `today` lacks or has changed."""
+    """A line for each value in `released` that `today` lacks or has changed. Of what was
+    `required`, some may have become optional."""
+    if path.endswith("/required") and isinstance(released, list):
+        return [f"{path} now has {name}" for name in today if name not in released]
     if isinstance(released, dict) and isinstance(today, dict):
         return [
             line

@@ -44,7 +44,7 @@ def commands(command):
         else:
             found |= dict.fromkeys([*parameter.opts, *parameter.secondary_opts], facts)
     below = {name: commands(one) for name, one in getattr(command, "commands", {}).items()}
-    required = sum(parameter.required for parameter in command.params)
+    required = [parameter.name for parameter in command.params if parameter.required]
     return {**found, **below, "arguments": dict(enumerate(arguments)), "required": required}
 
 
@@ -72,12 +72,14 @@ def signature(function):
     found = {
         parameter.name if parameter.kind.name[:3] != "VAR" else parameter.kind.name: {
             "position": index if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else None,
-            "default": repr(parameter.default),
+            **(
+                {} if parameter.default is parameter.empty else {"default": repr(parameter.default)}
+            ),
         }
         for index, parameter in enumerate(parameters)
     }
     required = [p.name for p in parameters if p.default is p.empty and p.kind.name[:3] != "VAR"]
-    return {"parameters": found, "required": ", ".join(required)}
+    return {"parameters": found, "required": required}
 
 
 def members(kind):

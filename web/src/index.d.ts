@@ -213,7 +213,7 @@ export interface Plan {
 }
 
 /** Which of the optional members are there depends on `task`. */
-export interface StageResult {
+export interface Result {
   task: "classify" | "detect" | "segment" | "embed" | "raw" | "custom";
   predictions?: Prediction[];
   mask?: Mask;
@@ -223,10 +223,6 @@ export interface StageResult {
   data?: unknown;
   /** Only on a result that was carried forward: the age of the frame that it came from. */
   ageMs?: number;
-}
-
-/** The first stage's result, and the frame's own facts. */
-export interface Result extends StageResult {
   /** The results of other stages that see the whole frame. */
   stages?: Record<string, StageResult>;
   /** The stages that were skipped on this frame, and whose last results stand in. */
@@ -249,6 +245,11 @@ export interface Result extends StageResult {
   };
   plan: Plan;
 }
+
+export type StageResult = Pick<
+  Result,
+  "task" | "predictions" | "mask" | "embedding" | "tensors" | "transform" | "data" | "ageMs"
+>;
 
 export interface Prediction {
   index: number;

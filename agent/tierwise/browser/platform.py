@@ -11,7 +11,7 @@ from tierwise.browser.runtime import WebSession
 from tierwise.core.choose.head_start import head_start, load_request, session_options
 from tierwise.core.choose.plan import Plan
 from tierwise.errors import FileError
-from tierwise.formats.release import PinnedFile, Release
+from tierwise.formats.release import ModelVariant, PinnedFile, Release
 from tierwise.formats.schema import to_data
 
 if TYPE_CHECKING:
@@ -64,13 +64,16 @@ class WebPlatform:
         session, self._head_start = WebSession(self._page, self._head_start), None
         try:
             await session.load(load_request(plan), timeout_ms)
-            for part in plan.variant.stages[1:]:
-                options = session_options(plan, part)
-                await session.add(part.stage, to_data(part.file), options, timeout_ms)
         except BaseException:
             session.close()
             raise
         return session
+
+    async def add(
+        self, session: WebSession, plan: Plan, part: ModelVariant, timeout_ms: float
+    ) -> None:
+        options = session_options(plan, part)
+        await session.add(part.session_name, to_data(part.file), options, timeout_ms)
 
     async def _load(self, file: PinnedFile) -> Any:
         try:

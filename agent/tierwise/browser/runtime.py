@@ -45,15 +45,15 @@ class WebSession:
         await self._page.call("spawn", {"id": self._id, "load": request, "port": port})
         await self._call("ready", None, timeout_ms, "load_timeout")
 
-    async def add(self, stage: str, model: Any, options: Any, timeout_ms: float) -> None:
-        request: Open = {"session": _session_of(stage), "model": model, "options": options}
+    async def add(self, session: str, model: Any, options: Any, timeout_ms: float) -> None:
+        request: Open = {"session": _in_the_worker(session), "model": model, "options": options}
         await self._call("open", request, timeout_ms, "load_timeout")
 
     async def run(
-        self, stage: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
+        self, session: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
     ) -> Tensors:
         kinds = [(array.dtype.name, array.shape) for array in feeds.values()]
-        spares = self._spares.pop(stage, {})
+        spares = self._spares.pop(session, {})
         tensors: dict[str, Tensor] = {
             name: {
                 "type": kind[0],
@@ -62,14 +62,14 @@ class WebSession:
             }
             for (name, array), kind in zip(feeds.items(), kinds, strict=True)
         }
-        request: Run = {"session": _session_of(stage), "inputs": tensors}
+        request: Run = {"session": _in_the_worker(session), "inputs": tensors}
         if outputs:
             request["outputs"] = outputs
         # A cancelled caller must not free the session while the worker is still running.
         reply: RunReply = await asyncio.shield(
             self._call("run", request, timeout_ms, "run_timeout")
         )
-        self._spares[stage] = dict(zip(kinds, reply["spent"], strict=True))
+        self._spares[session] = dict(zip(kinds, reply["spent"], strict=True))
         return {
             name: interop.numpy_array(tensor["data"], tensor["type"], tuple(tensor["dims"]))
             for name, tensor in reply["outputs"].items()
@@ -113,5 +113,5 @@ class WebSession:
         self._page.notify("kill", self._id)
 
 
-def _session_of(stage: str) -> str:
-    return FIRST_SESSION if stage == FIRST_STAGE else f"stage {stage}"
+def _in_the_worker(session: str) -> str:
+    return FIRST_SESSION if session == FIRST_STAGE else session

@@ -135,6 +135,11 @@ class ModelVariant:
     takes_batches: bool = False
 
     @property
+    def session_name(self) -> str:
+        """A runtime holds one file for the first stage, and may hold several for a later one."""
+        return self.stage if self.stage == FIRST_STAGE else f"{self.stage} {self.file.sha256[:12]}"
+
+    @property
     def is_quality_known(self) -> bool:
         return not (self.quality_basis and self.quality_basis.unknown_because)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tierwise.backends import ON_BOXES
 from tierwise.core.choose.plan import Plan
-from tierwise.formats.release import PinnedFile
+from tierwise.formats.release import ModelVariant, PinnedFile
 from tierwise.native.locate import Deployment
 from tierwise.native.runtime.session import Load, ProcessSession
 from tierwise.native.store import Store
@@ -71,21 +71,26 @@ class NativePlatform:
     async def open(self, plan: Plan, timeout_ms: float) -> ProcessSession:
         session = await ProcessSession.spawn()
         try:
-            for stage, part in plan.variant.by_stage.items():
-                load = Load(
-                    str(await self._fetch(part.file)),
-                    ON_BOXES[plan.backend].provider,
-                    profile=str(self._store.scratch / f"profile-{os.urandom(4).hex()}"),
-                    threads=plan.threads,
-                    options=plan.options,
-                    dimensions=part.dimensions if plan.has_fixed_size else {},
-                    stage=stage,
-                )
-                await session.call("load", load, timeout_ms, "load_timeout")
+            await self.add(session, plan, plan.variant, timeout_ms)
         except BaseException:
             session.close()
             raise
         return session
+
+    async def add(
+        self, session: ProcessSession, plan: Plan, part: ModelVariant, timeout_ms: float
+    ) -> None:
+        load = Load(
+            str(await self._fetch(part.file)),
+            ON_BOXES[plan.backend].provider,
+            profile=str(self._store.scratch / f"profile-{os.urandom(4).hex()}"),
+            threads=plan.threads,
+            options=plan.options,
+            dimensions=part.dimensions if plan.has_fixed_size else {},
+            name=part.session_name,
+            takes_turns=bool(plan.variant.stages),
+        )
+        await session.call("load", load, timeout_ms, "load_timeout")
 
     async def _fetch(self, file: PinnedFile) -> Path:
         url = file_url(file, self._deployment.base, self._models_url)

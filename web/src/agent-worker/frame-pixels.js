@@ -45,7 +45,9 @@ export class FramePixels {
     this.#held = undefined;
     try {
       const bytes = this.#room(frame.allocationSize({ rect }));
+      this.#buffer = undefined; // if the frame closes meanwhile, it must not serve another
       const planes = await frame.copyTo(bytes, { rect });
+      this.#buffer = bytes;
       this.#held = { bytes, left, top, width, height, ...layoutOf(frame, planes) };
     } catch {}
   }

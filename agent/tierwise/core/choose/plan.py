@@ -14,6 +14,8 @@ from tierwise.formats.release import PinnedFile, Release, Runtime, Variant
 
 # Past four threads, convolutions gain little and phones spill onto their slow cores.
 USUAL_MOST_THREADS = 4
+# A runtime never frees a model, so only small ones may pile up in it.
+MOST_SPARE_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,10 @@ class Plan:
     def shares_session_with(self, other: "Plan") -> bool:
         if self.has_fixed_size:
             return self == other
-        return (self.engine, self.files) == (other.engine, other.files)
+        # To load another file for a later stage is much quicker than to start a new runtime.
+        ours, theirs = ((plan.engine, plan.runtime, plan.variant.file) for plan in (self, other))
+        differing = set(self.variant.files) ^ set(other.variant.files)
+        return ours == theirs and sum(file.size for file in differing) <= MOST_SPARE_BYTES
 
 
 def all_plans(release: Release, device: Descriptor, config: Config, tuning: Tuning) -> list[Plan]:

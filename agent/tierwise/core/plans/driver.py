@@ -39,6 +39,7 @@ class Driver:
         self.lifecycle = Lifecycle(knowledge)
         self._platform, self._stage_of, self._on_news = platform, stage_of, on_news
         self._sessions: dict[int, Session] = {}
+        self._later_stages: dict[int, dict[str, asyncio.Task[None]]] = {}
         self._pipelines: dict[str, Pipeline] = {}
         self._turns: dict[int, asyncio.Future[Life]] = {}
         self._call_ids = count(1)
@@ -94,8 +95,7 @@ class Driver:
         usual_ms *= len(next(iter(feeds.values()))) if stage in live.batching else 1
         timeout_ms = max(self.knowledge.config.run_timeout_ms, HANG_FACTOR * usual_ms)
         try:
-            wanted = live.pipeline.stages[stage].outputs
-            outputs = await live.session.run(stage, feeds, timeout_ms, wanted)
+            outputs = await live.run(stage, feeds, timeout_ms)
             require_finite(outputs, code="non_finite")
         except TierwiseError as error:
             is_doubtful = error.code in MAY_BE_THE_FRAMES_FAULT
@@ -141,6 +141,7 @@ class Driver:
                 if self._job:
                     self._job.cancel()
             case actions.Release(session):
+                self._later_stages.pop(session, None)
                 if opened := self._sessions.pop(session, None):  # a failed load closes its own
                     opened.close()
             case actions.WakeAfter(pause_ms):
@@ -171,7 +172,25 @@ class Driver:
             session = await self._platform.open(life.plan, self.knowledge.config.load_timeout_ms)
             self._sessions[life.session] = session
             session.on_death(lambda error: self.tell(events.SessionDied(life.session, error)))
+        for part in life.plan.variant.stages[1:]:
+            await self._add(life, part)
         return events.Loaded(life.id)
+
+    async def _add(self, life: Life, part: ModelVariant) -> None:
+        """A load goes on if its plan is given up, so the next plan that needs it waits for it."""
+        if not life.opens_its_session and part.file not in self.knowledge.cached:
+            await self._platform.prefetch(part.file)  # frames would wait for the runtime's download
+        loads = self._later_stages.setdefault(life.session, {})
+        load = loads.get(part.session_name)
+        if load is None or (load.done() and load.exception()):
+            session, timeout_ms = (
+                self._sessions[life.session],
+                self.knowledge.config.load_timeout_ms,
+            )
+            load = asyncio.create_task(self._platform.add(session, life.plan, part, timeout_ms))
+            load.add_done_callback(lambda task: task.cancelled() or task.exception())
+            loads[part.session_name] = load
+        await asyncio.shield(load)
 
     async def _verify(self, life: Life) -> events.Verified:
         runs = await self._trial_runs(self.live(life))

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from tierwise.core.choose.plan import Plan
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
-from tierwise.formats.release import PinnedFile
+from tierwise.formats.release import ModelVariant, PinnedFile
 from tierwise.vision.input.geometry import Picture
 
 
@@ -18,9 +18,9 @@ class Session(Protocol):
     """A plan's loaded models, in one disposable runtime. Failures are raised as `TierwiseError`."""
 
     async def run(
-        self, stage: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
+        self, name: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
     ) -> Tensors:
-        """Without the names of `outputs`, it gives them all."""
+        """`name` is a variant's `session_name`. Without `outputs`, it gives them all."""
 
     def on_death(self, listener: Callable[[TierwiseError], None]) -> None:
         """Sets the one listener for a death between runs. `close` is not a death."""
@@ -43,4 +43,8 @@ class Platform(Protocol):
     def clear_attempt(self) -> None: ...
     def emit(self, name: str, detail: object) -> None: ...
     async def read(self, file: PinnedFile) -> bytes: ...
-    async def open(self, plan: Plan, timeout_ms: float) -> Session: ...
+    async def open(self, plan: Plan, timeout_ms: float) -> Session:
+        """With its first stage loaded."""
+
+    async def add(self, session: Any, plan: Plan, part: ModelVariant, timeout_ms: float) -> None:
+        """Loads a later stage into a session that `open` gave."""

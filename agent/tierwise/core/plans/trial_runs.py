@@ -14,6 +14,7 @@ from tierwise.core.plans.platform import Session
 from tierwise.core.plans.verification import require_finite, require_match
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config
+from tierwise.formats.model import Tensors
 from tierwise.vision.pipeline.pipeline import Pipeline
 from tierwise.vision.pipeline.runner import stacked, unstacked
 
@@ -31,6 +32,10 @@ class LivePlan(NamedTuple):
     life: Life
     session: Session
     pipeline: Pipeline
+
+    async def run(self, stage: str, feeds: Tensors, timeout_ms: float) -> Tensors:
+        name = self.life.plan.variant.by_stage[stage].session_name
+        return await self.session.run(name, feeds, timeout_ms, self.pipeline.stages[stage].outputs)
 
     @property
     def batching(self) -> frozenset[str]:
@@ -73,11 +78,11 @@ class TrialRuns(NamedTuple):
         return Timed(life.id, median_low(times))
 
     async def _check_stage(self, name: str, indices: Sequence[int], timeout_ms: float) -> float:
-        life, session, pipeline = self.live
+        life, _, pipeline = self.live
         stage, references = pipeline.stages[name], life.plan.variant.by_stage[name].references
         feeds = stacked([stage.prepare_picture(self.pictures[index]) for index in indices])
         started_ms = self.now_ms()
-        outputs = await session.run(name, feeds, timeout_ms, stage.outputs)
+        outputs = await self.live.run(name, feeds, timeout_ms)
         took_ms = self.now_ms() - started_ms
         try:
             require_finite(outputs)

@@ -31,7 +31,9 @@ class Load:
     threads: int = 1
     options: dict[str, Any] = field(default_factory=dict)
     dimensions: dict[str, int] = field(default_factory=dict)
-    stage: str = FIRST_STAGE
+    name: str = FIRST_STAGE
+    # Whether other models run between its runs.
+    takes_turns: bool = False
 
 
 class ProcessSession:
@@ -58,11 +60,11 @@ class ProcessSession:
             return cls(_start_worker(theirs.fileno()), *streams)
 
     async def run(
-        self, stage: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
+        self, name: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
     ) -> Tensors:
         # A cancelled caller must not free the session while the process is still running.
         running = asyncio.create_task(
-            self.call("run", (stage, feeds, outputs), timeout_ms, "run_timeout")
+            self.call("run", (name, feeds, outputs), timeout_ms, "run_timeout")
         )
         running.add_done_callback(lambda task: task.cancelled() or task.exception())
         return dict(await asyncio.shield(running))

@@ -16,7 +16,6 @@ import onnxruntime
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
-from tierwise.formats.stages import FIRST_STAGE
 from tierwise.native.runtime.cpu import session_options
 from tierwise.native.runtime.session import LENGTH, Load
 
@@ -31,18 +30,18 @@ class Runtime:
         return onnxruntime.__version__, onnxruntime.get_available_providers()
 
     def load(self, load: Load) -> None:
-        self._models[load.stage] = Model(load)
+        self._models[load.name] = Model(load)
 
     def run(self, request: tuple[str, Tensors, list[str] | None]) -> Tensors:
-        stage, feeds, wanted = request
-        return self._models[stage].run(feeds, wanted)
+        name, feeds, wanted = request
+        return self._models[name].run(feeds, wanted)
 
 
 class Model:
     def __init__(self, load: Load) -> None:
         options = session_options()
         options.intra_op_num_threads = load.threads
-        if load.stage != FIRST_STAGE:  # its idle threads would take the cores from the next stage
+        if load.takes_turns:  # its idle threads would take the cores from the next stage
             options.add_session_config_entry("session.force_spinning_stop", "1")
         for name, length in load.dimensions.items():
             options.add_free_dimension_override_by_name(name, length)
