@@ -68,6 +68,7 @@ def test_a_box_answers(matting):
 
 
 @pytest.mark.parametrize("backend", STOPWATCHES)
+@pytest.mark.slow
 def test_it_can_be_timed(matting, backend):
     release = release_of(matting)
     feeds = Stage(release.models["main"], 32, 32).prepare_picture(np.zeros((8, 8, 3), np.uint8))
