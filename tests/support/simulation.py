@@ -45,7 +45,7 @@ class Session:
     def __init__(self, world, plan):
         self.world, self.plan, self.die = world, plan, None
 
-    async def run(self, stage, feeds, timeout_ms, outputs):
+    async def run(self, stage, feeds, timeout_ms, wanted):
         assert self in self.world.sessions, "a closed session was run"
         usual_ms = self.world.run_ms(feeds["variant"], self.plan.backend)
         self.world.runs += 1
@@ -187,10 +187,13 @@ class World:
 class FakeStage:
     """A frame names its picture. Those of verification are 0 and 1."""
 
-    can_prepare_early, outputs = True, None
+    can_prepare_early = True
 
     def __init__(self, release, variant, script):
         self.variant = variant
+
+    def wanted(self, settings):
+        return None
 
     def view(self, frame, settings):
         return frame

@@ -12,6 +12,7 @@ from tierwise.browser.channel import Channel, error_from
 from tierwise.browser.interop import member
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
+from tierwise.formats.reduction import EVERYTHING, Wanted
 from tierwise.formats.stages import FIRST_STAGE
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class WebSession:
         await self._call("open", request, timeout_ms, "load_timeout")
 
     async def run(
-        self, session: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
+        self, session: str, feeds: Tensors, timeout_ms: float, wanted: Wanted = EVERYTHING
     ) -> Tensors:
         kinds = [(array.dtype.name, array.shape) for array in feeds.values()]
         spares = self._spares.pop(session, {})
@@ -63,8 +64,10 @@ class WebSession:
             for (name, array), kind in zip(feeds.items(), kinds, strict=True)
         }
         request: Run = {"session": _in_the_worker(session), "inputs": tensors}
-        if outputs:
-            request["outputs"] = outputs
+        if wanted.outputs:
+            request["outputs"] = wanted.outputs
+        if wanted.reduction:
+            request["reduction"] = wanted.reduction
         # A cancelled caller must not free the session while the worker is still running.
         reply: RunReply = await asyncio.shield(
             self._call("run", request, timeout_ms, "run_timeout")

@@ -12,6 +12,8 @@ its runtime workers always come from one release, so their messages are free to 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
+from tierwise.formats.reduction import ArgMax, BestRows, ToBytes
+
 # Objects that travel beside a message's JSON, each with its type in TypeScript.
 Port = Annotated[Any, "MessagePort"]
 Picture = Annotated[Any, "Blob | ImageBitmap | VideoFrame"]
@@ -120,6 +122,7 @@ class Run(TypedDict):
     session: str
     inputs: dict[str, Tensor]
     outputs: NotRequired[list[str]]
+    reduction: NotRequired[ToBytes | ArgMax | BestRows]
 
 
 class RunReply(TypedDict):

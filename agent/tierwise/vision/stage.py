@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, Tensors
+from tierwise.formats.reduction import EVERYTHING, Wanted
 from tierwise.formats.release import ModelVariant, Release
 from tierwise.formats.settings import Camera, VisionSettings
 from tierwise.formats.stages import FIRST_STAGE, StageSpec
@@ -49,14 +49,16 @@ class Stage:
         """A user's hook may leave something of this frame for `decode`."""
         return not self.script.hooks("preprocess")
 
-    @cached_property
-    def outputs(self) -> list[str] | None:
-        """Those that it reads, or None for all of them."""
+    def wanted(self, settings: VisionSettings | None = None) -> Wanted:
+        """The outputs that it reads. With the `settings` of a result, also how they may shrink."""
         task, spec = TASKS[self.model.task], self.model.output
         if task.reads_every_output or self.script.hooks("decode"):
-            return None
-        names = (getattr(spec, key) for key in task.tensor_keys(spec))
-        return list(dict.fromkeys([*names, *(state.output for state in self.model.state)]))
+            return EVERYTHING
+        names = [getattr(spec, key) for key in task.tensor_keys(spec)]
+        state = [state.output for state in self.model.state]
+        is_fed_back = spec.name in state
+        reduction = task.reduction(self.model, settings) if settings and not is_fed_back else None
+        return Wanted(list(dict.fromkeys(names + state)), reduction)
 
     def view(self, frame: Picture, settings: VisionSettings) -> View:
         camera = AS_IT_IS if self.sees_crops else settings.camera

@@ -1,5 +1,6 @@
 // The sessions of one worker, by name. They last as long as it does.
 import { TierwiseError } from "../shared/errors.js";
+import { reduced } from "./reductions.js";
 
 /** @import { Bytes } from "../shared/files.js" */
 /** @import { Run, RunReply, Tensor } from "../shared/messages.js" */
@@ -28,11 +29,12 @@ export class Sessions {
    * @param {Run} request
    * @returns {Promise<RunReply>}
    */
-  run({ session: name, inputs, outputs: wanted }) {
+  run({ session: name, inputs, outputs: wanted, reduction }) {
     return this.#inTurn(async () => {
       const session = this.#byName.get(name);
       if (!session) throw refusal(`no session named "${name}" is open`);
-      const outputs = await session.run(inputs, wanted);
+      const whole = await session.run(inputs, wanted);
+      const outputs = reduction ? reduced(whole, reduction) : whole;
       return { outputs, spent: Object.values(inputs).map(({ data }) => data) };
     });
   }

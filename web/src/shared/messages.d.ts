@@ -1,6 +1,35 @@
 // Made from agent/tierwise/formats/messages.py by `python -m ci.message_types`. Do not edit.
 import type * as Api from "../index.js";
 
+/** Of (1, height, width, classes), or else of (1, classes, height, width). */
+export interface ArgMax {
+  kind: "argmax";
+  output: string;
+  result: string;
+  isChannelsLast: boolean;
+}
+
+/** Keeps, in their order, the `most` best boxes that score `least` or more. A box's score is the
+    highest of its `classes` values from `first` on, times the one before if `hasObjectness`. */
+export interface BestRows {
+  kind: "rows";
+  output: string;
+  isTransposed: boolean;
+  first: number;
+  classes: number;
+  hasObjectness: boolean;
+  least: number;
+  most: number;
+}
+
+/** Shares from 0 to 1, or their logits, become 0 to 255. */
+export interface ToBytes {
+  kind: "bytes";
+  output: string;
+  result: string;
+  areLogits: boolean;
+}
+
 /** `sha256` names the pinned file that is to blame, if one is. */
 export interface PlainError {
   code: string;
@@ -76,6 +105,7 @@ export interface Run {
   session: string;
   inputs: Record<string, Tensor>;
   outputs?: Array<string>;
+  reduction?: ToBytes | ArgMax | BestRows;
 }
 
 /** `spent` returns the inputs' buffers, so that they serve again. */

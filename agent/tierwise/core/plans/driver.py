@@ -17,6 +17,7 @@ from tierwise.core.plans.platform import Platform, Session
 from tierwise.core.plans.trial_runs import HANG_FACTOR, LivePlan, TrialRuns
 from tierwise.core.plans.verification import require_finite
 from tierwise.errors import TierwiseError
+from tierwise.formats.config import Config
 from tierwise.formats.model import Tensors
 from tierwise.formats.release import ModelVariant
 from tierwise.vision.pipeline.pipeline import Pipeline
@@ -89,13 +90,13 @@ class Driver:
             del self._turns[call]
             self._tell_of_a_call(events.CallEnded(call, has_result))
 
-    async def run(self, live: LivePlan, stage: str, feeds: Tensors) -> Tensors:
+    async def run(self, live: LivePlan, config: Config, stage: str, feeds: Tensors) -> Tensors:
         """For the `work` of a call."""
         usual_ms = live.life.run_ms * self.knowledge.timings.drift_of(live.life.plan)
         usual_ms *= len(next(iter(feeds.values()))) if stage in live.batching else 1
         timeout_ms = max(self.knowledge.config.run_timeout_ms, HANG_FACTOR * usual_ms)
         try:
-            outputs = await live.run(stage, feeds, timeout_ms)
+            outputs = await live.run(stage, feeds, timeout_ms, config)
             require_finite(outputs, code="non_finite")
         except TierwiseError as error:
             is_doubtful = error.code in MAY_BE_THE_FRAMES_FAULT

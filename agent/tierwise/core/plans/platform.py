@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from tierwise.core.choose.plan import Plan
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
+from tierwise.formats.reduction import EVERYTHING, Wanted
 from tierwise.formats.release import ModelVariant, PinnedFile
 from tierwise.vision.input.geometry import Picture
 
@@ -18,9 +19,9 @@ class Session(Protocol):
     """A plan's loaded models, in one disposable runtime. Failures are raised as `TierwiseError`."""
 
     async def run(
-        self, name: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
+        self, name: str, feeds: Tensors, timeout_ms: float, wanted: Wanted = EVERYTHING
     ) -> Tensors:
-        """`name` is a variant's `session_name`. Without `outputs`, it gives them all."""
+        """`name` is a variant's `session_name`."""
 
     def on_death(self, listener: Callable[[TierwiseError], None]) -> None:
         """Sets the one listener for a death between runs. `close` is not a death."""

@@ -33,9 +33,13 @@ class LivePlan(NamedTuple):
     session: Session
     pipeline: Pipeline
 
-    async def run(self, stage: str, feeds: Tensors, timeout_ms: float) -> Tensors:
+    async def run(
+        self, stage: str, feeds: Tensors, timeout_ms: float, config: Config | None = None
+    ) -> Tensors:
+        """With the `config` that a result will be read by, its outputs may come back cut down."""
+        wanted = self.pipeline.stages[stage].wanted(None if stage in self.batching else config)
         name = self.life.plan.variant.by_stage[stage].session_name
-        return await self.session.run(name, feeds, timeout_ms, self.pipeline.stages[stage].outputs)
+        return await self.session.run(name, feeds, timeout_ms, wanted)
 
     @property
     def batching(self) -> frozenset[str]:

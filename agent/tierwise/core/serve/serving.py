@@ -149,7 +149,9 @@ class Serving:
         return Result(results, events, facts, times, summary, stages, carried, effort.objects)
 
     def _runner(self, live: LivePlan, config: Config) -> Runner:
-        return Runner(partial(self._driver.run, live), self._platform.now_ms, config, live.batching)
+        return Runner(
+            partial(self._driver.run, live, config), self._platform.now_ms, config, live.batching
+        )
 
     def _calm_spell(self) -> tuple[int, int] | None:
         """Names the present spell in which the tab is visible and no other plan is launching."""

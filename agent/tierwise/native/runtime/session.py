@@ -14,6 +14,7 @@ from typing import Any
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
+from tierwise.formats.reduction import EVERYTHING, Wanted
 from tierwise.formats.stages import FIRST_STAGE
 
 LENGTH = struct.Struct("!Q")
@@ -60,11 +61,11 @@ class ProcessSession:
             return cls(_start_worker(theirs.fileno()), *streams)
 
     async def run(
-        self, name: str, feeds: Tensors, timeout_ms: float, outputs: list[str] | None = None
+        self, name: str, feeds: Tensors, timeout_ms: float, wanted: Wanted = EVERYTHING
     ) -> Tensors:
         # A cancelled caller must not free the session while the process is still running.
         running = asyncio.create_task(
-            self.call("run", (name, feeds, outputs), timeout_ms, "run_timeout")
+            self.call("run", (name, feeds, wanted.outputs), timeout_ms, "run_timeout")
         )
         running.add_done_callback(lambda task: task.cancelled() or task.exception())
         return dict(await asyncio.shield(running))

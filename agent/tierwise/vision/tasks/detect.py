@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
+from tierwise.formats.reduction import BestRows
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View, bearings
 from tierwise.vision.tasks.objects import comparing, decoding
@@ -54,6 +55,22 @@ class Detect(Task[Detections]):
     ) -> int | None:
         table = read_table(outputs, output, size)
         return table.first_class + table.scores.shape[1] if table.classes is None else None
+
+    def reduction(self, model: ModelSpec, settings: VisionSettings) -> BestRows | None:
+        """Where boxes lie on a grid or on anchors, their places matter, and all must come."""
+        spec, own = model.output, [t for t in settings.thresholds.values() if t is not None]
+        if spec.layout not in ("yolov5", "yolov8", "rows") or not model.labels:
+            return None
+        return BestRows(
+            kind="rows",
+            output=spec.name,
+            isTransposed=spec.layout == "yolov8",
+            first=4 + (spec.layout == "yolov5"),
+            classes=len(model.labels),
+            hasObjectness=spec.layout == "yolov5",
+            least=min([settings.threshold, *own]),
+            most=2**31 if own else MOST_CANDIDATES,  # the best may miss their own thresholds
+        )
 
     def decode(
         self, outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings

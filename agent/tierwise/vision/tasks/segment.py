@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
+from tierwise.formats.reduction import REDUCED_MASK, ArgMax, Reduction, ToBytes
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
 from tierwise.vision.input.preprocess import resize_exactly
@@ -141,11 +142,24 @@ class Segment(Task[Mask]):
         shape, axis = outputs[output.name].shape, {"NCHW": 1, "NHWC": -1}.get(str(output.layout))
         return shape[axis] if axis and len(shape) > 1 else None
 
+    def reduction(self, model: ModelSpec, settings: VisionSettings) -> Reduction | None:
+        name, layout = model.output.name, model.output.layout
+        if layout == "matte":
+            are_logits = model.output.activation == "sigmoid"
+            return ToBytes(kind="bytes", output=name, result=REDUCED_MASK, areLogits=are_logits)
+        if layout == "indices":
+            return None
+        is_last = layout == "NHWC"
+        return ArgMax(kind="argmax", output=name, result=REDUCED_MASK, isChannelsLast=is_last)
+
     def decode(
         self, outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings
     ) -> Mask:
-        output, layout = outputs[model.output.name], model.output.layout
-        if layout == "matte":
+        name = REDUCED_MASK if REDUCED_MASK in outputs else model.output.name
+        output, layout = outputs[name], model.output.layout
+        if name == REDUCED_MASK:
+            data = _plane(output) if layout == "matte" else output
+        elif layout == "matte":
             alpha = activate(_plane(output), model.output.activation)
             data = alpha * 255
             data += 0.5
@@ -156,7 +170,7 @@ class Segment(Task[Mask]):
         to_frame = view.to_frame / (width, height, 1)
         if layout == "matte":
             _clear_beyond_region(data, to_frame, view)
-            return Mask("matte", data.astype(np.uint8), to_frame, model.labels)
+            return Mask("matte", data.astype(np.uint8, copy=False), to_frame, model.labels)
         compact = data.astype(np.uint8) if data.max() < 256 else data.astype(np.uint16)
         return Mask("classes", compact, to_frame, model.labels)
 

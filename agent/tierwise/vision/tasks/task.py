@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
+from tierwise.formats.reduction import Reduction
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
 from tierwise.vision.tasks.reading import Evidence, Reading, Verdict
@@ -62,6 +63,10 @@ class Task(ABC, Generic[R]):
         self, outputs: Tensors, output: OutputSpec, size: tuple[int, int]
     ) -> int | None:
         """None if the outputs do not tell."""
+        return None
+
+    def reduction(self, model: ModelSpec, settings: VisionSettings) -> Reduction | None:
+        """`decode` must give the same result with it and without."""
         return None
 
     @abstractmethod
