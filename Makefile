@@ -16,7 +16,8 @@ RECIPES := $(patsubst %,build/recipes/%/dist/release.json,selfie face face-mesh 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
 
-demo: $(DEMO)/dist/release.json
+# The page has each recipe built when it is first chosen.
+demo: $(VENV)
 	.venv/bin/python -m ci.demo
 
 # One worker more than there are cores fills the time in which tests wait.

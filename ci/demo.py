@@ -1,30 +1,109 @@
-"""`make demo`: the demo page, with a collector for it to report to."""
+"""`make demo`: the demo page, which builds a recipe when it is chosen, and a collector."""
 
 import json
 import subprocess
 import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+from werkzeug import Request, Response
+from werkzeug.exceptions import NotFound
 
 from tierwise.assets import WEB
+from tierwise.build.recipes import recipes
 from tierwise.lab.devices.link import Link
 from tierwise.lab.devices.server import Site
 
-PROJECT = Path(__file__).parents[1] / "build" / "demo"
-PAGE_PORT, COLLECTOR_PORT = 8000, 8100
-
-config = {
-    "collector": f"http://127.0.0.1:{COLLECTOR_PORT}",
-    "cohort": "demo",
-    "telemetry_interval_s": 5,
+ROOT = Path(__file__).parents[1]
+# `make run` and `make test` build the classifier too, so it is kept where they look.
+PROJECTS = {name: Path("build/recipes", name) for name in recipes()} | {
+    "classify": Path("build/demo")
 }
-command = [sys.executable, "-m", "tierwise", "collect", "--port", str(COLLECTOR_PORT)]
-with (
-    Link(Site({"/dist/": PROJECT / "dist", "/": WEB / "demo"}), port=PAGE_PORT) as page,
-    subprocess.Popen(command, cwd=PROJECT) as collector,
-):
-    page.bodies["/config.json"] = json.dumps(config).encode()
-    print(f"Demo: {page.url}/\nDashboard: {config['collector']}/", flush=True)
-    with suppress(KeyboardInterrupt):
-        page.serve_forever()
-    collector.terminate()
+FIRST_RECIPE = "face-mesh"
+PAGE_PORT, COLLECTOR_PORT = 8000, 8100
+SHOWN_LINES = 8
+
+
+class Demo(Link):
+    """`command` gives the one that brings a recipe's `dist/` up to date."""
+
+    def __init__(
+        self, dists: Mapping[str, Path], command: Callable[[str], list[str]], port: int = 0
+    ) -> None:
+        mounts = {f"/{name}/dist/": dist for name, dist in dists.items()}
+        super().__init__(Site({**mounts, "/": WEB / "demo"}), port=port)
+        self._command = command
+        self._builder = ThreadPoolExecutor(1)
+        self._recipes: dict[str, dict[str, Any]] = {
+            name: {"name": name, "gives": recipe.gives, "state": "unasked", "log": []}
+            for name, recipe in recipes().items()
+            if name in dists
+        }
+        self.inboxes["/build"] = self._ask
+
+    def answer(self, request: Request) -> Response:
+        if request.path != "/recipes.json":
+            return super().answer(request)
+        listing = {"first": FIRST_RECIPE, "recipes": list(self._recipes.values())}
+        return Response(json.dumps(listing), content_type="application/json")
+
+    def server_close(self) -> None:
+        super().server_close()
+        if hasattr(self, "_builder"):  # Werkzeug also calls this while it starts
+            self._builder.shutdown(cancel_futures=True)
+
+    def _ask(self, name: bytes) -> str:
+        if not (recipe := self._recipes.get(name.decode(errors="replace"))):
+            raise NotFound
+        with self._lock:
+            if recipe["state"] in ("unasked", "failed"):
+                recipe.update(state="waiting", log=[])
+                self._builder.submit(self._build, recipe)
+        return ""
+
+    def _build(self, recipe: dict[str, Any]) -> None:
+        recipe["state"], is_built = "building", False
+        try:
+            with subprocess.Popen(
+                self._command(recipe["name"]),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+            ) as build:
+                for line in build.stdout or ():
+                    print(line, end="", flush=True)
+                    recipe["log"] = [*recipe["log"], line.rstrip()][-SHOWN_LINES:]
+            is_built = build.returncode == 0
+        except OSError as error:
+            recipe["log"] = [str(error)]
+        finally:
+            recipe["state"] = "ready" if is_built else "failed"
+
+
+def make(name: str) -> list[str]:
+    return ["make", "--silent", "-C", str(ROOT), f"{PROJECTS[name]}/dist/release.json"]
+
+
+def main() -> None:
+    config = {
+        "collector": f"http://127.0.0.1:{COLLECTOR_PORT}",
+        "cohort": "demo",
+        "telemetry_interval_s": 5,
+    }
+    dists = {name: ROOT / project / "dist" for name, project in PROJECTS.items()}
+    folder = ROOT / PROJECTS["classify"]
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-m", "tierwise", "collect", "--port", str(COLLECTOR_PORT)]
+    with Demo(dists, make, PAGE_PORT) as page, subprocess.Popen(command, cwd=folder) as collector:
+        page.bodies["/config.json"] = json.dumps(config).encode()
+        print(f"Demo: {page.url}/\nDashboard: {config['collector']}/", flush=True)
+        with suppress(KeyboardInterrupt):
+            page.serve_forever()
+        collector.terminate()
+
+
+if __name__ == "__main__":
+    main()

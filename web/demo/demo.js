@@ -1,22 +1,32 @@
 import { Chart } from "./chart.js";
 import { drawResult } from "./draw.js";
 import { byId, showChange, showExplanation, showPredictions } from "./panels.js";
+import { chosenDist, passOnCamera, wasCameraOn } from "./recipes.js";
 
 const WIDEST_PICTURE = 960;
-const { Tierwise } = /** @type {any} */ (globalThis);
 const chart = new Chart(byId("chart"));
 const showProblem = (/** @type {Error} */ error) => (byId("problem").textContent = error.message);
 
-const agent = await Tierwise.start({ onProgress: showProgress }).catch(
-  (/** @type {Error} */ error) => {
-    byId("status").textContent = "Could not start";
-    showProblem(error);
-    throw error;
-  },
-);
+const agent = await start().catch((/** @type {Error} */ error) => {
+  byId("status").textContent = "Could not start";
+  byId("hint").hidden = true;
+  showProblem(error);
+  throw error;
+});
 /** @type {Blob | undefined} */
 let photo;
 let isWatching = false;
+
+async function start() {
+  const src = `${await chosenDist()}tierwise.js`;
+  byId("advice").textContent = "Start the camera, or drop a photo here.";
+  await new Promise((onload, reject) => {
+    const onerror = () => reject(new Error(`${src} did not load.`));
+    document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
+  });
+  const { Tierwise } = /** @type {any} */ (globalThis);
+  return Tierwise.start({ config: "config.json", onProgress: showProgress });
+}
 
 /** @param {{ stage: string, loaded: number, total: number }} progress */
 function showProgress({ stage, loaded, total }) {
@@ -54,6 +64,7 @@ async function refresh() {
 /** @param {boolean} watching */
 function setWatching(watching) {
   isWatching = watching;
+  passOnCamera(watching);
   byId("camera").textContent = watching ? "Stop camera" : "Start camera";
   byId("problem").textContent = "";
   if (!watching) agent.unwatch();
@@ -128,3 +139,4 @@ showBudget(budgetMs);
 byId("sources").disabled = false;
 byId("loading").hidden = true;
 setInterval(refresh, 2000);
+if (wasCameraOn()) byId("camera").click();
