@@ -11,6 +11,7 @@ from tests.support.models import make_model, node
 from tests.support.projects import make_project, painted, release_of, republish, tierwise
 from tests.support.recurrent import frame_counter
 from tierwise import TierwiseError
+from tierwise.assets import WEB
 
 PATCHES = (
     ("#c00000", (0, 0, 128, 128)),
@@ -163,3 +164,42 @@ def test_a_later_stage_that_answers_wrongly_bars_the_plan(project, host, tmp_pat
 
     with pytest.raises(TierwiseError, match=r'failed verification.*in the stage "redShade"'):
         host(republish(project / "dist", tmp_path / "dist", spoil)).start()
+
+
+def test_the_overlay_draws_what_every_stage_said(project, host):
+    hosting = host(project / "dist")
+    hosting.origin.site.mounts["/drawing/"] = WEB / "src" / "page" / "overlay"
+
+    def said(task, *predictions):
+        return {"task": task, "predictions": [{"index": 0, "score": 1, **p} for p in predictions]}
+
+    def box(x, y, side):
+        return {"x": x, "y": y, "width": side, "height": side}
+
+    eye = {"label": "eye", "box": box(150, 200, 60), "keypoints": [{"x": 180, "y": 230}]}
+    later = {
+        "breed": said("classify", {"label": "pug"}, {"label": "boxer"}),
+        "eyes": said("detect", {**eye, "stages": {"lid": said("classify", {"label": "open"})}}),
+    }
+    matte = {"kind": "matte", "data": [255], "width": 1, "height": 1}
+    result = {
+        **said("detect", {"label": "dog", "box": box(100, 100, 300), "stages": later}),
+        "stages": {
+            "scene": said("classify", {"label": "park"}),
+            "matte": {"task": "segment", "mask": {**matte, "transform": [50, 0, 0, 50, 500, 400]}},
+        },
+        "frame": {"width": 640, "height": 480},
+    }
+    # The eye's keypoint, its box, the matte, and a place where nothing is.
+    places = [(180, 230), (210, 240), (525, 425), (300, 350)]
+    texts, drawn = hosting.open().page.evaluate(
+        """async ([result, places]) => {
+          const [pen, texts] = [new OffscreenCanvas(640, 480).getContext("2d"), []];
+          pen.fillText = (text) => texts.push(text);
+          (await import("/drawing/draw.js")).drawResult(pen, result);
+          return [texts, places.map((at) => pen.getImageData(...at, 1, 1).data[3] > 0)];
+        }""",
+        [result, places],
+    )
+    assert texts == [f"{label} 100%" for label in ("dog", "pug", "eye", "open", "park")]
+    assert drawn == [True, True, True, False]

@@ -29,12 +29,17 @@ export function show(agent, video, signal) {
   });
   let left = 0;
   let top = 0;
+  let latencyMs = 0;
   layer.append(canvas, caption);
-  signal.addEventListener("abort", () => layer.remove());
+  // On a slow device, the next result may be long in coming.
+  const resizes = new ResizeObserver(() => layer.isConnected && cover());
+  resizes.observe(video);
+  signal.addEventListener("abort", () => {
+    resizes.disconnect();
+    layer.remove();
+  });
 
-  /** @param {CustomEvent<Result>} event */
-  function draw({ detail: result }) {
-    const { frame, plan, latencyMs } = result;
+  function cover() {
     if (layer.previousSibling !== video) video.after(layer);
     // Offsets go by different ancestors for the two, so the layer is moved by what it is off by.
     const [wanted, actual] = [video, layer].map((element) => element.getBoundingClientRect());
@@ -45,6 +50,14 @@ export function show(agent, video, signal) {
     for (const [side, pixels] of Object.entries(box)) layer.style.setProperty(side, `${pixels}px`);
     const { objectFit, objectPosition, transform } = getComputedStyle(video);
     Object.assign(canvas.style, { objectFit, objectPosition, transform });
+  }
+
+  /** @param {CustomEvent<Result>} event */
+  function draw({ detail: result }) {
+    const { frame, plan, carried } = result;
+    // A skipped frame costs next to nothing, which says nothing of the model.
+    if (!carried || !latencyMs) latencyMs = result.latencyMs;
+    cover();
     const scale = Math.min(1, WIDEST_CANVAS / frame.width);
     Object.assign(canvas, { width: frame.width * scale, height: frame.height * scale });
     drawResult(pen, result);
