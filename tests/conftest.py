@@ -9,7 +9,10 @@ from playwright.sync_api import sync_playwright
 
 from tests.support import models
 from tests.support.hosting import NO_GPU, OPTIMISING, Hosting
+from tests.support.people import save_with_answers
 from tests.support.projects import CAT, RESNET18, make_project
+from tierwise.build.builder import build
+from tierwise.build.recipes import init_recipe
 from tierwise.lab.devices.camera import fake_camera
 from tierwise.lab.devices.chromium import NAMES, launch
 
@@ -79,6 +82,22 @@ def resnet(made_once):
     """The `dist/` of the real ResNet-18, with a short ladder."""
     ladder = {"sizes": [224, 96], "webgl_sizes": [96], "precisions": ["fp32", "int8"]}
     return made_once("resnet", lambda folder: make_project(folder, RESNET18, model=ladder)) / "dist"
+
+
+@pytest.fixture(scope="session")
+def recipe(made_once):
+    """Gives a recipe's project, built, with MediaPipe's answers to its scenes in `scenes/`."""
+
+    def get(name):
+        def make(folder):
+            init_recipe(folder, name)
+            build(folder)
+            (folder / "scenes").mkdir()
+            save_with_answers(name, folder / "scenes")
+
+        return made_once(f"recipe-{name}", make)
+
+    return get
 
 
 @pytest.fixture(scope="session")

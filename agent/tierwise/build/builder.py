@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tierwise.build.project import Project, load_project, parse_sizes
+from tierwise.build.project import Project, for_stage, load_project, parse_sizes
 from tierwise.build.publish import browser_files
 from tierwise.build.publish.dist import Staging, staging_for
 from tierwise.build.publish.scripts import read_script, resolve_packages
@@ -46,7 +46,13 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     with staging_for(folder / "dist") as staging:
         made = _Stages(project, folder, wiring, samples, source, staging, say)
         for name in (FIRST_STAGE, *wiring.specs):
-            made.add(name)
+            try:
+                made.add(name)
+            except TierwiseError as error:
+                if name == FIRST_STAGE:
+                    raise
+                problem = f'In the stage "{name}": {for_stage(name, str(error))}'
+                raise TierwiseError(error.code, problem) from error
         variants = made.variants()
         say("Adding Python and the runtimes (the first build downloads and compiles them)")
         backends = {backend for variant in variants for backend in variant.backends}

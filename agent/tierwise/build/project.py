@@ -191,3 +191,10 @@ def parse_sizes(sizes: tuple[int | str, ...]) -> list[Size]:
 
 def size_name(size: Size) -> str:
     return str(size[0]) if size[0] == size[1] else f"{size[0]}x{size[1]}"
+
+
+def for_stage(stage: str, text: str) -> str:
+    """Messages name the tables of [model]. For a later stage, the user must look at its own."""
+    if stage == FIRST_STAGE:
+        return text
+    return re.sub(r"\[model(?=[].])", lambda _: f"[stages.{stage}", text)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tierwise.build.project import Project, parse_sizes
+from tierwise.build.project import Project, for_stage, parse_sizes
 from tierwise.build.publish.dist import Staging
 from tierwise.build.read.sources import fetch_source
 from tierwise.build.report.page import Findings
@@ -22,6 +22,7 @@ from tierwise.vision.decide.hooks import Script
 from tierwise.vision.input.pillow import open_image
 from tierwise.vision.stage import Stage
 
+NEEDS_SAMPLES = "To measure it, set `samples` to pictures that show what it looks for."
 NOTHING_FOUND = (
     "Set `samples` to pictures that show what it looks for. If they do already, the model is "
     "misread: check [model.input] and [model.output] against the build's page."
@@ -43,8 +44,8 @@ def make_variants(
     notes: list[str] = []
 
     def note(text: str) -> None:
-        notes.append(text)
-        say(text)
+        notes.append(for_stage(stage, text))
+        say(notes[-1])
 
     for unused in samples.notes:
         note(unused)
@@ -64,7 +65,8 @@ def make_variants(
         verdicts += ladder.climb()
     basis = meter.basis
     if basis.unknown_because:
-        cure = "" if host.lacks_preprocess else f" {NOTHING_FOUND}"
+        advice = NOTHING_FOUND if project.samples else NEEDS_SAMPLES
+        cure = "" if host.lacks_preprocess else f" {advice}"
         note(f"Quality is {basis}. Larger and more exact variants are preferred instead.{cure}")
     else:
         say(f"Quality is {basis}.")

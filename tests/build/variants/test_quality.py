@@ -127,6 +127,14 @@ def test_what_the_projects_threshold_would_hide_is_no_finding(tmp_path, config, 
     assert {variant.is_quality_known for variant in variants} == {is_known}
 
 
+def test_the_page_shows_a_sample_that_only_calibrates_if_no_other_has_a_finding(tmp_path):
+    first_only = BRIGHT_BOX.replace("if not len(rows):", "if not len(rows) or rows.max() > 47:")
+    findings = lamps(tmp_path, first_only, sizes=[64])
+    assert [path.name for path in findings.showcase.frames] == ["0.png", "1.png"]
+    assert [len(result) for result in findings.verdicts[0].shown.results] == [1, 0]
+    assert findings.basis.found == 0
+
+
 def test_a_finding_that_only_a_crop_of_the_sample_has_is_none(tmp_path):
     only_crops = BRIGHT_BOX.replace("if not len(rows):", "if to_frame[0, 0] >= 64:")
     assert lamps(tmp_path, only_crops).basis.found == 0

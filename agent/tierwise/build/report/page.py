@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from tierwise.assets import WEB
+from tierwise.build.project import for_stage
 from tierwise.build.publish.toolchain import NPM_PINS, cached, node_tool
 from tierwise.build.report.chart import Point, chart_of
 from tierwise.build.report.pictures import as_seen, data_url
@@ -73,7 +74,7 @@ def write_page(folder: Path, findings: Findings, stage: str = FIRST_STAGE) -> Pa
     page = template.render(
         title=folder.resolve().name + ("" if is_first else f", stage {stage}"),
         findings=findings,
-        readings=[_reading(name, findings) for name in findings.stages],
+        readings=[_reading(name, findings, stage) for name in findings.stages],
         pictures=[(path.name, frame) for path, frame in frames.items()],
         captions={name: list(map(caption_of, results)) for name, results in shown.items()},
         times=times,
@@ -97,7 +98,7 @@ def _time(verdict: Verdict, is_timed: bool) -> float | None:
     return usual_ms(variant, "wasm") if "wasm" in variant.timed_gflops else None
 
 
-def _reading(name: str, findings: Findings) -> dict[str, Any]:
+def _reading(name: str, findings: Findings, stage_name: str) -> dict[str, Any]:
     stage, showcase = findings.stages[name], findings.showcase
     model, usual = stage.model, to_data(OutputSpec())
     labels = [f"{index}: {label}" for index, label in enumerate(model.labels[:MOST_LABELS])]
@@ -131,9 +132,9 @@ def _reading(name: str, findings: Findings) -> dict[str, Any]:
     return {
         "source": findings.sources[name],
         "tables": {
-            "[model]": general,
-            "[model.input]": _worded(preprocessing),
-            "[model.output]": _worded(output),
+            for_stage(stage_name, "[model]"): general,
+            for_stage(stage_name, "[model.input]"): _worded(preprocessing),
+            for_stage(stage_name, "[model.output]"): _worded(output),
         },
         "seen": seen,
     }

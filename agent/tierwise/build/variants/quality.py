@@ -1,10 +1,12 @@
 """Scores a variant's results: against the samples' labels, or else against the best variant's."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tierwise.assets import PHOTOS
 from tierwise.backends.backend import Precision
 from tierwise.build.variants.host_script import cannot_run
 from tierwise.build.variants.plain_results import has_content, plain_agreement
@@ -110,13 +112,27 @@ class QualityMeter:
         return self.agreement(results)
 
     @property
+    def has_bundled_samples(self) -> bool:
+        return self._samples.root == PHOTOS
+
+    def other_findings(self, run: Run, stage: Stage) -> Iterator[Path]:
+        """The samples that only calibrate, and in which this variant finds something."""
+        for path in self._samples.calibration:
+            with suppress(TierwiseError):  # a hook's failures are told of the judged samples
+                if self._has_finding(self.result(run, stage, open_image(path), self._settings)):
+                    yield path
+
+    def _has_finding(self, result: Any) -> bool:
+        task = self._best.task
+        return (
+            task.finds_something(result, self._as_served) if task else has_content(_plain(result))
+        )
+
+    @property
     def findings(self) -> dict[Path, bool]:
         """For each sample that is judged, whether the best variant finds anything in it."""
         best = self._best
-        found = [
-            best.task.finds_something(r, self._as_served) if best.task else has_content(_plain(r))
-            for r in best.results
-        ]
+        found = list(map(self._has_finding, best.results))
         each = len(found) // len(best.paths)
         # Each one's first view is the sample as it is, and as the build's page shows it.
         return dict(zip(best.paths, found[::each], strict=True))

@@ -1,6 +1,7 @@
 """The few samples on which each variant's results are kept for the build's page."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -36,7 +37,7 @@ class Showcase:
         self.frames: dict[Path, PillowFrame] = {}
 
     def show(self, run: Run, stage: Stage) -> Shown:
-        self.frames = self.frames or {path: _reduced(path) for path in self._choose()}
+        self.frames = self.frames or {path: _reduced(path) for path in self._choose(run, stage)}
         times = []
 
         def timed(feeds: Tensors) -> Tensors:
@@ -54,9 +55,13 @@ class Showcase:
         results = list(map(result, self.frames.values()))
         return Shown(results, min(times, default=0))
 
-    def _choose(self) -> list[Path]:
+    def _choose(self, run: Run, stage: Stage) -> list[Path]:
         findings = self._meter.findings
         full, empty = ([p for p, has in findings.items() if has is want] for want in (True, False))
+        # Only a finding shows that a model is read rightly. The bundled people do not judge.
+        if not full or self._meter.has_bundled_samples:
+            spare = max(0, MOST_WITH_FINDINGS - len(full))
+            full = [*islice(self._meter.other_findings(run, stage), spare), *full]
         full = _spread(full, max(MOST_WITH_FINDINGS, MOST_PICTURES - len(empty)))
         return full + _spread(empty, MOST_PICTURES - len(full))
 
