@@ -7,6 +7,8 @@ import sys
 from ci.bench.rig import BUILD
 
 BENCHMARKS = (
+    "recipes",
+    "first_result",
     "pipelines",
     "start",
     "frame",

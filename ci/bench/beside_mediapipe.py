@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from playwright.sync_api import Browser
 
-from ci.bench.rig import PAGES, RECIPES, chromium
+from ci.bench.rig import EXPOSE_GC, PAGES, RECIPES, chromium, model_url, renderer_mb
 from ci.bench.scenes import FILMS
 from tierwise.assets import WEB
 from tierwise.lab.devices.driver import AgentPage
@@ -16,7 +16,7 @@ from tierwise.published import load_release
 from tierwise.vision.tasks.boxes import iou
 
 PACKAGES = PAGES.parent / "peers" / "node_modules"
-DEADLINE_MS = 180_000
+DEADLINE_MS = 150_000
 # The most that two answers may differ: one less the IoU, or a share of the subject's diagonal.
 LIMITS = {"selfie": 0.03, "face": 0.1, "face-mesh": 0.01, "hands": 0.02, "pose": 0.02}
 
@@ -44,6 +44,18 @@ def call(page: AgentPage, script: str, function: str, **setup: object) -> Any:
 
 def best_variant(recipe: str) -> str:
     return max(load_release(RECIPES / recipe / "dist").variants, key=lambda v: v.quality).id
+
+
+def bare_setup(recipe: str) -> dict[str, str]:
+    return {"model": model_url(best_variant(recipe), RECIPES / recipe / "dist")}
+
+
+def at_rest_mb(project: str, name: str, film: str, **setup: object) -> tuple[float, str | None]:
+    """The renderer's memory after some frames, and Tierwise's backend."""
+    with recipe_page(project, [EXPOSE_GC]) as (browser, page):
+        setup |= {"name": name, "variant": best_variant(project), "film": film, "frames": 10}
+        backend = call(page, "memory", "work", **setup)
+        return renderer_mb(browser, page.page, rounds=2), backend
 
 
 def difference(recipe: str, ours: Any, theirs: Any, count: int = 1) -> float:

@@ -35,7 +35,7 @@ def _peers(threads: int) -> dict[str, Any]:
         f"frame / {peer}, {threads} thread(s)": at_most(
             target, paired_ratio(times["tierwise"], times[peer]), **details
         )
-        for peer, target in (("bare", 1.08), ("transformers", 0.7))
+        for peer, target in (("bare", 1.05), ("transformers", 0.7))
     }
 
 

@@ -12,7 +12,7 @@ ROUNDS = 3
 
 def measure() -> dict[str, Any]:
     ours, bare = (median(_memory_mb(name) for _ in range(ROUNDS)) for name in ("tierwise", "bare"))
-    memory = at_most(100, ours - bare, tierwise_mb=ours, bare_mb=bare)
+    memory = at_most(90, ours - bare, tierwise_mb=ours, bare_mb=bare)
     return {**_thread(), "renderer MB over bare onnxruntime-web": memory}
 
 

@@ -3,8 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ci.bench.beside_mediapipe import best_variant, call, difference, recipe_page, require_agreement
-from ci.bench.rig import EXPOSE_GC, RECIPES, at_least, at_most, p95, process_ids, renderer_mb
+from ci.bench.beside_mediapipe import (
+    at_rest_mb,
+    best_variant,
+    call,
+    difference,
+    recipe_page,
+    require_agreement,
+)
+from ci.bench.rig import RECIPES, at_least, at_most, p95, process_ids
 from ci.bench.scenes import camera_flags, film
 from tierwise.lab.devices.throttle import Throttle
 from tierwise.published import load_release
@@ -114,18 +121,17 @@ def _changes(run: dict[str, Any]) -> list[tuple[int, str, int | None]]:
 
 def _memory(recipe: str) -> dict[str, Any]:
     scene = film(recipe, CAMERA)
-    both, alone = (_at_rest_mb(project, scene) for project in (recipe, f"{recipe}-alone"))
+    both, backend = at_rest_mb(recipe, "tierwise", scene)
+    alone, _ = at_rest_mb(f"{recipe}-alone", "tierwise", scene, config={"backends": [backend]})
     variant = load_release(RECIPES / recipe / "dist").variant(best_variant(recipe))
     weights = variant.by_stage["model"].file.size / 1e6
     return {
         f"{recipe}: MB over its larger stage alone, weights aside": at_most(
-            30, both - alone - weights, pipeline_mb=both, alone_mb=alone, weights_mb=weights
+            30,
+            both - alone - weights,
+            pipeline_mb=both,
+            alone_mb=alone,
+            weights_mb=weights,
+            backend=backend,
         )
     }
-
-
-def _at_rest_mb(project: str, scene: str) -> float:
-    with recipe_page(project, [EXPOSE_GC]) as (browser, page):
-        setup = {"name": "tierwise", "variant": best_variant(project), "film": scene}
-        call(page, "memory", "work", **setup, frames=10)
-        return renderer_mb(browser, page.page, rounds=2)

@@ -7,8 +7,10 @@ from PIL import Image, ImageOps
 
 from ci.bench.rig import BUILD
 from tests.support.people import GREY, subjects
+from tierwise.assets import PHOTOS
 
 FILMS = BUILD / "bench" / "films"
+HD = (1280, 720)
 FRAMES = 120
 SWAY, LEAN_DEGREES = 0.03, 3
 
@@ -17,7 +19,10 @@ def film(recipe: str, size: tuple[int, int], count: int = 1) -> str:
     """Writes a loop of four seconds as `NAME.mjpeg` and as `NAME/N.jpg`, and returns its name."""
     name = f"{recipe}-{count}-{size[0]}x{size[1]}"
     (FILMS / name).mkdir(parents=True, exist_ok=True)
-    scene = _side_by_side(subjects(recipe)[0], count, size)
+    if recipe == "selfie":  # the model would take the edges of a photo on grey for a person's
+        scene = ImageOps.fit(Image.open(PHOTOS / "astronaut.jpg"), size, centering=(0.5, 0))
+    else:
+        scene = ImageOps.pad(_side_by_side(subjects(recipe)[0], count), size, color=GREY)
     with (FILMS / f"{name}.mjpeg").open("wb") as whole:
         for step in range(FRAMES):
             phase = math.sin(2 * math.pi * step / FRAMES)
@@ -39,10 +44,10 @@ def camera_flags(name: str) -> tuple[str, ...]:
     )
 
 
-def _side_by_side(subject: Image.Image, count: int, size: tuple[int, int]) -> Image.Image:
+def _side_by_side(subject: Image.Image, count: int) -> Image.Image:
     if count > 1:  # narrower, so that each stays large enough for the detector
         subject = ImageOps.fit(subject, (subject.width * 2 // 3, subject.height))
     row = Image.new("RGB", (count * subject.width, subject.height))
     for place in range(count):
         row.paste(subject, (place * subject.width, 0))
-    return ImageOps.pad(row, size, color=GREY)
+    return row

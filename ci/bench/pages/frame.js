@@ -2,7 +2,6 @@ import * as contenders from "./contenders.js";
 
 const ROUNDS = 80;
 const WARM_UP_ROUNDS = 20;
-const TURN_MS = 3_000;
 
 /** Times each of `runs` by turns, and gives the times by name. */
 async function byTurns(runs) {
@@ -52,10 +51,14 @@ export async function decodeTimes(setup) {
   return { ms: kept.map(({ timings }) => timings.decodeMs), found: kept[0].predictions.length };
 }
 
-/** Frames a second of `watch()` and of bare runs, by turns, with the camera on throughout. */
 export async function rates(setup) {
   const bare = await contenders.bare(setup);
   await contenders.tierwise(setup);
+  return ratesByTurns(bare, 9, 3_000);
+}
+
+/** Frames a second of `watch()` and of bare runs, by turns, with the camera on throughout. */
+export async function ratesByTurns(bare, rounds, turnMs) {
   let ends = [];
   const latencies = [];
   agent.addEventListener("result", ({ detail }) => {
@@ -65,14 +68,14 @@ export async function rates(setup) {
   const rate = () => (1000 * (ends.length - 1)) / (ends.at(-1) - ends[0]);
   const fps = { tierwise: [], bare: [] };
   await agent.watch();
-  for (let round = -1; round < 9; round++) {
+  for (let round = -1; round < rounds; round++) {
     ends = [];
     await agent.resume();
-    await new Promise((resolve) => setTimeout(resolve, TURN_MS));
+    await new Promise((resolve) => setTimeout(resolve, turnMs));
     await agent.pause();
     if (round >= 0) fps.tierwise.push(rate());
     ends = [];
-    for (const end = performance.now() + TURN_MS; performance.now() < end; ) {
+    for (const end = performance.now() + turnMs; performance.now() < end; ) {
       await bare();
       ends.push(performance.now());
     }

@@ -1,6 +1,8 @@
 // The ways to run a recipe's models, each on one thread. Each resolves to a function that answers
 // a frame. What that resolves to is the contender's own result, which answers.js reads untimed.
 
+import * as runtimes from "./runtimes.js";
+
 const TASKS = "/peers/@mediapipe/tasks-vision";
 const FACE_MESH = "/peers/@mediapipe/face_mesh";
 const TASK_CLASSES = {
@@ -9,6 +11,8 @@ const TASK_CLASSES = {
   hands: "HandLandmarker",
   pose: "PoseLandmarker",
 };
+const SCALED = { selfie: [256, 256], face: [256, 144] };
+const HALF_OF_720P = [640, 360];
 
 function loadScript(src) {
   const script = Object.assign(document.createElement("script"), { src });
@@ -18,9 +22,9 @@ function loadScript(src) {
 }
 
 /** It chooses its own backend. With so wide a budget, it gives nothing up. */
-export async function tierwise({ variant }) {
+export async function tierwise({ variant, config }) {
   await loadScript("/dist/tierwise.js");
-  window.agent = await Tierwise.start({ variant, threads: 1, budgetMs: 10_000 });
+  window.agent = await Tierwise.start({ variant, threads: 1, budgetMs: 10_000, ...config });
   return (frame) => agent.infer(frame);
 }
 
@@ -56,6 +60,36 @@ async function faceMesh(maxNumFaces) {
   return async (image) => {
     await solution.send({ image });
     return { landmarks };
+  };
+}
+
+/** The floor for `selfie`: once `prepare` has read a frame, its answer is the model's run alone. */
+export async function bare({ backend, model }) {
+  const [width, height] = SCALED.selfie;
+  const run = await runtimes[backend]({ model, shape: [1, height, width, 3] });
+  const scale = scaler("selfie");
+  const values = new Float32Array(3 * width * height);
+  let prepared;
+  const prepare = (frame) => {
+    const { data } = scale((prepared = frame));
+    for (let i = 0; i < values.length; i++) values[i] = data[i + Math.floor(i / 3)] / 255;
+  };
+  const answer = async (frame) => {
+    if (frame !== prepared) prepare(frame);
+    return { data: await run(values), width, height };
+  };
+  return Object.assign(answer, { prepare });
+}
+
+/** Gives a frame's pixels at a smaller size, which spares MediaPipe most of its work in WebGL. */
+export function scaler(recipe) {
+  const [width, height] = SCALED[recipe] ?? HALF_OF_720P;
+  const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
+  return (frame) => {
+    // The shift samples the places that MediaPipe's own scaling does. A matte is that sensitive.
+    const [x, y] = [(1 - width / frame.width) / 2, (1 - height / frame.height) / 2];
+    context.drawImage(frame, x, y, width, height);
+    return context.getImageData(0, 0, width, height);
   };
 }
 
