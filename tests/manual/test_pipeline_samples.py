@@ -7,10 +7,13 @@ import pytest
 from onnx import numpy_helper
 
 from tests.support import models
+from tests.support.hosting import NO_GPU, OPTIMISING
 from tests.support.manual import blocks
+from tests.support.people import subjects
 from tests.support.projects import edit_project, painted, tierwise
 from tierwise import TierwiseError
 from tierwise.build.builder import build
+from tierwise.lab.devices.camera import fake_camera
 
 pytestmark = pytest.mark.slow
 
@@ -67,3 +70,15 @@ def test_a_later_stages_error_names_its_own_table(dogs):
     edit_project(dogs, model=quick, stages={"breed": wrong})
     with pytest.raises(TierwiseError, match=r'In the stage "breed".*\[stages\.breed\.output\]'):
         build(dogs)
+
+
+def test_the_hands_sample_says_where_a_finger_points(host, recipe, tmp_path):
+    subjects("hands")[0].save(tmp_path / "hand.png")
+    camera = fake_camera([(tmp_path / "hand.png", 0)], tmp_path / "hand.mjpeg", (512, 512))
+    page = host(recipe("hands") / "dist", (*NO_GPU, *OPTIMISING, *camera)).open().page
+    [sample] = blocks("docs/recipes.md", "js")
+    with page.expect_console_message(lambda m: "points at" in m.text, timeout=120_000) as said:
+        page.add_script_tag(content=sample, type="module")
+    side, _, track_id, _, _, x, y = said.value.text.replace(",", "").split()
+    assert side in ("left", "right") and track_id.isdigit()
+    assert 0 < float(x) < 512 and 0 < float(y) < 512
