@@ -37,7 +37,7 @@ def release_uri(release_id: str) -> str:
 
 
 def file_url(file: PinnedFile, base: str, models_url: str | None) -> str:
-    if models_url and file.uri.endswith(".onnx"):
+    if models_url and file.uri.endswith((".onnx", ".tflite")):
         return urljoin(urljoin(base, models_url.rstrip("/") + "/"), Path(file.uri).name)
     return urljoin(base, file.uri)
 

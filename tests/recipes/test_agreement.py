@@ -18,15 +18,15 @@ pytestmark = [
 ]
 
 
-@pytest.fixture
-def answers(recipe, host):
+@pytest.fixture(params=["litert", "wasm"])
+def answers(recipe, host, request):
     """For each scene: its name, its file, our result as a page gets it, and MediaPipe's."""
 
     def get(name):
         folder = recipe(name)
-        agent = host(folder / "dist", NO_GPU + OPTIMISING).start(
-            variant=release_of(folder / "dist").variants[0].id
-        )
+        best = next(v for v in release_of(folder / "dist").variants if request.param in v.backends)
+        agent = host(folder / "dist", NO_GPU + OPTIMISING).start(variant=best.id)
+        assert agent.evaluate("() => agent.plan.backend") == request.param
         theirs = json.loads((folder / "scenes/mediapipe.json").read_text())
         for scene, subjects in theirs.items():
             picture = folder / "scenes" / f"{scene}.png"

@@ -24,7 +24,11 @@ def surface_of(version):
 
 @pytest.fixture(scope="module")
 def surfaces(released):
-    return surface_of(released), surface_of(TODAY)
+    then, now = surface_of(released), surface_of(TODAY)
+    # The default list of backends may gain names, since none that it had is then lost.
+    had, has = (surface["settings"]["backends"] for surface in (then, now))
+    has["default"] = [name for name in has["default"] if name in had["default"]]
+    return then, now
 
 
 @pytest.mark.parametrize("part", KNOWN)

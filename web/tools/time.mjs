@@ -1,19 +1,12 @@
-// Usage: node time.mjs TOOLCHAIN JOBS OUT. Times each model on the WASM backend, in turns with the
+// Usage: node time.mjs TOOLCHAIN JOBS OUT. Times each model on WebAssembly, in turns with the
 // first, and writes each one's best time as a multiple of the first's, or why it does not run.
 import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
+import { readInputs, startLiteRt } from "./jobs.mjs";
 
-/** @typedef {{ type: keyof typeof ARRAYS, dims: number[], data: string }} Input */
-/** @typedef {{ model: string, inputs: Record<string, Input> }} Job */
-
-const ARRAYS = {
-  float32: Float32Array,
-  uint8: Uint8Array,
-  int32: Int32Array,
-  int64: BigInt64Array,
-};
+/** @import { Job, LiteRtFiles } from "./jobs.mjs" */
 
 // A page's hot code is optimised within seconds. Here it is optimised before its first run.
 setFlagsFromString("--no-liftoff");
@@ -22,8 +15,9 @@ const [toolchain, jobsFile, out] = process.argv.slice(2);
 const ort = createRequire(join(toolchain, "package.json"))("onnxruntime-web");
 ort.env.wasm.numThreads = 1;
 
-/** @type {{ jobs: Job[], allowances: number[] }} */
-const { jobs, allowances } = JSON.parse(readFileSync(jobsFile, "utf8"));
+/** @type {{ jobs: Job[], allowances: number[], litert?: LiteRtFiles }} */
+const { jobs, allowances, litert } = JSON.parse(readFileSync(jobsFile, "utf8"));
+const openOnLiteRt = litert && (await startLiteRt(litert));
 const yardstick = await open(jobs[0]);
 const times = [];
 for (const job of jobs.slice(1)) times.push(await ratio(job).catch(String));
@@ -44,22 +38,38 @@ async function ratio(job) {
 }
 
 /** @param {Job} job */
-async function open({ model, inputs }) {
-  const session = await ort.InferenceSession.create(readFileSync(model), { logSeverityLevel: 4 });
-  /** @type {Record<string, import("onnxruntime-web").Tensor>} */
-  const feeds = {};
-  for (const [name, { type, dims, data }] of Object.entries(inputs)) {
-    const { buffer } = new Uint8Array(readFileSync(data));
-    feeds[name] = new ort.Tensor(type, new ARRAYS[type](buffer), dims);
-  }
-  await session.run(feeds);
+async function open(job) {
+  const isLite = openOnLiteRt && job.model.endsWith(".tflite");
+  const session = await (isLite ? onLiteRt(job, openOnLiteRt) : onOnnxRuntime(job));
+  await session.run();
 
   async function runMs() {
     const [started, before] = [performance.now(), process.cpuUsage()];
-    await session.run(feeds);
+    await session.run();
     const [wall, { user, system }] = [performance.now() - started, process.cpuUsage(before)];
     // Time spent waiting for a core does not count, where the clock is fine enough to tell.
     return process.platform === "win32" ? wall : Math.min(wall, (user + system) / 1000);
   }
   return { runMs, session };
+}
+
+/** @param {Job} job */
+async function onOnnxRuntime(job) {
+  const model = readFileSync(job.model);
+  const session = await ort.InferenceSession.create(model, { logSeverityLevel: 4 });
+  /** @type {Record<string, import("onnxruntime-web").Tensor>} */
+  const feeds = {};
+  for (const [name, { type, dims, data }] of Object.entries(readInputs(job))) {
+    feeds[name] = new ort.Tensor(type, data, dims);
+  }
+  return { run: () => session.run(feeds), release: () => session.release() };
+}
+
+/**
+ * @param {Job} job
+ * @param {Awaited<ReturnType<typeof startLiteRt>>} openModel
+ */
+async function onLiteRt(job, openModel) {
+  const [session, inputs] = [await openModel(job.model), readInputs(job)];
+  return { run: () => session.run(inputs), release() {} };
 }

@@ -3,7 +3,18 @@ from it, so it lies below them."""
 
 from typing import TYPE_CHECKING, Literal
 
-from tierwise.backends import coreml, cpu, cuda, openvino, tensorrt, wasm, webgl, webgpu, webnn
+from tierwise.backends import (
+    coreml,
+    cpu,
+    cuda,
+    litert,
+    openvino,
+    tensorrt,
+    wasm,
+    webgl,
+    webgpu,
+    webnn,
+)
 from tierwise.backends.backend import InBrowser, OnBox
 
 BACKENDS = {
@@ -11,6 +22,7 @@ BACKENDS = {
     for backend in (
         webgpu.WEBGPU,
         webgl.WEBGL,
+        litert.LITERT,
         wasm.WASM,
         webnn.WEBNN,
         tensorrt.TENSORRT,
@@ -22,6 +34,7 @@ BACKENDS = {
 }
 IN_BROWSERS = {name: b.host for name, b in BACKENDS.items() if isinstance(b.host, InBrowser)}
 ON_BOXES = {name: b.host for name, b in BACKENDS.items() if isinstance(b.host, OnBox)}
+ON_LITERT = tuple(name for name, backend in BACKENDS.items() if backend.litert_accelerator)
 GPUS = tuple(name for name, backend in BACKENDS.items() if backend.processor == "gpu")
 
 if TYPE_CHECKING:

@@ -41,7 +41,7 @@ class Browser(Protocol):
 @dataclass(frozen=True)
 class InBrowser:
     """`probe` also gets the backend's options from the config, and may raise or hang.
-    `runtimes` names the builds of onnxruntime-web that have the backend."""
+    `runtimes` names the builds of a runtime that have the backend."""
 
     probe: Callable[[Browser, dict[str, Any]], Awaitable[BackendFacts]]
     runtimes: tuple[str, ...]
@@ -104,3 +104,7 @@ class Backend:
     is_reproducible: bool = False
     # The session's options when it replays a captured graph, if it can.
     graph_capture_options: Mapping[str, Any] | None = None
+    # A backend on the same processor. What is measured of either one's speed holds for both.
+    keeps_pace_with: str | None = None
+    # Its name in LiteRT.js, if that is its runtime. It then runs .tflite files, and no others.
+    litert_accelerator: str | None = None

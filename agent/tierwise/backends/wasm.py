@@ -10,15 +10,25 @@ from tierwise.backends.backend import (
     InBrowser,
 )
 
+# A module whose one function uses an instruction of relaxed SIMD. The page's head start has it too.
+RELAXED_SIMD = bytes.fromhex(
+    "0061736d01000000 01060160017b017b 03020100 0a0b0109 0020002000fd80020b"
+)
 
-async def _probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
+
+def wasm_features(browser: Browser) -> tuple[str, ...]:
     scope, member = browser.scope, browser.member
     present = {
         "simd": browser.has_simd,
         "threads": member(scope, "crossOriginIsolated") and member(scope, "SharedArrayBuffer"),
         "jspi": member(scope.WebAssembly, "Suspending"),
+        "relaxed-simd": scope.WebAssembly.validate(scope.Uint8Array.of(*RELAXED_SIMD)),
     }
-    return BackendFacts(True, features=tuple(name for name, has in present.items() if has))
+    return tuple(name for name, has in present.items() if has)
+
+
+async def _probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
+    return BackendFacts(True, features=wasm_features(browser))
 
 
 WASM = Backend(

@@ -16,6 +16,7 @@ from tierwise.build.stages.combining import combined
 from tierwise.build.stages.crop_samples import crop_samples
 from tierwise.build.stages.wiring import wiring_of
 from tierwise.build.variants.ladder import Say
+from tierwise.build.variants.quality import Run
 from tierwise.build.variants.samples import VERIFY_SIDE, Samples, gather_samples
 from tierwise.core.choose.head_start import first_guess
 from tierwise.errors import TierwiseError
@@ -23,7 +24,7 @@ from tierwise.formats.config import Layers
 from tierwise.formats.model import ModelSpec
 from tierwise.formats.release import FORMAT, Package, Pictures, Release, Variant
 from tierwise.formats.stages import FIRST_STAGE
-from tierwise.native.runtime.cpu import CpuModel
+from tierwise.native.runtime.host import host_model
 from tierwise.vision.pipeline.pipeline import Pipeline, Wiring
 from tierwise.vision.stage import Stage
 
@@ -161,11 +162,11 @@ class _Stages:
         return replace(stage, width=variant.width, height=variant.height)
 
     def _batches(self, name: str, variant: Variant) -> bool:
-        if name not in self.wiring.crops:
+        if name not in self.wiring.crops or "litert" in variant.backends:
             return False
         run, pictures = _loaded({name: variant})[name], self.samples.verification
         return takes_batches(run, self._stage(name, variant), pictures, variant.references)
 
 
-def _loaded(drafts: Mapping[str, Variant]) -> dict[str, CpuModel]:
-    return {name: CpuModel(Path(draft.file.uri).read_bytes()) for name, draft in drafts.items()}
+def _loaded(drafts: Mapping[str, Variant]) -> dict[str, Run]:
+    return {name: host_model(Path(draft.file.uri)) for name, draft in drafts.items()}

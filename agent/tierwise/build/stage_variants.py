@@ -7,11 +7,12 @@ from tierwise.build.project import Project, for_stage, parse_sizes
 from tierwise.build.publish.dist import Staging
 from tierwise.build.read.sources import fetch_source
 from tierwise.build.report.page import Findings
+from tierwise.build.timing.jobs import Job
 from tierwise.build.timing.needless import needless
 from tierwise.build.timing.records import usual_ms, with_timings
-from tierwise.build.timing.stopwatch import Job
 from tierwise.build.variants.host_script import HostScript, load_on_host
 from tierwise.build.variants.ladder import Ladder, Say, Verdict, Workshop
+from tierwise.build.variants.lite import lite_verdicts
 from tierwise.build.variants.quality import QualityMeter
 from tierwise.build.variants.samples import Samples
 from tierwise.build.variants.showcase import Showcase
@@ -59,10 +60,12 @@ def make_variants(
     stages = {}
     for rank, entry in enumerate(project.entries):
         say(f"Making variants of {entry.source}")
-        model = fetch_source(entry.source, folder, entry.sha256).load()
-        ladder = Ladder(entry, entry.spec(folder), model, workshop, rank)
+        file = fetch_source(entry.source, folder, entry.sha256)
+        ladder = Ladder(entry, entry.spec(folder), file.load(), workshop, rank)
         stages[entry.name] = ladder.top
-        verdicts += ladder.climb()
+        verdicts += (own := list(ladder.climb()))
+        if tflite := file.tflite():
+            verdicts += lite_verdicts(tflite, ladder, own, workshop)
     basis = meter.basis
     if basis.unknown_because:
         advice = NOTHING_FOUND if project.samples else NEEDS_SAMPLES
@@ -123,8 +126,8 @@ def _timed(
     for variant in timed:
         if variant.id in reasons:
             say(f"  left out {variant.id}: {reasons[variant.id]}")
-        elif "wasm" in variant.timed_gflops:
-            say(f"  {variant.id}: {usual_ms(variant, 'wasm'):.3g} ms on one usual WASM thread")
+        elif ms := usual_ms(variant):
+            say(f"  {variant.id}: {ms:.3g} ms on one usual WASM thread")
     by_name = {variant.id: variant for variant in timed}
     return [
         replace(v, variant=by_name.get(v.name), reason=reasons.get(v.name, v.reason))

@@ -106,6 +106,7 @@ class RuntimeOrder(Places):
     port: Port
     load: Load
     input: NotRequired[WarmUpInput]
+    later: NotRequired[list[PinnedFile]]
 
 
 class Open(TypedDict):
@@ -191,11 +192,12 @@ class Feed(TypedDict):
 
 
 class HeadStart(TypedDict):
-    """A plan that may begin to load before Python is up."""
+    """A plan that may begin to load before Python is up. `later` has its other stages' models."""
 
     plan: str
     load: Load
     input: WarmUpInput
+    later: NotRequired[list[PinnedFile]]
 
 
 class StartedRuntime(TypedDict):

@@ -43,7 +43,7 @@ class Package:
 
 @dataclass(frozen=True)
 class Runtime:
-    """One build of onnxruntime-web, or a box's provider. `needs` lists WebAssembly features."""
+    """One build of a browser's runtime, or a box's provider. `needs` lists WebAssembly features."""
 
     name: str
     version: str
@@ -167,6 +167,16 @@ class Variant(ModelVariant):
 
 
 @dataclass(frozen=True)
+class Guess:
+    """For a browser with the WebAssembly features `needs`, if the config allows `backend`."""
+
+    backend: str
+    needs: tuple[str, ...]
+    head_start: dict[str, Any]
+    variants: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class FirstGuess:
     """What a first visit loads while Python boots, unless a later layer of config has one of the
     settings `unless`, or pins a variant that is not among `variants`."""
@@ -175,6 +185,8 @@ class FirstGuess:
     variants: tuple[str, ...]
     unless: tuple[str, ...]
     most_threads: int
+    # With several runtimes, a page takes the first of these that suits it, if it knows of them.
+    choices: tuple[Guess, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ export function serve(startRuntime) {
  * @param {RuntimeOrder} order
  * @param {StartRuntime} startRuntime
  */
-function followOrder({ port, load, input, base, modelsUrl }, startRuntime) {
+function followOrder({ port, load, input, later = [], base, modelsUrl }, startRuntime) {
   let isAwaited = false;
   /** @type {Channel<RuntimeToAgent, AgentToRuntime>} */
   const agent = new Channel(
@@ -53,6 +53,9 @@ function followOrder({ port, load, input, base, modelsUrl }, startRuntime) {
   const runtime = fetchBinary().then((binary) =>
     startRuntime({ binary, threads: load.threads, onDeath }),
   );
+  // Only their downloads begin. Python says which sessions to open.
+  const early = new Map(later.map((file) => [file.sha256, fetchFile("model", file)]));
+  for (const bytes of early.values()) bytes.catch(() => {}); // `open` reports it
   const first = open({ session: FIRST_SESSION, model: load.model, options: load.options });
   const warm = first.then(() => input && warmUp(input)).then(written);
   warm.catch(() => {}); // `ready` reports it
@@ -64,7 +67,9 @@ function followOrder({ port, load, input, base, modelsUrl }, startRuntime) {
 
   /** @param {Open} request */
   async function open({ session, model, options }) {
-    const [openSession, graph] = await Promise.all([runtime, fetchFile("model", model)]);
+    const bytes = early.get(model.sha256) ?? fetchFile("model", model);
+    early.delete(model.sha256);
+    const [openSession, graph] = await Promise.all([runtime, bytes]);
     await sessions.add(session, () => openSession(graph, options));
   }
 

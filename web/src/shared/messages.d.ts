@@ -91,6 +91,7 @@ export interface RuntimeOrder {
   port: MessagePort;
   load: Load;
   input?: WarmUpInput;
+  later?: Array<PinnedFile>;
 }
 
 /** One more session. The first, which `Load` describes, is named "main". */
@@ -158,11 +159,12 @@ export interface Feed {
   continuesHidden?: boolean;
 }
 
-/** A plan that may begin to load before Python is up. */
+/** A plan that may begin to load before Python is up. `later` has its other stages' models. */
 export interface HeadStart {
   plan: string;
   load: Load;
   input: WarmUpInput;
+  later?: Array<PinnedFile>;
 }
 
 /** The worker that has the head start. */

@@ -16,6 +16,7 @@ from tierwise.build.publish.toolchain import (
     cached,
     node_tool,
     npm_packages,
+    npm_version,
     pinned_wheels,
 )
 from tierwise.formats.release import AgentFiles, Runtime
@@ -29,25 +30,45 @@ AGENT_SOURCES = (
     "errors.py",
     *(f"{folder}/**/*.py" for folder in ("backends", "formats", "vision", "core", "browser")),
 )
+ONNXRUNTIME, LITERT = "onnxruntime-web", "@litertjs/core"
 
 
 @dataclass(frozen=True)
 class RuntimeBuild:
+    """`wasm` is its binary's path in the npm package."""
+
     name: str
     needs: tuple[str, ...]
     wasm: str | None
+    package: str = ONNXRUNTIME
+
+    @property
+    def full_name(self) -> str:
+        return f"ort-{self.name}" if self.package == ONNXRUNTIME else self.name
+
+    @property
+    def binary(self) -> Path:
+        return npm_packages() / "node_modules" / self.package / str(self.wasm)
 
     @property
     def backends(self) -> tuple[str, ...]:
         return tuple(name for name, host in IN_BROWSERS.items() if self.name in host.runtimes)
 
 
+def _litert(name: str, needs: tuple[str, ...], file: str) -> RuntimeBuild:
+    return RuntimeBuild(f"litert-{name}", ("simd", *needs), f"wasm/{file}_internal.wasm", LITERT)
+
+
+USUAL_LITERT = _litert("relaxed", ("relaxed-simd",), "litert_wasm")
 # For a backend, the first build that the browser can run is used.
 RUNTIME_BUILDS = (
-    RuntimeBuild("wasm", ("simd",), "ort-wasm-simd-threaded.wasm"),
-    RuntimeBuild("jspi", ("simd", "jspi"), "ort-wasm-simd-threaded.jspi.wasm"),
-    RuntimeBuild("webgpu", ("simd",), "ort-wasm-simd-threaded.asyncify.wasm"),
+    RuntimeBuild("wasm", ("simd",), "dist/ort-wasm-simd-threaded.wasm"),
+    RuntimeBuild("jspi", ("simd", "jspi"), "dist/ort-wasm-simd-threaded.jspi.wasm"),
+    RuntimeBuild("webgpu", ("simd",), "dist/ort-wasm-simd-threaded.asyncify.wasm"),
     RuntimeBuild("webgl", (), None),
+    _litert("threads", ("relaxed-simd", "threads"), "litert_wasm_threaded"),
+    USUAL_LITERT,
+    _litert("simd", (), "litert_wasm_compat"),
 )
 
 
@@ -82,20 +103,22 @@ def stage_agent(
 
 
 def stage_runtimes(staging: Staging, backends: set[str]) -> tuple[Runtime, ...]:
-    package = npm_packages() / "node_modules/onnxruntime-web"
-    version = json.loads((package / "package.json").read_bytes())["version"]
     return tuple(
         Runtime(
-            f"ort-{build.name}",
-            version,
+            build.full_name,
+            npm_version(build.package),
             build.backends,
             build.needs,
-            worker=staging.add_file(_bundles() / f"ort-{build.name}.js"),
-            wasm=staging.add_file(_hostable(package / "dist" / build.wasm)) if build.wasm else None,
+            worker=staging.add_file(_bundles() / f"{build.full_name}.js"),
+            wasm=staging.add_file(_hostable(build.binary)) if build.wasm else None,
         )
         for build in RUNTIME_BUILDS
         if backends.intersection(build.backends)
     )
+
+
+def litert_for_node() -> dict[str, str]:
+    return {"script": str(_bundles() / "litert-engine.mjs"), "binary": str(USUAL_LITERT.binary)}
 
 
 def _hostable(binary: Path) -> Path:
@@ -133,7 +156,19 @@ def _bundle(folder: Path) -> None:
     jobs += [
         job("runtime-worker/onnxruntime.js", f"ort-{build.name}.js", ort=build.name)
         for build in RUNTIME_BUILDS
+        if build.package == ONNXRUNTIME
     ]
+
+    def litert_job(entry: str, out: str, build: RuntimeBuild) -> dict[str, object]:
+        loader = str(build.binary.with_suffix(".js"))
+        return {**job(entry, out), "alias": {LITERT: LITERT}, "litertLoader": loader}
+
+    jobs += [
+        litert_job("runtime-worker/litert.js", f"{build.name}.js", build)
+        for build in RUNTIME_BUILDS
+        if build.package == LITERT
+    ]
+    jobs.append(litert_job("runtime-worker/litert-engine.js", "litert-engine.mjs", USUAL_LITERT))
     node_tool("bundle.mjs", json.dumps(jobs))
 
 

@@ -48,6 +48,10 @@ def npm_packages() -> Path:
     return cached("npm", NPM_PINS, install)
 
 
+def npm_version(package: str) -> str:
+    return str(json.loads(NPM_PINS[0].read_bytes())["dependencies"][package])
+
+
 def pyodide_lock() -> dict[str, Any]:
     lock = npm_packages() / "node_modules/pyodide/pyodide-lock.json"
     return dict(json.loads(lock.read_bytes()))

@@ -56,9 +56,16 @@ class Source:
             raise TierwiseError("bad_model", problem)
         if self.path.stat().st_size > LARGEST_MODEL_BYTES or not is_lite:
             return load_onnx(self.path, self.address)
-        content = self.path.read_bytes()
-        model = content if is_tflite(head) else model_in(content, name, self.member)
-        return _converted(model, self.address)
+        return _converted(self.tflite(), self.address)
+
+    def tflite(self) -> bytes:
+        """The model, if it is a .tflite file or lies in a bundle. Otherwise nothing."""
+        with self.path.open("rb") as file:
+            head = file.read(len(LFS_POINTER))
+        if is_bundle(head) and not is_tflite(head):
+            name = self.address.removesuffix(self.fragment)
+            return model_in(self.path.read_bytes(), name, self.member)
+        return self.path.read_bytes() if is_tflite(head) else b""
 
     @property
     def fragment(self) -> str:

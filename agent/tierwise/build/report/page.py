@@ -91,11 +91,11 @@ def write_page(folder: Path, findings: Findings, stage: str = FIRST_STAGE) -> Pa
 
 def _time(verdict: Verdict, is_timed: bool) -> float | None:
     variant = verdict.variant
-    if not variant or not verdict.shown or "wasm" not in variant.backends:
+    if not variant or not verdict.shown or {"wasm", "litert"}.isdisjoint(variant.backends):
         return None
     if not is_timed:
         return verdict.shown.run_ms
-    return usual_ms(variant, "wasm") if "wasm" in variant.timed_gflops else None
+    return usual_ms(variant)
 
 
 def _reading(name: str, findings: Findings, stage_name: str) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from filelock import FileLock
 
 from tierwise.assets import cache_dir
 from tierwise.backends import BACKENDS
-from tierwise.build.timing.stopwatch import STOPWATCHES, Job, Stopwatch
+from tierwise.build.timing.jobs import Job
+from tierwise.build.timing.stopwatch import STOPWATCHES, Stopwatch
 from tierwise.errors import TierwiseError
 from tierwise.formats.release import Variant
 from tierwise.formats.schema import Between, Reader, to_data
@@ -42,13 +43,14 @@ def with_timings(
     stage: str = FIRST_STAGE,
 ) -> list[Variant]:
     """The project's file is believed first, and then this machine's cache."""
-    on_cpus = [variant for variant in variants if "wasm" in variant.backends]
-    if not any(map(_is_worth_timing, on_cpus)):
+    if not any(_is_worth_timing(variant) for variant in variants if "wasm" in variant.backends):
         return list(variants)
     file = TIMINGS_FILE if stage == FIRST_STAGE else f"tierwise.timings.{stage}.json"
     recorded, used = _read(folder / file), dict[str, float | None]()
     timed: dict[str, dict[str, float]] = {variant.id: {} for variant in variants}
     for backend, stopwatch in stopwatches.items():
+        if not (on_cpus := [v for v in variants if stopwatch.for_variants_of in v.backends]):
+            continue
         runtime = f"{backend} {stopwatch.version()}"
         keys = {v.id: f"{runtime} {v.file.sha256[:16]} {v.width}x{v.height}" for v in on_cpus}
         jobs = {keys[variant.id]: job_for(variant) for variant in on_cpus}
@@ -65,9 +67,11 @@ def with_timings(
     return [replace(variant, timed_gflops=timed[variant.id]) for variant in variants]
 
 
-def usual_ms(variant: Variant, backend: str) -> float:
-    """Its measured time on one thread of a core whose CPU score is 1."""
-    return 1000 * variant.timed_gflops[backend] / BACKENDS[backend].estimate.gflops
+def usual_ms(variant: Variant) -> float | None:
+    """Its measured time in a browser, on one thread of a core whose CPU score is 1."""
+    backend = "litert" if "litert" in variant.backends else "wasm"
+    gflops = variant.timed_gflops.get(backend)
+    return gflops and 1000 * gflops / BACKENDS[backend].estimate.gflops
 
 
 def _is_worth_timing(variant: Variant) -> bool:

@@ -1,6 +1,5 @@
 """Times models on one thread, in turns with a yardstick, so that the machine's speed cancels."""
 
-import json
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from tierwise.build.publish.toolchain import node_tool, npm_packages
-from tierwise.errors import TierwiseError
-from tierwise.formats.model import Tensors
+from tierwise.build.publish.browser_files import LITERT, ONNXRUNTIME, litert_for_node
+from tierwise.build.publish.toolchain import npm_version
+from tierwise.build.timing.jobs import Job, under_node
 from tierwise.native.runtime.cpu import session_options
 
 # A layer from the middle of a ResNet, which is the work that the backends' rates describe.
@@ -23,12 +22,6 @@ CHANNELS, SIDE = 128, 28
 YARDSTICK_GFLOPS = 2 * 9 * CHANNELS**2 * SIDE**2 / 1e9
 # A model gets each of its turns only if it has taken less than this so far.
 ALLOWANCES_MS = (4_000,) * 4 + (400,) * 11
-
-
-@dataclass(frozen=True)
-class Job:
-    model: Path
-    feeds: Tensors
 
 
 # For each job, its time in yardsticks, or why it does not run.
@@ -39,6 +32,7 @@ Times = list[float | str]
 class Stopwatch:
     version: Callable[[], str]
     time: Callable[[Job, Sequence[Job], Path], Times]
+    for_variants_of: str = "wasm"
 
     def gflops(self, jobs: Sequence[Job]) -> Times:
         """The plain convolution that takes as long as each job."""
@@ -59,25 +53,16 @@ def _yardstick(folder: Path) -> Job:
     return Job(folder / "yardstick.onnx", {"x": random.standard_normal(shape, np.float32)})
 
 
-def _wasm_version() -> str:
-    package = npm_packages() / "node_modules/onnxruntime-web/package.json"
-    return str(json.loads(package.read_bytes())["version"])
+def _on_wasm(yardstick: Job, jobs: Sequence[Job], scratch: Path, **settings: object) -> Times:
+    times = under_node(
+        "time.mjs", [yardstick, *jobs], scratch, allowances=ALLOWANCES_MS, **settings
+    )
+    return [times] * len(jobs) if isinstance(times, str) else list(times)
 
 
-def _on_wasm(yardstick: Job, jobs: Sequence[Job], scratch: Path) -> Times:
-    described = []
-    for index, job in enumerate((yardstick, *jobs)):
-        inputs = {}
-        for slot, (name, tensor) in enumerate(job.feeds.items()):
-            tensor.tofile(data := scratch / f"{index}-{slot}.bin")
-            inputs[name] = {"type": tensor.dtype.name, "dims": tensor.shape, "data": str(data)}
-        described.append({"model": str(job.model), "inputs": inputs})
-    (scratch / "jobs.json").write_text(json.dumps({"jobs": described, "allowances": ALLOWANCES_MS}))
-    try:
-        node_tool("time.mjs", scratch / "jobs.json", scratch / "times.json")
-    except TierwiseError as error:  # a large model may end Node, and still suit a box
-        return [str(error).strip().splitlines()[-1]] * len(jobs)
-    return list(json.loads((scratch / "times.json").read_bytes()))
+def _on_litert(yardstick: Job, jobs: Sequence[Job], scratch: Path) -> Times:
+    """The yardstick stays on onnxruntime-web, so that the two runtimes' figures compare."""
+    return _on_wasm(yardstick, jobs, scratch, litert=litert_for_node())
 
 
 def _on_cpu(yardstick: Job, jobs: Sequence[Job], _: Path) -> Times:
@@ -109,6 +94,7 @@ def _on_cpu(yardstick: Job, jobs: Sequence[Job], _: Path) -> Times:
 
 
 STOPWATCHES = {
-    "wasm": Stopwatch(_wasm_version, _on_wasm),
+    "wasm": Stopwatch(lambda: npm_version(ONNXRUNTIME), _on_wasm),
+    "litert": Stopwatch(lambda: npm_version(LITERT), _on_litert, for_variants_of="litert"),
     "cpu": Stopwatch(lambda: str(onnxruntime.__version__), _on_cpu),
 }

@@ -9,6 +9,7 @@ import onnx
 
 from tierwise.backends.backend import Precision
 from tierwise.build.project import MAIN, ModelEntry, Size, size_name
+from tierwise.build.read.graph import precision_of
 from tierwise.build.read.outputs import check_against_values, with_output_names
 from tierwise.build.read.trials import Trials
 from tierwise.build.variants.host_script import HostScript
@@ -71,7 +72,7 @@ class Ladder:
         rank: int = 0,
     ) -> None:
         self._rungs = Rungs(entry, model, spec.input, self._calibration, workshop.note)
-        image = self._rungs.image
+        image, self.source_precision = self._rungs.image, precision_of(self._rungs.source)
         self.is_fixed_size, self.advice = self._rungs.is_fixed_size, self._rungs.advice
         self.spec = replace(
             spec, input=replace(spec.input, name=image.name), state=self._rungs.state

@@ -8,15 +8,18 @@ from tierwise.core.choose.plan import USUAL_MOST_THREADS, Plan
 from tierwise.core.choose.ranking import Observations, rank
 from tierwise.formats.config import SELECTING, Layers
 from tierwise.formats.descriptor import Descriptor
-from tierwise.formats.release import FirstGuess, ModelVariant, Release
+from tierwise.formats.release import FirstGuess, Guess, ModelVariant, Release
 from tierwise.formats.schema import to_data
 
 # The guess holds for any budget, and the page reads the other three itself.
 HARMLESS = ("budget_ms", "backends", "variant", "threads")
 CPU_SCORES = (0.001, 0.1, 0.2, 0.4, 0.8, 1.6, 1000)
+CHEAP_GUESS_BYTES = 1_000_000
 
 
 def session_options(plan: Plan, variant: ModelVariant) -> dict[str, Any]:
+    if accelerator := plan.traits.litert_accelerator:
+        return {"accelerator": accelerator}
     provider = {**plan.options, "name": plan.backend}
     options: dict[str, Any] = {"executionProviders": [provider], "logSeverityLevel": 3}
     if plan.has_fixed_size:
@@ -48,15 +51,34 @@ def head_start(plan: Plan, release: Release) -> dict[str, Any]:
     if state := release.models[variant.model].state:
         size = (variant.width, variant.height)
         tensor["state"] = {s.input: {"type": s.dtype, "dims": s.shape(*size)} for s in state}
-    return {"plan": plan.id, "load": load_request(plan), "input": tensor}
+    start = {"plan": plan.id, "load": load_request(plan), "input": tensor}
+    return start | ({"later": list(map(to_data, variant.files[1:]))} if variant.stages else {})
 
 
 def first_guess(release: Release) -> FirstGuess | None:
     """The model file that a device without a GPU would choose, whatever its speed and memory. A
     device with one needs that file too, as its fallback. None if they would not all agree."""
+    runtimes = [runtime for runtime in release.runtimes if "litert" in runtime.backends]
+    found = [_guess(release, runtime.needs, ("litert", "wasm")) for runtime in runtimes]
+    found.append(_guess(release, ("simd",), ("wasm",)))
+    guesses = [g for index, g in enumerate(found) if g and g not in found[:index]]
+    if not guesses:
+        return None
+    # An older page knows of no choices, and takes this one.
+    usual = next((guess for guess in guesses if "threads" not in guess.needs), guesses[0])
+    return FirstGuess(
+        usual.head_start,
+        usual.variants,
+        unless=(*(key for key in SELECTING if key not in HARMLESS), "tier_overrides", "baseline"),
+        most_threads=USUAL_MOST_THREADS,
+        choices=tuple(guesses) if runtimes else (),
+    )
+
+
+def _guess(release: Release, features: tuple[str, ...], backends: tuple[str, ...]) -> Guess | None:
     layers = Layers().add(release.config, "the release's config")
     configs = [layers.resolve(row.name) for row in layers.resolve().tiers]
-    device = Descriptor({"wasm": BackendFacts(True, features=("simd",))})
+    device = Descriptor(dict.fromkeys(backends, BackendFacts(True, features=features)))
     choices = [
         rank(
             release, replace(device, cpu_score=score, memory_headroom_mb=mb), config, Observations()
@@ -66,12 +88,18 @@ def first_guess(release: Release) -> FirstGuess | None:
         for mb in (config.unknown_memory_mb, 1e6)
     ]
     likely = choices[-1].plan
-    first = load_request(likely)
-    if any(c.status == "rejected" or load_request(c.plan) != first for c in choices):
+    if any(c.status == "rejected" or not _starts_alike(c.plan, likely) for c in choices):
         return None
-    return FirstGuess(
-        head_start(likely, release),
-        variants=tuple(v.id for v in release.variants if v.file == likely.variant.file),
-        unless=(*(key for key in SELECTING if key not in HARMLESS), "tier_overrides", "baseline"),
-        most_threads=USUAL_MOST_THREADS,
-    )
+    variants = tuple(v.id for v in release.variants if v.file == likely.variant.file)
+    start = head_start(likely, release)
+    if "later" in start:
+        sure = (f for f in likely.variant.files[1:] if all(f in c.plan.files for c in choices))
+        start["later"] = list(map(to_data, sure))
+    return Guess(likely.backend, likely.runtime.needs, start, variants)
+
+
+def _starts_alike(plan: Plan, likely: Plan) -> bool:
+    """A .tflite has a file for each size. If that is small, the runtime is worth a wrong guess."""
+    is_cheap = likely.traits.litert_accelerator and likely.variant.file.size <= CHEAP_GUESS_BYTES
+    ignored = {"model": None} if is_cheap else {}
+    return load_request(plan) | ignored == load_request(likely) | ignored

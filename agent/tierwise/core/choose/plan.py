@@ -38,7 +38,7 @@ class Plan:
 
     @cached_property
     def engine(self) -> str:
-        """Plans on one engine speed up and slow down together."""
+        """The backend with its options."""
         threads = f"x{self.threads}" if self.threads > 1 else ""
         options = (
             f"+{zlib.crc32(repr(sorted(self.options.items())).encode()):08x}"
@@ -46,6 +46,13 @@ class Plan:
             else ""
         )
         return self.backend + threads + "+capture" * self.graph_capture + options
+
+    @cached_property
+    def pace(self) -> str:
+        """Plans with one pace speed up and slow down together."""
+        return (self.traits.keeps_pace_with or self.backend) + self.engine.removeprefix(
+            self.backend
+        )
 
     @property
     def has_fixed_size(self) -> bool:

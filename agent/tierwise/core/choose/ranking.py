@@ -35,7 +35,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Observations:
-    """Timings by plan, slow-downs by engine, and failures by plan or file hash. `runs` is how
+    """Timings by plan, slow-downs by pace, and failures by plan or file hash. `runs` is how
     often a frame runs each stage."""
 
     timings: Mapping[str, Timing] = field(default_factory=dict)
@@ -86,7 +86,7 @@ def assess(
     plan: Plan, plans: list[Plan], device: Descriptor, config: Config, seen: Observations
 ) -> Candidate:
     timing = _believed(plan, plans, device, config, seen)
-    run_ms = timing.run_ms * seen.drift.get(plan.engine, 1) * workload(plan, seen.runs)
+    run_ms = timing.run_ms * seen.drift.get(plan.pace, 1) * workload(plan, seen.runs)
     expected_ms = (run_ms + seen.overhead_ms) * USUAL_TAIL
     objection = next(_objections(plan, plans, device, config, seen), "")
     status: Status = "fits" if expected_ms <= config.budget_ms else "over_budget"
@@ -132,7 +132,8 @@ def _estimate(
     def estimate(of: Plan) -> float:
         return estimate_ms(of, device, config.allow_software_gpu)
 
-    timed = [p for p in plans if p.engine == plan.engine and p.id in seen.timings]
+    in_step = [p for p in plans if p.pace == plan.pace and p.id in seen.timings]
+    timed = [p for p in in_step if p.engine == plan.engine] or in_step
     alike = [p for p in timed if p.variant.precision == plan.variant.precision] or timed
     errors = [seen.timings[p.id].run_ms / estimate(p) for p in alike]
     return Timing(estimate(plan) * geometric_mean(errors or [1]), "estimate")

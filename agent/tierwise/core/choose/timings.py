@@ -19,7 +19,7 @@ class Timings:
     runs: Mapping[str, float] = field(default_factory=dict)
 
     def drift_of(self, plan: Plan) -> float:
-        return self.drift.get(plan.engine, 1)
+        return self.drift.get(plan.pace, 1)
 
     def with_guesses(self, guesses: Mapping[str, Timing]) -> "Timings":
         """What is known already comes first."""
@@ -33,7 +33,7 @@ class Timings:
         if plan.id not in self.by_plan or self.by_plan[plan.id].source != "measured":
             cool_ms = max(run_ms / self.drift_of(plan), cool_ms)
         by_plan = {**self.by_plan, plan.id: Timing(cool_ms)}
-        return replace(self, by_plan=by_plan, drift={**self.drift, plan.engine: run_ms / cool_ms})
+        return replace(self, by_plan=by_plan, drift={**self.drift, plan.pace: run_ms / cool_ms})
 
     def with_pace(self, plan: Plan, run_ms: float, overhead_ms: float) -> "Timings":
         """Takes in the medians of frames that were served."""
@@ -44,5 +44,5 @@ class Timings:
             for key, timing in by_plan.items():
                 if key.endswith(f"@{plan.engine}") and timing.source != "baseline":
                     by_plan[key] = replace(timing, run_ms=timing.run_ms * drift)
-        drifts = {**self.drift, plan.engine: max(drift, 1)}
+        drifts = {**self.drift, plan.pace: max(drift, 1)}
         return replace(self, by_plan=by_plan, drift=drifts, overhead_ms=overhead_ms)

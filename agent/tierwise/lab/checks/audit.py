@@ -163,7 +163,7 @@ class Audit:
                     f"{name} was measured on another model or runtime ({runtime_pin})"
                 )
         stored = f", as do {len(benched)} stored measurements" if benched else ""
-        return f"the lab ran the release's own ONNX file on its own {runtime.pin}{stored}"
+        return f"the lab ran the release's own model file on its own {runtime.pin}{stored}"
 
     @contextmanager
     def _visit(

@@ -171,7 +171,8 @@ def _unmet_expectations(
         ("tier", expect.tier, first["tier"]),
         ("final_backend", expect.final_backend, last["backend"]),
     ):
-        if wanted not in (None, got):
+        # A tier that expects WebAssembly is content with either runtime.
+        if wanted not in (None, got) and (wanted, got) != ("wasm", "litert"):
             yield f"expected {key} {wanted}, got {got}"
     yield from (f"the agent reported: {message}" for message in dict.fromkeys(log["errors"]))
     if len(log["changes"]) > expect.max_plan_changes:

@@ -33,9 +33,7 @@ class HostPipeline:
     def of(cls, dist: Path, release: Release, variant: Variant) -> "HostPipeline":
         pipeline = Pipeline.of(release, variant, lambda part: Stage.of(release, part, Script()))
         parts = variant.by_stage.items()
-        return cls(
-            pipeline, {name: CpuModel((dist / p.file.uri).read_bytes()) for name, p in parts}
-        )
+        return cls(pipeline, {name: host_model(dist / part.file.uri) for name, part in parts})
 
     def __call__(
         self,
@@ -51,6 +49,14 @@ class HostPipeline:
         continuity = (after or Continuity()).next_for(frame, self, settings)
         self.last = Passage(self._pipeline, frame, runner, continuity, effort)
         return to_the_end(self.last.results())
+
+
+def host_model(file: Path) -> Callable[[Tensors], Tensors]:
+    if file.suffix != ".tflite":
+        return CpuModel(file.read_bytes())
+    from tierwise.native.runtime.lite import LiteModel  # not every machine has LiteRT
+
+    return LiteModel(file.read_bytes())
 
 
 def to_the_end(passage: Coroutine[Any, Any, StageResults]) -> StageResults:

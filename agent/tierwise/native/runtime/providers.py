@@ -14,7 +14,7 @@ def for_this_box(release: Release, device: Descriptor, version: str) -> Release:
     installed = [name for name in ON_BOXES if device.backend(name).available]
 
     def adapted(variant: Variant) -> Variant:
-        is_ordinary = "webgl" not in variant.backends
+        is_ordinary = {"webgl", "litert"}.isdisjoint(variant.backends)
         # WASM is the CPU provider too. It is given an fp16 file only if that is the user's own.
         suited = (
             name

@@ -9,7 +9,12 @@
  * @property {unknown[]} variants Those that share its model file.
  * @property {string[]} unless The settings that would make it a bad guess.
  * @property {number} most_threads
+ * @property {Choice[]} [choices] One for each runtime, where there are several.
  */
+/** @typedef {{ backend: string, needs: string[], head_start: HeadStart, variants: unknown[] }} Choice */
+
+// A module whose one function uses an instruction of relaxed SIMD.
+const RELAXED_SIMD = "AGFzbQEAAAABBgFgAXsBewMCAQAKCwEJACAAIAD9gAIL";
 
 /**
  * @param {FirstGuess | null | undefined} guess
@@ -18,13 +23,30 @@
  */
 export function firstGuess(guess, setting) {
   if (!guess || guess.unless.some((name) => setting(name) !== undefined)) return;
-  const allowsWasm = `${setting("backends") ?? "wasm"}`.includes("wasm");
-  const allowsModel = guess.variants.includes(setting("variant") ?? guess.variants[0]);
-  if (!allowsWasm || !allowsModel) return;
+  /** @type {Choice[]} */
+  const choices = guess.choices?.length
+    ? guess.choices
+    : [{ ...guess, backend: "wasm", needs: [] }];
+  const choice = choices.find(
+    ({ backend, needs, variants }) =>
+      `${setting("backends") ?? backend}`.split(/[^\w-]+/).includes(backend) &&
+      variants.includes(setting("variant") ?? variants[0]) &&
+      needs.every(hasFeature),
+  );
+  if (!choice) return;
   const usualThreads = Math.min(navigator.hardwareConcurrency || 1, guess.most_threads);
-  const threads = globalThis.crossOriginIsolated ? Number(setting("threads")) || usualThreads : 1;
-  const { plan, load, input } = guess.head_start;
-  return { plan: threads > 1 ? `${plan}x${threads}` : plan, load: { ...load, threads }, input };
+  const mayThread = choice.backend === "wasm" || choice.needs.includes("threads");
+  const threads =
+    mayThread && hasFeature("threads") ? Number(setting("threads")) || usualThreads : 1;
+  const { plan, load, ...rest } = choice.head_start;
+  return { ...rest, plan: threads > 1 ? `${plan}x${threads}` : plan, load: { ...load, threads } };
+}
+
+/** @param {string} feature Of WebAssembly. Plain SIMD is taken for granted. */
+function hasFeature(feature) {
+  if (feature === "threads") return Boolean(globalThis.crossOriginIsolated);
+  if (feature !== "relaxed-simd") return true;
+  return WebAssembly.validate(Uint8Array.from(atob(RELAXED_SIMD), (byte) => byte.charCodeAt(0)));
 }
 
 /**

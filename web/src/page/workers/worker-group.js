@@ -84,9 +84,10 @@ export class WorkerGroup {
   }
 
   /** @param {HeadStart} headStart */
-  #beginHeadStart({ load, input }) {
+  #beginHeadStart({ load, input, later }) {
     const { port1, port2 } = new MessageChannel();
-    this.#headStartSpawned = this.#spawn(HEAD_START_ID, load.worker, { load, input, port: port2 });
+    const order = { load, input, later, port: port2 };
+    this.#headStartSpawned = this.#spawn(HEAD_START_ID, load.worker, order);
     this.#headStartSpawned.catch(() => {}); // Python hears of it, if it wants that worker
     return { id: HEAD_START_ID, load, port: port1 };
   }

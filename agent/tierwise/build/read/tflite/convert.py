@@ -60,7 +60,7 @@ def tflite_to_onnx(content: bytes, address: str) -> onnx.ModelProto:
 def _converted_and_checked(content: bytes) -> onnx.ModelProto:
     network = read_network(content)
     _require_support(network)
-    names = _distinct_names([*network.inputs, *network.outputs])
+    names = distinct_names([*network.inputs, *network.outputs])
     outputs = dict(zip(names[len(network.inputs) :], network.outputs, strict=True))
     image = next((i for i, tensor in enumerate(network.inputs) if len(tensor.shape) == 4), 0)
     facts = read_metadata(network.metadata, attached_files(content), outputs, image)
@@ -95,7 +95,7 @@ def _require_support(network: Network) -> None:
         raise UnsupportedError(", ".join(sorted(missing)))
 
 
-def _distinct_names(tensors: list[Tensor]) -> list[str]:
+def distinct_names(tensors: list[Tensor]) -> list[str]:
     names: list[str] = []
     for tensor in tensors:
         name = tensor.name.removeprefix(PREFIX) or f"tensor_{tensor.index}"

@@ -1,0 +1,122 @@
+// LiteRT.js, started from bytes. `tierwise build` runs this under Node too, to try a model on it.
+
+import { loadLiteRt, Tensor } from "@litertjs/core";
+import instantiate from "litert-loader";
+
+/** @import { CompiledModel, LiteRt } from "@litertjs/core" */
+/** @import { Bytes } from "../shared/files.js" */
+/** @import { Tensors } from "./sessions.js" */
+/**
+ * @typedef {object} ThreadPool Emscripten's, which only the build with threads has.
+ * @property {Worker[]} unusedWorkers
+ * @property {() => Worker} allocateUnusedWorker
+ * @property {(worker: Worker) => Promise<unknown>} loadWasmModuleToWorker
+ */
+
+/** @type {import("./shell.js").StartRuntime} */
+export function startLiteRt({ binary, threads, onDeath }) {
+  /** @type {Promise<LiteRt> | undefined} */
+  let started;
+  const log = new ErrorLog();
+  return async (model, options) => {
+    const accelerator = /** @type {"wasm" | "webgpu"} */ (options.accelerator ?? "wasm");
+    started ??= load(binary, threads, { printErr: log.add, onAbort: onDeath });
+    binary = null; // this function would keep its megabytes alive
+    const liteRt = await started;
+    const pool = /** @type {{ PThread?: ThreadPool }} */ (liteRt.liteRtWasm).PThread;
+    if (pool) await topUp(pool, threads);
+    const cpuOptions = { numThreads: pool ? threads : 1 };
+    const compiled = await liteRt.loadAndCompile(model, { accelerator, cpuOptions });
+    return runnable(compiled, log);
+  };
+}
+
+/**
+ * Each session takes threads of its own, and waits for them. A worker cannot start meanwhile.
+ * @param {ThreadPool} pool
+ * @param {number} threads
+ */
+function topUp(pool, threads) {
+  const fresh = Array.from({ length: threads - pool.unusedWorkers.length }, () =>
+    pool.loadWasmModuleToWorker(pool.allocateUnusedWorker()),
+  );
+  return Promise.all(fresh);
+}
+
+/**
+ * LiteRT.js has no way to be handed its script, its number of threads or its GPU. It takes them
+ * from the worker's globals, so those are set here.
+ * @param {Bytes | null} wasmBinary
+ * @param {number} threads
+ * @param {Record<string, unknown>} hooks
+ */
+async function load(wasmBinary, threads, hooks) {
+  const { warn } = console;
+  Object.defineProperties(navigator, {
+    hardwareConcurrency: { value: threads },
+    gpu: { value: undefined },
+  });
+  const ModuleFactory = () => instantiate({ wasmBinary, ...hooks });
+  Object.assign(self, { importScripts() {}, ModuleFactory });
+  console.warn = () => {}; // it would warn that there is no GPU
+  try {
+    return await loadLiteRt("bundled.js");
+  } finally {
+    console.warn = warn;
+  }
+}
+
+/**
+ * @param {CompiledModel} compiled
+ * @param {ErrorLog} log
+ */
+function runnable(compiled, log) {
+  return {
+    /**
+     * @param {Tensors} inputs
+     * @param {string[]} [wanted] The outputs to read back, if not all.
+     */
+    async run(inputs, wanted) {
+      /** @type {Record<string, Tensor>} */
+      const feeds = {};
+      /** @type {Record<string, Tensor>} */
+      let results = {};
+      try {
+        for (const [name, { data, dims }] of Object.entries(inputs)) {
+          feeds[name] = new Tensor(/** @type {Float32Array<ArrayBuffer>} */ (data), dims);
+        }
+        log.clear();
+        results = await compiled.run(feeds);
+        log.requireEmpty();
+        /** @type {Tensors} */
+        const outputs = {};
+        for (const name of wanted ?? Object.keys(results)) {
+          const { dtype, layout } = results[name].type;
+          const data = /** @type {Tensors[string]["data"]} */ (await results[name].data());
+          outputs[name] = { type: dtype, dims: [...layout.dimensions], data };
+        }
+        return outputs;
+      } finally {
+        for (const tensor of [...Object.values(feeds), ...Object.values(results)]) tensor.delete();
+      }
+    },
+  };
+}
+
+/** A run that fails, as with an unknown operator, raises nothing. It only writes to the log. */
+class ErrorLog {
+  #first = "";
+
+  /** @param {string} line */
+  add = (line) => {
+    if (line.startsWith("ERROR: ")) this.#first ||= line.replace("ERROR: ", "");
+  };
+
+  clear() {
+    this.#first = "";
+  }
+
+  requireEmpty() {
+    if (this.#first) throw new Error(this.#first);
+  }
+}
