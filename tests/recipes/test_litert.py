@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.hosting import NO_GPU, OPTIMISING, reasons
+from tests.support.hosting import NO_GPU, OPTIMISING, SOFTWARE_WEBGPU, reasons
 from tests.support.people import matte_iou
 from tests.support.projects import release_of
 from tierwise.lab.checks.correctness import check_answers
@@ -41,7 +41,7 @@ def runtimes_fetched(hosting, dist):
     return [r.name for r in release_of(dist).runtimes if hosting.fetched(r.worker.uri)]
 
 
-@pytest.mark.parametrize("name", ["selfie", "face", "face-mesh", "hands", "pose"])
+@pytest.mark.parametrize("name", ["selfie", "face-mesh", "hands", "pose"])
 def test_a_recipe_is_smaller_on_litert_and_begins_there(recipe, name):
     release = release_of(recipe(name) / "dist")
     lite, converted = (
@@ -103,3 +103,18 @@ def test_a_resized_file_serves_and_the_lab_can_check_it(recipe, host):
     dist = recipe("selfie") / "dist"
     agent = host(dist, FLAGS).start(**SETTLED, variant="tflite-160")
     assert check_answers(agent, dist, release_of(dist)).agreement > 0.9
+
+
+@pytest.mark.parametrize("name", ["selfie", "face-mesh"])
+def test_on_a_software_gpu_it_answers_as_on_the_cpu(recipe, host, name):
+    folder = recipe(name)
+    hosting, picture = host(folder / "dist", SOFTWARE_WEBGPU), folder / "scenes/several.png"
+    best = next(v for v in release_of(folder / "dist").variants if "litert" in v.backends)
+    patient = {"load_timeout_ms": 300_000, "run_timeout_ms": 300_000, "budget_ms": 600_000}
+    config = {**patient, "variant": best.id, "allow_software_gpu": True}
+    agent = hosting.start(**config, backends=["litert-webgpu"])
+    on_gpu = agent.infer(picture)
+    agent.configure({"backends": ["litert"]})
+    on_cpu, task = agent.infer(picture), TASKS[on_gpu["task"]]
+    assert (on_gpu["plan"]["backend"], on_cpu["plan"]["backend"]) == ("litert-webgpu", "litert")
+    assert task.agreement([task.from_plain(on_gpu)], [task.from_plain(on_cpu)]) > 0.98

@@ -82,7 +82,7 @@ class Outage:
     codes: tuple[str, ...]
 
 
-# Both of a browser's GPU backends live in its one GPU process.
+# All of a browser's GPU backends live in its one GPU process.
 GPU_PROCESS = Outage("gpu", ("gpu_lost", "run_timeout", "load_timeout"))
 DRIVER_FAULTS = ("run_timeout", "load_timeout", "runtime_crashed")
 

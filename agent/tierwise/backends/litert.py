@@ -5,6 +5,8 @@ from typing import Any
 from tierwise.backends.backend import Backend, BackendFacts, Browser, Estimate, InBrowser
 from tierwise.backends.wasm import wasm_features
 
+BUILDS = ("litert-threads", "litert-relaxed", "litert-simd")
+
 
 async def _probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
     features = wasm_features(browser)
@@ -15,7 +17,7 @@ async def _probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
 
 LITERT = Backend(
     "litert",
-    InBrowser(_probe, runtimes=("litert-threads", "litert-relaxed", "litert-simd")),
+    InBrowser(_probe, runtimes=BUILDS),
     processor="cpu",
     precisions=(),
     # `build` times it against a convolution on "wasm", so the rate is that backend's.

@@ -15,7 +15,7 @@ from tierwise.backends.backend import (
 LIMITS = ("maxBufferSize", "maxStorageBufferBindingSize")
 
 
-async def _probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
+async def probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
     gpu = browser.member(browser.scope.navigator, "gpu")
     if gpu is None:
         is_secure = browser.scope.isSecureContext
@@ -39,7 +39,7 @@ async def _probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
 
 WEBGPU = Backend(
     "webgpu",
-    InBrowser(_probe, runtimes=("jspi", "webgpu")),
+    InBrowser(probe, runtimes=("jspi", "webgpu")),
     processor="gpu",
     precisions=("fp32", "fp16"),
     estimate=Estimate(

@@ -45,7 +45,11 @@ async def probe(page: Channel, config: Config, hung_steps: Collection[str]) -> D
         except Exception as error:
             return BackendFacts(reason=str(error).partition("\n")[0])
 
-    backends = {name: await guarded(name, host) for name, host in IN_BROWSERS.items()}
+    found = {}  # two backends on one device share a probe
+    for name, host in IN_BROWSERS.items():
+        if host.probe not in found:
+            found[host.probe] = await guarded(name, host)
+    backends = {name: found[host.probe] for name, host in IN_BROWSERS.items()}
     memory_gb = _revealed("deviceMemory")
     return Descriptor(
         backends=backends,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from tierwise.build.lite_variants import lite_verdicts
 from tierwise.build.project import Project, for_stage, parse_sizes
 from tierwise.build.publish.dist import Staging
 from tierwise.build.read.sources import fetch_source
@@ -12,7 +13,6 @@ from tierwise.build.timing.needless import needless
 from tierwise.build.timing.records import usual_ms, with_timings
 from tierwise.build.variants.host_script import HostScript, load_on_host
 from tierwise.build.variants.ladder import Ladder, Say, Verdict, Workshop
-from tierwise.build.variants.lite import lite_verdicts
 from tierwise.build.variants.quality import QualityMeter
 from tierwise.build.variants.samples import Samples
 from tierwise.build.variants.showcase import Showcase

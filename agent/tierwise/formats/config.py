@@ -81,7 +81,7 @@ class Config(VisionSettings):
     telemetry_interval_s: Annotated[float, Between(0.1, 3600)] = 30
 
     budget_ms: Milliseconds = 200
-    backends: tuple[BackendName, ...] = ("webgpu", "webgl", "litert", "wasm")
+    backends: tuple[BackendName, ...] = ("webgpu", "litert-webgpu", "webgl", "litert", "wasm")
     variant: str | None = None
     give_up: tuple[Literal["objects", "frames"], ...] = ()
     min_quality: Share = 0

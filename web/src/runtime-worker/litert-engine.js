@@ -2,6 +2,7 @@
 
 import { loadLiteRt, Tensor } from "@litertjs/core";
 import instantiate from "litert-loader";
+import { TierwiseError } from "../shared/errors.js";
 
 /** @import { CompiledModel, LiteRt } from "@litertjs/core" */
 /** @import { Bytes } from "../shared/files.js" */
@@ -20,13 +21,23 @@ export function startLiteRt({ binary, threads, onDeath }) {
   const log = new ErrorLog();
   return async (model, options) => {
     const accelerator = /** @type {"wasm" | "webgpu"} */ (options.accelerator ?? "wasm");
-    started ??= load(binary, threads, { printErr: log.add, onAbort: onDeath });
+    const isOnGpu = accelerator === "webgpu";
+    started ??= load(binary, threads, isOnGpu, { printErr: log.add, onAbort: onDeath });
     binary = null; // this function would keep its megabytes alive
     const liteRt = await started;
     const pool = /** @type {{ PThread?: ThreadPool }} */ (liteRt.liteRtWasm).PThread;
     if (pool) await topUp(pool, threads);
     const cpuOptions = { numThreads: pool ? threads : 1 };
-    const compiled = await liteRt.loadAndCompile(model, { accelerator, cpuOptions });
+    const gpuOptions = /** @type {const} */ ({ precision: "fp32" });
+    const compiled = await liteRt.loadAndCompile(model, { accelerator, cpuOptions, gpuOptions });
+    if (isOnGpu) {
+      // LiteRT.js would turn to the CPU unasked, and that is the agent's choice to make.
+      if (compiled.options.accelerator !== accelerator || !compiled.isFullyAccelerated) {
+        throw new Error("LiteRT.js cannot run all of this model on the GPU");
+      }
+      const lost = new TierwiseError("gpu_lost", "the GPU was lost");
+      liteRt.getWebGpuDevice()?.lost.then(() => onDeath(lost));
+    }
     return runnable(compiled, log);
   };
 }
@@ -48,13 +59,14 @@ function topUp(pool, threads) {
  * from the worker's globals, so those are set here.
  * @param {Bytes | null} wasmBinary
  * @param {number} threads
+ * @param {boolean} isOnGpu
  * @param {Record<string, unknown>} hooks
  */
-async function load(wasmBinary, threads, hooks) {
+async function load(wasmBinary, threads, isOnGpu, hooks) {
   const { warn } = console;
   Object.defineProperties(navigator, {
     hardwareConcurrency: { value: threads },
-    gpu: { value: undefined },
+    gpu: { value: isOnGpu ? navigator.gpu : undefined },
   });
   const ModuleFactory = () => instantiate({ wasmBinary, ...hooks });
   Object.assign(self, { importScripts() {}, ModuleFactory });

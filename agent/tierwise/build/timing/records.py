@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from filelock import FileLock
 
 from tierwise.assets import cache_dir
-from tierwise.backends import BACKENDS
+from tierwise.backends import BACKENDS, ON_BOXES
 from tierwise.build.timing.jobs import Job
 from tierwise.build.timing.stopwatch import STOPWATCHES, Stopwatch
 from tierwise.errors import TierwiseError
@@ -49,7 +49,8 @@ def with_timings(
     recorded, used = _read(folder / file), dict[str, float | None]()
     timed: dict[str, dict[str, float]] = {variant.id: {} for variant in variants}
     for backend, stopwatch in stopwatches.items():
-        if not (on_cpus := [v for v in variants if stopwatch.for_variants_of in v.backends]):
+        like = "wasm" if backend in ON_BOXES else backend  # a box runs what WASM does
+        if not (on_cpus := [variant for variant in variants if like in variant.backends]):
             continue
         runtime = f"{backend} {stopwatch.version()}"
         keys = {v.id: f"{runtime} {v.file.sha256[:16]} {v.width}x{v.height}" for v in on_cpus}

@@ -32,7 +32,6 @@ Times = list[float | str]
 class Stopwatch:
     version: Callable[[], str]
     time: Callable[[Job, Sequence[Job], Path], Times]
-    for_variants_of: str = "wasm"
 
     def gflops(self, jobs: Sequence[Job]) -> Times:
         """The plain convolution that takes as long as each job."""
@@ -95,6 +94,6 @@ def _on_cpu(yardstick: Job, jobs: Sequence[Job], _: Path) -> Times:
 
 STOPWATCHES = {
     "wasm": Stopwatch(lambda: npm_version(ONNXRUNTIME), _on_wasm),
-    "litert": Stopwatch(lambda: npm_version(LITERT), _on_litert, for_variants_of="litert"),
+    "litert": Stopwatch(lambda: npm_version(LITERT), _on_litert),
     "cpu": Stopwatch(lambda: str(onnxruntime.__version__), _on_cpu),
 }
