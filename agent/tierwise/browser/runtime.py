@@ -67,7 +67,7 @@ class WebSession:
         if wanted.outputs:
             request["outputs"] = wanted.outputs
         if wanted.reduction:
-            request["reduction"] = wanted.reduction
+            request["reduction"] = dict(wanted.reduction)
         # A cancelled caller must not free the session while the worker is still running.
         reply: RunReply = await asyncio.shield(
             self._call("run", request, timeout_ms, "run_timeout")

@@ -117,13 +117,16 @@ class Open(TypedDict):
     options: dict[str, Unread]
 
 
+REDUCTIONS = " | ".join(kind.__name__ for kind in (ToBytes, ArgMax, BestRows))
+
+
 class Run(TypedDict):
     """Without the names of `outputs`, all are sent back."""
 
     session: str
     inputs: dict[str, Tensor]
     outputs: NotRequired[list[str]]
-    reduction: NotRequired[ToBytes | ArgMax | BestRows]
+    reduction: NotRequired[Annotated[dict[str, Any], REDUCTIONS]]
 
 
 class RunReply(TypedDict):
