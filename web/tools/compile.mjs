@@ -7,7 +7,8 @@ import { basename, join } from "node:path";
 const [toolchain, script, name, folder, ...paths] = process.argv.slice(2);
 /** @type {typeof import("pyodide")} */
 const { loadPyodide } = createRequire(join(toolchain, "package.json"))("pyodide");
-const pyodide = await loadPyodide({ env: { PYTHONHASHSEED: "0" } });
+// Column numbers serve only to underline a source, and these archives have none.
+const pyodide = await loadPyodide({ env: { PYTHONHASHSEED: "0", PYTHONNODEBUGRANGES: "1" } });
 pyodide.runPython(readFileSync(script, "utf8"));
 
 const inside = (/** @type {string} */ path) => `/tmp/${basename(path)}`;

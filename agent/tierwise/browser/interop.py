@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import js
@@ -22,7 +23,12 @@ TYPED_ARRAYS = {
     "uint32": "Uint32Array",
     "int64": "BigInt64Array",
 }
-_constructors = {dtype: getattr(js, name).new for dtype, name in TYPED_ARRAYS.items()}
+
+
+# Not looked up on import: a memory snapshot cannot hold a JavaScript value.
+@cache
+def _constructor(dtype: str) -> Any:
+    return getattr(js, TYPED_ARRAYS[dtype]).new
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ def member(parent: Any, *path: str) -> Any:
 
 def typed_array(array: NDArray[Any], spare: Any = None) -> Any:
     """`spare` is a typed array of the same kind and size, to fill instead of a new one."""
-    result = spare if spare is not None else _constructors[array.dtype.name](array.size)
+    result = spare if spare is not None else _constructor(array.dtype.name)(array.size)
     result.assign(np.ascontiguousarray(array).ravel())
     return result
 

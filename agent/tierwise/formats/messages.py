@@ -176,10 +176,12 @@ class AgentFiles(TypedDict):
     stdlib: PinnedFile
     wheels: list[PinnedFile]
     parts: dict[str, PinnedFile]
+    snapshot: NotRequired[PinnedFile | None]
 
 
 class Boot(Places):
     files: AgentFiles
+    hungSteps: NotRequired[list[str]]
 
 
 class Signals(TypedDict):

@@ -31,6 +31,8 @@ class AgentFiles:
     wheels: tuple[PinnedFile, ...]
     # Scripts that the page loads when it first needs them.
     parts: dict[str, PinnedFile] = field(default_factory=dict)
+    # A started Python with the agent imported. A visit that restores it needs no stdlib or wheels.
+    snapshot: PinnedFile | None = None
 
 
 @dataclass(frozen=True)
@@ -213,7 +215,7 @@ class Release:
             *(file for runtime in self.runtimes for file in runtime.files),
             *(file for variant in self.variants for file in variant.files),
             *(package.file for package in self.packages),
-            *filter(None, [self.script]),
+            *filter(None, [self.script, agent.snapshot]),
         }
 
     def variant(self, variant_id: str) -> Variant:

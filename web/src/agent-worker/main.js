@@ -1,12 +1,17 @@
 // The agent worker: downloads and boots Python, then hands its port to it.
 import { Channel } from "../shared/channel.js";
 import { download } from "../shared/download.js";
+import { isOurs } from "../shared/errors.js";
 import { cachedHashes, written } from "../shared/files.js";
 import { FramePixels } from "./frame-pixels.js";
 import { keypointRows } from "./keypoint-rows.js";
-import { bootPython, requireWebAssembly, SITE_PACKAGES } from "./pyodide.js";
+import { bootPython, free, requireWebAssembly, SITE_PACKAGES } from "./pyodide.js";
+import { restorePython, unpackSnapshot } from "./snapshot.js";
 
+/** @import { Bytes } from "../shared/files.js" */
 /** @import { AgentToPage, Boot, PageToAgent, PinnedFile } from "../shared/messages.js" */
+
+const RESTORE_STEP = { name: "snapshot", timeoutMs: 20_000 };
 
 Object.assign(self, { FramePixels, keypointRows }); // for Python
 
@@ -15,7 +20,7 @@ self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { p
   const page = new Channel(port, { boot, ping: () => page.notify("pong", null) }, "unsupported");
 
   /** @param {Boot} request */
-  async function boot({ files, ...places }) {
+  async function boot({ files, hungSteps = [], ...places }) {
     await requireWebAssembly();
     /** @param {PinnedFile} file */
     const load = (file) =>
@@ -24,13 +29,12 @@ self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { p
       );
     // Cached now, so that watch() needs no network later.
     const watchScript = load(files.parts.watch).catch(() => {});
-    const booting = Promise.all([load(files.python), load(files.stdlib)]).then((bytes) =>
-      bootPython(...bytes),
-    );
-    const [pyodide, wheels] = await Promise.all([booting, Promise.all(files.wheels.map(load))]);
-    for (const wheel of wheels) {
-      pyodide.unpackArchive(wheel, "wheel", { extractDir: SITE_PACKAGES });
-    }
+    const python = load(files.python);
+    const snapshot = hungSteps.includes(RESTORE_STEP.name) ? null : files.snapshot;
+    const pyodide =
+      (snapshot && (await restored(python, load(snapshot)))) ||
+      (await started(python, load(files.stdlib), files.wheels.map(load)));
+    free(await python);
     const { Visit } = pyodide.pyimport("tierwise.browser.entry");
     await watchScript;
     await written();
@@ -38,4 +42,39 @@ self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { p
     const loadAndKeep = (file) => load(file).finally(written);
     Visit(port, { load: loadAndKeep, cached: await cachedHashes() });
   }
+
+  /**
+   * Gives nothing if the snapshot cannot be had or does not restore.
+   * @param {Promise<Bytes>} python
+   * @param {Promise<Bytes>} snapshot
+   */
+  async function restored(python, snapshot) {
+    try {
+      const [binary, unpacked] = await Promise.all([python, snapshot.then(unpackSnapshot)]);
+      // The time-out ends a promise that never settles; the step, a call that blocks.
+      page.notify("step", RESTORE_STEP);
+      return await restorePython(binary, unpacked, RESTORE_STEP.timeoutMs);
+    } catch (error) {
+      await python; // no start can do without it
+      if (isOurs(error) && error.code === "unsupported") throw error;
+      console.warn(`Tierwise starts Python without its snapshot, which is slower: ${error}`);
+    } finally {
+      page.notify("step", null);
+    }
+  }
 };
+
+/**
+ * @param {Promise<Bytes>} python
+ * @param {Promise<Bytes>} stdlib
+ * @param {Promise<Bytes>[]} wheels
+ */
+async function started(python, stdlib, wheels) {
+  const booting = Promise.all([python, stdlib]).then((bytes) => bootPython(...bytes));
+  const [pyodide, archives] = await Promise.all([booting, Promise.all(wheels)]);
+  for (const wheel of archives) {
+    pyodide.unpackArchive(wheel, "wheel", { extractDir: SITE_PACKAGES });
+  }
+  free(await stdlib, ...archives);
+  return pyodide;
+}

@@ -5,11 +5,13 @@ import createPyodideModule from "pyodide/pyodide.asm.mjs";
 import { info } from "pyodide/pyodide-lock.json";
 import { TierwiseError, TOO_OLD } from "../shared/errors.js";
 
-/** @import { Lockfile } from "pyodide" */
+/** @import { Lockfile, PyodideConfig } from "pyodide" */
 /** @import { Bytes } from "../shared/files.js" */
 
 const EMPTY_MODULE = new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0]);
 const HOME = "https://pyodide.invalid/";
+
+export { createPyodideModule };
 export const SITE_PACKAGES = `/lib/python${info.python.replace(/\.\d+$/, "")}/site-packages`;
 
 // Under a policy that forbids WebAssembly, `loadPyodide` would hang instead of rejecting.
@@ -24,41 +26,49 @@ export async function requireWebAssembly() {
 }
 
 /**
- * Where the browser lacks a WebAssembly feature, `loadPyodide` only warns, and never settles.
- * @returns {Promise<never>}
+ * @param {Bytes} python
+ * @param {Bytes} stdlib
+ * @param {PyodideConfig} [config]
+ * @param {Promise<never>} [failure] Ends the wait by rejecting.
  */
-function refusalToCompile() {
+export async function bootPython(python, stdlib, config, failure = new Promise(() => {})) {
+  const realFetch = self.fetch;
   const { instantiateStreaming } = WebAssembly;
-  return new Promise((_, reject) => {
+  // Pyodide takes these two only by URL, so its fetches are answered with the checked bytes.
+  const headers = { "Content-Type": "application/wasm" };
+  const responses = new Map([
+    [`${HOME}pyodide.asm.wasm`, new Response(python, { headers })],
+    [`${HOME}python_stdlib.zip`, new Response(stdlib)],
+  ]);
+  self.fetch = async (url, init) => responses.get(`${url}`) ?? realFetch(url, init);
+  // Where the browser lacks a WebAssembly feature, `loadPyodide` only warns, and never settles.
+  /** @type {Promise<never>} */
+  const refusal = new Promise((_, reject) => {
     WebAssembly.instantiateStreaming = (...parameters) =>
       instantiateStreaming(...parameters).catch((error) => {
         reject(new TierwiseError("unsupported", `Python cannot start (${error}). ${TOO_OLD}`));
         throw error;
       });
   });
-}
-
-/**
- * @param {Bytes} python
- * @param {Bytes} stdlib
- */
-export async function bootPython(python, stdlib) {
-  // Pyodide takes these two only by URL, so its fetches are answered with the checked bytes.
-  const realFetch = self.fetch;
-  /** @type {Record<string, BodyInit>} */
-  const bodies = { [`${HOME}pyodide.asm.wasm`]: python, [`${HOME}python_stdlib.zip`]: stdlib };
-  const headers = { "Content-Type": "application/wasm" };
-  self.fetch = async (url, init) =>
-    `${url}` in bodies ? new Response(bodies[`${url}`], { headers }) : realFetch(url, init);
   try {
     const booting = loadPyodide({
       indexURL: HOME,
       createPyodideModule,
       lockFileContents: /** @type {Lockfile} */ ({ info, packages: {} }),
       enableRunUntilComplete: false,
+      ...config,
     });
-    return await Promise.race([refusalToCompile(), booting]);
+    return await Promise.race([refusal, failure, booting]);
   } finally {
     self.fetch = realFetch;
+    WebAssembly.instantiateStreaming = instantiateStreaming;
   }
+}
+
+/**
+ * Frees buffers at once. A worker that allocates little may not collect them for a long time.
+ * @param {...ArrayBufferView<ArrayBuffer>} views
+ */
+export function free(...views) {
+  for (const { buffer } of views) buffer.transfer?.(0);
 }

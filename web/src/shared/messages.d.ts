@@ -139,12 +139,14 @@ export interface AgentFiles {
   stdlib: PinnedFile;
   wheels: Array<PinnedFile>;
   parts: Record<string, PinnedFile>;
+  snapshot?: PinnedFile | null;
 }
 
 export interface Boot {
   base: string;
   modelsUrl?: string;
   files: AgentFiles;
+  hungSteps?: Array<string>;
 }
 
 export interface Signals {

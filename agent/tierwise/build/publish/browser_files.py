@@ -5,6 +5,7 @@ import zipfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tierwise import __version__
 from tierwise.assets import PACKAGE, WEB, WHEEL_PINS
@@ -23,6 +24,12 @@ from tierwise.formats.release import AgentFiles, Runtime
 from tierwise.published import LARGEST_HOSTED_BYTES
 
 COMPILER = Path(__file__).with_name("bytecode.py")
+COMPILER_INPUTS = (*NPM_PINS, COMPILER, WEB / "tools/compile.mjs")
+SNAPSHOT_TOOLS = (
+    Path(__file__).with_name("snapshot.py"),
+    WEB / "tools/snapshot.mjs",
+    *sorted(WEB.glob("src/agent-worker/*.mjs")),
+)
 AGENT_WHEEL = f"tierwise-{__version__}-py3-none-any.whl"
 ON_DEMAND_SCRIPTS = ("watch", "overlay", "background")
 AGENT_SOURCES = (
@@ -80,13 +87,13 @@ def stage_agent(
     staging: Staging, has_script: bool = False, has_packages: bool = False
 ) -> AgentFiles:
     """A user's code may import anything. Without any, the libraries are trimmed."""
-    agent = cached("agent", [*NPM_PINS, COMPILER, *_agent_sources()], _compile_agent)
+    agent = cached("agent", [*COMPILER_INPUTS, *_agent_sources()], _compile_agent)
     python = (
-        cached("python", [*NPM_PINS, WHEEL_PINS, COMPILER], _compile_python)
+        cached("python", [*COMPILER_INPUTS, WHEEL_PINS], _compile_python)
         if has_script or has_packages
         else cached(
             "lean",
-            [*NPM_PINS, WHEEL_PINS, COMPILER, *_agent_sources()],
+            [*COMPILER_INPUTS, WHEEL_PINS, *_agent_sources()],
             partial(_compile_lean_python, agent),
         )
     )
@@ -99,6 +106,7 @@ def stage_agent(
         stdlib=staging.add_file(python / "python_stdlib.zip"),
         wheels=tuple(map(staging.add_file, wheels)),
         parts={name: staging.add_file(_bundles() / f"{name}.js") for name in ON_DEMAND_SCRIPTS},
+        snapshot=staging.add_file(_snapshot(python / "python_stdlib.zip", wheels)),
     )
 
 
@@ -134,7 +142,7 @@ def _hostable(binary: Path) -> Path:
 
 
 def _bundles() -> Path:
-    sources = sorted((WEB / "src").rglob("*.js"))
+    sources = sorted((WEB / "src").rglob("*.*js"))
     return cached(
         "scripts", [*NPM_PINS, Path(__file__), WEB / "tools/bundle.mjs", *sources], _bundle
     )
@@ -181,6 +189,22 @@ def _compile_python(folder: Path) -> None:
 def _compile_lean_python(agent: Path, folder: Path) -> None:
     archives = _stdlib(), pinned_wheels()["numpy"], agent / AGENT_WHEEL
     node_tool("compile.mjs", COMPILER, "compile_lean", folder, *archives)
+
+
+def _snapshot(stdlib: Path, wheels: list[Path]) -> Path:
+    def make(folder: Path) -> None:
+        make_snapshot(stdlib, wheels, folder / "python.snapshot")
+
+    inputs = [*NPM_PINS, *SNAPSHOT_TOOLS, stdlib, *wheels]
+    return cached("snapshot", inputs, make) / "python.snapshot"
+
+
+def make_snapshot(stdlib: Path, wheels: list[Path], target: Path) -> None:
+    with TemporaryDirectory() as packages:
+        for path in wheels:
+            with zipfile.ZipFile(path) as wheel:
+                wheel.extractall(packages)
+        node_tool("snapshot.mjs", SNAPSHOT_TOOLS[0], stdlib, packages, target)
 
 
 def _stdlib() -> Path:

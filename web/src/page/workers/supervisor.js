@@ -91,8 +91,7 @@ export class Supervisor {
     });
     this.#workers = workers;
     try {
-      const readState = () => ({ ...this.#owner.appState(), hungSteps: this.#hungSteps });
-      await workers.start(readState, this.#owner.headStart());
+      await workers.start(() => this.#owner.appState(), this.#hungSteps, this.#owner.headStart());
       isServing = true;
       return workers;
     } catch (error) {

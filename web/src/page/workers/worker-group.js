@@ -61,17 +61,18 @@ export class WorkerGroup {
 
   /**
    * Boots Python, and resolves when it serves.
-   * @param {() => AppState & { hungSteps: string[] }} readState Called once Python is up.
+   * @param {() => AppState} readState Called once Python is up.
+   * @param {string[]} hungSteps
    * @param {HeadStart} [likely]
    */
-  async start(readState, likely) {
+  async start(readState, hungSteps, likely) {
     const { base, modelsUrl, release } = this.#deployment;
     const spawned = this.#spawn(AGENT_ID, release.agent.worker, { port: this.#ports.port2 });
     const headStart = likely && this.#beginHeadStart(likely);
     await spawned;
-    await this.channel.call("boot", { base, modelsUrl, files: release.agent });
+    await this.channel.call("boot", { base, modelsUrl, files: release.agent, hungSteps });
     this.#hasBooted = true;
-    await this.channel.call("start", { ...this.#deployment, ...readState(), headStart });
+    await this.channel.call("start", { ...this.#deployment, ...readState(), hungSteps, headStart });
     this.#watchdog.isServing = true;
   }
 

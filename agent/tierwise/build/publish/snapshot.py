@@ -1,0 +1,60 @@
+"""What a memory snapshot holds. This file runs in Pyodide, under Node: see `snapshot.mjs`."""
+
+import gc
+import importlib
+import io
+import json
+import site
+import sys
+import zipfile
+import zipimport
+import zlib
+from pathlib import Path
+from typing import Any
+
+FORMAT = 1
+PACKAGES = Path(site.getsitepackages()[0])
+STDLIB = next(path for path in sys.path if path.endswith(".zip"))
+GZIP = 31
+_in_memory: set[str] = set()
+
+
+def import_agent() -> None:
+    importlib.invalidate_caches()
+    for name in ("tierwise.browser.entry", "tierwise.browser.restored"):
+        importlib.import_module(name)
+    if "numpy.random" in sys.modules:
+        raise RuntimeError("The agent imports numpy.random, whose seed every visit would share.")
+    _in_memory.update(getattr(module, "__file__", "") for module in list(sys.modules.values()))
+    # These list the files that are here now, and a restored Python has others.
+    sys.path_importer_cache.clear()
+    zipimport._zip_directory_cache.clear()  # type: ignore[attr-defined]
+    gc.collect()
+    # All of it lives for ever, so no collection need look at it again.
+    gc.freeze()
+
+
+def pack(contents: str, *buffers: Any) -> bytes:
+    """Gzipped: the length of a JSON table, that table, and the parts whose sizes it lists. After
+    `buffers` come the linked libraries, and the files that have not been imported."""
+    table = json.loads(contents)
+    paths = sorted(str(path) for path in PACKAGES.rglob("*") if path.is_file())
+    paths = [path for path in paths if path in table["linked"] or path not in _in_memory]
+    paths = [path for path in paths if not path.endswith(".dist-info/RECORD")]
+    parts = [*(buffer.to_bytes() for buffer in buffers), _rest_of_stdlib()]
+    parts += [Path(path).read_bytes() for path in paths]
+    table |= {"format": FORMAT, "paths": paths, "sizes": [len(part) for part in parts]}
+    text = json.dumps(table).encode()
+    text += b" " * (-len(text) % 4)  # the memory is read as 32-bit words
+    # Short blocks suit the heap's columns, and a higher level only takes longer.
+    gzip = zlib.compressobj(level=7, wbits=GZIP, memLevel=6)
+    return gzip.compress(b"".join([len(text).to_bytes(4, "little"), text, *parts])) + gzip.flush()
+
+
+def _rest_of_stdlib() -> bytes:
+    rest = io.BytesIO()
+    with zipfile.ZipFile(STDLIB) as source, zipfile.ZipFile(rest, "w") as target:
+        for entry in source.infolist():
+            if f"{STDLIB}/{entry.filename}" not in _in_memory:
+                target.writestr(entry, source.read(entry))
+    return rest.getvalue()
