@@ -43,7 +43,9 @@ def call(page: AgentPage, script: str, function: str, **setup: object) -> Any:
 
 
 def best_variant(recipe: str) -> str:
-    return max(load_release(RECIPES / recipe / "dist").variants, key=lambda v: v.quality).id
+    """Of equals, the one on LiteRT, which the agent prefers too."""
+    variants = load_release(RECIPES / recipe / "dist").variants
+    return max(variants, key=lambda v: (v.quality, "litert" in v.backends)).id
 
 
 def bare_setup(recipe: str) -> dict[str, str]:

@@ -113,6 +113,14 @@ def test_the_detector_rests_and_wakes_for_a_loss_and_for_newcomers():
     assert [seen(second), seen(second), seen(second)] == [(1, False), (1, True), (1, False)]
 
 
+@pytest.mark.parametrize(("gap_ms", "wakes"), [(2_000, False), (10_000, True)])
+def test_a_pause_wakes_the_detector_and_a_slow_device_does_not(gap_ms, wakes):
+    rig = Rig(points=TRACKING)
+    rig.show(pair(100, 100))
+    rig.time += gap_ms
+    assert len(rig.show(pair(100, 100))) == 1 and ("model" in rig.runs) == wakes
+
+
 def test_a_subject_is_followed_as_it_moves():
     rig = Rig(points=TRACKING)
     for step in range(20):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tierwise.formats.model import Tensors
 from tierwise.formats.settings import VisionSettings
+from tierwise.vision.decide.scene import LONGEST_GAP_MS
 from tierwise.vision.input.geometry import Picture
 from tierwise.vision.pipeline.regions import Regions
 from tierwise.vision.tasks.objects.detections import Detections
@@ -57,7 +58,8 @@ class Continuity:
         if view != self.view or gap_ms < 0:
             return fresh
         states = dict(self.states) if plan == self.plan else {}
-        if gap_ms > settings.track_timeout_ms:
-            tracked = {name: one._replace(rested=None) for name, one in self.tracked.items()}
-            return replace(fresh, tracked=tracked, states=states)
-        return replace(fresh, tracked=dict(self.tracked), earlier=dict(self.earlier), states=states)
+        earlier = dict(self.earlier) if gap_ms <= settings.track_timeout_ms else {}
+        tracked = dict(self.tracked)
+        if gap_ms > LONGEST_GAP_MS:  # a shorter one may be only a slow device's frame
+            tracked = {name: one._replace(rested=None) for name, one in tracked.items()}
+        return replace(fresh, tracked=tracked, earlier=earlier, states=states)
