@@ -74,7 +74,7 @@ def test_the_exit_status_and_every_report_say_what_failed(tiny, tmp_path):
 def test_a_slow_down_that_did_not_happen_and_wrong_answers_fail_the_tier(tiny, monkeypatch):
     monkeypatch.setattr(throttle.Throttle, "slow", lambda *_: None)
     monkeypatch.setattr(
-        "tierwise.lab.checks.correctness.CpuModel",
+        "tierwise.native.runtime.host.CpuModel",
         lambda _: lambda feeds: {"logits": -feeds["pixel_values"].ravel()[:10]},
     )
     result = in_a_thread(matrix.run_tier, tiny, "slow", Emulation(cpu_slowdown=20, seconds=0), {})
