@@ -59,6 +59,10 @@ def _convolutions(widths: list[int]) -> tuple[list[onnx.NodeProto], list[TensorP
     return nodes, weights
 
 
+# Generated boxes do not move with the picture, so `init` cannot tell.
+READINGS = {"detect": "yolov8"}
+
+
 def _release(
     name: str,
     task: TaskName,
@@ -79,6 +83,6 @@ def _release(
     folder.mkdir(parents=True)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
     onnx.save(model, folder / "model.onnx")
-    init(folder, str(folder / "model.onnx"), task, None)
+    init(folder, str(folder / "model.onnx"), task, None, reading=READINGS.get(task))
     build(folder)
     return folder / "dist"
