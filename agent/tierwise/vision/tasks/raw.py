@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tierwise.formats.model import ModelSpec, Tensors
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
+from tierwise.vision.input.warp import composed
 from tierwise.vision.tasks.reading import SIGNED_RANGE, Evidence, Reading, sum_to_one
 from tierwise.vision.tasks.sketch import sketch
 from tierwise.vision.tasks.task import Task
@@ -32,7 +33,7 @@ class RawOutputs:
     to_frame: NDArray[np.float64]
 
     def transformed(self, matrix: NDArray[Any]) -> "RawOutputs":
-        return replace(self, to_frame=matrix @ np.vstack([self.to_frame, (0, 0, 1)]))
+        return replace(self, to_frame=composed(matrix, self.to_frame))
 
     def to_plain(self) -> dict[str, Any]:
         tensors = {

@@ -12,6 +12,7 @@ from tierwise.formats.reduction import REDUCED_MASK, ArgMax, Reduction, ToBytes
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
 from tierwise.vision.input.preprocess import resize_exactly
+from tierwise.vision.input.warp import composed
 from tierwise.vision.tasks.reading import (
     UNIT_RANGE,
     Evidence,
@@ -52,7 +53,7 @@ class Mask:
         return {"task": "segment", "mask": plain_mask(self), "predictions": predictions}
 
     def transformed(self, matrix: NDArray[Any]) -> "Mask":
-        return replace(self, to_frame=matrix @ np.vstack([self.to_frame, (0, 0, 1)]))
+        return replace(self, to_frame=composed(matrix, self.to_frame))
 
     def at(self, points: NDArray[np.float64], outside: int | None = None) -> NDArray[Any]:
         """The values under (x, y) points of the frame. Beyond its edges, that is `outside`, or
