@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, ImageCms
 
 from tests.support import models
+from tests.support.fleet import wait_until
 from tests.support.hosting import Hosting
 from tests.support.projects import CAT, COFFEE, make_project, run_on_host
 from tierwise import TierwiseError
@@ -139,6 +140,8 @@ COUNT_READS = """() => {
 @pytest.mark.parametrize("variant", ["linear-fp32-32"], indirect=True)
 def test_only_the_runtime_worker_reads_a_frame_that_is_warped(mirror, variant):
     agent, _ = mirror
+    # The runtime of the plan before this one may still be closing.
+    wait_until(lambda: agent.evaluate("() => true") and len(agent.page.workers) == 2)
     workers = agent.page.workers
     for worker in workers:
         worker.evaluate(COUNT_READS)
