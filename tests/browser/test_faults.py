@@ -64,6 +64,34 @@ def test_a_lost_webgl_context_never_answers_with_zeros(host, tiny):
     assert "the GPU was lost" in assert_all_answered(agent, tiny)["detail"]
 
 
+# Each makes the GPU refuse a run's work, as it does when memory runs out, once `isBroken` is set.
+REFUSING = {
+    "webgpu": """const { copyBufferToBuffer } = GPUCommandEncoder.prototype;
+    GPUCommandEncoder.prototype.copyBufferToBuffer = function (from, at, to, ...rest) {
+      const isReadBack = to.usage & GPUBufferUsage.MAP_READ;
+      copyBufferToBuffer.call(this, from, self.isBroken && isReadBack ? 2 ** 30 : at, to, ...rest);
+    };""",
+    "webgl": """const { drawArrays } = WebGL2RenderingContext.prototype;
+    WebGL2RenderingContext.prototype.drawArrays = function (mode, first, count) {
+      drawArrays.call(this, mode, first, self.isBroken ? -1 : count);
+    };""",
+}
+
+
+@pytest.mark.parametrize(("backend", "flags"), [("webgpu", SOFTWARE_WEBGPU), ("webgl", ())])
+def test_a_run_that_the_gpu_refuses_fails_its_plan(host, tiny, backend, flags):
+    hosting = host(tiny, flags)
+    hosting.patch_workers("runtime", REFUSING[backend])
+    agent = hosting.start(**on_gpu(backend), backends=[backend, "wasm"])
+    failed = agent.infer(CAT)["plan"]
+    assert failed["backend"] == backend
+    worker(agent, "runtime").evaluate("self.isBroken = true")
+    agent.evaluate(SEND_FIVE)
+    outcome = agent.evaluate(COLLECT)
+    assert "the GPU refused a run" in outcome["plans"][0]["detail"]
+    assert failed not in [result["plan"] for result in outcome["results"]]
+
+
 POISON = """() => {
   const post = MessagePort.prototype.postMessage;
   MessagePort.prototype.postMessage = function (parts, moved) { parts[0].fill?.(NaN); post.call(this, parts, moved); };

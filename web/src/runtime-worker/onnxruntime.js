@@ -23,9 +23,13 @@ serve(({ binary, threads, onDeath }) => {
     const [provider] = options.executionProviders;
     if (provider.name === "webnn") {
       // onnxruntime would make the context without the `accelerated` option.
-      Object.assign(provider, { context: await Object(navigator).ml.createContext(provider) });
+      const context = await Object(navigator).ml.createContext(provider);
+      context.lost?.then(() => onDeath(gpuLost()));
+      Object.assign(provider, { context });
     }
     const session = await ort.InferenceSession.create(model, options);
+    // onnxruntime finds what a context can do by trying it, so its errors so far mean nothing.
+    for (const gl of webglContexts) while (gl.getError());
     ort.env.wasm.wasmBinary = undefined;
     if (provider.name !== "webgpu") return runnable(session, webglContexts);
     const device = await ort.env.webgpu.device;
@@ -49,10 +53,9 @@ function runnable(session, webglContexts, gpu, isCaptured) {
         name,
         inputOf(gpu && isCaptured && "data" in tensor ? gpu.uploaded(name, tensor) : tensor),
       ]);
-      const results = await session.run(Object.fromEntries(feeds)).finally(() => {
-        // A lost WebGL context raises nothing; it answers with zeros.
-        if (webglContexts.some((gl) => gl.isContextLost())) throw gpuLost();
-      });
+      const results = await session
+        .run(Object.fromEntries(feeds))
+        .finally(() => webglContexts.forEach(requireNoError));
       /** @type {Tensors} */
       const outputs = {};
       try {
@@ -94,6 +97,20 @@ function trackWebglContexts() {
     },
   });
   return contexts;
+}
+
+/**
+ * WebGL raises nothing when it is lost or refuses a command. It answers with zeros.
+ * @param {WebGLRenderingContext} gl
+ */
+function requireNoError(gl) {
+  if (gl.isContextLost()) throw gpuLost();
+  const error = gl.getError();
+  if (!error) return;
+  throw new TierwiseError(
+    "gpu_error",
+    `the GPU refused a run: WebGL error 0x${error.toString(16)}`,
+  );
 }
 
 function gpuLost() {

@@ -39,16 +39,22 @@ export class Sessions {
    * @returns {Promise<RunReply | null>}
    */
   run(request) {
-    return this.#inTurn(() => this.#run(request)).finally(() => {
+    return this.#inTurn(() => {
+      const session = this.#byName.get(request.session);
+      if (!session) throw refusal(`no session named "${request.session}" is open`);
+      const run = () => this.#run(session, request);
+      return session.gpu ? session.gpu.failingOnErrors(run) : run();
+    }).finally(() => {
       for (const { frame } of Object.values(request.frames ?? {})) frame.close();
     });
   }
 
-  /** @param {Run} request */
-  async #run(request) {
-    const { session: name, inputs, frames = {}, outputs: wanted, reduction } = request;
-    const session = this.#byName.get(name);
-    if (!session) throw refusal(`no session named "${name}" is open`);
+  /**
+   * @param {Session} session
+   * @param {Run} request
+   */
+  async #run(session, request) {
+    const { inputs, frames = {}, outputs: wanted, reduction } = request;
     if (request.gpu) return runOnGpu(session, request);
     const began = performance.now();
     const tensors = { ...inputs };

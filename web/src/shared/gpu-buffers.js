@@ -43,18 +43,28 @@ export async function readBack(device, buffer, size) {
  * @returns {Promise<Awaited<T>>}
  */
 export async function checked(device, work) {
-  const kinds = /** @type {const} */ (["validation", "out-of-memory", "internal"]);
-  for (const kind of kinds) device.pushErrorScope(kind);
+  const firstError = collectErrors(device);
   const done = (async () => work())();
-  const reports = kinds.map(async () => {
-    const error = await device.popErrorScope();
-    if (error) throw error;
-  });
   try {
-    return (await Promise.all([done, ...reports]))[0];
+    const [result, error] = await Promise.all([done, firstError()]);
+    if (error) throw error;
+    return result;
   } catch (error) {
     throw new TierwiseError("gpu_pixels", `${Object(error).message}`);
   }
+}
+
+/**
+ * @param {GPUDevice} device
+ * @returns {() => Promise<GPUError | undefined>} Stops collecting. It must be called once.
+ */
+export function collectErrors(device) {
+  const kinds = /** @type {const} */ (["validation", "out-of-memory", "internal"]);
+  for (const kind of kinds) device.pushErrorScope(kind);
+  return async () => {
+    const errors = await Promise.all(kinds.map(() => device.popErrorScope()));
+    return errors.find((error) => error !== null);
+  };
 }
 
 /**

@@ -1,5 +1,6 @@
 // A session's part of the GPU: the buffers of its inputs, and the shaders before and after it.
-import { checked, newBuffer } from "./gpu-buffers.js";
+import { TierwiseError } from "./errors.js";
+import { checked, collectErrors, newBuffer } from "./gpu-buffers.js";
 import { GpuMatte } from "./gpu-matte.js";
 import { GpuWarp } from "./gpu-warp.js";
 
@@ -18,6 +19,22 @@ export class SessionGpu {
   /** @param {GPUDevice} device */
   constructor(device) {
     this.#device = device;
+  }
+
+  /**
+   * A run whose commands were refused raises nothing, and reads back as zeros or as the last run.
+   * @template T
+   * @param {() => Promise<T>} run
+   */
+  async failingOnErrors(run) {
+    const firstError = collectErrors(this.#device);
+    const result = await run().catch(async (cause) => {
+      await firstError();
+      throw cause;
+    });
+    const error = await firstError();
+    if (error) throw new TierwiseError("gpu_error", `the GPU refused a run: ${error.message}`);
+    return result;
   }
 
   /**
