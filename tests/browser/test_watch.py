@@ -217,3 +217,20 @@ def test_compute_pressure_reaches_the_descriptor(host, tiny):
     session.send("Emulation.setPressureStateOverride", {"source": "cpu", "state": "critical"})
     agent.evaluate("() => until(() => agent.capabilities.thermal === 'critical')")
     assert agent.evaluate("() => agent.capabilities.tier") == "low"
+
+
+def test_the_governors_p95_is_that_of_the_latencies_that_the_page_sees(host, tiny, camera):
+    agent = host(tiny, camera).start(variant="fp32-32", budget_ms=60_000, threads=1)
+    latencies, p95_ms = agent.evaluate(
+        """async () => {
+          // A busy page takes its results late, which Python cannot see.
+          const busy = setInterval(() => { for (const end = performance.now() + 60; performance.now() < end; ); });
+          await agent.watch();
+          await moreResults(30);
+          clearInterval(busy);
+          await agent.pause();
+          return [seen.result.map(({ latencyMs }) => latencyMs), (await agent.explain()).p95Ms];
+        }"""
+    )
+    # The two slowest frames never count, and the first is judged before the page has reported.
+    assert sorted(latencies)[-8] - 5 <= p95_ms <= max(latencies)

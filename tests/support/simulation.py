@@ -132,6 +132,7 @@ class World:
             width=1,
             height=1,
             timestamp=self.now_ms(),
+            follows_jump=False,
             close=lambda: None,
             preload=self.preload,
         )

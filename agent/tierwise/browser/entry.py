@@ -46,6 +46,7 @@ class Visit:
             "ping": lambda _: self._page.notify("pong"),
             "start": self._start,
             "infer": self._infer,
+            "delivered": lambda it: self._agent.delivered(it["timestamp"], it["latencyMs"]),
             "abort": lambda call_id: self._wanted.discard(call_id),
             "explain": lambda _: self._agent.explain(),
             "configure": self._configure,

@@ -42,6 +42,7 @@ class WebFrame(Portable):
 
     # Whether the page can take this frame's matte as a picture that stays on the GPU.
     takes_drawn_matte = False
+    follows_jump = False
 
     def __init__(
         self,

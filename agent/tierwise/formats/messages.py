@@ -301,10 +301,12 @@ class Result(TypedDict):
 
 
 class FeedFrame(TypedDict):
-    """With `takesDrawnMatte`, the result's mask may have an `image` in place of its `data`."""
+    """With `takesDrawnMatte`, the result's mask may have an `image` in place of its `data`.
+    `jumps` rises whenever the video has sought, looped or changed its source."""
 
     image: Picture
     timestamp: float
+    jumps: int
     takesDrawnMatte: NotRequired[bool]
 
 
@@ -315,6 +317,13 @@ class FeedResult(TypedDict):
     feed: int
     timestamp: float | None
     result: Result | None
+
+
+class Delivered(TypedDict):
+    """The latency that the app saw for the frame with this timestamp."""
+
+    timestamp: float
+    latencyMs: float
 
 
 class Spawn(TypedDict):
@@ -387,6 +396,7 @@ PAGE_TO_AGENT: Table = {
     "ping": Notice(None),
     "start": Call(Start, None),
     "infer": Call(Infer, Result),
+    "delivered": Notice(Delivered),
     "abort": Notice(int),
     "explain": Call(None, Explanation),
     "configure": Call(Unread, dict[str, Unread]),

@@ -312,6 +312,7 @@ export class Agent extends EventTarget {
   #finish(answer, arrivedAt) {
     const frame = { ...answer.frame, id: ++this.#lastFrameId };
     const result = { ...answer, frame, latencyMs: performance.now() - arrivedAt };
+    this.#rollout.notify("delivered", { timestamp: frame.timestamp, latencyMs: result.latencyMs });
     this.#telemetry.record((recorder) => recorder.frame(result));
     for (const event of result.events) this.#dispatch("event", event);
     return result;

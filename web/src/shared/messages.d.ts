@@ -275,10 +275,12 @@ export interface Result {
   plan: Plan;
 }
 
-/** With `takesDrawnMatte`, the result's mask may have an `image` in place of its `data`. */
+/** With `takesDrawnMatte`, the result's mask may have an `image` in place of its `data`.
+    `jumps` rises whenever the video has sought, looped or changed its source. */
 export interface FeedFrame {
   image: Blob | ImageBitmap | VideoFrame;
   timestamp: number;
+  jumps: number;
   takesDrawnMatte?: boolean;
 }
 
@@ -288,6 +290,12 @@ export interface FeedResult {
   feed: number;
   timestamp: number | null;
   result: Result | null;
+}
+
+/** The latency that the app saw for the frame with this timestamp. */
+export interface Delivered {
+  timestamp: number;
+  latencyMs: number;
 }
 
 /** Asks for a runtime worker. Without a `port`, it asks for the worker that started early. */
@@ -361,6 +369,7 @@ export interface PageToAgent {
   ping: { request: null };
   start: { request: Start; reply: void };
   infer: { request: Infer; reply: Result };
+  delivered: { request: Delivered };
   abort: { request: number };
   explain: { request: null; reply: Omit<Api.Explanation, "release"> };
   configure: { request: unknown; reply: Record<string, unknown> };

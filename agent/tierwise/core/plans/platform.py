@@ -13,6 +13,9 @@ from tierwise.vision.input.pending import Feeds
 
 
 class Frame(Picture, Protocol):
+    # Whether its video has jumped in time since the last frame that was answered.
+    follows_jump: bool
+
     def close(self) -> None: ...
 
 

@@ -84,16 +84,21 @@ class Agent:
 
     async def infer(self, open_frame: Callable[[], Awaitable[Frame]]) -> Result:
         """The frame is opened when its turn comes, so that a long queue holds few pixels."""
-        called_ms = self._platform.now_ms()
+        called_ms, must_wait = self._platform.now_ms(), self._serving.queue.locked()
         async with self._serving.queue:
             began_ms = self._platform.now_ms()
             frame = await open_frame()
-            queued_ms, opening_ms = began_ms - called_ms, self._platform.now_ms() - began_ms
+            queued_ms = began_ms - called_ms if must_wait else 0
+            opening_ms = self._platform.now_ms() - began_ms
             try:
                 arrival = Arrival(frame, self._calls, None, queued_ms, opening_ms)
                 return await self._serving.answer(arrival)
             finally:
                 frame.close()
+
+    def delivered(self, timestamp: float, latency_ms: float) -> None:
+        """Takes the latency with which a frame's result reached the app."""
+        self._serving.deliveries.report(timestamp, latency_ms)
 
     async def watch(self, source: FrameSource, continues_hidden: bool = False) -> None:
         """Starts a watch. Set `continues_hidden` if other people see the results, as in a video

@@ -120,9 +120,13 @@ class Loop:
         try:
             if source.is_live and (self.is_paused or self._serving.is_held_up):
                 return  # it would be stale by its turn
+            taken_ms = self._platform.now_ms()
+            must_wait = self.is_paused or self._serving.queue.locked()
             await self._unpaused()
             started_ms = self._platform.now_ms()
             async with self._in_flight, self._serving.queue:
+                if must_wait:
+                    arrival = arrival._replace(queued_ms=self._platform.now_ms() - taken_ms)
                 try:
                     source.deliver(frame, await self._serving.answer(arrival))
                 except Exception as error:  # one bad frame must not end the loop

@@ -13,6 +13,7 @@ from tierwise.core.govern.window import Sample
 from tierwise.core.plans.driver import Driver
 from tierwise.core.plans.platform import Frame, Platform
 from tierwise.core.plans.trial_runs import LivePlan
+from tierwise.core.serve.delivery import Deliveries
 from tierwise.core.serve.overlap import beside
 from tierwise.core.serve.result import FrameFacts, PlanSummary, Result, StepTimes
 from tierwise.formats.config import Config
@@ -53,6 +54,7 @@ class Arrival(NamedTuple):
     frame: Frame
     source: Source
     early: Early | None = None
+    # The time behind other calls, or in a pause. It is exactly 0 if the frame had no such wait.
     queued_ms: float = 0
     # No plan could decode a file faster, so the governor is not told of this part of the time.
     opening_ms: float = 0
@@ -71,7 +73,7 @@ class Serving:
         self._driver, self._lifecycle, self._platform = driver, driver.lifecycle, platform
         self.decider, self._summarise, self._on_sample = decider, summarise, on_sample
         self._last: tuple[LivePlan, float, float] | None = None
-        self.queue = asyncio.Lock()
+        self.queue, self.deliveries = asyncio.Lock(), Deliveries()
         self.visibility_changes = 0
 
     @property
@@ -113,17 +115,20 @@ class Serving:
 
     async def answer(self, arrival: Arrival) -> Result:
         """The caller holds `queue`."""
-        arrived_ms = arrival.early.started_ms if arrival.early else self._platform.now_ms()
+        arrived_ms = self._platform.now_ms()
         return await self._driver.call(lambda live: self._process(live, arrival, arrived_ms))
 
     async def _process(self, live: LivePlan, arrival: Arrival, arrived_ms: float) -> Result:
         now, calm_before, plan = self._platform.now_ms, self._calm_spell(), live.life.plan
         frame, source, early, queued_ms, opening_ms = arrival
         config, began = self._driver.knowledge.config, now()
-        runner = self._runner(live, config)
+        runner, turn_ms = self._runner(live, config), began - arrived_ms
+        # A frame that was taken early has waited for the one before it.
+        ahead_ms = arrived_ms - queued_ms - early.started_ms if early else 0
         if early and early.life == live.life.id and early.config is config:
             runner.early[FIRST_STAGE] = early.prepared
             began -= early.prepared.took_ms
+            ahead_ms = max(0, ahead_ms - early.prepared.took_ms)
         effort = self._driver.knowledge.effort if source.is_live else FULL_EFFORT
         continuity = source.continuity.next_for(frame, plan.id, config)
         passage = Passage(live.pipeline, frame, runner, continuity, effort)
@@ -139,12 +144,17 @@ class Serving:
         total = StageTimes(*map(sum, zip(*runner.times.values(), strict=True)))
         self._last = None if effort.every else (live, total.preprocess_ms, total.run_ms)
         is_fair = not (passage.carried or runner.was_held_up)
-        if is_fair and calm_before and calm_before == self._calm_spell():
+        if is_fair and calm_before:
             runs = {name: times.runs for name, times in runner.times.items()}
             once_ms = total.run_ms / workload(plan, runs)
-            self._on_sample(plan, Sample(done, done - began, once_ms, runner.times))
+            sample = Sample(done, ahead_ms + done - began, once_ms, runner.times)
+            judge = partial(self._judge, live, calm_before)
+            if queued_ms:  # the page's figure also holds its work on the other calls
+                judge(sample)
+            else:
+                self.deliveries.expect(frame.timestamp, sample, opening_ms + turn_ms, judge)
         times = StepTimes(
-            queue_ms=queued_ms + max(0, began - arrived_ms),
+            queue_ms=queued_ms + ahead_ms + turn_ms,
             preprocess_ms=opening_ms + total.preprocess_ms,
             run_ms=total.run_ms,
             decode_ms=max(0, decoded - began - total.preprocess_ms - total.run_ms),
@@ -154,6 +164,10 @@ class Serving:
         stages = runner.times if plan.variant.stages else None
         summary, carried = self._summarise(plan), tuple(dict.fromkeys(passage.carried))
         return Result(results, events, facts, times, summary, stages, carried, effort.objects)
+
+    def _judge(self, live: LivePlan, calm_spell: tuple[int, int], sample: Sample) -> None:
+        if calm_spell == self._calm_spell() and live.life is self._lifecycle.serving:
+            self._on_sample(live.life.plan, sample)
 
     def _runner(self, live: LivePlan, config: Config, defers: bool = True) -> Runner:
         run = partial(self._driver.run, live, config)

@@ -20,6 +20,8 @@ from tierwise.vision.input.warp import Warp, warp_pixels
 
 
 class PillowFrame:
+    follows_jump = False
+
     def __init__(self, image: Image.Image, timestamp: float = 0) -> None:
         self.image, self.timestamp = image, timestamp
         self.width, self.height = image.size

@@ -94,7 +94,8 @@ export class Feed {
       const frame = waiting.at(-1);
       if (frame && !this.#over.signal.aborted) {
         const takesDrawnMatte = this.#takesDrawnMatte?.();
-        return { image: await copyOf(frame.image), timestamp: frame.timestamp, takesDrawnMatte };
+        const { timestamp, jumps = 0 } = frame;
+        return { image: await copyOf(frame.image), timestamp, jumps, takesDrawnMatte };
       }
     } catch (error) {
       this.#end(await unreadable(error, this.#video));

@@ -9,7 +9,7 @@ const INTO_THE_FRAME_S = 0.001;
 const MOST_TRIES = 40;
 const BETWEEN_TRIES_MS = 50;
 
-/** @typedef {{ image: import("../snapshot.js").Snapshot, timestamp: number, dropped: number, isRepeat?: boolean }} Taken */
+/** @typedef {{ image: import("../snapshot.js").Snapshot, timestamp: number, dropped: number, jumps?: number, isRepeat?: boolean }} Taken */
 /** @typedef {() => Promise<Taken | null | "end">} FrameReader */
 
 /**
@@ -23,6 +23,8 @@ export function newestFrame(video, signal, endsWithVideo, isOwed) {
   let presented = -1;
   let missed = 0;
   let hasNew = false;
+  let jumps = 0;
+  let isJumping = false;
   let wake = () => {};
   // Each callback costs the page a rendering step, so there is one for each frame that is taken,
   // not for each that is shown. It tells how many were missed before the one that was taken last.
@@ -38,6 +40,10 @@ export function newestFrame(video, signal, endsWithVideo, isOwed) {
   document.addEventListener("visibilitychange", () => wake(), { signal });
   for (const name of ["loadeddata", "canplay", "seeked", "pause", "ended"])
     video.addEventListener(name, () => wake(), { signal });
+  const beginJump = () => {
+    isJumping = true;
+  };
+  for (const name of ["seeking", "emptied"]) video.addEventListener(name, beginJump, { signal });
 
   return async () => {
     // A hidden page presents no frames, but its video goes on.
@@ -51,7 +57,10 @@ export function newestFrame(video, signal, endsWithVideo, isOwed) {
       if (hasNew) awaitNew();
       hasNew = false;
       missed = 0;
-      return { image: await onceShown(() => snapshot(video)), timestamp, dropped, isRepeat };
+      // Until a new picture is presented, the one that is taken may be from either side of a jump.
+      if (isJumping || video.seeking) jumps++;
+      isJumping &&= video.seeking || isRepeat;
+      return { image: await onceShown(() => snapshot(video)), timestamp, dropped, jumps, isRepeat };
     }
     if (isOver) return "end";
     await new Promise((resolve) => {
