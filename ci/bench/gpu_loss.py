@@ -8,7 +8,7 @@ from ci.bench.rig import at_most, bench_page, chromium, paired_ratio
 
 ROUNDS = 3
 # The smallest variant, since a software GPU takes seconds even for that.
-ON_GPU = {"variant": "fp32-96", "backends": ["webgpu"]}
+ON_GPU = {"variant": "fp32-160", "backends": ["webgpu"]}
 SETTINGS = {"allow_software_gpu": True, "budget_ms": 600_000, "load_timeout_ms": 300_000}
 PREPARE = """async () => {
   window.frame = await createImageBitmap(await (await fetch("/photos/cat.jpg")).blob());

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from tests.support import models
 from tests.support.families import FAMILIES
 from tests.support.hosting import typed
-from tests.support.projects import CAT, make_project, painted, run_on_host
+from tests.support.projects import CAT, colour_samples, make_project, painted, run_on_host
 from tierwise.assets import WEB
 
 RED_CELL = (128, 256, 256, 384)
@@ -13,7 +13,8 @@ RED_CELL = (128, 256, 256, 384)
 
 @pytest.fixture(scope="module")
 def yolo(tmp_path_factory):
-    return make_project(tmp_path_factory.mktemp("yolo"), models.colour_yolo())
+    folder = tmp_path_factory.mktemp("yolo")
+    return make_project(folder, models.colour_yolo(), samples=colour_samples(folder))
 
 
 @pytest.fixture(scope="module")

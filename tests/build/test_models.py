@@ -7,6 +7,7 @@ import pytest
 from tests.support import models
 from tests.support.projects import (
     CAT,
+    colour_samples,
     edit_project,
     make_project,
     painted,
@@ -21,16 +22,6 @@ from tierwise.build.variants import precisions
 
 slow = pytest.mark.slow
 RED_CELL = ("red", (128, 256, 256, 384))
-
-
-def colour_samples(folder):
-    for index, colour in enumerate(["red", "lime", "blue"] * 2):
-        painted(
-            folder / "samples" / f"{index}.png",
-            (colour, RED_CELL[1]),
-            background="gray" if index > 2 else "black",
-        )
-    return "samples"
 
 
 @slow

@@ -30,7 +30,7 @@ def test_a_fixed_graph_gets_the_sizes_that_it_allows_and_named_assumptions(tmp_p
 
 def test_a_dynamic_graph_gets_a_ladder_of_sizes(tmp_path):
     entry, _ = scaffold(tmp_path, models.plain_classifier(("batch", 3, "h", "w")))
-    assert entry.sizes == (224, 160, 128, 96)
+    assert entry.sizes == (224, 192, 160, 128)
 
 
 def test_a_transformers_config_gives_preprocessing_and_labels(tmp_path):

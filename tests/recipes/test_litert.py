@@ -6,9 +6,11 @@ import pytest
 
 from tests.support.hosting import NO_GPU, OPTIMISING, SOFTWARE_WEBGPU, reasons
 from tests.support.people import matte_iou
-from tests.support.projects import release_of
+from tests.support.projects import edit_project, release_of
 from tierwise import TierwiseError
+from tierwise.build.builder import build
 from tierwise.build.read.tflite.flatbuffer import read_network
+from tierwise.build.recipes import init_recipe
 from tierwise.lab.checks.correctness import check_answers
 from tierwise.vision.tasks import TASKS
 
@@ -109,8 +111,11 @@ def test_a_broken_litert_gives_way_to_onnxruntime(recipe, host, fault):
     assert fault in reasons(agent.explain())["tflite-256@litert"]
 
 
-def test_a_resized_file_serves_and_the_lab_can_check_it(recipe, host):
-    dist = recipe("selfie") / "dist"
+def test_a_resized_file_serves_and_the_lab_can_check_it(tmp_path, host):
+    init_recipe(tmp_path, "selfie")
+    edit_project(tmp_path, model={"sizes": [256, 160]}, min_agreement=0)
+    build(tmp_path)
+    dist = tmp_path / "dist"
     agent = host(dist, FLAGS).start(**SETTLED, variant="tflite-160")
     assert check_answers(agent, dist, release_of(dist)).agreement > 0.9
 

@@ -51,6 +51,14 @@ def painted(path, *patches, size=(512, 512), background="black"):
     return path
 
 
+def colour_samples(folder):
+    """Enough pictures of what `colour_yolo` finds to give it a ladder."""
+    for index, colour in enumerate(["red", "lime", "blue"] * 3):
+        cell, around = (colour, (128, 256, 256, 384)), "gray" if index > 2 else "black"
+        painted(folder / "samples" / f"{index}.png", cell, background=around)
+    return "samples"
+
+
 def make_project(folder, source, task=None, say=lambda _: None, **changes):
     if not isinstance(source, str | os.PathLike):
         source = save(source, folder / "model.onnx")
@@ -60,15 +68,16 @@ def make_project(folder, source, task=None, say=lambda _: None, **changes):
     return folder / "dist"
 
 
-def judged(folder, source, model, **keys):
+def judged(folder, source, model, say=lambda _: None, **keys):
     """What a build finds out about a model's variants. Nothing is published."""
     save(source, folder / "model.onnx")
     described = {"source": "model.onnx", "input": {"resize": "stretch"}, **model}
     (folder / "tierwise.toml").write_text(tomlkit.dumps({**keys, "model": described}))
     project = load_project(folder)
-    samples, script = gather_samples(project, folder), (folder / project.script).read_text()
+    samples = gather_samples(project, folder)
+    script = (folder / project.script).read_text() if project.script else ""
     with staging_for(folder / "dist") as staging:
-        return make_variants(project, folder, samples, script, staging, lambda _: None)
+        return make_variants(project, folder, samples, script, staging, say)
 
 
 def release_data(dist):

@@ -129,7 +129,7 @@ class _Stages:
         keep = self.staging.keep
         if not self.wiring.specs:
             return tuple(replace(v, file=keep(v.file)) for v in self._drafts[FIRST_STAGE])
-        if not (drafts := combined(self._drafts)):
+        if not (drafts := combined(self._drafts, self.project.min_agreement)):
             problem = "No backend can run every stage. Give each stage the precision fp32."
             raise TierwiseError("bad_model", problem)
         kept = {file: keep(file) for variant in drafts for file in variant.files}
@@ -163,7 +163,7 @@ class _Stages:
         crops = crop_samples(name, self._pipeline(stages), _loaded(best), samples, config, scratch)
         if not crops:
             self.say("  No sample gives a crop for this stage, so whole pictures stand in.")
-        return crops or samples
+        return crops or replace(samples, unfit_because="no sample gives a crop for this stage")
 
     def _pipeline(self, stages: Mapping[str, Stage]) -> Pipeline:
         specs = {name: spec for name, spec in self.wiring.specs.items() if name in stages}

@@ -97,7 +97,7 @@ class Project:
     packages: tuple[str, ...] = ()
     samples: str | None = None
     verify_images: tuple[str, ...] = ()
-    min_agreement: Share = 0.4
+    min_agreement: Share = 0.8
     config: dict[str, Any] = field(default_factory=dict)
     verify_images_licence: str | None = None
 

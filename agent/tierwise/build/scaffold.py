@@ -27,8 +27,8 @@ from tierwise.vision.tasks import TASKS, TaskName
 
 LABELS_FILE = "labels.txt"
 QUESTION = "SET THIS"
-# Each step halves the work, or nearly. Most networks need sides that are multiples of 32.
-LADDER_STEPS = (1, 5 / 7, 4 / 7, 3 / 7)
+# Each step saves about a third of the work. Most networks need sides that are multiples of 32.
+LADDER_STEPS = (1, 6 / 7, 5 / 7, 4 / 7)
 STRIDE = 32
 
 HEADER = """\

@@ -1,5 +1,6 @@
 """Makes, judges and times the variants of one stage."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tierwise.build.report.page import Findings
 from tierwise.build.timing.jobs import Job
 from tierwise.build.timing.needless import needless
 from tierwise.build.timing.records import usual_ms, with_timings
+from tierwise.build.variants.admission import Admission
 from tierwise.build.variants.host_script import HostScript, load_on_host
 from tierwise.build.variants.ladder import Ladder, Say, Verdict, Workshop
 from tierwise.build.variants.quality import QualityMeter
@@ -23,10 +25,12 @@ from tierwise.vision.decide.hooks import Script
 from tierwise.vision.input.pillow import open_image
 from tierwise.vision.stage import Stage
 
-NEEDS_SAMPLES = "To measure it, set `samples` to pictures that show what it looks for."
-NOTHING_FOUND = (
-    "Set `samples` to pictures that show what it looks for. If they do already, the model is "
-    "misread: check [model.input] and [model.output] against the build's page."
+NEEDS_SAMPLES = "Set `samples` to pictures that show what it looks for."
+NEEDS_A_LADDER = "Set `samples` to more pictures that show what it looks for, to give it a ladder."
+NEEDS_PREPROCESS = "Make the hook run without a browser, to give the model a ladder."
+MISREAD = (
+    " If they do already, the model is misread: check [model.input] and [model.output] against "
+    "the build's page."
 )
 
 
@@ -42,7 +46,9 @@ def make_variants(
     """Makes the stage's variants. Their files are drafts, because some variants may still be
     dropped. `source` is the text of the user's script."""
     project = whole.with_only(stage)
-    config = Layers((project.config,)).resolve()
+    layers = Layers((project.config,))
+    config = layers.resolve()
+    pinned = {layers.resolve(row.name).variant or "" for row in config.tiers}
     notes: list[str] = []
 
     def note(text: str) -> None:
@@ -54,9 +60,8 @@ def make_variants(
     host = _host_script(project, folder, config, samples, source, note, stage)
     meter = QualityMeter(samples, config, note, host.lacks_preprocess)
     showcase, pin = Showcase(meter, config), staging.draft
-    workshop = Workshop(
-        samples, meter, showcase, host, config, project.min_agreement, pin, say, note
-    )
+    admission = Admission(meter, project.min_agreement)
+    workshop = Workshop(samples, meter, showcase, host, config, admission, pinned, pin, say, note)
     verdicts: list[Verdict] = []
     stages = {}
     for rank, entry in enumerate(project.entries):
@@ -67,17 +72,21 @@ def make_variants(
         verdicts += (own := list(ladder.climb()))
         if tflite := file.tflite():
             verdicts += lite_verdicts(tflite, ladder, own, workshop)
-    basis = meter.basis
-    if basis.unknown_because:
-        advice = NOTHING_FOUND if project.samples else NEEDS_SAMPLES
-        cure = "" if host.lacks_preprocess else f" {advice}"
-        note(f"Quality is {basis}. Larger and more exact variants are preferred instead.{cure}")
-    else:
+    basis, doubt = meter.basis, next((v.doubt for v in verdicts if v.doubt), "")
+    misread = MISREAD if project.samples and not basis.found else ""
+    if not basis.unknown_because:
         say(f"Quality is {basis}.")
-    verdicts = _timed(verdicts, project, folder, stages, samples, say, stage)
+    if doubt:
+        cure = NEEDS_PREPROCESS if host.lacks_preprocess else NEEDS_A_LADDER + misread
+        note(f"No lighter variant is made, because {doubt}. {cure}")
+    elif basis.unknown_because:
+        cure = "" if host.lacks_preprocess else f" {NEEDS_SAMPLES}{misread}"
+        note(f"Quality is {basis}. Larger and more exact variants are preferred instead.{cure}")
+    verdicts = _timed(verdicts, pinned, folder, stages, samples, say, stage)
     sizes = {(v.variant.width, v.variant.height) for v in verdicts if v.variant and not v.reason}
-    has_other_steps = whole.stages or config.give_up
-    if not has_other_steps and len(stages) == len(sizes) == 1 and ladder.is_fixed_size:
+    # A project that sets give_up, even to nothing, has chosen what a slow device does.
+    needs_advice = not (whole.stages or "give_up" in project.config or doubt)
+    if needs_advice and len(stages) == len(sizes) == 1 and ladder.is_fixed_size:
         note(ladder.advice())
     sources = {entry.name: entry.source for entry in project.entries}
     return Findings(sources, stages, verdicts, basis, showcase, notes)
@@ -104,7 +113,7 @@ def _host_script(
 
 def _timed(
     verdicts: list[Verdict],
-    project: Project,
+    pinned: Collection[str],
     folder: Path,
     stages: dict[str, Stage],
     samples: Samples,
@@ -120,8 +129,6 @@ def _timed(
     timed = with_timings(
         [v.variant for v in verdicts if v.variant], job_for, folder, say, stage=name
     )
-    layers = Layers((project.config,))
-    pinned = {layers.resolve(row.name).variant or "" for row in layers.resolve().tiers}
     rivals = needless(timed, {verdict.name: verdict.closeness for verdict in verdicts}, pinned)
     reasons = {name: f"it is no smaller, faster or better than {r}" for name, r in rivals.items()}
     for variant in timed:

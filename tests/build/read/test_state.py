@@ -84,7 +84,9 @@ def test_video_matting_is_read_whole_and_every_variant_carries_its_state(tmp_pat
     assert {"name": "src", **UNIT}.items() <= written["input"].items()
 
     ladder = {"sizes": ["64x32", 16], "webgl_sizes": [16], "constants": {"downsample_ratio": 0.5}}
+    edit_project(tmp_path, min_agreement=0)  # much of this made-up matte lies near one half
     spec, verdicts, graphs = variants(tmp_path, **ladder)
+    assert min(v.variant.agreement for v in verdicts.values() if v.variant) >= 0.8
     assert spec.state[0].shapes == {"64x32": (1, 8, 8, 16), "16x16": (1, 8, 4, 4)}
     assert [v.reason for v in verdicts.values()] == [""] * 6 + ["WebGL lacks Expand"]
     dimensions = verdicts["fp32-64x32"].variant.dimensions
@@ -186,7 +188,6 @@ def test_a_variant_that_drifts_is_left_out(tmp_path):
         nodes, {"sum_in": [1, 8]}, {"sum_out": [1, 8], "scores": [1, 8]}, **constants
     )
     initialised(tmp_path, model, "classify")
-    edit_project(tmp_path, min_agreement=0.8)
     _, verdicts, _ = variants(tmp_path, **{**SMALL, "precisions": ["fp32", "fp16"]})
     assert not verdicts["fp32-32"].reason
     assert "with its source after 60 frames" in verdicts["fp16-32"].reason

@@ -11,7 +11,7 @@ PIXEL = "(canvas, [x, y]) => [...canvas.getContext('2d').getImageData(x, y, 1, 1
 
 
 def test_the_page_draws_each_variant_keeps_text_as_text_and_stays_private(browsers, tmp_path):
-    for name in ("0.png", NAME):
+    for name in (*(f"{index}.png" for index in range(7)), NAME):
         painted(
             tmp_path / "samples" / name,
             ("red", (0, 0, 200, 400)),
@@ -29,12 +29,12 @@ def test_the_page_draws_each_variant_keeps_text_as_text_and_stays_private(browse
         page.goto((tmp_path / PAGE).as_uri())
         page.wait_for_selector("body[data-drawn]")
         for variant in ("fp32-64", "fp32-32"):
-            canvas = page.locator(f"canvas[data-variant={variant}]")
+            canvas = page.locator(f"canvas[data-variant={variant}]").first
             bare, tinted = (canvas.evaluate(PIXEL, [x, 200]) for x in (100, 300))
             assert bare[0] > 250 and bare[1] < 5, "class 0 is the background"
             assert tinted[0] > 100 and tinted[2] > 150
         text = page.inner_text("body")
-        for expected in (f"{LABEL} 50%", NAME, "NHWC", "fp32-1: it agrees", "on 1 sample;"):
+        for expected in (f"{LABEL} 50%", NAME, "NHWC", "fp32-1: it agrees", "on 4 samples;"):
             assert expected in text
         assert page.locator("svg circle").count() == 2
         assert page.evaluate("document.documentElement.scrollWidth") == 360

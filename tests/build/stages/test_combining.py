@@ -22,6 +22,15 @@ def test_each_step_down_is_quicker_and_every_part_runs_on_its_backends():
     assert max(v.quality for v in variants) == 1
 
 
+def test_stages_that_each_agree_enough_are_not_combined_if_together_they_do_not():
+    def agreeing(variants):
+        return [replace(v, agreement=v.quality) for v in variants if v.quality > 0.8]
+
+    variants = combined({name: agreeing(own) for name, own in stages(2).items()}, 0.8)
+    widths = {tuple(sorted(part.width for part in v.stages)) for v in variants}
+    assert widths == {(224, 224), (160, 224)}
+
+
 def test_many_stages_give_few_combinations_with_ids_of_their_own():
     variants = combined(stages(8))
     assert len({v.id for v in variants}) == len(variants) <= 4 * MOST_STEPS

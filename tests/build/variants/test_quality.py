@@ -46,12 +46,14 @@ def heat_map():
     return models.make_model(nodes, {"x": [1, 3, "h", "w"]}, {"y": [1, 1, "h", "w"]}, kernel)
 
 
-def lamps(folder, script="", colour="white", source=None, config=None, **model):
-    for index in range(2):
-        painted(folder / f"samples/{index}.png", (colour, (16, 16, 48, 48 + index)), size=(64, 64))
+def lamps(folder, script="", colour="white", source=None, config=None, count=8, **model):
+    for index in range(count):
+        box = (16, 16, 48, 48 + index % 2)
+        painted(folder / f"samples/{index}.png", (colour, box), size=(64, 64))
     (folder / "hooks.py").write_text(script)
-    model = {"task": "raw", "sizes": [64, 32], "precisions": ["fp32"], **model}
     keys = {"script": "hooks.py", "samples": "samples", "config": config or {}}
+    keys["min_agreement"] = model.pop("min_agreement", 0.8)
+    model = {"task": "raw", "sizes": [64, 32], "precisions": ["fp32"], **model}
     return judged(folder, source or heat_map(), model, **keys)
 
 
@@ -67,12 +69,13 @@ def test_a_variant_whose_tensors_differ_is_kept_if_its_hooks_results_agree(
     findings = lamps(tmp_path, script)
     assert qualities(findings)["fp32-32"] > 0.85
     assert measure in findings.basis.measure and "decode hook" in findings.basis.measure
-    assert (findings.basis.samples, findings.basis.found, findings.notes) == (1, 1, [])
+    assert (findings.basis.samples, findings.basis.found, findings.notes) == (4, 4, [])
 
 
 def test_a_hooks_boxes_are_held_against_labelled_boxes(tmp_path):
     (tmp_path / "samples").mkdir()
-    (tmp_path / "samples/1.txt").write_text("0 0.5 0.5 0.5 0.5\n0 0.1 0.1 0.1 0.1\n")
+    for index in range(8):
+        (tmp_path / f"samples/{index}.txt").write_text("0 0.5 0.5 0.5 0.5\n0 0.1 0.1 0.1 0.1\n")
     findings = lamps(tmp_path, BRIGHT_BOX)
     assert qualities(findings) == {"fp32-64": 0.667, "fp32-32": 0.667}
     assert findings.basis.measure == "F1 against labels through the decode hook"
@@ -101,7 +104,9 @@ def test_a_hook_that_cannot_run_here_is_noted_and_done_without(
 
 
 def test_without_its_preprocess_hook_nothing_is_calibrated_and_quality_is_unknown(tmp_path):
-    findings = lamps(tmp_path, AREA + PREPROCESS, sizes=[32], precisions=["fp32", "int8"])
+    ladder = {"sizes": [32], "precisions": ["fp32", "int8"]}
+    assert "preprocess hook" in lamps(tmp_path, AREA + PREPROCESS, **ladder).verdicts[1].doubt
+    findings = lamps(tmp_path, AREA + PREPROCESS, min_agreement=0, **ladder)
     assert [(v.id, v.is_quality_known) for v in findings.variants] == [("fp32-32", False)]
     assert "cannot be calibrated" in findings.verdicts[1].reason
     with pytest.raises(TierwiseError, match="ZeroDivisionError"):
@@ -109,7 +114,8 @@ def test_without_its_preprocess_hook_nothing_is_calibrated_and_quality_is_unknow
 
 
 def test_with_nothing_found_quality_is_unknown_and_larger_and_more_exact_comes_first(tmp_path):
-    findings = lamps(tmp_path, BRIGHT_BOX, colour="#111", precisions=["fp32", "fp16", "int8"])
+    precisions = ["fp32", "fp16", "int8"]
+    findings = lamps(tmp_path, BRIGHT_BOX, "#111", precisions=precisions, min_agreement=0)
     found = qualities(findings)
     order = [f"{kind}-{size}" for size in (64, 32) for kind in ("fp32", "fp16", "int8")]
     assert sorted(found, key=found.get, reverse=True) == order
@@ -129,7 +135,7 @@ def test_what_the_projects_threshold_would_hide_is_no_finding(tmp_path, config, 
 
 def test_the_page_shows_a_sample_that_only_calibrates_if_no_other_has_a_finding(tmp_path):
     first_only = BRIGHT_BOX.replace("if not len(rows):", "if not len(rows) or rows.max() > 47:")
-    findings = lamps(tmp_path, first_only, sizes=[64])
+    findings = lamps(tmp_path, first_only, count=2, sizes=[64])
     assert [path.name for path in findings.showcase.frames] == ["0.png", "1.png"]
     assert [len(result) for result in findings.verdicts[0].shown.results] == [1, 0]
     assert findings.basis.found == 0

@@ -20,7 +20,9 @@ BY_DEMAND: tuple[Precision, ...] = ("fp32", "int8", "fp16")
 Parts = tuple[ModelVariant, ...]
 
 
-def combined(by_stage: Mapping[str, Sequence[ModelVariant]]) -> tuple[Variant, ...]:
+def combined(
+    by_stage: Mapping[str, Sequence[ModelVariant]], min_agreement: float = 0
+) -> tuple[Variant, ...]:
     """All stages run in one worker, so the parts of a combination share a backend."""
     best = {stage: max(v.quality for v in variants) for stage, variants in by_stage.items()}
 
@@ -34,7 +36,7 @@ def combined(by_stage: Mapping[str, Sequence[ModelVariant]]) -> tuple[Variant, .
     for variants in by_stage.values():
         groups = defaultdict(list)
         for parts in ((*parts, variant) for parts in combinations for variant in variants):
-            if backends := _backends(parts):
+            if (backends := _backends(parts)) and _agree(parts, min_agreement):
                 groups[backends, _needs(parts)].append(parts)
         combinations = []
         for (backends, _), group in groups.items():
@@ -67,6 +69,12 @@ def _joined(parts: Parts, quality: float) -> Variant:
         quality_basis=next(unknown, parts[0].quality_basis),
         timed_gflops={backend: round(_work(parts, backend), 6) for backend in sorted(timed)},
     )
+
+
+def _agree(parts: Parts, least: float) -> bool:
+    """Each stage's errors add to those before it, so parts that pass alone may fail together."""
+    each = [part.agreement for part in parts]
+    return math.prod(each) >= min(least, *each)
 
 
 def _backends(parts: Parts) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Measures each candidate variant (a rung) of one source model, and keeps those that are good."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from tierwise.build.project import MAIN, ModelEntry, Size, size_name
 from tierwise.build.read.graph import precision_of
 from tierwise.build.read.outputs import check_against_values, with_output_names
 from tierwise.build.read.trials import Trials
+from tierwise.build.variants.admission import Admission
 from tierwise.build.variants.host_script import HostScript
 from tierwise.build.variants.quality import NO_PREPROCESS, QualityMeter
 from tierwise.build.variants.rounding import with_real_rounding
@@ -42,7 +43,9 @@ class Workshop:
     showcase: Showcase
     host: HostScript
     settings: VisionSettings
-    min_agreement: float
+    admission: Admission
+    # The variants that the project's config names.
+    pinned: Collection[str]
     pin: Callable[[str, bytes], PinnedFile]
     say: Say
     # Prints a message, and also puts it on the report page.
@@ -59,6 +62,8 @@ class Verdict:
     shown: Shown | None = None
     # Its agreement with the best variant of all.
     closeness: float = 0
+    # Why no sample could judge it, if that is why it is left out.
+    doubt: str = ""
 
 
 class Ladder:
@@ -109,41 +114,56 @@ class Ladder:
         return self._stage(self._rungs.sizes[0])
 
     def climb(self) -> Iterator[Verdict]:
-        prefix = "" if self._entry.name == MAIN else f"{self._entry.name}-"
-        for rung in self._rungs:
-            name = f"{prefix}{rung.kind}-{size_name(rung.size)}"
-            try:
-                verdict = self._judge(rung, name, f"{prefix}{rung.file_name}")
-            except OSError:
-                raise
-            except Exception as error:
-                verdict = Verdict(name, _one_line(error))
-            if verdict.variant:
-                known = verdict.variant.is_quality_known
-                quality = f"{verdict.variant.quality:.3f}" if known else "unknown"
-                self._shop.say(
-                    f"  {name}: {verdict.variant.file.size / 1e6:.1f} MB, quality {quality}"
-                )
-            else:
-                self._shop.say(f"  left out {name}: {verdict.reason}")
-            yield verdict
+        verdicts = [self._verdict(rung) for rung in self._rungs]
+        yield from verdicts
+        source = self._rungs.unconverted(self._rungs.source_size)
+        if not any(v.variant or v.name == self._name(source) for v in verdicts):
+            self._shop.say("  No variant that was asked for is left, so the source ships as it is.")
+            yield self._verdict(source)
 
-    def _judge(self, rung: Rung, name: str, file_name: str) -> Verdict:
+    @property
+    def _prefix(self) -> str:
+        return "" if self._entry.name == MAIN else f"{self._entry.name}-"
+
+    def _name(self, rung: Rung) -> str:
+        return f"{self._prefix}{rung.kind}-{size_name(rung.size)}"
+
+    def _verdict(self, rung: Rung) -> Verdict:
+        name, shop = self._name(rung), self._shop
+        admission = shop.admission
+        if name in shop.pinned:
+            admission = replace(admission, min_agreement=0)
+        if rung.is_derived and (doubt := admission.doubt(self._source_results)):
+            return Verdict(name, f"no sample could judge it: {doubt}", doubt=doubt)
+        try:
+            verdict = self._judge(rung, name, admission)
+        except OSError:
+            raise
+        except Exception as error:
+            verdict = Verdict(name, _one_line(error))
+        if variant := verdict.variant:
+            quality = f"{variant.quality:.3f}" if variant.is_quality_known else "unknown"
+            shop.say(f"  {name}: {variant.file.size / 1e6:.1f} MB, quality {quality}")
+        else:
+            shop.say(f"  left out {name}: {verdict.reason}")
+        return verdict
+
+    def _judge(self, rung: Rung, name: str, admission: Admission) -> Verdict:
         model, stage, shop = rung.make(), self._stage(rung.size), self._shop
         content = model.SerializeToString()
         run = CpuModel(content)
         references = self._references(run, stage, rung.precision)
         if rung.precision == "fp16":
             as_on_a_gpu = CpuModel(with_real_rounding(model).SerializeToString())
-            results, fault = self._try_in_half(as_on_a_gpu, stage, references)
+            results, fault = self._try_in_half(as_on_a_gpu, stage, references, admission)
             if fault and "wasm" in rung.backends:
                 shop.note(f"{name} is kept for CPUs alone, which compute it in fp32: {fault}.")
                 rung = replace(rung, backends=("wasm",))
-                results, fault = self._try(run, stage)
+                results, fault = self._try(run, stage, admission)
             else:
                 run = as_on_a_gpu
         else:
-            results, fault = self._try(run, stage)
+            results, fault = self._try(run, stage, admission)
         shown = shop.showcase.show(run, stage)
         if fault:
             return Verdict(name, fault, shown=shown)
@@ -161,21 +181,19 @@ class Ladder:
             agreement=round(shop.meter.agreement(results, self._source_results), 3),
             references=references,
             dimensions=self._rungs.dimensions(rung.size),
-            file=shop.pin(file_name, content),
+            file=shop.pin(self._prefix + rung.file_name, content),
         )
         closeness = shop.meter.agreement(results) if self._rank else variant.agreement
         return Verdict(name, "", variant, shown, closeness)
 
-    def _try(self, run: CpuModel, stage: Stage) -> tuple[list[Any], str]:
+    def _try(self, run: CpuModel, stage: Stage, admission: Admission) -> tuple[list[Any], str]:
         """Returns the variant's results on the samples, and the reason to leave it out, if any."""
-        results, least = self._results(run, stage), self._shop.min_agreement
-        agreement = self._shop.meter.agreement(results, self._source_results)
-        when = ""
-        if self.spec.state and agreement >= least:
+        results, source = self._results(run, stage), self._source_results
+        fault = admission.disagreement(results, source) or admission.losses(results, source)
+        if self.spec.state and not fault:
             late, when = self._late_results(run, stage), f" after {LATE_FRAME} frames"
-            agreement = self._shop.meter.agreement(late, self._late_source_results)
-        fault = f"it agrees {agreement:.2f} with its source{when}, and min_agreement is {least:g}"
-        return results, fault if agreement < least else ""
+            fault = admission.disagreement(late, self._late_source_results, when)
+        return results, fault
 
     def _results(self, run: CpuModel, stage: Stage) -> list[Any]:
         return self._shop.meter.results(on_frame(JUDGED_FRAME, run, self.spec.state), stage)
@@ -191,12 +209,12 @@ class Ladder:
         return self.spec.without_state(self._run_source(picture | state))
 
     def _try_in_half(
-        self, run: CpuModel, stage: Stage, references: References
+        self, run: CpuModel, stage: Stage, references: References, admission: Admission
     ) -> tuple[list[Any], str]:
         """Also checks that the variant would pass verification with fp16's rounding. If not, every
         GPU would download it in vain."""
         try:
-            results, fault = self._try(run, stage)
+            results, fault = self._try(run, stage, admission)
             for index, picture in enumerate(() if fault else self._shop.samples.verification):
                 signature = stage.signature(run(stage.prepare_picture(picture)))
                 require_match(signature, references, index)

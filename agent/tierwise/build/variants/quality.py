@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tierwise.assets import PHOTOS
 from tierwise.backends.backend import Precision
 from tierwise.build.variants.host_script import cannot_run
 from tierwise.build.variants.plain_results import has_content, plain_agreement
@@ -20,7 +19,7 @@ from tierwise.vision.decide.decider import plain_copy
 from tierwise.vision.input.pillow import PillowFrame, open_image
 from tierwise.vision.stage import Stage
 from tierwise.vision.tasks import TASKS
-from tierwise.vision.tasks.task import Task
+from tierwise.vision.tasks.task import LOST_BELOW, Task
 
 Run = Callable[[Tensors], Tensors]
 # Very faint detections count too, weighted by score, so that a broken variant shows even on
@@ -115,17 +114,23 @@ class QualityMeter:
         return self.agreement(results)
 
     @property
-    def has_bundled_samples(self) -> bool:
-        return self._samples.root == PHOTOS
+    def unfit_because(self) -> str:
+        """Why the model is not shown what it will see on a device, or ""."""
+        return NO_PREPROCESS if self._lacks_preprocess else self._samples.unfit_because
+
+    def loses_subject(self, result: Any, source: Any) -> bool:
+        if task := _task_of([result, source]):
+            return task.loses_subject(result, source, self._as_served)
+        return self.has_finding(source) and self.agreement([result], [source]) < LOST_BELOW
 
     def other_findings(self, run: Run, stage: Stage) -> Iterator[Path]:
         """The calibration samples in which this variant finds something."""
         for path in self._samples.calibration:
             with suppress(TierwiseError):  # a hook's failures are told of the judged samples
-                if self._has_finding(self.result(run, stage, open_image(path), self._settings)):
+                if self.has_finding(self.result(run, stage, open_image(path), self._settings)):
                     yield path
 
-    def _has_finding(self, result: Any) -> bool:
+    def has_finding(self, result: Any) -> bool:
         task = self._best.task
         return (
             task.finds_something(result, self._as_served) if task else has_content(_plain(result))
@@ -134,8 +139,11 @@ class QualityMeter:
     @property
     def findings(self) -> dict[Path, bool]:
         """For each sample that is judged, whether the best variant finds anything in it."""
+        return self.findings_in(self._best.results)
+
+    def findings_in(self, results: Sequence[Any]) -> dict[Path, bool]:
         best = self._best
-        found = list(map(self._has_finding, best.results))
+        found = list(map(self.has_finding, results))
         each = len(found) // len(best.paths)
         # A sample may have several views. The first is the unchanged picture, which the report
         # shows.

@@ -41,6 +41,8 @@ class Rung:
     make: Callable[[], onnx.ModelProto]
     backends: tuple[str, ...]
     file_name: str
+    # False if it does the source's own arithmetic, at the source's own size.
+    is_derived: bool
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -96,15 +98,23 @@ class Rungs:
         for precision in self._entry.precisions if given == "fp32" else (given,):
             for size in self.sizes:
                 if precision == given:  # the user's own file serves wherever it can
-                    make = partial(self._file, size)
-                    backends = _backends_for("int8" if given == "int8" else "fp32")
+                    yield self.unconverted(size)
                 else:
                     make = partial(converted, precision, self._sharing_a_file_with(size))
                     backends = _backends_for(precision)
-                yield Rung(precision, precision, size, make, backends, f"{precision}.onnx")
+                    yield Rung(
+                        precision, precision, size, make, backends, f"{precision}.onnx", True
+                    )
         for size in self._webgl_sizes if given == "fp32" else ():
             make = partial(self._for_webgl, size)
-            yield Rung("webgl", "fp32", size, make, ("webgl",), "webgl.onnx")
+            yield Rung(
+                "webgl", "fp32", size, make, ("webgl",), "webgl.onnx", size != self.source_size
+            )
+
+    def unconverted(self, size: Size) -> Rung:
+        given, make = graph.precision_of(self.source), partial(self._file, size)
+        backends = _backends_for("int8" if given == "int8" else "fp32")
+        return Rung(given, given, size, make, backends, f"{given}.onnx", size != self.source_size)
 
     def cost(self, size: Size) -> Cost:
         if size not in self._costs:

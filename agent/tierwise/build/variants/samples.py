@@ -14,6 +14,7 @@ from tierwise.build.project import Project
 from tierwise.build.read.sources import hash_file
 from tierwise.build.variants.annotations import AnnotationFiles, pair_labels, with_class_folders
 from tierwise.build.variants.sample_files import find_files, listed
+from tierwise.build.variants.scenes import scene_files
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec
 from tierwise.vision.input.headers import MOST_PIXELS
@@ -42,6 +43,8 @@ class Samples:
     annotations: dict[Path, AnnotationFiles] = field(default_factory=dict)
     # Which files were not used, and why.
     notes: tuple[str, ...] = ()
+    # Why these pictures are not the kind that the model will see, if they are not.
+    unfit_because: str = ""
 
     def without_labels(self) -> "Samples":
         return replace(self, annotations={}, notes=())
@@ -88,18 +91,22 @@ def gather_samples(project: Project, folder: Path) -> Samples:
     annotations, notes = _readable_in(root)
     public = {hash_file(path) for path in published}
     private = [path for path in annotations if hash_file(path) not in public]
-    calibration = _spread(private[::2], MOST_CALIBRATION_IMAGES)
+    # The bundled photos are few, so all of them calibrate, and scenes of people judge.
+    calibration = _spread(private[::2] if project.samples else private, MOST_CALIBRATION_IMAGES)
     judging = _spread(
         [path for path in annotations if path not in calibration], MOST_JUDGING_IMAGES
     )
+    judging += [] if project.samples else scene_files()
     if not calibration or not judging:
         problem = (
             f"{project.samples} needs at least two images, one of them not in verify_images. "
             "Add some, or remove `samples` to use the bundled photos."
         )
         raise TierwiseError("bad_config", "\n".join([problem, *notes]))
-    verification, said = np.array(squares, np.uint8), tuple(notes) if project.samples else ()
-    return Samples(calibration, judging, verification, root, annotations, said)
+    verification = np.array(squares, np.uint8)
+    if not project.samples:
+        return Samples(calibration, judging, verification)
+    return Samples(calibration, judging, verification, root, annotations, tuple(notes))
 
 
 def _readable_in(root: Path) -> tuple[dict[Path, AnnotationFiles], list[str]]:

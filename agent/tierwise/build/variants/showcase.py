@@ -60,10 +60,9 @@ class Showcase:
         findings = self._meter.findings
         full, empty = ([p for p, has in findings.items() if has is want] for want in (True, False))
         # Only a picture with a finding shows that the model is read correctly, so look among the
-        # calibration samples too. The bundled photos of people are among those.
-        if not full or self._meter.has_bundled_samples:
-            spare = max(0, MOST_WITH_FINDINGS - len(full))
-            full = [*islice(self._meter.other_findings(run, stage), spare), *full]
+        # calibration samples too.
+        if not full:
+            full = list(islice(self._meter.other_findings(run, stage), MOST_WITH_FINDINGS))
         full = _spread(full, max(MOST_WITH_FINDINGS, MOST_PICTURES - len(empty)))
         return full + _spread(empty, MOST_PICTURES - len(full))
 

@@ -21,10 +21,12 @@ from tierwise.vision.tasks.reading import (
 )
 from tierwise.vision.tasks.scores import activate, indices_of, label_of
 from tierwise.vision.tasks.sketch import sketch
-from tierwise.vision.tasks.task import Annotations, Task
+from tierwise.vision.tasks.task import LOST_BELOW, Annotations, Task
 
 TINY = 1e-30
 LARGEST_USUAL_LOGIT = 25
+# A class with a lower score is a guess, which a variant may change.
+CLEAR_SCORE = 0.5
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,13 @@ class Classify(Task[Classification]):
         lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
         same_order = np.clip((a * b).sum(1) / np.maximum(lengths, TINY), 0, 1).mean()
         return float(same_pick + same_order) / 2
+
+    def loses_subject(
+        self, result: Classification, source: Classification, settings: VisionSettings
+    ) -> bool:
+        ours, theirs = _distributions([result, source])
+        best = theirs.max()
+        return bool(best >= CLEAR_SCORE and theirs[ours.argmax()] < LOST_BELOW * best)
 
     def truth(self, annotations: Annotations, model: ModelSpec) -> list[int] | None:
         # Without a label file, a folder named 2024 is more likely a year than a class number.

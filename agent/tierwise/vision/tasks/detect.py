@@ -23,9 +23,14 @@ from tierwise.vision.tasks.objects.layouts import (
 from tierwise.vision.tasks.reading import Evidence, Reading, Verdict
 from tierwise.vision.tasks.scores import indices_of
 from tierwise.vision.tasks.sketch import sketch
-from tierwise.vision.tasks.task import Annotations, Task
+from tierwise.vision.tasks.task import LOST_BELOW, Annotations, Task
 
 MOST_CANDIDATES = 3_000
+# An object that only just reaches the threshold comes and goes in its source's answers too. It is
+# clear if its score would still reach the threshold at this share.
+CLEAR_MARGIN = 0.8
+# Shares of the best score: that of a picture's subjects, and that under which a box is noise.
+SUBJECT_SHARE, NOISE_SHARE = 0.5, 0.2
 
 
 class Detect(Task[Detections]):
@@ -127,10 +132,23 @@ class Detect(Task[Detections]):
         return np.concatenate(parts)
 
     def agreement(self, results: Sequence[Detections], best: Sequence[Detections]) -> float:
-        return comparing.weighted_f1(results, best)
+        """Faint boxes count only where there is nothing better. A detector has thousands of them,
+        which would outweigh its real objects."""
+        noise = NOISE_SHARE * max((found.scores.max(initial=0) for found in best), default=0)
+        ours, theirs = ([d[d.scores >= noise] for d in side] for side in (results, best))
+        return comparing.weighted_f1(ours, theirs)
 
     def finds_something(self, result: Detections, settings: VisionSettings) -> bool:
         return bool(_pass(result.scores, result.classes, result.labels, settings).any())
+
+    def loses_subject(
+        self, result: Detections, source: Detections, settings: VisionSettings
+    ) -> bool:
+        shown = _pass(result.scores, result.classes, result.labels, settings)
+        clear = _pass(source.scores * CLEAR_MARGIN, source.classes, source.labels, settings)
+        clear &= source.scores >= SUBJECT_SHARE * source.scores.max(initial=0)
+        _, _, likeness = comparing.paired(result[shown], source[clear])
+        return bool((likeness >= LOST_BELOW).sum() < clear.sum())
 
     def truth(self, annotations: Annotations, model: ModelSpec) -> Detections | None:
         rows = annotations.rows()

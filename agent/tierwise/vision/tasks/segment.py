@@ -24,10 +24,12 @@ from tierwise.vision.tasks.reading import (
 )
 from tierwise.vision.tasks.scores import activate, indices_of, label_of
 from tierwise.vision.tasks.sketch import sketch
-from tierwise.vision.tasks.task import Annotations, Task
+from tierwise.vision.tasks.task import LOST_BELOW, Annotations, Task
 
 # Masks of different sizes are compared on a grid of this many points a side.
 GRID = 64
+# A class that covers less than this share of the picture is a speck, and no subject.
+SMALLEST_SUBJECT = 0.01
 # An output that is this many times smaller than the input is a feature map, and not a mask.
 COARSEST_STRIDE = 17
 
@@ -189,23 +191,21 @@ class Segment(Task[Mask]):
 
     def agreement(self, results: Sequence[Mask], best: Sequence[Mask]) -> float:
         """Mean IoU over the classes that occur; for a matte, the IoU of its coverage."""
-        steps = (np.arange(GRID) + 0.5) / GRID
-        grid = np.stack([*np.meshgrid(steps, steps)], -1).reshape(-1, 2)
-        ours, theirs = [], []
-        for result, mask in zip(results, best, strict=True):
-            points = grid * mask.data.shape[::-1] @ mask.to_frame[:, :2].T + mask.to_frame[:, 2]
-            ours.append(result.at(points))
-            theirs.append(mask.at(points))
-        a, b = np.concatenate(ours), np.concatenate(theirs)
+        a, b = np.hstack([_on_one_grid(*pair) for pair in zip(results, best, strict=True)])
         if best[0].kind == "matte":
             return float((np.minimum(a, b).sum() + 1) / (np.maximum(a, b).sum() + 1))
-        scores = [((a == c) & (b == c)).sum() / ((a == c) | (b == c)).sum() for c in np.unique(b)]
-        return float(np.mean(scores))
+        return float(np.mean([_class_iou(a, b, index) for index in np.unique(b)]))
 
     def finds_something(self, result: Mask, settings: VisionSettings) -> bool:
         if result.kind == "matte":
             return bool(result.data.min() < 128 <= result.data.max())
         return bool(result.data.min() != result.data.max())
+
+    def loses_subject(self, result: Mask, source: Mask, settings: VisionSettings) -> bool:
+        """Judges by IoU, so a subject that has run into its surroundings is lost too."""
+        ours, theirs = _on_one_grid(result, source) // (128 if source.kind == "matte" else 1)
+        subjects = np.flatnonzero(np.bincount(theirs) >= SMALLEST_SUBJECT * theirs.size).tolist()
+        return any(_class_iou(ours, theirs, index) < LOST_BELOW for index in subjects)
 
     def truth(self, annotations: Annotations, model: ModelSpec) -> Mask | None:
         if (data := annotations.mask()) is None:
@@ -231,6 +231,19 @@ def plain_mask(mask: Mask) -> dict[str, Any]:
 def mask_from_plain(plain: dict[str, Any]) -> Mask:
     data = np.reshape(plain["data"], (plain["height"], plain["width"]))
     return Mask(plain["kind"], data, np.reshape(plain["transform"], (3, 2)).T)
+
+
+def _on_one_grid(ours: Mask, theirs: Mask) -> NDArray[Any]:
+    """The two masks' values at the same points of the frame, as two rows."""
+    steps = (np.arange(GRID) + 0.5) / GRID
+    grid = np.stack([*np.meshgrid(steps, steps)], -1).reshape(-1, 2)
+    points = grid * theirs.data.shape[::-1] @ theirs.to_frame[:, :2].T + theirs.to_frame[:, 2]
+    return np.stack([ours.at(points), theirs.at(points)])
+
+
+def _class_iou(ours: NDArray[Any], theirs: NDArray[Any], index: int) -> float:
+    a, b = ours == index, theirs == index
+    return float((a & b).sum() / (a | b).sum())
 
 
 def _clear_beyond_region(matte: NDArray[Any], to_frame: NDArray[np.float64], view: View) -> None:

@@ -14,6 +14,8 @@ from tierwise.vision.input.geometry import View
 from tierwise.vision.tasks.reading import Evidence, Reading, Verdict
 
 R = TypeVar("R")
+# A result that keeps less than this share of another's subject has lost it.
+LOST_BELOW = 0.5
 
 
 class Annotations(Protocol):
@@ -91,6 +93,10 @@ class Task(ABC, Generic[R]):
     def finds_something(self, result: R, settings: VisionSettings) -> bool:
         """False for an empty result. Empty results agree with each other, which proves nothing."""
         return True
+
+    def loses_subject(self, result: R, source: R, settings: VisionSettings) -> bool:
+        """Whether a variant's result lacks what its source clearly finds in the same picture."""
+        return self.agreement([result], [source]) < LOST_BELOW
 
     def truth(self, annotations: Annotations, model: ModelSpec) -> Any:
         """What `accuracy` compares a sample's result with, or None if it has no label."""

@@ -23,14 +23,18 @@ def weighted_f1(results: Sequence[Detections], best: Sequence[Detections]) -> fl
     rotated IoU or mask IoU."""
     matched = total = 0.0
     for ours, theirs in zip(results, best, strict=True):
-        overlap = iou(ours.xyxy, theirs.xyxy) * (ours.classes[:, None] == theirs.classes)
-        if pairs := match(overlap, MATCHING_IOU):
-            a, b = (
-                found[rows] for found, rows in zip((ours, theirs), np.transpose(pairs), strict=True)
-            )
-            matched += ((a.scores**2 + b.scores**2) * _likeness(a, b)).sum()
+        a, b, likeness = paired(ours, theirs)
+        matched += ((a.scores**2 + b.scores**2) * likeness).sum()
         total += (ours.scores**2).sum() + (theirs.scores**2).sum()
     return min(1, float(matched / total)) if total else 1
+
+
+def paired(ours: Detections, theirs: Detections) -> tuple[Detections, Detections, NDArray[Any]]:
+    """The objects that match, in the same order on both sides, and how alike each pair is."""
+    overlap = iou(ours.xyxy, theirs.xyxy) * (ours.classes[:, None] == theirs.classes)
+    rows = np.array(match(overlap, MATCHING_IOU), np.intp).reshape(-1, 2)
+    a, b = ours[rows[:, 0]], theirs[rows[:, 1]]
+    return a, b, _likeness(a, b) if len(rows) else np.zeros(0)
 
 
 def _likeness(ours: Detections, theirs: Detections) -> NDArray[Any]:
