@@ -7,7 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import huggingface_hub
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub.errors import (
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+    RevisionNotFoundError,
+)
 
 from tierwise.errors import TierwiseError
 
@@ -51,10 +55,14 @@ class HubFile:
         return Path(path)
 
     def sibling(self, name: str) -> Path | None:
+        """None only if the hub has said that there is no such file, now or at an earlier time."""
+        cached = huggingface_hub.try_to_load_from_cache(self.repo, name, revision=self.revision)
+        if cached is huggingface_hub._CACHED_NO_EXIST:  # documented, despite its name
+            return None
         try:
             return replace(self, name=name).download()
         except TierwiseError as error:
-            if isinstance(error.__cause__, EntryNotFoundError):
+            if _is_not_found(error.__cause__):
                 return None
             raise
 
@@ -78,9 +86,21 @@ class HubFile:
         try:
             yield
         except Exception as error:  # the client raises its HTTP library's errors as well as its own
-            cause = str(error).strip().partition("\n")[0]
+            cause = str(_behind(error)).strip().partition("\n")[0]
             raise TierwiseError(
                 "fetch_failed",
                 f"Could not fetch {self}: {cause} Check the name and the network; "
                 "a private model needs HF_TOKEN.",
             ) from error
+
+
+def _behind(error: BaseException | None) -> BaseException | None:
+    """The client reports most failures as a file that its cache lacks. This is the real one."""
+    return (error.__cause__ or error) if isinstance(error, LocalEntryNotFoundError) else error
+
+
+def _is_not_found(error: BaseException | None) -> bool:
+    """Goes by the status, because a mirror of the hub may not send the hub's own error codes."""
+    error = _behind(error)
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return status == 404 and not isinstance(error, RepositoryNotFoundError | RevisionNotFoundError)
