@@ -16,6 +16,8 @@ from tierwise import Detections, Mask
 from tierwise.assets import PHOTOS
 from tierwise.build.project import load_project
 from tierwise.build.scaffold import init
+from tierwise.errors import TierwiseError
+from tierwise.textfiles import read_toml
 
 FOLDER = Path(__file__).parents[1] / "build" / "yolo"
 SIDE, COMPARED = 256, 3
@@ -109,7 +111,11 @@ for name, form in (e for e in EXPORTS if all(word in "-".join(e) for word in sys
     title, model = f"{name}-{form}", untrained(name)
     exported = model.export(format="onnx", imgsz=SIDE, conf=0.01, verbose=False, nms=FORMS[form])
     path = shutil.move(exported, FOLDER / f"{title}.onnx")
-    init(FOLDER / title, str(path), None, None)
+    try:
+        init(FOLDER / title, str(path), None, None)
+    except TierwiseError:  # random weights may raise a doubt about the one reading that fits
+        [offered] = read_toml(FOLDER / title / "tierwise.toml")["readings"]
+        init(FOLDER / title, str(path), None, None, reading=offered.split()[0])
     predictor = ultralytics.RTDETR(path) if "rtdetr" in name else ultralytics.YOLO(path, model.task)
     [theirs] = predictor.predict(picture, imgsz=SIDE, conf=0.01, iou=0.7, verbose=False)
     pixels, score, iou = differences(

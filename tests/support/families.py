@@ -155,12 +155,21 @@ class Family:
 
 CLASSES, WEIGHTS, PROTOTYPES = [0.02, SCORE], np.eye(32)[0] * 5, np.ones((1, 32, 80, 80))
 POSE = {"names": {0: "person"}, "kpt_shape": [17, 3]}
+POSE_UNITS = [SIDE] * 4 + [1] + [SIDE, SIDE, 1] * 17
 FAMILIES = {
     "yolo": Family(lambda b: {"output0": columns(dense(b, CLASSES))}, ultralytics("detect")),
     "yolo without metadata": Family(lambda b: {"out": columns(dense(b, CLASSES))}),
     "yolov5": Family(lambda b: {"out": dense(b, [SCORE, 0, 1], rest=[0.001, 0.4, 0.5])}),
     "pose": Family(
         lambda b: {"output0": columns(dense(b, [SCORE], b.joints))}, ultralytics("pose", **POSE)
+    ),
+    "pose with only its boxes in shares": Family(
+        lambda b: {"output0": columns(dense(b, [SCORE], b.joints) / ([SIDE] * 4 + [1] * 52))},
+        ultralytics("pose", **POSE),
+    ),
+    "pose in shares": Family(
+        lambda b: {"output0": columns(dense(b, [SCORE], b.joints) / POSE_UNITS)},
+        ultralytics("pose", **POSE),
     ),
     "pose without metadata": Family(lambda b: {"out": columns(dense(b, [SCORE], b.joints))}),
     "segment": Family(

@@ -24,7 +24,8 @@ class OutputSpec:
     classes: str = ""
     count: str = ""
     box_format: Literal["xyxy", "yxyx", "cxcywh", "cycxhw"] = "xyxy"
-    normalized: bool = False
+    # With "boxes", the keypoints are in pixels.
+    normalized: bool | Literal["boxes"] = False
     order: tuple[Literal["box", "score", "class", "skip"], ...] = ("box", "score", "class")
     background: Literal["none", "first", "last"] = "none"
     nms: Literal["none", "hard", "weighted"] | None = None

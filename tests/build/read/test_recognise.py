@@ -1,12 +1,13 @@
 """`init` reads each family right, asks where the values leave a choice, and checks the user's own."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from ci.source_results import source_result
-from tests.support.families import ANGLE, FAMILIES, JOINTS, SCORE, Family
+from tests.support.families import ANGLE, FAMILIES, JOINTS, POSE_UNITS, SCORE, Family
 from tests.support.models import make_model, node, plain_classifier, random, save
 from tests.support.projects import edit_project, painted, tierwise_in_process
 from tierwise.build.builder import build
@@ -52,6 +53,7 @@ def test_each_family_is_read_right_from_its_values(tmp_path, name):
         ("rt-detr without metadata", {"box_format": "xyxy"}, "negative sides|would not move"),
         ("end-to-end without metadata", {"normalized": True}, "outside the picture"),
         ("pose without metadata", {"keypoints": 0}, "scores would run from"),
+        ("pose with only its boxes in shares", {"normalized": True}, "far from their boxes"),
         ("yolox", {"layout": "yolov5"}, "would not move|specks"),
         ("sigmoid queries", {"layout": "detr"}, "would not stand for nothing"),
     ],
@@ -71,6 +73,15 @@ def test_an_exporters_word_that_the_values_rule_out_is_named_with_the_cause(tmp_
     model.graph.node.append(node("Neg", "positive", "output0"))
     with pytest.raises(TierwiseError, match=r"files name yolov8 \(ruled out: its scores would run"):
         started(tmp_path, model)
+
+
+def test_an_exporters_word_does_not_silence_values_that_speak_against_it(tmp_path):
+    """Its keypoints are in shares, and its boxes in pixels."""
+    pose, units = FAMILIES["pose"], np.array([1] * 4 + POSE_UNITS[4:])[:, None]
+    model = replace(pose, outputs=lambda b: {"output0": pose.outputs(b)["output0"] / units}).model()
+    with pytest.raises(TierwiseError, match=r"yolov8-pose .* would lie far from their boxes"):
+        started(tmp_path, model)
+    assert started(tmp_path, model, reading="yolov8-pose").output.keypoints == 17
 
 
 def test_heatmaps_give_the_points_at_their_peaks(tmp_path):

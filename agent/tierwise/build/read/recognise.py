@@ -58,7 +58,8 @@ def fitting(all_candidates: Iterable[Candidate]) -> list[Candidate]:
         left = [c if c.reading.declared_by else _reserved(c, refuted[0]) for c in left]
     left = [c for c in left if not c.verdict.objection]
     declared = [c for c in left if c.reading.declared_by]
-    if len(declared) == 1:  # the exporter's word outweighs a doubt
+    # The exporter's word settles what the values leave open, but not what they speak against.
+    if len(declared) == 1 and declared[0].verdict.is_open:
         return [replace(declared[0], reservation=declared[0].reading.unproven)]
     left = declared or left
     most_moves = max((c.verdict.moves for c in left), default=0)

@@ -15,7 +15,7 @@ from tierwise.vision.tasks.objects import comparing, decoding
 from tierwise.vision.tasks.objects.detections import Detections, detections_from_plain
 from tierwise.vision.tasks.objects.layouts import (
     LAYOUTS,
-    is_normalized,
+    are_keypoints_normalized,
     prototypes_of,
     read_candidates,
     read_table,
@@ -124,7 +124,7 @@ class Detect(Task[Detections]):
         what = np.bincount(classes % 48, weights, minlength=48)
         parts = [what, weights @ np.hstack([np.sin(phases), np.cos(phases)]) / 2]
         if extras.shape[1]:
-            in_pixels = spec.keypoints and not is_normalized(spec)
+            in_pixels = spec.keypoints and not are_keypoints_normalized(spec)
             parts.append(sketch(weights @ np.sin(extras * (5 / max(size) if in_pixels else 1))) / 4)
         if spec.prototypes:
             planes = prototypes_of(outputs, spec)

@@ -1,6 +1,7 @@
 """The evidence about an unknown model, and the possible ways to read its outputs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -53,6 +54,13 @@ class Evidence:
     def main_output(self, *preferred: str) -> str:
         return next((name for name in preferred if name in self.shapes), next(iter(self.shapes)))
 
+    def stated(self, key: str) -> Any:
+        """A list, table or number in the metadata, or None."""
+        from ast import literal_eval  # only `init` and `build` pay for it
+
+        with suppress(ValueError, SyntaxError, RecursionError):
+            return literal_eval(self.metadata.get(key, "None"))
+
     @property
     def ultralytics_task(self) -> str:
         return self.metadata.get("task", "") if "imgsz" in self.metadata else ""
@@ -96,6 +104,8 @@ class Verdict(NamedTuple):
     objection: str = ""
     doubt: str = ""
     moves: int = 0
+    # True if the values leave the question open, rather than speak against the reading.
+    is_open: bool = False
 
 
 # Preprocessing that scales pixels to run from 0 to 1, from -1 to 1, and from 0 to 255.

@@ -16,7 +16,7 @@ from tierwise.vision.tasks.objects.layouts import (
     LAYOUTS,
     Candidates,
     Size,
-    is_normalized,
+    are_keypoints_normalized,
     prototypes_of,
 )
 from tierwise.vision.tasks.objects.masks import InstanceMasks
@@ -78,7 +78,7 @@ def keypoints_of(extras: NDArray[Any], spec: OutputSpec, size: Size) -> Keypoint
     count, width = spec.keypoints, len(spec.keypoint_values)
     values = extras[:, : count * width].reshape(-1, count, width).astype(np.float32)
     named = {name: values[..., index] for index, name in enumerate(spec.keypoint_values)}
-    unit = np.array(size if is_normalized(spec) else (1, 1), np.float32)
+    unit = np.array(size if are_keypoints_normalized(spec) else (1, 1), np.float32)
     return Keypoints(
         np.stack([named["x"], named["y"]], -1) * unit,
         activate(named["logit"], "sigmoid") if "logit" in named else named.get("score"),

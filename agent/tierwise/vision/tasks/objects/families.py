@@ -2,9 +2,7 @@
 then tests each proposal against the outputs' values."""
 
 import math
-from ast import literal_eval
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import pairwise, product
 from typing import Any
 
@@ -105,7 +103,8 @@ def _dense(evidence: Evidence, name: str, layout: str, values: int) -> Iterator[
     """Readings of a table with a row or column for every candidate. `values` is how many class
     scores and extras each candidate has."""
     tensor = evidence.values(name)
-    is_normalized = _is_small(tensor[:, :4] if layout == "yolov8" else tensor[..., :4])
+    rows = tensor.swapaxes(1, 2) if layout == "yolov8" else tensor
+    is_normalized = _is_small(rows[..., :4])
     about = {
         "yolov8": "a column for each box, with its centre, size and class scores",
         "rows": "a row for each box, with its centre, size and class scores",
@@ -135,7 +134,7 @@ def _dense(evidence: Evidence, name: str, layout: str, values: int) -> Iterator[
             yield Reading(
                 "-".join(filter(None, (layout, kind))) + by_classes,
                 f"{name} has {about}, for {classes} class(es){_about_extras(extras)}",
-                {**base, **extras},
+                {**base, **extras, **_mixed_units(base | extras, rows)},
                 declared_by=ULTRALYTICS
                 if evidence.ultralytics_task and not _is_end_to_end(evidence)
                 else "",
@@ -159,6 +158,7 @@ def _end_to_end(evidence: Evidence, name: str, width: int) -> Iterator[Reading]:
                 continue
             output: Keys = {"name": name, "layout": "yolov10", "box_format": box_format}
             output |= {"normalized": _is_small(rows[:, box_at : box_at + 4]), **extras}
+            output |= _mixed_units(output, rows)
             yield Reading(
                 "-".join(filter(None, ("chosen", order_name, kind, box_format))),
                 f"{name} lists the chosen objects as {', '.join(order)}, with "
@@ -169,6 +169,15 @@ def _end_to_end(evidence: Evidence, name: str, width: int) -> Iterator[Reading]:
                 else "",
                 input=YOLO,
             )
+
+
+def _mixed_units(output: Keys, rows: Any) -> Keys:
+    """Some of Ultralytics' TFLite exports give boxes in shares, but keypoints in pixels."""
+    if not (output.get("normalized") and output.get("keypoints")):
+        return {}
+    width = len(output["keypoint_values"])
+    xs = rows[..., -output["keypoints"] * width :: width]
+    return {} if _is_small(xs) or not xs.any() else {"normalized": "boxes"}
 
 
 def _extras(evidence: Evidence, table: str, count: int) -> Iterator[tuple[str, Keys]]:
@@ -182,7 +191,7 @@ def _extras(evidence: Evidence, table: str, count: int) -> Iterator[tuple[str, K
         if len(shape) == 4 and count and count in (shape[1], shape[3]):
             last: Keys = {} if shape[1] == count else {"prototype_layout": "NHWC"}
             found.append(("segment", {"prototypes": name, **last}))
-    stated = _stated(evidence, "kpt_shape")
+    stated = evidence.stated("kpt_shape")
     for values in (("x", "y", "score"), ("x", "y")):
         points, rest = divmod(count, len(values))
         if points and not rest and (stated == [points, len(values)] if stated else points > 1):
@@ -213,11 +222,11 @@ def _prototype_counts(evidence: Evidence) -> list[int]:
 
 
 def _keypoint_names(evidence: Evidence, count: int) -> Keys:
-    by_class = _stated(evidence, "kpt_names")
+    by_class = evidence.stated("kpt_names")
     names = next(iter(by_class.values()), ()) if isinstance(by_class, dict) else ()
     if len(names) == count and not all(str(name).isdecimal() for name in names):
         return {"keypoint_names": tuple(map(str, names))}
-    is_coco = count == len(COCO_JOINTS) and _stated(evidence, "names") == {0: "person"}
+    is_coco = count == len(COCO_JOINTS) and evidence.stated("names") == {0: "person"}
     return {"keypoint_names": COCO_JOINTS} if is_coco else {}
 
 
@@ -233,20 +242,15 @@ def _about_extras(extras: Keys) -> str:
     )
 
 
-def _stated(evidence: Evidence, key: str) -> Any:
-    with suppress(ValueError, SyntaxError, RecursionError):
-        return literal_eval(evidence.metadata.get(key, "None"))
-
-
 def _is_rt_detr(evidence: Evidence) -> bool:
     description = evidence.metadata.get("description", "").lower().replace("-", "")
     return bool(evidence.ultralytics_task) and "rtdetr" in description
 
 
 def _is_end_to_end(evidence: Evidence) -> bool:
-    arguments = _stated(evidence, "args")
+    arguments = evidence.stated("args")
     has_nms = isinstance(arguments, dict) and arguments.get("nms")
-    return bool(evidence.ultralytics_task and (has_nms or _stated(evidence, "end2end")))
+    return bool(evidence.ultralytics_task and (has_nms or evidence.stated("end2end")))
 
 
 def _pairs(evidence: Evidence) -> Iterator[tuple[str, str]]:
@@ -318,7 +322,7 @@ def _ready_lists(evidence: Evidence) -> Iterator[Reading]:
         corners = np.concatenate(
             [run[boxes].reshape(-1, 4 + has_scores)[:, :4] for run in evidence.runs]
         )
-        roles = _stated(evidence, "tflite:detection_outputs") or {}
+        roles = evidence.stated("tflite:detection_outputs") or {}
         is_tensorflow = "detection_boxes" in boxes or roles.get("boxes") == boxes
         for scores, classes in product([boxes] if has_scores else lists, lists):
             is_misnamed = (

@@ -240,7 +240,11 @@ def read_table(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
 
 def is_normalized(spec: OutputSpec) -> bool:
     fixed = LAYOUTS[str(spec.layout)].is_normalized
-    return spec.normalized if fixed is None else fixed
+    return bool(spec.normalized) if fixed is None else fixed
+
+
+def are_keypoints_normalized(spec: OutputSpec) -> bool:
+    return is_normalized(spec) and spec.normalized != "boxes"
 
 
 def read_candidates(outputs: Tensors, spec: OutputSpec, size: Size, floor: float) -> Candidates:

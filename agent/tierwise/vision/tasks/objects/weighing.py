@@ -41,9 +41,8 @@ def weigh(spec: OutputSpec, evidence: Evidence) -> Verdict:
             *map(np.concatenate, zip(*(picked(b, slice(BEST_FEW)) for b in best), strict=True))
         )
         if not len(few.scores):
-            return Verdict(
-                doubt="it found nothing in the trial pictures, so its values tell nothing"
-            )
+            doubt = "it found nothing in the trial pictures, so its values tell nothing"
+            return Verdict(doubt=doubt, is_open=True)
         if (is_sure := few.scores >= CONFIDENT).any():  # the rest may be anything
             few = picked(few, is_sure)
         if objection := _shape_objection(few, spec, evidence):
@@ -56,6 +55,10 @@ def weigh(spec: OutputSpec, evidence: Evidence) -> Verdict:
         if confident >= 2 and not moves:
             return Verdict(doubt="its boxes do not move with the picture")
         doubt = _score_doubt(tables, spec, evidence) or _shape_doubt(tables, few, spec, evidence)
+        angles = [table.extras[:, -1] for table in tables if spec.oriented]
+        if angles and not doubt and are_probabilities(_joined(angles)):
+            doubt = "its angles would all lie between 0 and 1, as scores do"
+            return Verdict(doubt=doubt, moves=moves, is_open=True)
         return Verdict(doubt=doubt, moves=moves)
 
 
@@ -158,8 +161,6 @@ def _shape_doubt(tables: list[Table], few: Candidates, spec: OutputSpec, evidenc
             return "its last two box values always exceed the first two, as corners do"
         if tables[0].box_format != "cxcywh" and are_ordered < 0.7:
             return "many of its boxes would have negative sides"
-    if spec.oriented and are_probabilities(_joined([table.extras[:, -1] for table in tables])):
-        return "its angles would all lie between 0 and 1, as scores do"
     # The anchors layout is exempt, because BlazePose's box is the head while its points span the
     # body.
     if spec.keypoints and spec.layout != "anchors":
