@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tierwise.build.causes import machine_faults_explained
 from tierwise.build.project import Project, for_stage, load_project, parse_sizes
 from tierwise.build.publish import browser_files
 from tierwise.build.publish.dist import Staging, staging_for
@@ -39,6 +40,7 @@ from tierwise.vision.stage import Stage
 PIPELINE_CONFIG = {"give_up": ["objects", "frames"]}
 
 
+@machine_faults_explained()
 def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     """Builds `folder/dist`, and returns the release's id."""
     project = load_project(folder)

@@ -11,6 +11,7 @@ import tomlkit
 from tomlkit.items import AoT, Table
 
 from tierwise.assets import WEB
+from tierwise.build.causes import machine_faults_explained
 from tierwise.build.labels import labels_text
 from tierwise.build.project import PROJECT_FILE, Size, size_name, undecided
 from tierwise.build.read.graph import ImageInput
@@ -60,6 +61,7 @@ format = 1
 """
 
 
+@machine_faults_explained()
 def init(
     folder: Path,
     address: str,

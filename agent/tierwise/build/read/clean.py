@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
+from tierwise.build.causes import model_fault
 from tierwise.build.read.graph import copy_of, fed_inputs, folded, precision_of
 from tierwise.formats.model import Tensors
 from tierwise.native.runtime.cpu import CpuModel
@@ -26,7 +27,7 @@ def cleaned(model: onnx.ModelProto, trial: Tensors, say: Callable[[str], None]) 
             result = _smaller_of(folded(result), result)
         require_alike(model, result, trial)
     except Exception as error:  # onnx and onnxruntime share no narrower base class
-        cause = " ".join(str(error).split())[:300]
+        cause = model_fault(error)
         say(f"  The graph is used as it was exported, since it could not be cleaned: {cause}")
         return model
     return result

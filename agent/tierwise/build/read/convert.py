@@ -10,6 +10,7 @@ import timm
 import torch
 import transformers
 
+from tierwise.build.causes import machine_faults_explained, model_fault
 from tierwise.build.project import Size
 from tierwise.build.read.hub import WEIGHTS, HubFile
 from tierwise.build.read.sidecars import read_preprocessing
@@ -27,6 +28,7 @@ OUTPUTS = {
 }
 
 
+@machine_faults_explained()
 def convert(address: str, target: Path, size: Size | None, is_dynamic: bool) -> None:
     named = HubFile.parse(address)
     source = fetch_source(str(HubFile(named.repo, named.revision, WEIGHTS)), Path())
@@ -50,7 +52,7 @@ def convert(address: str, target: Path, size: Size | None, is_dynamic: bool) -> 
             verbose=False,
         )
     except Exception as error:  # the exporter passes on whatever the model's code raises
-        cause = " ".join(str(error.__cause__ or error).split())[:400]
+        cause = model_fault(error.__cause__ or error, 400)
         cure = "Try without --dynamic, or at the model's own --size."
         raise TierwiseError(
             "bad_model", f"{address} could not be exported: {cause} {cure}"

@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
 from tierwise.backends.backend import Precision
+from tierwise.build.causes import stop_if_machine_fault
 from tierwise.errors import TierwiseError
 from tierwise.formats.release import Cost
 from tierwise.native.runtime.cpu import session_options
@@ -46,7 +47,8 @@ def load_onnx(path: Path, name: str) -> onnx.ModelProto:
         raise TierwiseError("bad_model", problem)
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
-    except DecodeError:
+    except DecodeError as error:
+        stop_if_machine_fault(error)
         model = onnx.ModelProto()
     if not model.graph.node:
         with path.open("rb") as file:

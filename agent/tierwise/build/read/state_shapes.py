@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
+from tierwise.build.causes import model_fault, stop_if_machine_fault
 from tierwise.build.read.graph import ImageInput, fed_inputs, shape_of, with_fixed_input
 from tierwise.build.state_entry import StateEntry
 from tierwise.errors import TierwiseError
@@ -80,7 +81,8 @@ class StateShapes:
             again = self._run(picture | self._zeros(kept))
         except TierwiseError:
             raise
-        except Exception:  # onnx and onnxruntime share no narrower base class
+        except Exception as error:  # onnx and onnxruntime share no narrower base class
+            stop_if_machine_fault(error)
             again = {}
         if all(name in again and _is_alike(again[name], outputs[name]) for name in outputs):
             return kept
@@ -101,7 +103,8 @@ class StateShapes:
             except TierwiseError:
                 raise
             except Exception as error:  # onnx and onnxruntime share no narrower base class
-                cause = cause or " ".join(str(error).split())[:300]
+                fault = model_fault(error)
+                cause = cause or fault
         problem = f"The model does not run on its first state, at {size[0]}x{size[1]}: {cause}"
         raise UnknownShapeError("bad_model", f"{problem} {SET_A_SHAPE}")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import onnx
 
+from tierwise.build.causes import model_fault
 from tierwise.build.project import Size, size_name
 from tierwise.build.read.adapt import adapted
 from tierwise.build.read.graph import fed_inputs, image_input
@@ -114,7 +115,7 @@ class Study:
         except TierwiseError:
             raise
         except Exception as error:  # onnx and onnxruntime share no narrower base class
-            cause = " ".join(str(error).split())[:300]
+            cause = model_fault(error)
             cure = "Export it again, with standard operators and a fixed input size."
             if self._session and not (self.image.width and self.image.height):
                 cure = "Pass the size that it was trained at, as in --size 224 or --size 320x48."

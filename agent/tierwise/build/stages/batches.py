@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from tierwise.build.causes import stop_if_machine_fault
 from tierwise.core.plans.verification import require_match
 from tierwise.formats.model import Tensors
 from tierwise.formats.release import References
@@ -28,6 +29,7 @@ def takes_batches(
         outputs = run(stacked([stage.prepare_picture(pictures[index]) for index in BATCH]))
         for index, own in zip(BATCH, unstacked(outputs, len(BATCH)), strict=True):
             require_match(stage.signature(own), references, index)
-    except Exception:  # onnxruntime's errors share no narrower base class
+    except Exception as error:  # onnxruntime's errors share no narrower base class
+        stop_if_machine_fault(error)
         return False
     return all(tensor.shape[:1] == (len(BATCH),) for tensor in outputs.values())

@@ -2,13 +2,13 @@
 picture that it will see."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
+from tierwise.build.causes import stop_if_machine_fault
 from tierwise.build.variants.samples import MOST_CALIBRATION_IMAGES, MOST_JUDGING_IMAGES, Samples
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
@@ -59,10 +59,11 @@ def crop_samples(
     for sample in (*samples.judging, *samples.calibration):
         if len(paths) < MOST_CALIBRATION_IMAGES + MOST_JUDGING_IMAGES:
             collector = _Collector(run, float, replace(settings, camera=Camera()), stage=stage)
-            # An error from a hook that cannot run here was already reported when its stage was
-            # built.
-            with suppress(_CollectedError, TierwiseError):
+            try:
                 to_the_end(Passage(pipeline, open_image(sample), collector).results())
+            except (_CollectedError, TierwiseError) as error:
+                # A hook that cannot run here was already reported when its stage was built.
+                stop_if_machine_fault(error)
             for crop in collector.crops:
                 paths.append(_saved(crop, folder / f"{sample.stem}-{len(paths) + 1}.png"))
     if not paths:

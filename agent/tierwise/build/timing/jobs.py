@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tierwise.build.publish.toolchain import node_tool
+from tierwise.build.causes import stop_if_machine_fault
+from tierwise.build.publish.toolchain import node_tool, npm_packages
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 
@@ -27,8 +28,12 @@ def under_node(tool: str, jobs: Sequence[Job], scratch: Path, **settings: object
             inputs[name] = {"type": tensor.dtype.name, "dims": tensor.shape, "data": str(data)}
         described.append({"model": str(job.model), "inputs": inputs})
     (scratch / "jobs.json").write_text(json.dumps({"jobs": described, **settings}))
+    npm_packages()  # a failure to fetch them is no fault of the model's
     try:
         node_tool(tool, scratch / "jobs.json", scratch / "answers.json")
     except TierwiseError as error:
+        if error.code == "missing_tool":
+            raise
+        stop_if_machine_fault(error)
         return str(error).strip().splitlines()[-1]
     return json.loads((scratch / "answers.json").read_bytes())

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 
+from tierwise.build.causes import stop_if_machine_fault
 from tierwise.errors import TierwiseError
 from tierwise.vision.decide.hooks import Script, hook_kinds
 
@@ -36,6 +37,7 @@ def load_on_host(
         script = Script(source, name, _deadline)
         try_preprocess(script)
     except TierwiseError as error:
+        stop_if_machine_fault(error)
         if "preprocess" in needed and not isinstance(error.__cause__, ImportError):
             raise
         note(cannot_run(name, " and ".join(sorted(needed, reverse=True)), error))

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from tierwise.backends.backend import Precision
+from tierwise.build.causes import model_fault
 from tierwise.build.project import MAIN, ModelEntry, Size, size_name
 from tierwise.build.read.graph import precision_of
 from tierwise.build.read.outputs import check_against_values, with_output_names
@@ -89,7 +90,7 @@ class Ladder:
             self._run_source = CpuModel(self._rungs.source.SerializeToString())
             outputs = self._try_source(top)
         except Exception as error:  # onnx and onnxruntime share no narrower base class
-            problem = f"The model does not run at size {size_name(top)}: {_one_line(error)}"
+            problem = f"The model does not run at size {size_name(top)}: {model_fault(error)}"
             cure = "Check `sizes` and [model.input] in tierwise.toml."
             raise TierwiseError("bad_model", f"{problem} {cure}") from None
         self.spec = with_output_names(self.spec, outputs, top)
@@ -140,7 +141,9 @@ class Ladder:
         except OSError:
             raise
         except Exception as error:
-            verdict = Verdict(name, _one_line(error))
+            if isinstance(error, TierwiseError) and error.code in ("missing_file", "bad_image"):
+                raise  # a sample that could be read before
+            verdict = Verdict(name, model_fault(error))
         if variant := verdict.variant:
             quality = f"{variant.quality:.3f}" if variant.is_quality_known else "unknown"
             shop.say(f"  {name}: {variant.file.size / 1e6:.1f} MB, quality {quality}")
@@ -219,7 +222,7 @@ class Ladder:
                 signature = stage.signature(run(stage.prepare_picture(picture)))
                 require_match(signature, references, index)
         except TierwiseError as error:
-            results, fault = [], f"it {_one_line(error)}"
+            results, fault = [], f"it {model_fault(error)}"
         return results, fault and f"with fp16's rounding, {fault}"
 
     def _references(self, run: CpuModel, stage: Stage, precision: Precision) -> References:
@@ -250,7 +253,3 @@ class Ladder:
     def _try_source(self, size: Size) -> Tensors:
         picture = self._shop.samples.verification[0]
         return self._run_source(self._stage(size).prepare_picture(picture))
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]

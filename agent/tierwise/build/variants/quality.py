@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tierwise.backends.backend import Precision
+from tierwise.build.causes import stop_if_machine_fault
 from tierwise.build.variants.host_script import cannot_run
 from tierwise.build.variants.plain_results import has_content, plain_agreement
 from tierwise.build.variants.samples import Samples, views
@@ -184,6 +185,7 @@ class QualityMeter:
         except TierwiseError as error:
             if error.code != "hook_error":
                 raise
+            stop_if_machine_fault(error)
             self._note(cannot_run("The decode hook", "it", error))
             return []
 

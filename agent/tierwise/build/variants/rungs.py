@@ -10,6 +10,7 @@ import onnx
 from tierwise.assets import PHOTOS
 from tierwise.backends import BACKENDS, IN_BROWSERS
 from tierwise.backends.backend import Precision
+from tierwise.build.causes import model_fault
 from tierwise.build.project import ModelEntry, Size, parse_sizes, size_name
 from tierwise.build.read import graph
 from tierwise.build.read.adapt import adapted
@@ -142,7 +143,7 @@ class Rungs:
             try:
                 run()(self._trial(size))
             except Exception as error:  # onnx and onnxruntime share no narrower base class
-                result.refusals[size] = str(error)
+                result.refusals[size] = model_fault(error)
             else:
                 result.files[size] = self.source
         return result

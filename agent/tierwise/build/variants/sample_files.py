@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tierwise.build.causes import stop_if_machine_fault
+
 MASK_SUFFIX = ".mask.png"
 # Pillow's own list is not used, since it has formats that are write-only or need other programs.
 IMAGE_SUFFIXES = {
@@ -61,6 +63,7 @@ def find_files(root: Path) -> SampleFiles:
         try:
             entries = sorted(folder.iterdir())
         except OSError as error:
+            stop_if_machine_fault(error)
             found.unused[f"a folder that cannot be read ({error.strerror})"].append(folder)
             continue
         for path in entries:

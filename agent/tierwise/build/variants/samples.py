@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from tierwise.assets import PHOTOS
+from tierwise.build.causes import stop_if_machine_fault
 from tierwise.build.project import Project
 from tierwise.build.read.sources import hash_file
 from tierwise.build.variants.annotations import AnnotationFiles, pair_labels, with_class_folders
@@ -124,6 +125,7 @@ def _readable_in(root: Path) -> tuple[dict[Path, AnnotationFiles], list[str]]:
         try:
             readable[path] = replace(paired[path], known_size=open_image(path).image.size)
         except TierwiseError as error:
+            stop_if_machine_fault(error)
             is_huge = error.code == "image_too_large"
             found.unused[TOO_LARGE if is_huge else "cannot be read as a picture"].append(path)
     notes = [

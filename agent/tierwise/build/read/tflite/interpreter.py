@@ -40,7 +40,8 @@ def interpret_apart(content: bytes, feeds: list[Arrays]) -> list[Arrays]:
         command = [sys.executable, "-P", __file__, str(exchange)]
         done = subprocess.run(command, capture_output=True, errors="replace", timeout=TIMEOUT_S)
         if done.returncode:
-            raise LiteRtError(" ".join(done.stdout.split())[:300] or "it crashes")
+            ending = subprocess.CalledProcessError(done.returncode, command, stderr=done.stderr)
+            raise LiteRtError(" ".join(done.stdout.split())[:300] or "it crashes") from ending
         results: list[Arrays] = pickle.loads(exchange.read_bytes())
         return results
 

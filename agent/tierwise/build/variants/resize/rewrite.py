@@ -7,6 +7,7 @@ from typing import get_args
 import onnx
 from onnx import helper, numpy_helper
 
+from tierwise.build.causes import stop_if_machine_fault
 from tierwise.build.project import Size
 from tierwise.build.read.graph import HEAVY, PRODUCTS, ImageInput, copy_of, shape_of
 from tierwise.build.variants.resize.axes import (
@@ -69,6 +70,7 @@ class Resizer:
         except FixedSizeError:
             raise
         except Exception as error:  # a graph that no rule foresaw keeps its own size
+            stop_if_machine_fault(error)
             raise FixedSizeError(f"its shapes could not be followed ({error!r:.200})") from None
 
     def _checked(self, size: Size) -> onnx.ModelProto:

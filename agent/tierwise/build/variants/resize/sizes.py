@@ -2,11 +2,11 @@
 allows none."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import onnx
 
+from tierwise.build.causes import model_fault, stop_if_machine_fault
 from tierwise.build.project import Size, size_name
 from tierwise.build.read.adapt import adapted
 from tierwise.build.read.clean import require_alike, with_constant_weights
@@ -80,12 +80,14 @@ def resized(
     refusals.pop(own, None)
     if len(edits) > 1 and (one := merged(edits, resizer.weights, image)):
         # The merged file would serve the original size too, so it must give the same outputs there.
-        with suppress(Exception):
+        try:
             require_alike(model, one := resizer.with_weights(one), trial)
             # Folding makes machine-specific changes to fp16 and int8 graphs, so such a source keeps
             # its own file for its own size.
             shared = [size for size in edits if size != own or precision_of(model) == "fp32"]
             return Resized({own: model} | dict.fromkeys(shared, one), refusals)
+        except Exception as error:  # onnx and onnxruntime share no narrower base class
+            stop_if_machine_fault(error)
     files = {size: resizer.with_weights(edit) for size, edit in edits.items() if size != own}
     return Resized({own: model} | files, refusals)
 
@@ -116,7 +118,7 @@ def _resizer(model: onnx.ModelProto, image: ImageInput, own: Size, task: str) ->
         fixed = with_fixed_input(with_constant_weights(model), image.name, shape)
         return Resizer(fixed, image, locates=task not in WHOLE_PICTURE_TASKS)
     except Exception as error:  # onnx and onnxruntime share no narrower base class
-        cause = " ".join(str(error).split())[:200]
+        cause = model_fault(error, 200)
         raise FixedSizeError(f"its shapes could not be worked out ({cause})") from None
 
 
