@@ -66,9 +66,9 @@ class Classify(Task[Classification]):
         name = evidence.main_output("logits")
         if not is_vector(evidence.shapes[name]):
             return
-        values, last = _rows(evidence, name), evidence.last_operators.get(name)
+        values = _rows(evidence, name)
         problem, assumed = evidence.config.get("problem_type"), {}
-        if last in ("Softmax", "Sigmoid") or sum_to_one(values) or problem == "regression":
+        if _gives_scores(evidence, name) or problem == "regression":
             activation = "none"
         elif problem == "multi_label_classification":
             activation = "sigmoid"
@@ -94,8 +94,8 @@ class Classify(Task[Classification]):
         )
 
     def weigh(self, output: OutputSpec, evidence: Evidence) -> Verdict:
-        values, last = _rows(evidence, output.name), evidence.last_operators.get(output.name)
-        if output.activation != "none" and (last in ("Softmax", "Sigmoid") or sum_to_one(values)):
+        values = _rows(evidence, output.name)
+        if output.activation != "none" and _gives_scores(evidence, output.name):
             return Verdict('its values are probabilities already, so activation must be "none"')
         is_multi_label = evidence.config.get("problem_type") == "multi_label_classification"
         if output.activation == "softmax" and is_multi_label:
@@ -170,6 +170,12 @@ class Classify(Task[Classification]):
 
 def _rows(evidence: Evidence, name: str) -> NDArray[Any]:
     return evidence.values(name).reshape(len(evidence.runs), -1)
+
+
+def _gives_scores(evidence: Evidence, name: str) -> bool:
+    is_calibrated = name in (evidence.stated("tflite:calibrated") or ())
+    is_activated = evidence.last_operators.get(name) in ("Softmax", "Sigmoid")
+    return is_calibrated or is_activated or sum_to_one(_rows(evidence, name))
 
 
 def _distributions(results: Sequence[Classification]) -> NDArray[np.float64]:

@@ -4,12 +4,15 @@ import flatbuffers
 import numpy as np
 import pytest
 
+from ci.source_results import source_result
+from tests.support.projects import painted
 from tests.support.real_models import real_model
-from tests.support.tflite_models import Lite, noise, properties, small_model
+from tests.support.tflite_models import Lite, noise, on_onnx, properties, small_model
 from tierwise.build.read.tflite.archive import attached_files
 from tierwise.build.read.tflite.convert import tflite_to_onnx
 from tierwise.build.read.tflite.flatbuffer import read_network
 from tierwise.build.read.tflite.metadata import read_metadata
+from tierwise.build.scaffold import init
 from tierwise.errors import TierwiseError
 
 LABELS = ["stone", "leaf", "Seelöwe"]
@@ -143,13 +146,12 @@ def test_a_uint8_input_takes_pixels_only_where_its_quantisation_undoes_the_norma
     assert properties(tflite_to_onnx(m.content(real, metadata()), "m")).get("input_mean") == mean
 
 
-def test_the_roles_of_ssd_s_outputs_are_named_whatever_their_order():
-    m = Lite()
+def ssd_outputs(m):
     options = dict.fromkeys(
         ("y_scale", "x_scale", "h_scale", "w_scale", "nms_score_threshold", "nms_iou_threshold"),
         0.5,
     )
-    ends = m.op(
+    return m.op(
         "TFLite_Detection_PostProcess",
         m.input(1, 5, 4),
         m.input(1, 5, 2),
@@ -160,13 +162,75 @@ def test_the_roles_of_ssd_s_outputs_are_named_whatever_their_order():
         max_classes_per_detection=1,
         **options,
     )
-    found = properties(tflite_to_onnx(m.content(ends[::-1]), "m"))
+
+
+def test_the_roles_of_ssd_s_outputs_are_named_whatever_their_order():
+    m = Lite()
+    found = properties(tflite_to_onnx(m.content(ssd_outputs(m)[::-1]), "m"))
     assert json.loads(found["tflite:detection_outputs"]) == {
         "boxes": "t3",
         "classes": "t4",
         "scores": "t5",
         "count": "t6",
     }
+
+
+def calibrated(transform):
+    """An output's description, with a default score of 0.125."""
+    return {4: [{0: 2, 1: {0: transform, 1: 0.125}}], 6: [{0: "curves.csv", 2: 4}]}
+
+
+def mean_colour(**extras):
+    m = Lite()
+    out = {"name": "scores", "shape": (1, 3)}
+    return m.content(
+        m.op("MEAN", m.input(1, 8, 8, 3), [1, 2], options="Reducer", out=out), **extras
+    )
+
+
+@pytest.mark.parametrize(
+    ("transform", "curved"),
+    [(0, 0.9 / (1 + np.exp(-1.6))), (1, 0.9 * 0.64 / 1.64), (2, 0.9 * 16 / 17)],
+)
+def test_score_calibration_is_applied_to_each_class(transform, curved):
+    """The second class has no curve, and the third's score is under its least."""
+    files = {"curves.csv": "0.9,2,0,0.5\r\n\r\n1,1,1,0.85\r\n"}
+    content = mean_colour(metadata=metadata(calibrated(transform)), files=files)
+    [scores] = on_onnx(tflite_to_onnx(content, "m"), np.full((1, 8, 8, 3), 0.8, np.float32))
+    np.testing.assert_allclose(scores, [[curved, 0.125, 0.125]], atol=1e-5)
+
+
+def test_calibrated_scores_reach_the_result_without_another_activation(tmp_path):
+    described = metadata(calibrated(0), mean=(0.0,), std=(255.0,))
+    files = {"curves.csv": "1,1,0\n0.5,1,0\n1,1,-1"}
+    (tmp_path / "m.tflite").write_bytes(mean_colour(metadata=described, files=files))
+    init(tmp_path, str(tmp_path / "m.tflite"), "classify", None)
+    found = source_result(tmp_path, painted(tmp_path / "blue.png", background="blue"))
+    np.testing.assert_allclose(found.scores, [0.5, 0.25, 0.5], atol=1e-5)
+
+
+def test_a_detector_s_scores_are_calibrated_by_the_class_of_each_object():
+    m = Lite()
+    described = flatbuffer({3: [{3: [{}, {}, calibrated(0), {}]}]})
+    content = m.content(ssd_outputs(m), described, {"curves.csv": "1,0,0\n0.8,1,0"})
+    given = np.float32([[[0.9, 0.1], [0.1, 0.7], *[[0, 0]] * 3]])
+    boxes = np.float32(np.arange(5).repeat(4).reshape(1, 5, 4) * [9, 9, 0, 0])
+    _, classes, scores, count = on_onnx(tflite_to_onnx(content, "m"), boxes, given)
+    assert (count[0], classes[0, :2].tolist()) == (2, [0, 1])
+    np.testing.assert_allclose(scores[0, :2], [0.5, 0.8 / (1 + np.exp(-0.7))], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("files", "problem"),
+    [
+        ({"other.txt": ""}, "table of its score calibration is missing"),
+        ({"curves.csv": "1,1,0\n1,1,0"}, "2 lines for 3 classes"),
+        ({"curves.csv": "1,1\n1,1,0\n1,1,0"}, 'has the line "1,1"'),
+    ],
+)
+def test_a_score_calibration_that_cannot_be_applied_is_refused(files, problem):
+    with pytest.raises(TierwiseError, match=problem):
+        tflite_to_onnx(mean_colour(metadata=metadata(calibrated(0)), files=files), "m")
 
 
 def of_real(name):

@@ -9,7 +9,9 @@ import onnx
 from PIL import Image
 
 from tierwise.assets import PHOTOS
+from tierwise.build.causes import model_fault, stop_if_machine_fault
 from tierwise.build.read.tflite.archive import attached_files
+from tierwise.build.read.tflite.calibration import calibrate
 from tierwise.build.read.tflite.check import DisagreementError, check
 from tierwise.build.read.tflite.flatbuffer import (
     TYPES,
@@ -21,7 +23,7 @@ from tierwise.build.read.tflite.flatbuffer import (
 )
 from tierwise.build.read.tflite.graph import PREFIX, Graph, Value, computed_as, uint8_parameters
 from tierwise.build.read.tflite.interpreter import LiteRtError
-from tierwise.build.read.tflite.metadata import read_metadata
+from tierwise.build.read.tflite.metadata import read_calibrations, read_metadata
 from tierwise.build.read.tflite.operators import CONVERSIONS
 from tierwise.build.read.tflite.operators.arithmetic import with_fused_activation
 from tierwise.build.read.tflite.operators.detection import POSTPROCESS
@@ -47,12 +49,14 @@ def tflite_to_onnx(content: bytes, address: str) -> onnx.ModelProto:
     except UnsupportedError as error:
         problem = f"uses what Tierwise cannot convert: {error}. {OTHER_EXPORT}"
     except DisagreementError as error:
+        stop_if_machine_fault(error)
         problem = f"does not answer as on LiteRT once converted: {error}. {OTHER_EXPORT}"
     except LiteRtError as error:
+        stop_if_machine_fault(error)
         cure = "It is damaged, or newer than LiteRT: try `pip install -U ai-edge-litert`."
         problem = f"does not run on LiteRT, so its conversion cannot be checked ({error}). {cure}"
     except Exception as error:  # a flatbuffer has no checksum, so damage can surface anywhere
-        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        cause = model_fault(error) or type(error).__name__
         problem = f"is a damaged TFLite model, or is cut short ({cause}). Fetch or export it again."
     raise TierwiseError("bad_model", f"{address} {problem}")
 
@@ -63,7 +67,10 @@ def _converted_and_checked(content: bytes) -> onnx.ModelProto:
     names = distinct_names([*network.inputs, *network.outputs])
     outputs = dict(zip(names[len(network.inputs) :], network.outputs, strict=True))
     image = next((i for i, tensor in enumerate(network.inputs) if len(tensor.shape) == 4), 0)
-    facts = read_metadata(network.metadata, attached_files(content), outputs, image)
+    files = attached_files(content)
+    facts = read_metadata(network.metadata, files, outputs, image)
+    if calibrations := read_calibrations(network.metadata, files, outputs):
+        facts["tflite:calibrated"] = list(calibrations)
     facts |= _detection_outputs(network, outputs)
     normalisation = _normalisation(network.inputs[image], facts)
     inputs = [
@@ -82,6 +89,8 @@ def _converted_and_checked(content: bytes) -> onnx.ModelProto:
     onnx.helper.set_model_props(model, texts)
     feeds = [{i.name: _trial(i, normalisation, seed) for i in inputs} for seed in (0, 1)]
     check(content, network, graph, model, feeds)
+    for name, calibration in calibrations.items():  # LiteRT leaves this to its caller
+        calibrate(model, name, calibration, _classes_of(name, facts))
     return model
 
 
@@ -110,6 +119,20 @@ def _detection_outputs(network: Network, outputs: dict[str, Tensor]) -> dict[str
             roles = zip(("boxes", "classes", "scores", "count"), operator.outputs, strict=True)
             return {"tflite:detection_outputs": {role: names[tensor] for role, tensor in roles}}
     return {}
+
+
+def _classes_of(scores: str, facts: dict[str, Any]) -> str | None:
+    """The output that gives the class of each of these scores, if the model is a detector that
+    chooses its own objects."""
+    if roles := facts.get("tflite:detection_outputs"):
+        if roles["scores"] != scores:
+            raise UnsupportedError(f"a score calibration for {scores}, which holds no scores")
+        return str(roles["classes"])
+    described = ((key, fact) for key, fact in facts.items() if key.startswith("output:"))
+    named = (
+        key.removeprefix("output:") for key, fact in described if fact.get("name") == "category"
+    )
+    return next((name for name in named if name != scores), None)
 
 
 Normalisation = tuple[list[float], list[float]]
@@ -163,7 +186,7 @@ def _graph_of(network: Network, inputs: list[Input]) -> Graph:
         except UnsupportedError as error:
             raise UnsupportedError(f"{operator.kind} {error}") from None
         except Exception as error:  # onnx and onnxruntime share no narrower base class
-            cause = " ".join(str(error).split())[:200]
+            cause = model_fault(error, 200)
             raise UnsupportedError(f"{operator.kind} in this form ({cause})") from None
     return graph
 

@@ -16,6 +16,7 @@
   keys of `DECODING`. |
 | `tflite:detection_outputs` | The names of the `boxes`, `classes`, `scores` and `count` that
   TFLite_Detection_PostProcess gives. Boxes are top, left, bottom and right, from 0 to 1. |
+| `tflite:calibrated` | The outputs whose score calibration is built into the graph. |
 
 Ultralytics' own keys (`task`, `imgsz`, `kpt_shape` and so on) are written as its ONNX exporter
 writes them.
@@ -30,7 +31,8 @@ import numpy as np
 from flatbuffers import number_types
 from flatbuffers.table import Table
 
-from tierwise.build.read.tflite.flatbuffer import Array, Tensor
+from tierwise.build.read.tflite.calibration import Calibration
+from tierwise.build.read.tflite.flatbuffer import Array, Tensor, UnsupportedError
 
 INT, FLOAT, BYTE = number_types.Int32Flags, number_types.Float32Flags, number_types.Uint8Flags
 BOOL = number_types.BoolFlags
@@ -59,6 +61,7 @@ FIELDS = {
     "union": "type value",
     "normalisation": "mean std",
     "threshold": "score",
+    "calibration": "transform default",
     "box": "index type coordinate_type",
     "custom": "name data",
     "segmenter": "activation",
@@ -67,8 +70,8 @@ FIELDS = {
     "anchor": "x y width height",
     "decoding": " ".join(DECODING),
 }
-NORMALISATION, THRESHOLDING, BOUNDING_BOX = 1, 3, 3
-AXIS_LABELS, VALUE_LABELS = 2, 3
+NORMALISATION, CALIBRATION, THRESHOLDING, BOUNDING_BOX = 1, 2, 3, 3
+AXIS_LABELS, VALUE_LABELS, CALIBRATION_FILE = 2, 3, 4
 LABEL_FILES = (AXIS_LABELS, VALUE_LABELS)
 BOX_TYPES = ("unknown", "boundaries", "upper_left", "center")
 ULTRALYTICS_FILES: dict[str, Any] = {"metadata.json": json.loads, "temp_meta.txt": ast.literal_eval}
@@ -131,6 +134,29 @@ def read_metadata(
     return {"source_format": "tflite"} | {key: value for key, value in found.items() if value}
 
 
+def read_calibrations(
+    content: bytes, files: dict[str, bytes], outputs: dict[str, Tensor]
+) -> dict[str, Calibration]:
+    """The score calibration of each output that has one."""
+    subgraphs = Record.root(content, "model").children("subgraphs", "subgraph") if content else []
+    records = subgraphs[0].children("outputs", "tensor") if subgraphs else []
+    found = {}
+    for place, record in enumerate(records):
+        if options := _unit(record, CALIBRATION, "calibration"):
+            if not _are_in_order(records, files, outputs):
+                raise UnsupportedError("a score calibration that fits none of its outputs")
+            attached = record.children("files", "file")
+            names = [f.text("name") for f in attached if f.number("type") == CALIBRATION_FILE]
+            if not names or names[0] not in files:
+                raise ValueError("the table of its score calibration is missing")
+            found[list(outputs)[place]] = Calibration.read(
+                options.number("transform"),
+                options.number("default", FLOAT),
+                files[names[0]].decode("utf-8-sig"),
+            )
+    return found
+
+
 def _of_subgraph(
     subgraph: Record, files: dict[str, bytes], outputs: dict[str, Tensor], image: int
 ) -> dict[str, Any]:
@@ -140,9 +166,7 @@ def _of_subgraph(
             found = {f"input_{key}": _short(options.numbers(key, FLOAT)) for key in ("mean", "std")}
     records = subgraph.children("outputs", "tensor")
     described = [_of_output(record, files) for record in records]
-    # Descriptions are matched to outputs only by position, and MediaPipe's own hand models list
-    # them out of order. So they are used only if all of them fit.
-    if len(records) == len(outputs) and all(map(_fits, records, described, outputs.values())):
+    if _are_in_order(records, files, outputs):
         found |= {f"output:{name}": entry for name, entry in zip(outputs, described, strict=True)}
     lists = {tuple(entry["labels"]) for entry in described if "labels" in entry}
     if len(lists) == 1:
@@ -157,6 +181,15 @@ def _of_subgraph(
         elif custom.text("name") == "DETECTOR_METADATA":
             found["mediapipe:detector"] = _of_detector(Record.root(data, "detector"))
     return found
+
+
+def _are_in_order(
+    records: list[Record], files: dict[str, bytes], outputs: dict[str, Tensor]
+) -> bool:
+    """Descriptions are matched to outputs only by position, and MediaPipe's own hand models list
+    them out of order. So they are used only if all of them fit."""
+    described = (_of_output(record, files) for record in records)
+    return len(records) == len(outputs) and all(map(_fits, records, described, outputs.values()))
 
 
 def _fits(record: Record, described: dict[str, Any], tensor: Tensor) -> bool:
