@@ -17,7 +17,7 @@ from ci.bench.scenes import HD, camera_flags, film
 from tierwise.lab.devices.camera import FPS
 
 TARGETS = {"selfie": 0.75, "face": 0.9, "face-mesh": 0.9, "hands": 0.9, "pose": 0.9}
-# A block is as long as the default `detect_every`, so that each pays for one run of the detector.
+# A block is as long as the detector's longest rest, so that each pays for the detector's runs.
 WARM_UP_FRAMES, BLOCK, BLOCKS = 15, 25, 3
 WAYS = ("mediapipe", "mediapipe_scaled")
 

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support.hosting import NO_GPU, OPTIMISING, Hosting
+from tests.support.films import SIZE, staged, subject
+from tests.support.hosting import NO_GPU, OPTIMISING, Hosting, typed
 from tests.support.people import subjects
 from tests.support.projects import release_of, tierwise
+from tests.support.videos import save_video
 from tierwise.formats.config import Layers
 from tierwise.lab.devices.server import Site
 from tierwise.native.runtime.host import HostPipeline
@@ -26,7 +28,8 @@ FRAMES = """async (count) => {
 
 def two_people(step):
     frame, face = Image.new("RGB", (640, 480), "grey"), subjects("face")[0]
-    sway = round(12 * math.sin(step / 60 * 2 * math.pi))
+    # So little that no crop lurches, however many frames a slow machine misses.
+    sway = round(3 * math.sin(step / 60 * 2 * math.pi))
     frame.paste(face.resize((260, 260)), (10 + sway, 100))
     frame.paste(face.resize((340, 340)), (285 + sway, 70))
     return frame
@@ -48,9 +51,7 @@ def hosting(recipe, browsers, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def agent(hosting):
-    agent = hosting.start(
-        budget_ms=60_000, track_timeout_ms=60_000, camera={"width": 640, "height": 480}
-    )
+    agent = hosting.start(budget_ms=60_000, detect_every=25, camera={"width": 640, "height": 480})
     agent.evaluate("() => agent.watch().then(() => moreResults(2))")
     yield agent
     assert agent.evaluate("() => seen.error") == []
@@ -72,7 +73,7 @@ def test_faces_keep_their_ids_while_the_detector_rests(agent, recipe):
     offsets = [(k["x"], k["y"]) for k in larger["keypoints"]] - still.keypoints.xy[
         still.xyxy[:, 0].argmax()
     ]
-    assert abs(offsets[:, 0].mean()) < 14 and abs(offsets[:, 1].mean()) < 1.5
+    assert abs(offsets[:, 0].mean()) < 5 and abs(offsets[:, 1].mean()) < 1.5
     assert offsets.std(0).max() < 1.5
 
 
@@ -98,6 +99,35 @@ def test_objects_and_then_frames_are_given_up_and_come_back(agent):
     agent.configure({"budget_ms": 60_000})
     agent.evaluate("() => until(() => seen.result.at(-1).predictions.length === 2)")
     assert agent.explain()["effort"] == {"objects": None, "every": {}}
+
+
+SEEKING = """async (url, times) => {
+  const video = Object.assign(document.createElement("video"), { muted: true });
+  video.src = URL.createObjectURL(await (await fetch(url)).blob());
+  document.body.append(video);
+  await new Promise((resolve) => (video.onloadeddata = resolve));
+  await agent.watch(video);
+  await until(() => seen.result.length);
+  const results = [seen.result.at(-1)];
+  for (const time of times) {
+    video.currentTime = time;
+    await moreResults(1);
+    results.push(seen.result.at(-1));
+  }
+  return results.map(({ predictions }) => predictions.map(({ keypoints }) => keypoints[1].x));
+}"""
+
+
+def test_a_paused_video_gets_the_right_mesh_after_each_seek(hosting, tmp_path):
+    places = (220, 330, 250)
+    for x in places:
+        staged((subject("face"), x)).save(tmp_path / f"{x}.png")
+    film = save_video(tmp_path / "film.webm", [tmp_path / f"{x}.png" for x in places], 1, SIZE)
+    hosting.origin.answers["/film"] = lambda _: typed(film.read_bytes(), "video/webm")
+    agent = hosting.start(budget_ms=60_000)
+    noses = agent.evaluate(f"(times) => ({SEEKING})('/film', times)", [1.5, 2.5, 0.5])
+    agent.page.close()
+    np.testing.assert_allclose(np.subtract(noses, noses[0]), [[0], [110], [30], [0]], atol=3)
 
 
 def test_the_recipes_page_shows_what_it_finds(hosting, recipe):

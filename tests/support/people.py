@@ -27,9 +27,13 @@ import json, sys
 import mediapipe as mp, numpy as np
 from PIL import Image
 
-recipe, *paths = sys.argv[1:]
+recipe, kind, *paths = sys.argv[1:]
+is_still = kind == "stills"
 solutions = mp.solutions
-points = lambda found: [[p.x, p.y, p.visibility if recipe == "pose" else 1] for p in found.landmark]
+
+def described(found):
+    points = [[p.x, p.y, p.visibility if recipe == "pose" else 1] for p in found.landmark]
+    return {"points": points, "z": [p.z for p in found.landmark]}
 
 def selfie(found, path):
     np.save(path + ".npy", found.segmentation_mask)
@@ -37,25 +41,29 @@ def selfie(found, path):
 
 def face(found, path):
     return [
-        {"points": [[b.xmin, b.ymin, 1], [b.xmin + b.width, b.ymin + b.height, 1]]}
+        {
+            "points": [[b.xmin, b.ymin, 1], [b.xmin + b.width, b.ymin + b.height, 1]],
+            "keypoints": [[p.x, p.y] for p in one.location_data.relative_keypoints],
+            "score": one.score[0],
+        }
         for one in found.detections or () for b in [one.location_data.relative_bounding_box]
     ]
 
 def hands(found, path):
     both = zip(found.multi_hand_landmarks or (), found.multi_handedness or ())
-    return [{"points": points(hand), "side": side.classification[0].label} for hand, side in both]
+    return [{**described(hand), "side": side.classification[0].label} for hand, side in both]
 
 make, read = {
     "selfie": (lambda: solutions.selfie_segmentation.SelfieSegmentation(0), selfie),
     "face": (lambda: solutions.face_detection.FaceDetection(0.5, 0), face),
     "face-mesh": (
-        lambda: solutions.face_mesh.FaceMesh(True, 4),
-        lambda found, _: [{"points": points(one)} for one in found.multi_face_landmarks or ()],
+        lambda: solutions.face_mesh.FaceMesh(is_still, 4),
+        lambda found, _: [described(one) for one in found.multi_face_landmarks or ()],
     ),
-    "hands": (lambda: solutions.hands.Hands(True, 4, 1), hands),
+    "hands": (lambda: solutions.hands.Hands(is_still, 4, 1), hands),
     "pose": (
-        lambda: solutions.pose.Pose(True, 1),
-        lambda found, _: [{"points": points(found.pose_landmarks)}] if found.pose_landmarks else [],
+        lambda: solutions.pose.Pose(is_still, 1),
+        lambda found, _: [described(found.pose_landmarks)] if found.pose_landmarks else [],
     ),
 }[recipe]
 with make() as solution:
@@ -119,13 +127,18 @@ def scenes(recipe):
     }
 
 
+def mediapipe_answers(recipe, kind, paths):
+    """`kind` is "stills", or "video" for the frames of one film at 30 frames a second."""
+    command = [mediapipe_python(), "-I", "-c", ON_MEDIAPIPE, recipe, kind, *paths]
+    return json.loads(subprocess.check_output(command, timeout=200, stderr=subprocess.DEVNULL))
+
+
 def save_with_answers(recipe, folder):
     """Each scene as a PNG, and `mediapipe.json`."""
     paths = {name: folder / f"{name}.png" for name in scenes(recipe)}
     for name, picture in scenes(recipe).items():
         picture.save(paths[name])
-    command = [mediapipe_python(), "-I", "-c", ON_MEDIAPIPE, recipe, *paths.values()]
-    answers = json.loads(subprocess.check_output(command, timeout=200, stderr=subprocess.DEVNULL))
+    answers = mediapipe_answers(recipe, "stills", paths.values())
     (folder / "mediapipe.json").write_text(json.dumps(dict(zip(paths, answers, strict=True))))
 
 

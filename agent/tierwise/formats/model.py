@@ -42,6 +42,8 @@ class OutputSpec:
         "score",
     )
     keypoint_names: tuple[str, ...] = ()
+    # The factor that brings the model's z to the scale of its x.
+    z_scale: float = 1
     # The name of an output with logits as (1, height, width, points). Each keypoint is moved to the
     # nearby peak of its heatmap.
     heatmaps: str = ""

@@ -94,7 +94,7 @@ class VisionSettings:
     nms_iou: Share = 0.45
     max_detections: Count = 100
     track_timeout_ms: NonNegative = 1_000
-    detect_every: Count = 25
+    detect_every: Count | None = None
     smoothing: bool | Smoothing = True
     camera: Camera = field(default_factory=Camera)
     rules: dict[str, Rule | None] = field(default_factory=dict)

@@ -42,5 +42,16 @@ def test_it_can_be_turned_off_and_leaves_photos_alone(how):
     np.testing.assert_allclose(followed(300 + NOISE, **how)[0], 300 + NOISE, atol=1e-4)
 
 
+@pytest.mark.parametrize("step_ms", [1000 / 30, 100])
+def test_visibility_follows_at_mediapipes_pace_whatever_the_frame_rate(step_ms):
+    scene, box = Scene(count(1), True), np.float32([[0, 0, 200, 200]])
+    for step in range(round(300 / step_ms) + 1):
+        points = Keypoints(np.float32([[[100, 50]]]), np.float32([[step == 0]]))
+        found = Detections(box, np.float32([0.9]), np.array([0]), keypoints=points)
+        frame = SimpleNamespace(width=640, height=480, timestamp=step * step_ms)
+        scene.update(found, frame, VisionSettings(), 0)
+    assert scene.result.keypoints.scores.item() == pytest.approx(0.9**9, abs=0.002)
+
+
 def test_a_hand_keeps_its_id_when_its_side_is_misjudged_for_a_frame():
     assert followed([300, 302, 304], labels=[0, 1, 0])[1] == {1}

@@ -1,5 +1,8 @@
 """Pipelines on painted scenes, where the right answer is known. The models are a few lines of numpy."""
 
+import math
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +14,7 @@ from tierwise.formats.model import ModelSpec, OutputSpec
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.settings import Camera, VisionSettings
 from tierwise.formats.stages import CropSpec, Region, StageSpec
+from tierwise.native.runtime import host
 from tierwise.native.runtime.host import HostPipeline
 from tierwise.vision.decide.hooks import Script
 from tierwise.vision.input.pillow import PillowFrame
@@ -50,8 +54,9 @@ class Rig:
         runs = {n: self._locate if s.refines else self._name for n, s in specs.items()}
         self.host = HostPipeline(Pipeline(Wiring(specs), stages), {"model": self._detect, **runs})
 
-    def show(self, *subjects, effort=FULL_EFFORT, classes=(), **settings):
-        image, self.subjects, self.classes = Image.new("RGB", (640, 640)), subjects, classes
+    def show(self, *subjects, effort=FULL_EFFORT, classes=(), is_detected=True, **settings):
+        image, self.classes = Image.new("RGB", (640, 640)), classes
+        self.subjects = subjects if is_detected else ()
         for subject in subjects:
             for point, colour in zip(subject, ("#f00", "#0f0"), strict=True):
                 ImageDraw.Draw(image).circle(point, 5, colour)
@@ -96,7 +101,7 @@ def test_a_turned_crop_is_upright_and_its_points_map_back(degrees, x, rotation, 
     camera = Camera(rotation=rotation, mirror=mirror)
     rig.passage.continuity.view = (640, 640, camera)
     for _ in range(2):
-        found = rig.show(subject, camera=camera)
+        found = rig.show(subject, camera=camera, is_detected=False)
     np.testing.assert_allclose(found.keypoints.xy[0], np.add(subject, 0.5), atol=0.5)
     np.testing.assert_allclose(centre_of(rig.crops[-1][..., 1]), (32, 12), atol=1)
 
@@ -110,7 +115,35 @@ def test_the_detector_rests_and_wakes_for_a_loss_and_for_newcomers():
     assert [seen(), seen(), seen(first)] == [(0, True), (0, True), (1, True)]
     assert [seen(first, second) for _ in range(4)] == [(1, False)] * 3 + [(2, True)]
     assert rig.runs["points"] == 2  # the known one was not cropped twice
-    assert [seen(second), seen(second), seen(second)] == [(1, False), (1, True), (1, False)]
+    assert [seen(second) for _ in range(4)] == [(1, False)] + [(1, True)] * 3
+    assert [seen(first, second) for _ in range(2)] == [(2, True), (2, False)]
+
+
+def test_the_search_for_a_lost_subject_ends_with_its_id():
+    rig, searched = Rig(points=TRACKING), []
+    rig.show(pair(100, 100), pair(400, 400))
+    for _ in range(15):
+        rig.show(pair(400, 400), detect_every=100, track_timeout_ms=300)
+        searched.append("model" in rig.runs)
+    assert searched == [False] + [True] * 9 + [False] * 5
+
+
+@pytest.mark.parametrize(("budget_ms", "frames"), [(math.inf, 7), (0, 25)])
+def test_a_newcomer_is_found_within_300_ms_if_the_budget_allows(monkeypatch, budget_ms, frames):
+    monkeypatch.setattr(host, "Passage", partial(host.Passage, budget_ms=budget_ms))
+    rig = Rig(points=TRACKING)
+    rig.show(pair(100, 100))
+    counts = [len(rig.show(pair(100, 100), pair(400, 400))) for _ in range(frames)]
+    assert counts == [1] * (frames - 1) + [2]
+
+
+@pytest.mark.parametrize("spec", [TRACKING, StageSpec(CropSpec(**AROUND), True)])
+def test_the_objects_that_there_is_no_room_for_are_noted(spec):
+    rig, subjects = Rig(points=spec), (pair(100, 100, 20, -20), pair(400, 400, 50, -50))
+    rig.show(*subjects)
+    assert rig.results.skipped == {}
+    rig.show(*subjects, effort=Effort(objects=1))
+    np.testing.assert_allclose(rig.results.skipped["model"], [[100, 80, 120, 100]], atol=9)
 
 
 @pytest.mark.parametrize(("gap_ms", "wakes"), [(2_000, False), (10_000, True)])
@@ -118,7 +151,8 @@ def test_a_pause_wakes_the_detector_and_a_slow_device_does_not(gap_ms, wakes):
     rig = Rig(points=TRACKING)
     rig.show(pair(100, 100))
     rig.time += gap_ms
-    assert len(rig.show(pair(100, 100))) == 1 and ("model" in rig.runs) == wakes
+    assert len(rig.show(pair(100, 100), detect_every=25)) == 1
+    assert ("model" in rig.runs) == wakes
 
 
 def test_a_subject_is_followed_as_it_moves():

@@ -1,6 +1,7 @@
 """One frame's way through the serving plan: its stages, then the decisions."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -37,6 +38,11 @@ class Source:
     is_video: bool = False
     is_live: bool = False
     continuity: Continuity = field(default_factory=Continuity)
+
+    def note_jump(self) -> None:
+        self.continuity = Continuity()
+        for scene in self.scenes.values():
+            scene.note_jump()
 
 
 class Early(NamedTuple):
@@ -130,14 +136,18 @@ class Serving:
             began -= early.prepared.took_ms
             ahead_ms = max(0, ahead_ms - early.prepared.took_ms)
         effort = self._driver.knowledge.effort if source.is_live else FULL_EFFORT
+        budget_ms = config.budget_ms if source.is_live else math.inf
+        if frame.follows_jump:
+            source.note_jump()
         continuity = source.continuity.next_for(frame, plan.id, config)
-        passage = Passage(live.pipeline, frame, runner, continuity, effort)
+        passage = Passage(live.pipeline, frame, runner, continuity, effort, budget_ms)
         found = await passage.results()
         if source.is_video:
             source.continuity = continuity
         decoded = now()
+        took_ms = opening_ms + decoded - arrived_ms
         results, events = self.decider.decide(
-            source.scenes, found, frame, config, queued_ms, plan.variant.id
+            source.scenes, found, frame, config, queued_ms, plan.variant.id, took_ms
         )
         done = now()
 

@@ -14,6 +14,7 @@ from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.decide.hooks import Frame, Hook, Script
 from tierwise.vision.decide.scene import Scene
 from tierwise.vision.input.geometry import Picture
+from tierwise.vision.tasks.boxes import NO_BOXES
 from tierwise.vision.tasks.stage_results import StageResults
 
 # What is remembered of one source of frames: a scene for each stage that sees the whole frame.
@@ -49,6 +50,7 @@ class Decider:
         settings: VisionSettings,
         queued_ms: float = 0,
         variant: str = "",
+        took_ms: float = 0,
     ) -> tuple[StageResults, list[DecisionEvent]]:
         """Returns the results with their track ids, and the events. Rules act only on the first
         stage's result. A result that was reused from an earlier frame holds nothing new, so it is
@@ -65,7 +67,9 @@ class Decider:
         for stage, result in found.items():
             if stage not in found.ages_ms:
                 own = settings if stage == FIRST_STAGE else replace(settings, rules={})
-                for name, data in scenes[stage].update(result, frame, own, queued_ms):
+                skipped = found.skipped.get(stage, NO_BOXES)
+                due = scenes[stage].update(result, frame, own, queued_ms, took_ms, skipped)
+                for name, data in due:
                     emit(name, **data)
             results[stage] = scenes[stage].result
         if self._hooks and len(found.ages_ms) < len(found):

@@ -11,7 +11,7 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, OutputSpec
 from tierwise.formats.schema import nearest
 from tierwise.formats.settings import Rule, VisionSettings
-from tierwise.vision.decide.tracker import Track
+from tierwise.vision.decide.track import Track
 from tierwise.vision.tasks import task_of
 from tierwise.vision.tasks.objects.masks import in_polygon
 

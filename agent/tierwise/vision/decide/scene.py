@@ -7,8 +7,9 @@ from typing import Any
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.decide.rules import EventData, Watcher
 from tierwise.vision.decide.smoothing import Smoother
-from tierwise.vision.decide.tracker import Tracker
+from tierwise.vision.decide.tracker import Delays, Tracker
 from tierwise.vision.input.geometry import Picture
+from tierwise.vision.tasks.boxes import NO_BOXES, Boxes
 from tierwise.vision.tasks.objects.detections import Detections
 
 # After a longer gap between frames, such as a pause, durations start again.
@@ -17,22 +18,28 @@ LONGEST_GAP_MS = 5_000
 
 class Scene:
     def __init__(self, track_ids: Iterator[int], is_video: bool = False) -> None:
-        self._smoother = Smoother() if is_video else None
-        self._tracker = Tracker(track_ids)
+        self._is_video, self._smoother = is_video, Smoother()
+        self._tracker = Tracker(track_ids, is_video)
         self._watchers: dict[tuple[str, str], Watcher] = {}
-        self._last_ms = -math.inf
+        self._last_ms, self._last_took_ms = -math.inf, 0.0
         # The last result, with its track ids.
         self.result: Any = None
 
     def update(
-        self, result: Any, frame: Picture, settings: VisionSettings, queued_ms: float
+        self,
+        result: Any,
+        frame: Picture,
+        settings: VisionSettings,
+        queued_ms: float,
+        took_ms: float = 0,
+        skipped: Boxes = NO_BOXES,
     ) -> list[tuple[str, EventData]]:
         """Tracks a result and runs the rules on it. Returns each event's rule name and data."""
-        self._follow_clock(frame.timestamp)
-        self._tracker.expire(frame.timestamp, queued_ms, settings.track_timeout_ms)
+        self._follow_clock(frame.timestamp, took_ms)
+        self._tracker.expire(frame.timestamp, queued_ms, settings)
         if isinstance(result, Detections):
-            result = self._tracker.update(result, frame, queued_ms)
-            if self._smoother:
+            result = self._tracker.update(result, frame, Delays(queued_ms, took_ms), skipped)
+            if self._is_video:
                 result = self._smoother.update(result, frame, settings.smoothing)
         self.result = result
         rules = {(name, rule.when): rule for name, rule in settings.rules.items() if rule}
@@ -45,11 +52,21 @@ class Scene:
             )
         ]
 
-    def _follow_clock(self, now_ms: float) -> None:
-        if now_ms < self._last_ms - LONGEST_GAP_MS:  # a video has begun again
+    def note_jump(self) -> None:
+        """The next frame does not follow from the last, so no object and no duration carries on."""
+        self._tracker.tracks.clear()
+        self._interrupt_rules()
+
+    def _follow_clock(self, now_ms: float, took_ms: float) -> None:
+        # Calls of `infer()` may be a little out of order, but a video's frames never are.
+        if now_ms < self._last_ms - (0 if self._is_video else LONGEST_GAP_MS):  # it has begun again
             self._tracker.tracks.clear()
             self._watchers.clear()
-        elif now_ms > self._last_ms + LONGEST_GAP_MS:
-            for watcher in self._watchers.values():
-                watcher.interrupt()
-        self._last_ms = now_ms
+        elif now_ms > self._last_ms + self._last_took_ms + LONGEST_GAP_MS:
+            self._tracker.note_pause()
+            self._interrupt_rules()
+        self._last_ms, self._last_took_ms = now_ms, took_ms
+
+    def _interrupt_rules(self) -> None:
+        for watcher in self._watchers.values():
+            watcher.interrupt()

@@ -4,95 +4,147 @@ It works in shares of the frame and in milliseconds, so neither a new plan, a ne
 a new resolution disturbs it.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tierwise.formats.settings import VisionSettings
+from tierwise.vision.decide.track import Track
 from tierwise.vision.input.geometry import Picture
 from tierwise.vision.tasks.boxes import Boxes, iou, match
-from tierwise.vision.tasks.objects.detections import Detections, points_on
+from tierwise.vision.tasks.objects.detections import Detections
 
 # Boxes grow by this share on each side before they are compared, since at a few frames a second
 # an object can move by its own width.
 REACH = 0.5
 LEAST_OVERLAP, SAME_PLACE = 0.15, 0.5
-LONGEST_PREDICTION_MS = 1_000
+# On a slow device, a frame or two may outlast `track_timeout_ms`.
+FRAMES_OF_GRACE = 3
+# A missing object counts as hidden while its course overlaps a like object by this much.
+HIDING_OVERLAP = 0.05
+# While one object hides another, their courses count for this share in telling them apart.
+WEIGHT_OF_COURSE = 0.8
+# Where the courses cannot tell, the object that is in front keeps its id.
+STAYING_BONUS = 0.1
 
 
-@dataclass
-class Track:
-    id: int
-    name: str
-    box: NDArray[np.float64]
-    score: float
-    seen_at_ms: float
-    # How long the frame in which it was last seen had waited in the queue.
+class Delays(NamedTuple):
+    """How long a frame waited in the queue, and how long the models then took."""
+
     queued_ms: float = 0
-    velocity: NDArray[np.float64] = field(default_factory=lambda: np.zeros(2))
-    # Where it was last seen: the frame's objects, its row in them, and that frame's size.
-    seen_in: tuple[Detections, int, tuple[int, int]] | None = None
+    took_ms: float = 0
 
-    def keypoint(self, point: str | int) -> NDArray[np.float64] | None:
-        if not self.seen_in or not (keypoints := self.seen_in[0].keypoints):
-            return None
-        xy = keypoints.visible_at(self.seen_in[1], point)
-        return None if xy is None else np.divide(xy, self.seen_in[2], dtype=np.float64)
 
-    def body(self) -> NDArray[np.float64]:
-        """Points spread evenly over the object, in shares of the frame."""
-        assert self.seen_in
-        found, row, size = self.seen_in
-        return np.asarray(points_on(found, row) / size)
-
-    def predicted(self, now_ms: float) -> NDArray[np.float64]:
-        elapsed_ms = min(now_ms - self.seen_at_ms, LONGEST_PREDICTION_MS)
-        return (self.box.reshape(2, 2) + self.velocity * elapsed_ms).ravel()
-
-    def move(self, box: NDArray[np.float64], score: float, now_ms: float) -> None:
-        if now_ms > self.seen_at_ms:
-            latest = (box - self.box).reshape(2, 2).sum(0) / (2 * (now_ms - self.seen_at_ms))
-            self.velocity = (self.velocity + latest) / 2 if self.velocity.any() else latest
-        self.box, self.score, self.seen_at_ms = box, score, now_ms
+def is_forgotten(missing_ms: float, missed_frames: int, settings: VisionSettings) -> bool:
+    """Whether an object in a video has been missing for too long to get its id back."""
+    return missing_ms > settings.track_timeout_ms and missed_frames > FRAMES_OF_GRACE
 
 
 class Tracker:
-    def __init__(self, ids: Iterator[int]) -> None:
+    def __init__(self, ids: Iterator[int], is_video: bool) -> None:
         self.tracks: list[Track] = []
-        self._ids = ids
+        self._ids, self._is_video = ids, is_video
+        # The objects that were hidden in the last frame, and those that hid them.
+        self._crossing: set[Track] = set()
+        self._last_ms = 0.0
 
-    def expire(self, now_ms: float, queued_ms: float, timeout_ms: float) -> None:
-        """Drops tracks that have not been seen for too long. Frames that were queued together have
-        almost the same timestamp, so their time in the queue counts too."""
-        self.tracks = [
-            track
-            for track in self.tracks
-            if now_ms - track.seen_at_ms + max(0, queued_ms - track.queued_ms) <= timeout_ms
+    def note_pause(self) -> None:
+        """A pause is no slow frame, so only `track_timeout_ms` keeps an object through it."""
+        for track in self.tracks:
+            track.missed_frames += FRAMES_OF_GRACE + 1
+
+    def expire(self, now_ms: float, queued_ms: float, settings: VisionSettings) -> None:
+        def is_gone(track: Track) -> bool:
+            missing_ms = now_ms - track.present_at_ms
+            if self._is_video:
+                return is_forgotten(missing_ms, track.missed_frames, settings)
+            # Pictures that were queued together have almost the same timestamp, so their time in
+            # the queue counts too. The time that it took to see the object does not.
+            waited_ms = max(0, queued_ms - track.queued_ms) - track.took_ms
+            return missing_ms + waited_ms > settings.track_timeout_ms
+
+        self.tracks = [track for track in self.tracks if not is_gone(track)]
+
+    def update(
+        self, found: Detections, frame: Picture, delays: Delays, skipped: Boxes
+    ) -> Detections:
+        """`skipped` has the boxes of objects that are there, but were left out of `found`."""
+        now_ms, names, size = frame.timestamp, found.names, (frame.width, frame.height)
+        boxes = found.xyxy / np.array(size * 2, np.float64)
+        known = self._recognised(found, boxes, now_ms)
+        seen = [
+            known.get(row) or Track(next(self._ids), names[row], boxes[row])
+            for row in range(len(found))
         ]
+        matched = set(known.values())
+        missing = [track for track in self.tracks if track not in matched]
+        _note_skipped(missing, skipped / np.array(size * 2), now_ms)
+        self._crossing, self._last_ms = _note_hidden(missing, seen, boxes, now_ms), now_ms
+        for row, (track, score) in enumerate(zip(seen, found.scores.tolist(), strict=True)):
+            track.move(boxes[row], now_ms, keeps_course=track in self._crossing)
+            track.name, track.score, track.is_skipped = names[row], score, False
+            (track.queued_ms, track.took_ms), track.seen_in = delays, (found, row, size)
+        self.tracks += [track for row, track in enumerate(seen) if row not in known]
+        return replace(found, track_ids=np.array([track.id for track in seen], np.intp))
 
-    def update(self, found: Detections, frame: Picture, queued_ms: float) -> Detections:
-        now_ms, names = frame.timestamp, found.names
-        boxes = found.xyxy / np.array([frame.width, frame.height] * 2, np.float64)
-        expected = np.array([track.predicted(now_ms) for track in self.tracks]).reshape(-1, 4)
-        is_alike = np.array(names, str)[:, None] == np.array([t.name for t in self.tracks], str)
+    def _recognised(self, found: Detections, boxes: Boxes, now_ms: float) -> dict[int, Track]:
+        """The track of each row that has one."""
+        tracks, grown = self.tracks, _grown(boxes)
+        expected = np.array([track.predicted(now_ms) for track in tracks]).reshape(-1, 4)
+        is_alike = np.array(found.names, str)[:, None] == np.array([t.name for t in tracks], str)
         if found.keypoints:  # a hand's side may be misjudged for a frame
             is_alike |= iou(boxes, expected) > SAME_PLACE
-        pairs = dict(match(iou(_grown(boxes), _grown(expected)) * is_alike, LEAST_OVERLAP))
-        ids = []
-        for row, (box, score) in enumerate(zip(boxes, found.scores.tolist(), strict=True)):
-            if row in pairs:
-                track = self.tracks[pairs[row]]
-                track.move(box, score, now_ms)
-                track.name = names[row]
-            else:
-                track = Track(next(self._ids), names[row], box, score, now_ms)
-                self.tracks.append(track)
-            track.queued_ms, track.seen_in = queued_ms, (found, row, (frame.width, frame.height))
-            ids.append(track.id)
-        return replace(found, track_ids=np.array(ids, np.intp))
+        likeness = iou(grown, _grown(expected))
+        may_be = likeness >= LEAST_OVERLAP
+        for column, track in enumerate(tracks):
+            is_crossing = track in self._crossing
+            if track.is_skipped:  # nobody has watched where it went
+                may_be[:, column] = True
+            elif track.has_course(now_ms) and (is_crossing or track.missed_frames):
+                places = np.array([track.on_course(now_ms), track.box])
+                by_course, by_place = iou(grown, _grown(places)).T
+                may_be[:, column] |= np.maximum(by_course, by_place) >= LEAST_OVERLAP
+                weight = WEIGHT_OF_COURSE if is_crossing else 1 / 2
+                likeness[:, column] += weight * (by_course - likeness[:, column])
+                likeness[:, column] += STAYING_BONUS * (track.seen_at_ms == self._last_ms)
+        pairs = match(np.where(may_be & is_alike, likeness, -1), 0)
+        return {row: tracks[column] for row, column in pairs}
 
 
-def _grown(boxes: Boxes) -> Boxes:
+def _note_skipped(missing: Sequence[Track], skipped: Boxes, now_ms: float) -> None:
+    """Each skipped object vouches for one missing track: one that has been skipped before, or one
+    that was seen at that place until now."""
+    for track in missing:
+        track.missed_frames += 1
+    if not (missing and len(skipped)):
+        return
+    likeness = iou(_grown(skipped), _grown(np.array([track.box for track in missing])))
+    has_just_gone = np.array([track.missed_frames == 1 for track in missing])
+    may_be = np.array([track.is_skipped for track in missing]) | (has_just_gone & (likeness > 0))
+    for _, column in match(np.where(may_be, likeness, -1), 0):
+        missing[column].is_skipped = True
+        missing[column].note_present(now_ms)
+
+
+def _note_hidden(
+    missing: Sequence[Track], seen: Sequence[Track], boxes: Boxes, now_ms: float
+) -> set[Track]:
+    """Returns the missing objects whose course passes behind a seen one, and the seen ones in front
+    of them."""
+    crossing: set[Track] = set()
+    for track in missing if seen else ():
+        if track.has_course(now_ms) and not track.is_skipped:
+            overlaps = iou(track.on_course(now_ms)[None], boxes)[0]
+            near = [seen[row] for row in np.flatnonzero(overlaps >= HIDING_OVERLAP).tolist()]
+            if in_front := [other for other in near if other.name == track.name]:
+                crossing.update((track, *in_front))
+                track.note_present(now_ms)
+    return crossing
+
+
+def _grown(boxes: Boxes) -> NDArray[Any]:
     reach = (boxes[:, 2:] - boxes[:, :2]) * REACH
     return np.asarray(boxes + np.concatenate([-reach, reach], 1))

@@ -8,8 +8,8 @@ from tierwise.formats.model import Tensors
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.decide.scene import LONGEST_GAP_MS
 from tierwise.vision.input.geometry import Picture
-from tierwise.vision.pipeline.regions import Regions
-from tierwise.vision.tasks.objects.detections import Detections
+from tierwise.vision.pipeline.following import Followed
+from tierwise.vision.pipeline.search import Search
 
 
 @dataclass(frozen=True)
@@ -22,15 +22,6 @@ class Effort:
 
 
 FULL_EFFORT = Effort()
-
-
-class Tracked(NamedTuple):
-    """A landmark stage's subjects, and where to look for each on the next frame."""
-
-    subjects: Detections
-    regions: Regions
-    # For how many frames the detector has been skipped. None means that it must run next.
-    rested: int | None
 
 
 class Earlier(NamedTuple):
@@ -46,12 +37,16 @@ class Continuity:
     """What each stage remembers from the last frame. A frame works on a copy, so a frame that fails
     changes nothing."""
 
-    tracked: dict[str, Tracked] = field(default_factory=dict)
+    tracked: dict[str, tuple[Followed, Search]] = field(default_factory=dict)
     earlier: dict[str, Earlier] = field(default_factory=dict)
     states: dict[str, Tensors] = field(default_factory=dict)
+    # What each stage took on the last frame on which it ran.
+    costs_ms: dict[str, float] = field(default_factory=dict)
     plan: object = None
     view: object = None
     at_ms: float = 0
+    # The time since the frame before.
+    gap_ms: float = 0
 
     def next_for(self, frame: Picture, plan: object, settings: VisionSettings) -> "Continuity":
         """A copy with what is still valid for this frame. A change of plan resets the models'
@@ -60,9 +55,12 @@ class Continuity:
         fresh = Continuity(plan=plan, view=view, at_ms=frame.timestamp)
         if view != self.view or gap_ms < 0:
             return fresh
-        states = dict(self.states) if plan == self.plan else {}
-        earlier = dict(self.earlier) if gap_ms <= settings.track_timeout_ms else {}
-        tracked = dict(self.tracked)
-        if gap_ms > LONGEST_GAP_MS:  # a shorter one may be only a slow device's frame
-            tracked = {name: one._replace(rested=None) for name, one in tracked.items()}
-        return replace(fresh, tracked=tracked, earlier=earlier, states=states)
+        return replace(
+            fresh,
+            # A shorter gap may be only a slow device's frame.
+            tracked=dict(self.tracked) if gap_ms <= LONGEST_GAP_MS else {},
+            earlier=dict(self.earlier) if gap_ms <= settings.track_timeout_ms else {},
+            states=dict(self.states) if plan == self.plan else {},
+            costs_ms=dict(self.costs_ms),
+            gap_ms=gap_ms,
+        )

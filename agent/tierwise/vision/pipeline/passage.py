@@ -1,5 +1,6 @@
 """Runs one frame through a pipeline's stages."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,18 +11,20 @@ from tierwise.errors import TierwiseError
 from tierwise.vision.decide.hooks import Frame
 from tierwise.vision.input.crop import Crop
 from tierwise.vision.input.geometry import Picture, bearings
-from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity, Earlier, Effort, Tracked
+from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity, Earlier, Effort
+from tierwise.vision.pipeline.following import SAME_OBJECT, Followed
 from tierwise.vision.pipeline.pipeline import Pipeline
 from tierwise.vision.pipeline.refining import joined, refined, without_helpers
-from tierwise.vision.pipeline.regions import Regions, by_prominence, regions_of, upright_boxes
+from tierwise.vision.pipeline.regions import Regions, by_prominence, regions_of
 from tierwise.vision.pipeline.runner import Runner
-from tierwise.vision.tasks.boxes import iou, match
+from tierwise.vision.pipeline.search import Search
+from tierwise.vision.tasks.boxes import Boxes, iou, match
 from tierwise.vision.tasks.objects.detections import Detections
 from tierwise.vision.tasks.scores import indices_of
 from tierwise.vision.tasks.stage_results import StageResults, transformed
 
-# Two boxes or regions with at least this IoU may belong to the same object.
-SAME_OBJECT = 0.3
+# An optional search may fill this share of the budget. The rest is for the work around the stages.
+SHARE_FOR_SEARCHING = 0.75
 
 
 @dataclass
@@ -34,11 +37,13 @@ class Passage:
     runner: Runner
     continuity: Continuity = field(default_factory=Continuity)
     effort: Effort = FULL_EFFORT
+    budget_ms: float = math.inf
     # The stages that were skipped, and whose last result was reused.
     carried: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._wiring, self._settings = self.pipeline.wiring, self.runner.settings
+        self._skipped: dict[str, Boxes] = {}
 
     async def results(self) -> StageResults:
         """Runs the pipeline. Returns a result for each stage that sees the whole frame."""
@@ -50,6 +55,8 @@ class Passage:
             else:
                 results[name] = await self._find(name)
                 self.continuity.earlier[name] = Earlier(results[name], self.frame.timestamp)
+        self.continuity.costs_ms |= {name: t.total_ms for name, t in self.runner.times.items()}
+        results.skipped = self._skipped
         return results
 
     def _carry(self, name: str) -> Earlier | None:
@@ -84,8 +91,10 @@ class Passage:
 
     async def _refine(self, name: str, objects: Detections) -> Detections:
         objects, crop = self._hooked(name, objects), self._wiring.crops[name]
-        subjects = objects[self._candidates(name, objects)[: self._room(name)]]
-        found = await self._landmarks(name, subjects, self._regions(name, subjects))
+        rows, room = self._candidates(name, objects), self._room(name)
+        subjects = objects[rows[:room]]
+        self._note_skipped(name, objects.xyxy[rows[room:]])
+        found, _ = await self._landmarks(name, subjects, self._regions(name, subjects))
         found = without_helpers(found, self._wiring.specs[name].helper_keypoints)
         if crop.label:
             found = joined(found, objects[~_has_label(objects, crop.label)])
@@ -94,42 +103,52 @@ class Passage:
     async def _track(self, detector: str, name: str) -> Detections:
         """Runs the landmark stage where its subjects were in the last frame. The detector runs only
         when it is time to look for new subjects."""
-        spec, room = self._wiring.specs[name], self._room(name)
+        spec, room, now_ms = self._wiring.specs[name], self._room(name), self.frame.timestamp
         assert spec.track
-        known = self.continuity.tracked.get(name)
-        if known and len(known.subjects) > room:
-            rows = by_prominence(known.subjects)[:room]
-            known = Tracked(known.subjects[rows], known.regions[rows], known.rested)
-        if (
-            known
-            and known.rested is not None
-            and (known.rested + 1 < self._settings.detect_every or len(known.subjects) >= room)
-        ):
-            known = known._replace(rested=known.rested + 1)
-        else:
-            known = await self._detect(detector, name, known)
-        found = await self._landmarks(name, known.subjects, known.regions)
-        # If the landmark model rejects a fresh detection, that does not count as a lost subject.
-        # Otherwise one false detection would make the detector run on every frame.
-        is_lost = not len(found) or (known.rested != 0 and len(found) < len(known.subjects))
-        regions = regions_of(found, spec.track, self._settings.camera)
+        known, search = self.continuity.tracked.get(name, (None, Search()))
+        known = known and known.most_prominent(room)
+        if not known or self._must_search(known, search, room):
+            detected = await self._detect(detector, name)
+            known = (known.with_detected(detected) if known else detected).first(room)
+        found, rows = await self._landmarks(name, known.subjects, known.regions)
+        known = known.moved_to(found, rows, spec.track, self._settings.camera, now_ms)
         found = without_helpers(found, spec.helper_keypoints)
-        self.continuity.tracked[name] = Tracked(found, regions, None if is_lost else known.rested)
+        search = search.after(detector in self.runner.times, known.in_view, now_ms, self._settings)
+        self.continuity.tracked[name] = known._replace(subjects=found), search
+        self._note_skipped(name, known.skipped)
         return _require_objects(await self._follow(name, self._on_the_frame(found)), name)
 
-    async def _detect(self, detector: str, name: str, known: Tracked | None) -> Tracked:
+    def _must_search(self, known: Followed, search: Search, room: int) -> bool:
+        followed, has_skipped = len(known.subjects), len(known.skipped) > 0
+        if followed >= room and not (has_skipped or known.is_in_doubt):
+            return False
+        if (
+            not followed
+            or known.is_in_doubt
+            or search.misses_someone
+            or (followed < room and has_skipped)
+        ):
+            return True
+        # With no room for a newcomer, a search only learns whether the skipped are still there.
+        cost_ms = sum(self.continuity.costs_ms.values())
+        is_affordable = followed < room and cost_ms <= SHARE_FOR_SEARCHING * self.budget_ms
+        next_ms = self.frame.timestamp + self.continuity.gap_ms
+        return search.is_due(next_ms, is_affordable, self._settings)
+
+    async def _detect(self, detector: str, name: str) -> Followed:
         objects = _require_objects(await self._on_frame(detector), f"The decode hook of {detector}")
         objects = self._hooked(name, objects)
         objects = objects[self._candidates(name, objects)]
-        regions, room = self._regions(name, objects), self._room(name)
-        objects = Detections(objects.xyxy, objects.scores, objects.classes, objects.labels)
-        if known and len(known.subjects):
-            is_new = ~_are_among(objects, regions, known)
-            objects = joined(replace(known.subjects, keypoints=None), objects[is_new])
-            regions = np.concatenate([known.regions, regions[is_new]])
-        return Tracked(objects[:room], regions[:room], 0)
+        return Followed.detected(objects, self._regions(name, objects))
 
-    async def _landmarks(self, name: str, subjects: Detections, regions: Regions) -> Detections:
+    def _note_skipped(self, name: str, boxes: Boxes) -> None:
+        owner = self._wiring.owner(name)
+        if len(boxes) and owner in self._wiring.roots:
+            self._skipped[owner] = np.concatenate([self._skipped.get(owner, boxes[:0]), boxes])
+
+    async def _landmarks(
+        self, name: str, subjects: Detections, regions: Regions
+    ) -> tuple[Detections, list[int]]:
         answers = await self._on_crops(name, regions)
         return refined(subjects, answers, keeps_labels=bool(self._wiring.crops[name].label))
 
@@ -204,17 +223,6 @@ class Passage:
 
 def _has_label(objects: Detections, label: str) -> NDArray[np.bool_]:
     return np.isin(objects.classes, indices_of(objects.labels, label))
-
-
-def _are_among(objects: Detections, regions: Regions, known: Tracked) -> NDArray[np.bool_]:
-    """Says which detections are subjects that are tracked already. Overlapping regions are not
-    enough, because neighbours' regions overlap too. The detection's centre must also lie on the
-    subject."""
-    centres, boxes = objects.xyxy.reshape(-1, 1, 2, 2).mean(2), known.subjects.xyxy
-    reach = (boxes[:, 2:] - boxes[:, :2]).max(1, keepdims=True) / 20
-    is_on = ((centres >= boxes[:, :2] - reach) & (centres <= boxes[:, 2:] + reach)).all(2)
-    overlaps = iou(upright_boxes(regions), upright_boxes(known.regions)) > SAME_OBJECT
-    return np.asarray((is_on & overlaps).any(1))
 
 
 def _require_objects(result: Any, maker: str) -> Detections:

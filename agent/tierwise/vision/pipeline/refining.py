@@ -17,9 +17,11 @@ from tierwise.vision.tasks.objects.keypoints import Keypoints
 SAME_SUBJECT = 0.1
 
 
-def refined(subjects: Detections, answers: Sequence[Any], keeps_labels: bool) -> Detections:
+def refined(
+    subjects: Detections, answers: Sequence[Any], keeps_labels: bool
+) -> tuple[Detections, list[int]]:
     """Applies the landmark stage's answer to each subject. A subject is dropped if its crop was
-    empty, or held the same subject as an earlier crop."""
+    empty, or held the same subject as an earlier crop. Also returns the rows that were kept."""
     found: dict[int, Detections] = {}
     for row, answer in enumerate(answers):
         if not isinstance(answer, Detections) or (len(answer) and not answer.keypoints):
@@ -30,24 +32,27 @@ def refined(subjects: Detections, answers: Sequence[Any], keeps_labels: bool) ->
     kept, parts = subjects[np.array(list(found), np.intp)], list(found.values())
     labels = kept.labels if keeps_labels or not answers else answers[0].labels or kept.labels
     if not parts:
-        return Detections(kept.xyxy, kept.scores, kept.classes, labels)
+        return Detections(kept.xyxy, kept.scores, kept.classes, labels), []
     points = _stacked([part.keypoints for part in parts if part.keypoints])
     takes_labels = not keeps_labels and parts[0].labels
-    return replace(
+    kept = replace(
         kept,
-        xyxy=bounds(points.xy),
         scores=np.concatenate([part.scores for part in parts]),
         classes=np.concatenate([part.classes for part in parts]) if takes_labels else kept.classes,
         labels=labels,
-        keypoints=points,
     )
+    return around(kept, points), list(found)
+
+
+def around(objects: Detections, points: Keypoints) -> Detections:
+    """The objects with these keypoints, and with the boxes that hold them."""
+    return replace(objects, xyxy=bounds(points.xy), keypoints=points)
 
 
 def without_helpers(objects: Detections, count: int) -> Detections:
     if not count or not (points := objects.keypoints):
         return objects
-    points = replace(points[:, :-count], names=points.names[:-count])
-    return replace(objects, xyxy=bounds(points.xy), keypoints=points)
+    return around(objects, replace(points[:, :-count], names=points.names[:-count]))
 
 
 def joined(first: Detections, second: Detections) -> Detections:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Boxes = NDArray[Any]
+NO_BOXES = np.empty((0, 4), np.float32)
 
 
 def to_xyxy(boxes: Boxes, box_format: str) -> Boxes:

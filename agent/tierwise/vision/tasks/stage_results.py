@@ -5,19 +5,21 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from tierwise.vision.tasks.boxes import Boxes
 from tierwise.vision.tasks.objects.detections import Detections
 from tierwise.vision.tasks.objects.keypoints import Keypoints, KeypointWriter
 
 
 class StageResults(dict[str, Any]):
     """Results by stage name. `ages_ms` has the age of each result that was reused from an earlier
-    frame."""
+    frame. `skipped` has the boxes of the objects that a result leaves out for want of room."""
 
     def __init__(
         self, results: Mapping[str, Any] | None = None, ages_ms: Mapping[str, float] | None = None
     ) -> None:
         super().__init__(results or {})
         self.ages_ms = dict(ages_ms or {})
+        self.skipped: dict[str, Boxes] = {}
 
     def to_plain(self, write: KeypointWriter = Keypoints.to_plain) -> dict[str, Any]:
         return {name: _plain(one, self.ages_ms.get(name), write) for name, one in self.items()}

@@ -82,7 +82,7 @@ def keypoints_of(extras: NDArray[Any], spec: OutputSpec, size: Size) -> Keypoint
     return Keypoints(
         np.stack([named["x"], named["y"]], -1) * unit,
         activate(named["logit"], "sigmoid") if "logit" in named else named.get("score"),
-        named["z"] * unit[0] if "z" in named else None,
+        named["z"] * (unit[0] * spec.z_scale) if "z" in named else None,
         spec.keypoint_names,
     )
 

@@ -47,6 +47,7 @@ class Landmarks(NamedTuple):
     points: int
     values: tuple[str, ...] = ("x", "y", "z")
     names: tuple[str, ...] = ()
+    z_scale: float = 1
 
 
 HAND = (
@@ -80,7 +81,7 @@ LANDMARKS = {
     1404: Landmarks(("face",), 468),
     1434: Landmarks(("face",), 478),
     # The model's own labels are Left, then Right, which is correct only for a mirrored picture.
-    63: Landmarks(("right", "left"), 21, names=HAND),
+    63: Landmarks(("right", "left"), 21, names=HAND, z_scale=2.5),
     195: Landmarks(("person",), 33, ("x", "y", "z", "logit", "skip"), BODY),
 }
 
@@ -138,6 +139,7 @@ def _landmarks(evidence: Evidence) -> Iterator[Reading]:
     output |= {"classes": singles[1]} if len(known.labels) > 1 else {}
     output |= {"keypoints": known.points, "keypoint_values": known.values}
     output |= {"keypoint_names": known.names} if known.names else {}
+    output |= {"z_scale": known.z_scale} if known.z_scale != 1 else {}
     yield Reading(
         "landmarks",
         f"{name} has {known.points} points of one subject that fills the picture, and "

@@ -1,0 +1,83 @@
+"""One tracked object: where it has been, and where it is expected."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tierwise.vision.tasks.objects.detections import Detections, points_on
+
+Box = NDArray[np.float64]
+LONGEST_PREDICTION_MS = 1_000
+# An object's course is a straight line through this much of its past. It needs a few sightings, so
+# that a stray detection has none.
+COURSE_MS, SIGHTINGS_FOR_A_COURSE = 1_000, 3
+# How far ahead a course is trusted, and so how long an object can stay hidden behind another.
+LONGEST_COURSE_MS = 3_000
+
+
+@dataclass(eq=False)
+class Track:
+    id: int
+    name: str
+    box: Box
+    score: float = 0
+    seen_at_ms: float = 0
+    # When it was last known to be there: seen, hidden behind another object, or skipped.
+    present_at_ms: float = 0
+    missed_frames: int = 0
+    is_skipped: bool = False
+    # How long the frame in which it was last seen had waited in the queue, and then took.
+    queued_ms: float = 0
+    took_ms: float = 0
+    velocity: NDArray[np.float64] = field(default_factory=lambda: np.zeros(2))
+    # Where it was last seen: the frame's objects, its row in them, and that frame's size.
+    seen_in: tuple[Detections, int, tuple[int, int]] | None = None
+    _past: deque[tuple[float, Box]] = field(default_factory=deque)
+
+    def keypoint(self, point: str | int) -> NDArray[np.float64] | None:
+        if not self.seen_in or not (keypoints := self.seen_in[0].keypoints):
+            return None
+        xy = keypoints.visible_at(self.seen_in[1], point)
+        return None if xy is None else np.divide(xy, self.seen_in[2], dtype=np.float64)
+
+    def body(self) -> NDArray[np.float64]:
+        """Points spread evenly over the object, in shares of the frame."""
+        assert self.seen_in
+        found, row, size = self.seen_in
+        return np.asarray(points_on(found, row) / size)
+
+    def has_course(self, now_ms: float) -> bool:
+        is_known = len(self._past) >= SIGHTINGS_FOR_A_COURSE
+        return is_known and now_ms - self._past[-1][0] <= LONGEST_COURSE_MS
+
+    def predicted(self, now_ms: float) -> Box:
+        """Where its latest movement leads."""
+        elapsed_ms = min(now_ms - self.seen_at_ms, LONGEST_PREDICTION_MS)
+        return (self.box.reshape(2, 2) + self.velocity * elapsed_ms).ravel()
+
+    def on_course(self, now_ms: float) -> Box:
+        """Where its course leads. Two objects distort each other's boxes as they meet, which
+        spoils their latest movement, but hardly their courses."""
+        times, boxes = map(np.array, zip(*self._past, strict=True))
+        offsets, centres = times - times.mean(), boxes.reshape(-1, 2, 2).mean(1)
+        velocity = offsets @ centres / max(offsets @ offsets, 1e-9)
+        return np.asarray(boxes.mean(0) + np.tile(velocity * (now_ms - times.mean()), 2))
+
+    def move(self, box: Box, now_ms: float, keeps_course: bool) -> None:
+        if self._past and now_ms > self.seen_at_ms:
+            latest = (box - self.box).reshape(2, 2).sum(0) / (2 * (now_ms - self.seen_at_ms))
+            self.velocity = (self.velocity + latest) / 2 if self.velocity.any() else latest
+        self.box, self.seen_at_ms = box, now_ms
+        self.note_present(now_ms)
+        if not (keeps_course and self.has_course(now_ms)):
+            self._past.append((now_ms, box))
+        while (
+            len(self._past) > SIGHTINGS_FOR_A_COURSE
+            and self._past[0][0] < self._past[-1][0] - COURSE_MS
+        ):
+            self._past.popleft()
+
+    def note_present(self, now_ms: float) -> None:
+        self.present_at_ms, self.missed_frames = now_ms, 0
