@@ -48,6 +48,7 @@ def test_probe_gives_the_descriptor_and_every_candidate(tiny):
 def test_serve_gives_a_working_page_and_seekable_videos_and_keeps_the_rest_private(tiny, browsers):
     (tiny.parent / ".env").write_text("secret")
     save_video(tiny.parent / "film.webm", [CAT, COFFEE] * 5, fps=1)
+    (tiny.parent / "film.html").write_text('<video src="film.webm"></video>')
     command = [sys.executable, "-m", "tierwise", "serve", "--port", "0"]
     with subprocess.Popen(command, cwd=tiny.parent, stderr=subprocess.PIPE, text=True) as server:
         try:
@@ -61,8 +62,10 @@ def test_serve_gives_a_working_page_and_seekable_videos_and_keeps_the_rest_priva
                 assert page.evaluate("crossOriginIsolated")
                 assert page.evaluate(SEEK, 7) == {"seekableTo": 10, "at": 7}
             assert "Access-Control-Allow-Origin" not in urllib.request.urlopen(url).headers
-            with pytest.raises(HTTPError, match="404"):
-                urllib.request.urlopen(f"{url}.env")
+            for private in (".env", "tierwise.toml"):
+                with pytest.raises(HTTPError, match="404"):
+                    urllib.request.urlopen(url + private)
+            assert "no page names it: '/tierwise.toml'" in server.stderr.readline()
         finally:
             server.terminate()
 

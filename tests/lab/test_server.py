@@ -12,6 +12,7 @@ from tierwise.lab.devices import link as link_module
 from tierwise.lab.devices.link import Link
 from tierwise.lab.devices.server import Server, Site
 from tierwise.lab.devices.tiers import Network
+from tierwise.listening import is_own_host
 
 SCRIPT = b"console.log(0123456789);"
 
@@ -117,6 +118,23 @@ def test_a_folder_gives_its_index_page_at_the_address_with_a_slash(server):
     status, _, headers = ask(server, "/caf%C3%A9?table=2")
     assert (status, headers["Location"]) == (301, "caf%C3%A9/?table=2")
     assert ask(server, "/caf%C3%A9/")[:2] == (200, b"menu")
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [("localhost:1", 200), ("[::1]", 200), ("elsewhere.example", 403), ("", 403)],
+)
+def test_only_this_machines_names_are_answered(server, name, status):
+    assert [ask(server, path, Host=name)[0] for path in ("/", "/dist/release.json")] == [status] * 2
+
+
+def test_a_server_on_the_network_answers_to_addresses_and_its_own_names_alone():
+    machine = socket.gethostname().partition(".")[0]
+    for name in ("192.168.1.20:8000", "[fe80::1]:8000", f"{machine}.local:8000", "Tunnel.example"):
+        assert is_own_host(name, "0.0.0.0", ["tunnel.example"])
+    for name in ("elsewhere.example", "192.168.1.20.example", "localhost.example", "[", ""):
+        assert not is_own_host(name, "0.0.0.0", ["tunnel.example"])
+    assert not is_own_host("192.168.1.20:8000", "127.0.0.1")
 
 
 def test_a_port_in_use_is_named(server, site):

@@ -44,6 +44,8 @@ class ScriptedServer(Server):
     """`answers` maps a part of a URL to a body, or to a function of the request. That gives a
     Response, or None for the usual answer."""
 
+    other_names = ("site.test",)
+
     def __init__(self, site):
         super().__init__(site)
         self.requests, self.answers = [], {}

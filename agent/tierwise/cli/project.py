@@ -8,6 +8,7 @@ from typer import Argument, Option
 from tierwise.cli.console import say
 from tierwise.cli.options import needing_extra
 from tierwise.errors import TierwiseError
+from tierwise.textfiles import read_toml
 from tierwise.vision.tasks import TaskName
 
 INIT_USAGE = "Run `tierwise init DIR --recipe NAME`, or `tierwise init DIR --model SOURCE`."
@@ -107,11 +108,34 @@ def serve(
     page: Annotated[
         Path, Option(exists=True, file_okay=False, help="The folder with index.html.")
     ] = Path(),
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Answer to this name too, as for a tunnel.")
+    ] = None,
 ) -> None:
-    """Serve the project's page and dist/ with the right headers."""
+    """Serve the project's page, the files that it names, and dist/, with the right headers."""
+    from tierwise.lab.devices.page_assets import ProjectSite
     from tierwise.lab.devices.server import Server, Site
     from tierwise.published import require_dist
 
-    with Server(Site({"/dist/": require_dist(Path()), "/": page}), host, port) as server:
+    def explain(path: str) -> None:
+        say(
+            f"Not served, because no page names it: {path!r}. Name the file or its folder in the "
+            "page, or give the page a folder of its own with --page."
+        )
+
+    mounts = {"/dist/": require_dist(Path()), "/": page}
+    site = ProjectSite(mounts, on_refusal=explain) if _holds_the_project(page) else Site(mounts)
+    with Server(site, host, port) as server:
+        server.other_names = allow_host or ()
         say(f"Serving on {server.url}/ (Ctrl-C stops it)")
         server.serve_forever()
+
+
+def _holds_the_project(page: Path) -> bool:
+    """Whether a page's folder holds a project, or this project's samples."""
+    from tierwise.build.project import PROJECT_FILE
+
+    samples = read_toml(Path(PROJECT_FILE)).get("samples") if Path(PROJECT_FILE).is_file() else None
+    private = (Path(), Path(str(samples or "")).expanduser())
+    holds_ours = any(folder.resolve().is_relative_to(page.resolve()) for folder in private)
+    return holds_ours or (page / PROJECT_FILE).is_file()

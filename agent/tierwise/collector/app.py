@@ -20,14 +20,14 @@ from starlette.routing import Route
 
 from tierwise.assets import WEB
 from tierwise.collector.database import Database
-from tierwise.collector.ingest import LOOPBACK_NAMES, Ingest, is_loopback, log
+from tierwise.collector.ingest import Ingest, log
 from tierwise.collector.metrics import FleetMetrics
 from tierwise.collector.otlp import Forwarder
 from tierwise.collector.report import Selection, report
 from tierwise.collector.rollup import HOUR_S
 from tierwise.collector.store import Store
 from tierwise.errors import TierwiseError
-from tierwise.listening import listen
+from tierwise.listening import LOOPBACK_NAMES, is_own_host, listen
 
 DASHBOARD = WEB / "dashboard"
 POLICY = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
@@ -57,7 +57,7 @@ def make_app(settings: Settings) -> Starlette:
     forwarder = Forwarder(store) if settings.otlp else None
 
     def private(path: str, view: View) -> Route:
-        return Route(path, lambda request: _refusal(request, settings.token) or view(request))
+        return Route(path, lambda request: _refusal(request, settings) or view(request))
 
     def asset(name: str) -> View:
         return lambda _: FileResponse(DASHBOARD / name, headers=POLICY)
@@ -110,11 +110,9 @@ def serve(app: Starlette, settings: Settings) -> None:
     )
 
 
-def _refusal(request: Request, token: str | None) -> Response | None:
-    if not token:
-        # Another site could point its own name at this machine, and its pages could then read
-        # the reports (DNS rebinding).
-        is_local = is_loopback(f"//{request.headers.get('host', '')}")
+def _refusal(request: Request, settings: Settings) -> Response | None:
+    if not (token := settings.token):
+        is_local = is_own_host(request.headers.get("host", ""), settings.host)
         return None if is_local else PlainTextResponse("Use localhost, or set a token.", 403)
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     try:

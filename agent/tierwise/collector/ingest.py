@@ -5,7 +5,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Collection
-from urllib.parse import urlsplit
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
@@ -13,8 +12,8 @@ from starlette.responses import PlainTextResponse, Response
 
 from tierwise.collector.batch import MOST_BYTES, Batch, read_batch
 from tierwise.collector.store import Store
+from tierwise.listening import is_loopback
 
-LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 MOST_WAITING = 5_000
 # A commit costs much the same for one batch as for a hundred, and no page is waiting for it. So the
 # writer gathers batches until they stop arriving for a moment, or until the longest time is up.
@@ -126,10 +125,3 @@ class Ingest:
             self._second, self._requests = second, Counter()
         self._requests[address] += 1
         return self._requests[address] > self._rate
-
-
-def is_loopback(url: str) -> bool:
-    try:
-        return urlsplit(url).hostname in LOOPBACK_NAMES
-    except ValueError:
-        return False

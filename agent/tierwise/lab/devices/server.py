@@ -13,12 +13,12 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from werkzeug import Request, Response
-from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
+from werkzeug.exceptions import Forbidden, HTTPException, MethodNotAllowed, NotFound
 from werkzeug.serving import ThreadedWSGIServer, WSGIRequestHandler
 from werkzeug.utils import redirect, send_file
 from werkzeug.wsgi import FileWrapper
 
-from tierwise.listening import listen
+from tierwise.listening import is_own_host, listen
 from tierwise.published import IMMUTABLE, SHARING_HEADERS
 
 ISOLATION = {
@@ -111,6 +111,9 @@ class _QuietHandler(WSGIRequestHandler):
 class Server(ThreadedWSGIServer):
     """A subclass may override `answer`. Raising ConnectionError there drops the connection."""
 
+    # Names that it answers to, besides this machine's own.
+    other_names: Collection[str] = ()
+
     def __init__(self, site: Site, host: str = "127.0.0.1", port: int = 0) -> None:
         self.site = site
         with listen(host, port) as listener:
@@ -142,10 +145,18 @@ class Server(ThreadedWSGIServer):
             self.shutdown()
             self.server_close()
 
+    def _require_own_host(self, request: Request) -> None:
+        # Over TLS, the browser has checked the name against the certificate.
+        header = request.headers.get("Host", "")
+        if not (self.ssl_context or is_own_host(header, self.host, self.other_names)):
+            cure = "Use its address, or give the name to `tierwise serve --allow-host`."
+            raise Forbidden(f"This server does not answer to that name. {cure}")
+
     def _application(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         environ["wsgi.file_wrapper"] = lambda file, _: FileWrapper(file, CHUNK_BYTES)
         request = Request(environ)
         try:
+            self._require_own_host(request)
             response = self.answer(request)
         except HTTPException as refusal:
             response = Response.force_type(refusal.get_response(), environ)
