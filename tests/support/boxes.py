@@ -46,7 +46,9 @@ class RunningBox:
     def _read(self):
         with self.process.stdout:
             for line in self.process.stdout:
-                self.lines.append(json.loads(line))
+                # SIGKILL can come in the middle of a line that is longer than the pipe holds.
+                if line.endswith(b"\n") or self.process.wait() != -signal.SIGKILL:
+                    self.lines.append(json.loads(line))
 
     def of_type(self, kind):
         return [line for line in self.lines if line["type"] == kind]
