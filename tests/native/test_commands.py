@@ -132,6 +132,9 @@ def test_a_hook_that_prints_or_hangs_spoils_no_result(native, tmp_path):
     )
     assert [x["code"] for x in lines if x["type"] == "error"] == ["hook_error", "hook_timeout"]
     assert sum(line["type"] == "result" for line in lines) == 3
+    [trials] = native("warm-up", "--json", "--set", "hook_timeout_ms=200", cwd=tmp_path, status=1)
+    assert "hang raised an error" in trials[0]["problem"]
+    assert not list(tmp_path.glob("state/last-*.json"))
 
 
 def test_after_a_warm_up_every_plan_starts_without_the_release(native, tiny, tmp_path):

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import socket
+import stat
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -35,12 +36,10 @@ def site(tiny, tmp_path):
         stack.enter_context(server.running())
         stack.callback(setattr, server.camera, "is_filming", False)
 
-        def box(*options, **variables):
+        def box(*options, source=f"{server.url}/cam", **variables):
             places = ("--release", f"{server.url}/dist/", "--state", tmp_path / "state")
             variables["TIERWISE_THREADS"] = "1"  # or tuning would start runtimes of its own
-            started = RunningBox(
-                f"{server.url}/cam", *places, *options, environment={**os.environ, **variables}
-            )
+            started = RunningBox(source, *places, *options, environment={**os.environ, **variables})
             stack.callback(started.end, signal.SIGKILL)
             return started
 
@@ -190,8 +189,11 @@ def test_a_subscriber_that_does_not_read_holds_nobody_up(site, tmp_path_factory)
         release["models"]["main"]["labels"] = ["x" * 20_000] * 10
 
     site.site.mounts = {"/dist/": republish(site.dist, path.with_name("dist"), pad)}
+    umask = os.umask(0)
     box = site.box("--socket", path)
+    os.umask(umask)
     box.next()
+    assert stat.filemode(path.stat().st_mode) == "srwxrwx---"
     with socket.socket(socket.AF_UNIX) as slow, socket.socket(socket.AF_UNIX) as quick:
         for subscriber in (slow, quick):
             subscriber.settimeout(60)
@@ -213,6 +215,54 @@ def with_script(site, tmp_path, source):
     )
     (dist / "d.py").write_bytes(source)
     site.site.mounts = {"/dist/": dist}
+
+
+def last_good(state):
+    return [json.loads(path.read_text()) for path in state.glob("last-*.json")]
+
+
+def test_a_release_whose_hook_raises_gives_way_to_the_last_good_one(site, tiny, tmp_path):
+    with_script(site, tmp_path, b"import tierwise\n@tierwise.on_result\ndef divide(): 1 / 0\n")
+    good, broken = current_id(tiny), current_id(tmp_path / "scripted")
+    (config := tmp_path / "config.json").write_text(json.dumps({"release": good}))
+    box = site.box("--config", config)
+    box.next()
+    config.write_text(json.dumps({"release": broken}))
+    for restarts in (False, True):
+        if restarts:
+            box.end(signal.SIGKILL)
+            box = site.box("--config", config)
+        else:
+            box.process.send_signal(signal.SIGHUP)
+        failure = box.next("error", lambda error: error["code"] == "update_failed", since=0)
+        assert "ZeroDivisionError" in failure["message"]
+        assert box.next()["release"] == good
+        assert [note["config"] for note in last_good(tmp_path / "state")] == [{"release": good}]
+
+
+# Here, a camera's device is the URL of a stream.
+STREAMS_AS_CAMERAS = """import av
+real = av.open
+av.open = lambda file, *_, **options: real(file, timeout=options["timeout"])
+"""
+
+
+def test_a_wrong_camera_is_never_good_and_its_repair_is_taken_up(site, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(STREAMS_AS_CAMERAS)
+    config, state = tmp_path / "config.json", tmp_path / "state"
+    wrong, right = ({"camera": {"device": f"{site.url}/{name}"}} for name in ("none", "cam"))
+    config.write_text(json.dumps(wrong))
+    box = site.box("--config", config, source="camera", PYTHONPATH=str(tmp_path))
+    assert (box.next("error", since=0)["code"], last_good(state)) == ("camera_lost", [])
+
+    config.write_text(json.dumps(right))
+    box.process.send_signal(signal.SIGHUP)
+    box.next()
+    config.write_text(json.dumps(wrong))
+    box.process.send_signal(signal.SIGHUP)
+    box.next("error", lambda error: error["code"] == "update_failed", since=0)
+    box.next()
+    assert [note["config"] for note in last_good(state)] == [right]
 
 
 def test_a_subscriber_gets_every_event_behind_results_of_over_a_megabyte(site, tmp_path_factory):

@@ -9,6 +9,7 @@ from tierwise.collector.batch import MOST_BYTES, read_batch
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.native.locate import Deployment, choose_release
+from tierwise.native.service.probation import Probation
 from tierwise.native.service.updates import Actions, Updater, news_at_take_over
 from tierwise.native.store import Store
 from tierwise.native.telemetry import outbox
@@ -162,12 +163,26 @@ def test_the_updater(case):
         nonlocal poll, now_s
         for poll in case["polls"]:
             done[:], now_s = [], poll.get("at_s", now_s)
-            await updater.check(running, 1000 * ROLLOUT["retry_after_s"])
+            if cause := poll.get("frames_fail"):
+                await updater.go_back(running, deployment("a", {}), TierwiseError("any", cause))
+            else:
+                await updater.check(running, 1000 * ROLLOUT["retry_after_s"])
             assert done == poll["does"]
 
     # Nothing in it waits, so it needs no event loop, which Playwright's would be in the way of.
     with pytest.raises(StopIteration):
         follow().send(None)
+
+
+@each(ROLLOUT["probations"])
+def test_the_probation(case):
+    probation = Probation()
+    for what, times, verdicts in case["steps"]:
+        heard = [
+            probation.hear_error(what) if "_" in what else probation.hear_result(what == "carried")
+            for _ in range(times)
+        ]
+        assert list(filter(None, heard)) == verdicts
 
 
 @each(ROLLOUT["take_overs"])

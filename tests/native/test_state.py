@@ -9,6 +9,9 @@ import sys
 import pytest
 
 from tests.support.projects import republish
+from tierwise.formats.memory import Memory, Note, Tuning
+from tierwise.formats.schema import Reader, to_data
+from tierwise.native.findings import Findings
 from tierwise.native.locate import Locator
 from tierwise.native.store import Store
 from tierwise.native.telemetry.outbox import Outbox
@@ -46,6 +49,7 @@ def serve(dist):
     locator = Locator(store, str(dist), {"--set": {"spare_cache_mb": 0}})
     deployment = locator.latest()
     store.fetch(script := deployment.release.script, file_url(script, deployment.base, None))
+    locator.mark_good(deployment.version)
     locator.settle_on(deployment)
     return store
 
@@ -64,7 +68,7 @@ def test_releases_that_share_a_folder_keep_their_files_until_nothing_needs_them(
     del running
     serve(tmp_path / "gate")
     assert scripts_in(state) == ["door1", "gate2"]
-    for note in state.glob("last-*.json"):
+    for note in state.glob("*-*.json"):
         os.utime(note, (0, 0))
     serve(tmp_path / "gate")
     assert scripts_in(state) == ["gate2"]
@@ -90,3 +94,35 @@ def test_batches_that_are_wiped_are_counted_and_later_ones_are_stored(tmp_path):
         outbox.add({"visit": "a", "sequence": sequence})
     [stored] = map(store.read, store.folder.glob("telemetry/*/*.json"))
     assert stored["batch"] == {"visit": "a", "sequence": 2, "lost_batches": 2}
+
+
+def test_a_running_service_does_not_write_over_a_recalibration(tmp_path):
+    def store(findings, tuning=None, **notes):
+        findings.write({"memory": to_data(Memory("box", notes, Tuning(tuning)))})
+
+    def stored():
+        return Reader("test").read(Memory, Findings(Store(tmp_path), "id").read())
+
+    service, recalibration = (Findings(Store(tmp_path), "id") for _ in range(2))
+    old = {"slow": Note(1, run_ms=90), "wrong": Note(1, wrong_answer="failed")}
+    store(service, 4, **old)
+    recalibration.forget()
+    store(service, 4, **old)
+    assert stored() == Memory("box")
+
+    store(recalibration, slow=Note(2, run_ms=9))
+    store(service, 4, slow=Note(3, run_ms=90), wrong=old["wrong"], new=Note(3, run_ms=5))
+    assert stored() == Memory("box", {"slow": Note(2, run_ms=9), "new": Note(3, run_ms=5)})
+
+    shutil.rmtree(tmp_path)
+    store(service, 4, **old)
+    assert stored() == Memory("box", old, Tuning(4))
+
+
+def test_frames_from_files_do_not_vouch_for_another_camera(tiny, tmp_path):
+    config = tmp_path / "config.json"
+    locator = Locator(Store(tmp_path), str(tiny), {"--set": {"config": str(config)}})
+    for text in ('{"top_k": 1}', '{"top_k": 2}', '{"camera": {"device": "untried"}}'):
+        config.write_text(text)
+        locator.mark_good_without_a_camera(locator.latest())
+    assert locator.last_good.config == {"top_k": 2}

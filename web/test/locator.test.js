@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { test } from "node:test";
-import { isOffline, Locator } from "../src/page/release/locator.js";
+import { fromVersion, isOffline, Locator, toVersion } from "../src/page/release/locator.js";
 import { openPage } from "./fake-page.js";
 
 const DIST = "https://cdn.test/dist/";
@@ -42,12 +42,19 @@ test("a canary keeps its visitors", async () => {
 
 test("the last good pair is kept, and being offline is told from a broken config", async () => {
   const { next, files, publish, locator } = openHost();
-  assert.equal(await locator.lastGood(), undefined);
+  assert.equal(locator.lastGood, undefined);
   publish({ top_k: 2 });
   const deployment = await locator.latest();
   assert.equal(deployment.id, next);
-  locator.markGood(deployment);
-  assert.deepEqual(await locator.lastGood(), deployment);
+  locator.markStarted(toVersion(deployment));
+  assert.deepEqual([locator.lastGood, locator.fallbacks], [undefined, [toVersion(deployment)]]);
+  locator.markGood(toVersion(deployment));
+  locator.markStarted({ ...toVersion(deployment), config: {} });
+  assert.deepEqual(await fromVersion(locator.lastGood), deployment);
+  assert.deepEqual(
+    locator.fallbacks.map(({ config }) => config),
+    [{ top_k: 2 }, {}],
+  );
 
   publish({ release: "0".repeat(64) });
   assert.equal(await locator.latest().catch(isOffline), false);

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { chooseRelease } from "../src/page/release/choice.js";
+import { Probation } from "../src/page/release/probation.js";
 import { newsAtTakeOver, Updater } from "../src/page/release/updates.js";
 import { nextPauseMs, Outbox } from "../src/page/telemetry/outbox.js";
 import { Recorder } from "../src/page/telemetry/recorder.js";
@@ -109,7 +110,8 @@ test("the pause after a failure doubles up to a limit", () => {
 });
 
 each("updater", ROLLOUT.updates, async ({ polls }) => {
-  let running = { id: "a", configFile: {} };
+  const good = { id: "a", configFile: {} };
+  let running = good;
   let [poll, done, nowS] = [{}, [], 0];
   const takeUp = (how) => async (latest) => {
     done.push(how);
@@ -130,8 +132,18 @@ each("updater", ROLLOUT.updates, async ({ polls }) => {
   });
   for (poll of polls) {
     [done, nowS] = [[], poll.at_s ?? nowS];
-    await updater.check(running, 1000 * ROLLOUT.retry_after_s);
+    if (poll.frames_fail) await updater.goBack(running, good, new Error(poll.frames_fail));
+    else await updater.check(running, 1000 * ROLLOUT.retry_after_s);
     assert.deepEqual(done, poll.does);
+  }
+});
+
+each("probation", ROLLOUT.probations, ({ steps }) => {
+  const probation = new Probation();
+  for (const [what, length, verdicts] of steps) {
+    const hear = () =>
+      what.includes("_") ? probation.hearError(what) : probation.hearResult(what === "carried");
+    assert.deepEqual(Array.from({ length }, hear).filter(Boolean), verdicts);
   }
 });
 

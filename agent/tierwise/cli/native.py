@@ -140,7 +140,9 @@ def _try_every_plan(setup: Setup, recalibrates: bool, as_json: bool) -> None:
     async def tried(box: "Box", deployment: "Deployment") -> list[Trial]:
         trials = await warm_up(box, deployment, recalibrates, say)
         if not all(trial.problem for trial in trials):
-            setup.open()[1].mark_good(deployment)
+            locator = setup.open()[1]
+            locator.mark_started(deployment)
+            locator.mark_good_without_a_camera(deployment)
         return trials
 
     trials = setup.on_box(tried)

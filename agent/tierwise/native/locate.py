@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 from urllib.parse import urljoin
 from urllib.response import addinfourl
 
@@ -18,6 +18,7 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config, Layer, Layers
 from tierwise.formats.release import PinnedFile, Release, read_release
 from tierwise.formats.schema import Reader
+from tierwise.formats.settings import Camera
 from tierwise.native.store import Store, opened
 from tierwise.published import HISTORY, POINTER, RELEASE_ID, RELEASE_URL, release_uri, short_id_uri
 from tierwise.textfiles import MAX_BYTES, read_json
@@ -25,6 +26,7 @@ from tierwise.textfiles import MAX_BYTES, read_json
 # The files of a release that served last are kept for this long after its process has stopped.
 KEPT_FOR_S = 30 * 86_400
 RENEW_AFTER_S = 86_400
+NOTE_KINDS = ("last", "started")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,26 @@ class Deployment:
     release: Release
     config_file: Any
     layers: Layers
+
+    @property
+    def version(self) -> "Version":
+        return Version(self.base + release_uri(self.id), self.config_file)
+
+    @property
+    def capture(self) -> object:
+        return capture_of(self.layers.resolve().camera)
+
+
+class Version(NamedTuple):
+    """What is noted of a deployment: the URL of its release, and its config file."""
+
+    url: str
+    config: Any
+
+
+def capture_of(camera: Camera) -> object:
+    """The settings with which a camera is opened."""
+    return camera.device, camera.width, camera.height, camera.fps
 
 
 class Locator:
@@ -52,53 +74,82 @@ class Locator:
         self.last_read = ("", self._given)
         subject = repr((self._place, self._given.config, self._given.release))
         self._lot = random.random()
-        self._last_good = f"last-{zlib.crc32(subject.encode()):08x}.json"
+        # The good version answered frames without error. The started one may have seen no frame.
+        self._good, self._started = (
+            f"{kind}-{zlib.crc32(subject.encode()):08x}.json" for kind in NOTE_KINDS
+        )
+        # What this process has read or written of those notes, in case the folder is wiped.
+        self._noted: dict[str, Version] = {}
 
     def latest(self) -> Deployment:
         config_file = read_document(self._given.config) if self._given.config else {}
         # The config file may be valid only on top of the config in the release.
         with suppress(TierwiseError):
             self.last_read = ("", self._layers({}, config_file).resolve())
-        deployment = self._open(self._release_url(config_file), config_file)
+        deployment = self.open(self._release_url(config_file), config_file)
         self.last_read = (deployment.id, deployment.layers.resolve())
         return deployment
 
+    @property
+    def last_good(self) -> Version | None:
+        return self._recall(self._good)
+
     def is_new(self, deployment: Deployment) -> bool:
-        """Whether this release differs from the one that last served with this command line."""
-        last = self._store.read(self._last_good)
-        return bool(last) and not last["url"].endswith(release_uri(deployment.id))
+        """Whether this release differs from the one that last started with this command line."""
+        last = self._recall(self._started) or self.last_good
+        return last is not None and not last.url.endswith(release_uri(deployment.id))
 
     def fallbacks(self) -> Iterator[Deployment]:
-        """What to try if the latest release fails: the release that last served, first with the
-        config as it is now, and then with the config that it had."""
-        if not (last := self._store.read(self._last_good)):
-            return
-        with suppress(TierwiseError):
-            if self._given.config:
-                yield self._open(last["url"], read_document(self._given.config))
-        with suppress(TierwiseError):
-            yield self._open(last["url"], last["config"])
+        """What to try if the latest release fails: the last good release, first with the config as
+        it is now, and then with the config that it had. Then, the one that last started."""
+        good, started = self.last_good, self._recall(self._started)
+        for last in filter(None, (good, started if started != good else None)):
+            with suppress(TierwiseError):
+                if self._given.config:
+                    yield self.open(last.url, read_document(self._given.config))
+            with suppress(TierwiseError):
+                yield self.open(*last)
 
-    def mark_good(self, deployment: Deployment) -> None:
-        url = deployment.base + release_uri(deployment.id)
-        self._store.write(self._last_good, {"url": url, "config": deployment.config_file})
+    def mark_good(self, version: Version) -> None:
+        self._note(self._good, version)
+
+    def mark_good_without_a_camera(self, deployment: Deployment) -> None:
+        """Frames from files say nothing of a camera, so its settings must be the ones that have
+        worked before, or the defaults."""
+        with suppress(TierwiseError):
+            known = self.open(*good).capture if (good := self.last_good) else capture_of(Camera())
+            if deployment.capture == known:
+                self.mark_good(deployment.version)
+
+    def mark_started(self, deployment: Deployment) -> None:
+        self._note(self._started, deployment.version)
 
     def settle_on(self, deployment: Deployment) -> None:
         """Notes that this release now serves, and evicts the files that no release needs."""
-        self.mark_good(deployment)
+        self.mark_started(deployment)
         self._store.claims.keep_only(deployment.id)
-        self._store.evict(self._last_good_ids(), deployment.layers.resolve().spare_cache_mb)
+        self._store.evict(self._noted_ids(), deployment.layers.resolve().spare_cache_mb)
 
     def renew_notes(self, deployment: Deployment) -> None:
         """Writes the notes of a running box again if they are gone, or are getting old."""
         self._store.claims.add(deployment.id)
-        if self._age_s(self._last_good) > RENEW_AFTER_S:
-            self.mark_good(deployment)
-            self._draw_lot()
+        for name in (self._good, self._started):
+            if self._age_s(name) > RENEW_AFTER_S and (version := self._recall(name)):
+                self._note(name, version)
+                self._draw_lot()
 
-    def _last_good_ids(self) -> set[str]:
-        """The release that served last for each command line that has lately used the folder."""
-        names = (path.name for path in self._store.folder.glob("last-*.json"))
+    def _recall(self, name: str) -> Version | None:
+        if note := self._store.read(name):
+            self._noted[name] = Version(note["url"], note["config"])
+        return self._noted.get(name)
+
+    def _note(self, name: str, version: Version) -> None:
+        self._noted[name] = version
+        self._store.write(name, version._asdict())
+
+    def _noted_ids(self) -> set[str]:
+        """The releases to fall back on, for each command line that has lately used the folder."""
+        names = (p.name for kind in NOTE_KINDS for p in self._store.folder.glob(f"{kind}-*.json"))
         notes = (self._store.read(name) for name in names if self._age_s(name) < KEPT_FOR_S)
         return {parts[2] for note in notes if (parts := RELEASE_URL.fullmatch(note.get("url", "")))}
 
@@ -124,7 +175,7 @@ class Locator:
         self._lot = float(drawn["lot"])
         return self._lot
 
-    def _open(self, url: str, config_file: Any) -> Deployment:
+    def open(self, url: str, config_file: Any) -> Deployment:
         if not (parts := RELEASE_URL.fullmatch(url)):
             problem = f"{url} names no release. Point at a dist/ folder, or its release.json."
             raise TierwiseError("bad_release", problem)

@@ -10,6 +10,7 @@ from tierwise.backends import ON_BOXES
 from tierwise.core.choose.plan import Plan
 from tierwise.formats.release import ModelVariant, PinnedFile
 from tierwise.native import system
+from tierwise.native.findings import Findings
 from tierwise.native.locate import Deployment
 from tierwise.native.runtime.providers import providers_behind
 from tierwise.native.runtime.session import Load, ProcessSession
@@ -25,6 +26,7 @@ class NativePlatform:
     ) -> None:
         self._deployment, self._store, self._emit = deployment, store, emit
         self._models_url = deployment.layers.resolve().models_url
+        self._findings = Findings(store, deployment.id)
         self._hung_steps: set[str] = set()
 
     async def load_script(self) -> Script:
@@ -41,11 +43,11 @@ class NativePlatform:
         return time() * 1000
 
     def recalled(self) -> object:
-        return self._store.read(memory_name(self._deployment.id)).get("memory")
+        return self._findings.read()
 
     def remember(self, findings: dict[str, Any], serving: Plan | None) -> None:
         if self._deployment.layers.resolve().remember_days:
-            self._store.write(memory_name(self._deployment.id), findings)
+            self._findings.write(findings)
 
     async def mark_attempt(self, plan: Plan) -> None:
         """A browser notes each load in case it kills the tab. A box need not, because a load that
@@ -105,7 +107,3 @@ class NativePlatform:
             raise SystemExit(f"it did not return in {timeout_ms:g} ms")
 
         return system.alarm(timeout_ms / 1000, interrupt)
-
-
-def memory_name(release_id: str) -> str:
-    return f"memory/{release_id}.json"

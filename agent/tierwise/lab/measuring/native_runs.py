@@ -27,8 +27,9 @@ from tierwise.lab.measuring.envelope import (
 )
 from tierwise.lab.stage_figures import Served
 from tierwise.native.box import Box
+from tierwise.native.findings import Findings
 from tierwise.native.locate import Deployment
-from tierwise.native.platform import memory_name
+from tierwise.native.service.updates import blamed_file
 from tierwise.vision.input.pillow import PillowFrame, open_image
 
 Say = Callable[[str], None]
@@ -52,7 +53,7 @@ async def warm_up(box: Box, deployment: Deployment, recalibrates: bool, say: Say
     """Fetches, compiles and verifies every plan, and stores the findings for the next start. With
     `recalibrates`, it first deletes the stored findings, and times each plan on many frames."""
     if recalibrates:
-        (box.store.folder / memory_name(deployment.id)).unlink(missing_ok=True)
+        Findings(box.store, deployment.id).forget()
     trials = []
     for plan in _plans(box, deployment, ()):
         say(f"Trying {plan.id}")
@@ -73,8 +74,11 @@ async def baseline(
     for plan in _plans(box, deployment, variants):
         try:
             async with _serving(box, deployment, plan, UNGOVERNED) as agent:
-                cold[plan] = await _p95_over(agent, min(COLD_S, seconds))
+                cold_ms = await _p95_over(agent, min(COLD_S, seconds))
+            cold[plan] = cold_ms
         except TierwiseError as error:
+            if blamed_file(str(error)):  # the plan may well work, so a baseline must not lack it
+                raise
             say(f"  left out {plan.id}: {_own_reason(plan, error)}")
     say(f"Measuring {len(cold)} plans for {seconds:g} s each")
     for plan, cold_ms in cold.items():
@@ -142,11 +146,19 @@ async def _serving(
         "threads": plan.threads,
     }
     layers = deployment.layers.add({**config, **pin}, "the plan under test")
-    agent = await box.start(replace(deployment, layers=layers))
+    hook_errors = []
+
+    def hear(name: str, detail: Any) -> None:
+        if name == "error" and detail["code"].startswith("hook_"):
+            hook_errors.append(TierwiseError(detail["code"], detail["message"]))
+
+    agent = await box.start(replace(deployment, layers=layers), hear)
     try:
         yield agent
     finally:
         agent.stop()
+    if hook_errors:
+        raise hook_errors[0]
 
 
 def _own_reason(plan: Plan, error: TierwiseError) -> str:

@@ -5,6 +5,7 @@ import json
 import os
 import queue
 import socket
+import stat
 import sys
 import threading
 from collections import deque
@@ -114,7 +115,11 @@ class Output:
             with socket.socket(socket.AF_UNIX) as other:
                 if other.connect_ex(str(path)) == 0:
                     raise OSError("another process serves it")
-            server = await loop.create_unix_server(lambda: _Subscriber(self._subscribers), path)
+            server = await loop.create_unix_server(
+                lambda: _Subscriber(self._subscribers), path, start_serving=False
+            )
+            _close_to_other_users(path)
+            await server.start_serving()
         except OSError as error:
             cure = "Give --socket a short path that is free, in a folder that exists."
             raise TierwiseError(
@@ -146,6 +151,11 @@ class Output:
             server, path = self._server
             server.close()
             path.unlink(missing_ok=True)
+
+
+def _close_to_other_users(path: Path) -> None:
+    """The umask decides only whether the socket's group may read the results."""
+    path.chmod(path.stat().st_mode & ~stat.S_IRWXO)
 
 
 async def _drained(is_done: Callable[[], bool]) -> None:

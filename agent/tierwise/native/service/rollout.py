@@ -1,9 +1,10 @@
-"""Runs the release that the config names. A new one takes over only once it serves."""
+"""Runs the release that the config names. A new one takes over only once it serves, and gives
+way to the last good one if its frames then fail."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from tierwise.core.plans.platform import Frame
@@ -12,7 +13,8 @@ from tierwise.core.serve.loop import FrameSource
 from tierwise.core.serve.result import Result
 from tierwise.errors import TierwiseError
 from tierwise.native.box import Box
-from tierwise.native.locate import Deployment, Locator, stamp_of
+from tierwise.native.locate import Deployment, Locator, Version, stamp_of
+from tierwise.native.service.probation import CAMERA_ERRORS, Probation
 from tierwise.native.service.updates import Actions, News, Updater, blamed_file, news_at_take_over
 from tierwise.native.threads import in_thread
 
@@ -24,8 +26,13 @@ class Rollout:
     agent: Agent
     deployment: Deployment
 
-    def __init__(self, box: Box, locator: Locator, emit: Callable[[str, Any], None]) -> None:
+    def __init__(
+        self, box: Box, locator: Locator, emit: Callable[[str, Any], None], live_source: str | None
+    ) -> None:
+        """`live_source` names the camera or stream, unless the frames come from files."""
         self._box, self._locator, self._emit = box, locator, emit
+        self._is_live = live_source is not None
+        self._has_camera = live_source is not None and "://" not in live_source
         self._updater = Updater(
             Actions(
                 fetch_latest=lambda: in_thread(locator.latest),
@@ -38,7 +45,12 @@ class Rollout:
         )
         self._speaker: object = None
         self._watching: asyncio.Task[None] | None = None
-        self._in_use = asyncio.Lock()
+        self._in_use, self._updating = asyncio.Lock(), asyncio.Lock()
+        self._probation: Probation | None = None
+        self._good_before: Version | None = None
+        self._going_back: asyncio.Task[None] | None = None
+        # It went back to the last good camera, which has not given a frame either.
+        self._awaits_a_camera = False
 
     @property
     def is_behind(self) -> bool:
@@ -52,16 +64,16 @@ class Rollout:
         is_named = any("config_poll_s" in layer for layer in layers.stack)
         return is_named and layers.resolve().config_poll_s is None
 
-    async def start(self, must_serve: bool) -> None:
-        """Starts the latest release, or the last good one if the latest cannot be fetched. With
-        `must_serve`, as for a camera, the last good one is tried after any kind of failure."""
+    async def start(self) -> None:
+        """Starts the latest release, or the last good one if the latest cannot be fetched. For a
+        live source, the last good one is tried after any kind of failure."""
         latest, is_new = None, False
         try:
             latest = await in_thread(self._locator.latest)
-            is_new = must_serve and self._locator.is_new(latest)
+            is_new = self._is_live and self._locator.is_new(latest)
             await self._begin(latest, must_be_whole=is_new)
         except TierwiseError as error:
-            if not (must_serve or error.code == "fetch_failed"):
+            if not (self._is_live or error.code == "fetch_failed"):
                 raise
             for deployment in await in_thread(lambda: list(self._locator.fallbacks())):
                 with suppress(TierwiseError):
@@ -104,6 +116,11 @@ class Rollout:
             raise
 
     def stop(self) -> None:
+        if self._going_back:
+            self._going_back.cancel()
+        self._stop_agent()
+
+    def _stop_agent(self) -> None:
         self._speaker = None
         self.agent.stop()
 
@@ -111,11 +128,14 @@ class Rollout:
         async with self._in_use:
             return await self.agent.infer(open_frame)
 
-    async def watch(self, source: FrameSource) -> None:
+    async def watch(self, open_source: Callable[[], FrameSource]) -> None:
         """Runs the loop until the source ends. When a new release takes over, it continues on the
-        same source."""
+        same source. A camera is opened again when its settings change."""
+        source, capture = open_source(), self._capture_of(self.deployment)
         while True:
             async with self._in_use:
+                if capture != self._capture_of(self.deployment):
+                    source, capture = open_source(), self._capture_of(self.deployment)
                 watching = self._watching = asyncio.create_task(self.agent.watch(source))
                 try:
                     await asyncio.wait([watching])
@@ -127,7 +147,48 @@ class Rollout:
     async def reload(self, is_asked_for: bool) -> None:
         if is_asked_for:
             self._updater.forget_failures()
-        await self._updater.check(self.deployment, RETRY_AFTER_MS)
+        async with self._updating:
+            retry_after_ms = 0 if self._awaits_a_camera else RETRY_AFTER_MS
+            await self._updater.check(self.deployment, retry_after_ms)
+
+    def hear_result(self, result: Result) -> None:
+        self._awaits_a_camera = False
+        verdict = self._probation.hear_result(bool(result.carried)) if self._probation else None
+        if verdict == "proven":
+            self._locator.settle_on(self.deployment)  # the last good one's files may go now
+        elif verdict == "good" and self._is_live:
+            self._locator.mark_good(self.deployment.version)
+        elif verdict == "good":
+            self._locator.mark_good_without_a_camera(self.deployment)
+
+    def hear_error(self, error: TierwiseError) -> None:
+        probation, good = self._probation, self._good_before
+        if not (probation and probation.hear_error(error.code) == "bad" and good):
+            return
+        self._locator.mark_good(good)
+        # The results for files must come from the release that was asked for.
+        if self._is_live:
+            self._probation = None
+            going_back = self._go_back(self.deployment, probation, good, error)
+            self._going_back = asyncio.create_task(going_back)
+
+    async def _go_back(
+        self, failing: Deployment, probation: Probation, version: Version, error: TierwiseError
+    ) -> None:
+        async with self._updating:
+            with suppress(TierwiseError):
+                good = await in_thread(lambda: self._locator.open(*version))
+                is_of_camera = error.code in CAMERA_ERRORS
+                would_help = not is_of_camera or self._capture_of(good) != self._capture_of(failing)
+                if would_help and self.deployment is failing:
+                    self._good_before = None  # it is tried only once
+                    await self._updater.go_back(failing, good, error)
+                    self._awaits_a_camera = is_of_camera
+            if self.deployment is failing:
+                self._probation = probation
+
+    def _capture_of(self, deployment: Deployment) -> object:
+        return deployment.capture if self._has_camera else None
 
     def _report_failed_update(self, cause: str) -> None:
         message = f"The config or release could not be taken up, so the last one stays. {cause}"
@@ -136,21 +197,29 @@ class Rollout:
     async def _reconfigure(self, latest: Deployment) -> None:
         self._box.require_runtimes(latest.layers)
         await self.agent.configure(latest.layers)
-        self.deployment = latest
-        self._settle()
+        async with AsyncExitStack() as stack:
+            if self._capture_of(latest) != self._capture_of(self.deployment):
+                await stack.enter_async_context(self._between_frames())
+            self.deployment = latest
+            self._settle()
+
+    @asynccontextmanager
+    async def _between_frames(self) -> AsyncIterator[None]:
+        if self._watching:
+            self._watching.cancel()
+        async with self._in_use:
+            yield
 
     async def _replace(self, latest: Deployment) -> None:
         speaker, held = object(), list[News]()
         is_new = latest.id != self.deployment.id
         agent = await self._launch(latest, self._relay(speaker, latest, held), is_new)
-        if self._watching:
-            self._watching.cancel()
-        async with self._in_use:
-            self.stop()
+        async with self._between_frames():
+            self._stop_agent()
             self.agent, self.deployment, self._speaker = agent, latest, speaker
+        self._settle()
         for name, detail in news_at_take_over(held, latest.id):
             self._emit(name, detail)
-        self._settle()
 
     def _relay(
         self, speaker: object, deployment: Deployment, held: list[News]
@@ -169,6 +238,9 @@ class Rollout:
 
     def _settle(self) -> None:
         self._locator.settle_on(self.deployment)
+        good = self._locator.last_good
+        self._good_before = None if good == self.deployment.version else good
+        self._probation = Probation()
 
     async def restore_state(self) -> None:
         """Puts back what a restart without the network needs, if the state folder was wiped."""

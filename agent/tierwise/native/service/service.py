@@ -64,9 +64,11 @@ class Service:
         if socket:
             await self._output.listen(socket)
         box = await Box.probed(self._store)
-        self._rollout = Rollout(box, self._locator, self._hear)
+        self._rollout = Rollout(
+            box, self._locator, self._hear, next(filter(is_live, sources), None)
+        )
         try:
-            await self._rollout.start(must_serve=self._is_live)
+            await self._rollout.start()
         except TierwiseError as error:
             self._telemetry.failed_to_start(error.code, *self._locator.last_read, box.device)
             raise
@@ -105,22 +107,30 @@ class Service:
         def report(error: TierwiseError) -> None:
             self._hear("error", as_plain(error))
 
-        camera = self._rollout.deployment.layers.resolve().camera
-        frames = (
-            live.LiveVideo(name, camera, report)
-            if is_live(name)
-            else decoding.VideoFile(name, report)
-        )
-        feed = Feed(
-            frames,
-            partial(self._publish, decoding.without_password(name)),
-            lambda: self._output.printed(MOST_UNREAD_BYTES // 2),
-        )
+        frames: live.LiveVideo | decoding.VideoFile | None = None
+        feed: Feed | None = None
+
+        def open_feed() -> Feed:
+            nonlocal frames, feed
+            if is_live(name):
+                camera = self._rollout.deployment.layers.resolve().camera
+                earlier = frames if isinstance(frames, live.LiveVideo) else None
+                frames = live.LiveVideo(name, camera, report, earlier)
+            else:
+                frames = decoding.VideoFile(name, report)
+            feed = Feed(
+                frames,
+                partial(self._publish, decoding.without_password(name)),
+                lambda: self._output.printed(MOST_UNREAD_BYTES // 2),
+            )
+            return feed
+
         try:
-            await self._rollout.watch(feed)
+            await self._rollout.watch(open_feed)
         finally:
-            frames.close()
-        if feed.error:
+            if frames:
+                frames.close()
+        if feed and feed.error:
             raise feed.error
 
     def _publish(
@@ -129,6 +139,7 @@ class Service:
         # This frame finished just as the signal to stop came.
         if self._status["state"] == "stopped":
             return
+        self._rollout.hear_result(result)
         self._frames += 1
         latency_ms = 1000 * (time.monotonic() - taken_at)
         plain = result.to_plain(Delivery(self._frames, latency_ms, dropped))
@@ -164,16 +175,17 @@ class Service:
             self._has_failed |= detail["code"] != "update_failed"
             recorder.incident("error", detail["code"], self._status["plan"])
             self._output.publish("error", detail)
+            self._rollout.hear_error(TierwiseError(detail["code"], detail["message"]))
 
     async def _follow_config(self) -> None:
         while True:
-            retry_s = RETRY_AN_UPDATE_S if self._rollout.is_behind else None
             poll_s = None if self._rollout.are_polls_off else self._poll_s
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._reload.wait(), poll_s or retry_s)
+                await asyncio.wait_for(self._reload.wait(), poll_s or RETRY_AN_UPDATE_S)
             is_asked_for = self._reload.is_set()
             self._reload.clear()
-            await self._rollout.reload(is_asked_for)
+            if is_asked_for or poll_s or self._rollout.is_behind:
+                await self._rollout.reload(is_asked_for)
 
     async def _keep_state(self) -> None:
         while True:

@@ -3,6 +3,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -41,6 +42,8 @@ class Updater:
         # Why the config cannot be read, for as long as that lasts.
         self._outage: str | None = None
         self._refused: Refusal | None = None
+        # The last version that started well but then failed on its frames.
+        self._given_up: Refusal | None = None
 
     @property
     def is_behind(self) -> bool:
@@ -48,7 +51,7 @@ class Updater:
 
     def forget_failures(self) -> None:
         """Makes the next check try whatever it finds, and report whatever goes wrong."""
-        self._outage = self._refused = None
+        self._outage = self._refused = self._given_up = None
 
     def note_failure(
         self, error: Exception, failed: Deployment | None = None, stamp: str | None = None
@@ -85,6 +88,15 @@ class Updater:
             self._refused = None
         except Exception as error:
             self.note_failure(error, latest, stamp)
+
+    async def go_back(self, failing: Deployment, good: Deployment, error: Exception) -> None:
+        """Leaves a version whose frames fail for the last good one. If that one does not start
+        either, the failing one stays."""
+        with suppress(Exception):
+            await self._take_up(good, failing)
+            self._refused = self._given_up  # so that a second try is not reported again
+            self.note_failure(error, failing)
+            self._given_up = self._refused
 
     async def _fetch_latest(self) -> Deployment | None:
         try:

@@ -22,8 +22,17 @@ class LiveVideo:
 
     is_live = True
 
-    def __init__(self, name: str, camera: Camera, report: Callable[[TierwiseError], None]) -> None:
-        require_device(name, camera)
+    def __init__(
+        self,
+        name: str,
+        camera: Camera,
+        report: Callable[[TierwiseError], None],
+        replaces: "LiveVideo | None" = None,
+    ) -> None:
+        if replaces:
+            replaces.close()
+        else:  # later, a config without a device must not end the process
+            require_device(name, camera)
         self._name, self._camera, self._report = name, camera, report
         self._loop, self._has_new = asyncio.get_running_loop(), asyncio.Event()
         self._newest: av.VideoFrame | None = None
@@ -32,7 +41,11 @@ class LiveVideo:
         self._closed = threading.Event()
         # Timestamps are Unix time, but follow the monotonic clock so that they never jump.
         self._epoch_s = time.time() - time.monotonic()
-        threading.Thread(target=self._follow, daemon=True).start()
+        earlier = replaces._thread if replaces else None
+        self._thread: threading.Thread = threading.Thread(
+            target=self._follow, args=(earlier,), daemon=True
+        )
+        self._thread.start()
 
     async def take(self) -> Taken | None:
         while self._newest is None:
@@ -49,7 +62,13 @@ class LiveVideo:
         self._newest = decoded
         self._has_new.set()
 
-    def _follow(self) -> None:
+    def _tell(self, error: TierwiseError) -> None:
+        if not self._closed.is_set():
+            self._report(error)
+
+    def _follow(self, earlier: threading.Thread | None) -> None:
+        if earlier:
+            earlier.join()  # a camera can be open only once
         pause_s, told = 0.0, ""
         with suppress(RuntimeError):  # the loop has closed
             while not self._closed.wait(pause_s):
@@ -68,5 +87,5 @@ class LiveVideo:
                     told = cause
                     problem = f"No frames from {without_password(self._name)}: {cause}."
                     lost = TierwiseError("camera_lost", f"{problem} It is being opened again.")
-                    self._loop.call_soon_threadsafe(self._report, lost)
+                    self._loop.call_soon_threadsafe(self._tell, lost)
                 pause_s = min(2 * pause_s or FIRST_PAUSE_S, LONGEST_PAUSE_S)

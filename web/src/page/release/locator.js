@@ -1,4 +1,4 @@
-// Fetches the config file and the release that it names, and remembers the last pair that served.
+// Fetches the config file and the release that it names, and remembers pairs to fall back on.
 import { TierwiseError } from "../../shared/errors.js";
 import { describe, fetchPinned, fetchSmall } from "../../shared/files.js";
 import { read, write } from "../storage.js";
@@ -27,10 +27,16 @@ const lotOfThisVisit = Math.random();
  * @property {Release} release
  * @property {unknown} configFile
  */
+/** @typedef {{ url: string, config: unknown }} Version What is stored of a deployment. */
 
 export class Locator {
   #sources;
-  #lastGoodKey;
+  /** Of the version that last answered frames without error. */
+  #goodKey;
+  /** Of the version that last started, which may have seen no frame. */
+  #startedKey;
+  /** @type {Map<string, Version>} By key, for a browser without storage. */
+  #noted = new Map();
   /** @type {unknown} The one that was fetched last, even if its release could not be. */
   configFile;
 
@@ -42,7 +48,9 @@ export class Locator {
     const pageUrl = document.baseURI;
     const configUrl = urlOf(config, pageUrl);
     this.#sources = { dist, pageUrl, named: release, configUrl };
-    this.#lastGoodKey = `tierwise:last:${[dist, configUrl, release].join(",")}`;
+    const subject = [dist, configUrl, release].join(",");
+    this.#goodKey = `tierwise:last:${subject}`;
+    this.#startedKey = `tierwise:started:${subject}`;
   }
 
   async latest() {
@@ -53,32 +61,72 @@ export class Locator {
     return open(await followPointer(url), configFile);
   }
 
-  /** The config and release that last served in this browser, if they can still be had. */
-  async lastGood() {
-    const last = this.#readLastGood();
-    return last && open(last.url, last.config).catch(() => undefined);
+  get lastGood() {
+    return this.#recall(this.#goodKey);
+  }
+
+  /** What to try if the latest fails: the last good version, and then the one that last started. */
+  get fallbacks() {
+    const [good, started] = [this.lastGood, this.#recall(this.#startedKey)];
+    return [good, isSame(good, started) ? undefined : started].filter((one) => one !== undefined);
   }
 
   /**
-   * Whether another release served last in this browser.
+   * Whether another release started last in this browser.
    * @param {Deployment} deployment
    */
   isNew({ id }) {
-    return this.#readLastGood()?.url.includes(id) === false;
+    return this.fallbacks.at(-1)?.url.includes(id) === false;
   }
 
-  #readLastGood() {
-    /** @type {{ format: number, url: string, config: unknown } | undefined} */
-    const last = read(this.#lastGoodKey);
-    return last?.format === FORMAT ? last : undefined;
+  /** @param {Version} version */
+  markGood(version) {
+    this.#note(this.#goodKey, version);
   }
 
-  /** @param {Deployment} deployment */
-  markGood({ base, id, configFile }) {
-    const url = `${base}releases/${id}.json`;
-    write(this.#lastGoodKey, { format: FORMAT, url, config: configFile });
+  /** @param {Version} version */
+  markStarted(version) {
+    this.#note(this.#startedKey, version);
+  }
+
+  /**
+   * @param {string} key
+   * @returns {Version | undefined}
+   */
+  #recall(key) {
+    /** @type {(Version & { format: number }) | undefined} */
+    const note = read(key);
+    return note?.format === FORMAT ? { url: note.url, config: note.config } : this.#noted.get(key);
+  }
+
+  /**
+   * @param {string} key
+   * @param {Version} version
+   */
+  #note(key, version) {
+    this.#noted.set(key, version);
+    write(key, { format: FORMAT, ...version });
   }
 }
+
+/**
+ * @param {Deployment} deployment
+ * @returns {Version}
+ */
+export function toVersion({ base, id, configFile }) {
+  return { url: `${base}releases/${id}.json`, config: configFile };
+}
+
+/**
+ * Gives nothing if the version's release can no longer be had.
+ * @param {Version} version
+ */
+export function fromVersion({ url, config }) {
+  return open(url, config).catch(() => undefined);
+}
+
+/** @type {(one?: Version, other?: Version) => boolean} */
+export const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
 /** @param {string} url Of a release, or of a file like `release.json` that points at one. */
 async function followPointer(url) {

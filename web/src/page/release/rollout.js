@@ -1,11 +1,13 @@
 // Runs the release that the config names. A kiosk never reloads, so the config can be polled: a
-// new release starts beside the old one, and takes over only once it serves.
+// new release starts beside the old one, and takes over only once it serves. If its frames then fail,
+// it gives way to the last good one.
 import { fromPlain, TierwiseError } from "../../shared/errors.js";
 import { fetchPinned } from "../../shared/files.js";
 import { rawSettings } from "../raw-settings.js";
-import { isOffline, stampOf } from "./locator.js";
+import { GoodVersion } from "./good-version.js";
+import { fromVersion, isOffline, isSame, stampOf, toVersion } from "./locator.js";
 import { RunningRelease } from "./running-release.js";
-import { blamedFile, newsAtTakeOver, Updater, versionOf } from "./updates.js";
+import { blamedFile, newsAtTakeOver, Updater } from "./updates.js";
 
 /** @import { Supervisor } from "../workers/supervisor.js" */
 /** @import { Deployment, Locator } from "./locator.js" */
@@ -19,6 +21,8 @@ export class Rollout {
   #owner;
   #signal;
   #updater;
+  #goodVersion;
+  #updating = Promise.resolve();
   /** @type {RunningRelease | undefined} */
   #current;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -45,6 +49,14 @@ export class Rollout {
       report: (cause) => this.#reportFailedUpdate(cause),
       nowMs: () => performance.now(),
     });
+    this.#goodVersion = new GoodVersion(locator, {
+      deviceOf: ({ release, configFile }) =>
+        [release.config, configFile, owner.appState().options]
+          .map((layer) => Object(layer).camera?.device)
+          .findLast((device) => device !== undefined),
+      inTurn: (work) => this.#inTurn(work),
+      goBack: (failing, good, error) => this.#updater.goBack(failing, good, error),
+    });
     signal.addEventListener("abort", () => clearTimeout(this.#timer));
   }
 
@@ -63,7 +75,7 @@ export class Rollout {
     return /** @type {RunningRelease} */ (this.#current);
   }
 
-  /** Starts the latest release. If it or its config fails, the pair that served last is used. */
+  /** Starts the latest release. If it or its config fails, the last good pair is used. */
   async start() {
     /** @type {Deployment | undefined} */
     let latest;
@@ -82,17 +94,21 @@ export class Rollout {
    * @param {unknown} error Why the latest does not serve.
    */
   async #fallBack(latest, error) {
-    const lastGood = await this.#locator.lastGood();
-    try {
-      if (!lastGood || (latest && versionOf(latest) === versionOf(lastGood))) throw error;
-      await this.#begin(lastGood);
-    } catch {
-      // With no earlier release to go back to, use the plans whose files could be fetched.
-      const wasOnTrial = latest && this.#locator.isNew(latest);
-      if (wasOnTrial && blamedFile(Object(error).message)) return this.#begin(latest);
-      throw error;
+    for (const version of this.#locator.fallbacks) {
+      const earlier = !isSame(version, latest && toVersion(latest)) && (await fromVersion(version));
+      if (!earlier) continue;
+      try {
+        await this.#begin(earlier);
+      } catch {
+        continue;
+      }
+      if (!isOffline(error)) this.#updater.noteFailure(error, latest);
+      return;
     }
-    if (!isOffline(error)) this.#updater.noteFailure(error, latest);
+    // With no earlier release to go back to, use the plans whose files could be fetched.
+    const wasOnTrial = latest && this.#locator.isNew(latest);
+    if (wasOnTrial && blamedFile(Object(error).message)) return this.#begin(latest);
+    throw error;
   }
 
   /** @param {Deployment} deployment */
@@ -100,7 +116,7 @@ export class Rollout {
     const { running, serves } = this.#run(deployment, isOnTrial, (news) => this.#tell(news));
     this.#current = running;
     await serves;
-    this.#locator.markGood(deployment);
+    this.#goodVersion.judge(deployment);
   }
 
   /**
@@ -111,11 +127,20 @@ export class Rollout {
     for (;;) {
       const asked = this.#serving;
       try {
-        return await asked.supervisor.call(method, makeData);
+        const answer = await asked.supervisor.call(method, makeData);
+        if (method === "infer") this.#goodVersion.hearResult(Object(answer));
+        return answer;
       } catch (error) {
-        if (asked === this.#current) throw error;
+        if (asked !== this.#current) continue;
+        if (method === "infer") this.#goodVersion.hearError(Object(error));
+        throw error;
       }
     }
+  }
+
+  /** @type {GoodVersion["withCamera"]} */
+  withCamera(open) {
+    return this.#goodVersion.withCamera(open);
   }
 
   /** @type {Supervisor["notify"]} */
@@ -145,7 +170,14 @@ export class Rollout {
           hear(["plan_failed", failure]);
           if (isOnTrial && blamedFile(failure.message)) running.end(fromPlain(failure));
         },
-        error: (error) => hear(["error", error]),
+        error: (error) => {
+          hear(["error", error]);
+          if (hasTakenOver()) this.#goodVersion.hearError(error);
+        },
+        result: (answer) => {
+          if (answer.result) this.#goodVersion.hearResult(answer.result);
+          return handlers.result(answer);
+        },
       },
       appState: () => (hasTakenOver() ? appState() : { ...appState(), feed: null }),
       onDown,
@@ -189,14 +221,21 @@ export class Rollout {
   async #poll() {
     const changed = Object(this.#owner.appState().changes).config_poll_s;
     if ((changed === undefined ? this.rawSettings("config_poll_s") : changed) === null) return;
-    await this.#updater.check(this.#serving.deployment, POLLS_BEFORE_A_RETRY * this.#pollMs);
+    const retryAfterMs = POLLS_BEFORE_A_RETRY * this.#pollMs;
+    await this.#inTurn(() => this.#updater.check(this.#serving.deployment, retryAfterMs));
+  }
+
+  /** @param {() => Promise<void>} update */
+  #inTurn(update) {
+    this.#updating = this.#updating.then(update, update);
+    return this.#updating;
   }
 
   /** @param {Deployment} latest */
   async #reconfigure(latest) {
     await this.call("config_file", () => latest.configFile);
     this.#serving.deployment.configFile = latest.configFile;
-    this.#locator.markGood(latest);
+    this.#goodVersion.judge(latest);
   }
 
   /** @param {Deployment} latest */
@@ -214,7 +253,7 @@ export class Rollout {
     previous.end(new TierwiseError("stopped", "Another release took over."));
     for (const news of newsAtTakeOver(held, latest.id)) this.#tell(news);
     this.#owner.onTakeOver();
-    this.#locator.markGood(latest);
+    this.#goodVersion.judge(latest);
   }
 
   /** @param {string} cause */

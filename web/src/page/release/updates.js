@@ -18,15 +18,19 @@ const READ_AT_THE_START = ["models_url", "baseline", "remember_days"];
  * @property {() => number} nowMs
  */
 
+/**
+ * A version that was read but failed, the file to blame, and its stamp before that try.
+ * @typedef {{ version: string, atMs: number, file?: string, stamp?: string }} Refusal
+ */
+
 export class Updater {
   #actions;
   /** @type {string | undefined} Why the config cannot be read, for as long as that lasts. */
   #outage;
-  /**
-   * The last version that was read but failed, the file to blame, and its stamp before that try.
-   * @type {{ version: string, atMs: number, file?: string, stamp?: string } | undefined}
-   */
+  /** @type {Refusal | undefined} */
   #refused;
+  /** @type {Refusal | undefined} The last version that started well, but failed on its frames. */
+  #givenUp;
 
   /** @param {Actions} actions */
   constructor(actions) {
@@ -73,6 +77,24 @@ export class Updater {
     } else this.#outage = cause;
   }
 
+  /**
+   * Leaves a version whose frames fail for the last good one. If that one does not start either,
+   * the failing one stays.
+   * @param {Deployment} failing
+   * @param {Deployment} good
+   * @param {unknown} error
+   */
+  async goBack(failing, good, error) {
+    try {
+      await this.#takeUp(good, failing);
+    } catch {
+      return;
+    }
+    this.#refused = this.#givenUp; // so that a second try is not reported again
+    this.noteFailure(error, failing);
+    this.#givenUp = this.#refused;
+  }
+
   async #fetchLatest() {
     try {
       const latest = await this.#actions.fetchLatest();
@@ -105,7 +127,7 @@ export function blamedFile(message) {
 }
 
 /** @param {Deployment} deployment */
-export function versionOf({ id, configFile }) {
+function versionOf({ id, configFile }) {
   return JSON.stringify([id, configFile]);
 }
 
