@@ -179,7 +179,11 @@ export class Agent extends EventTarget {
     const id = this.#watchId;
     this.#life.signal.throwIfAborted();
     this.#watchScript ??= await loadScriptOf(this, "watch");
-    const feed = await this.#watchScript.openFeed(source, options, {
+    const { openFeed } = this.#watchScript;
+    /** @type {typeof openFeed} */
+    const open = (...all) =>
+      source === undefined ? this.#rollout.withCamera(() => openFeed(...all)) : openFeed(...all);
+    const feed = await open(source, options, {
       id,
       agent: /** @type {Pick<Api.Agent, "addEventListener">} */ (this),
       camera: () => this.#rollout.call("camera", () => null),
