@@ -76,3 +76,12 @@ def find_release(dist: Path, prefix: str) -> str:
         problem = f'{len(matches)} releases start with "{prefix}". `tierwise releases` lists them.'
         raise TierwiseError("bad_release", problem)
     return matches[0]
+
+
+def named_release(dist: Path, name: str | None) -> str:
+    """The id that a `release` setting stands for: an id, its start, or the URL of a release or of
+    `dist/release.json`. Without a name, it is the current release."""
+    if not name or name.lstrip("./") == f"dist/{POINTER}":
+        return current_id(dist)
+    parts = RELEASE_URL.fullmatch(f"/{name}")
+    return find_release(dist, parts[2] if parts else name)

@@ -11,9 +11,19 @@ from werkzeug import Response
 from tests.support import models
 from tests.support.fleet import wait_until
 from tests.support.hosting import drop_connection
-from tests.support.projects import CAT, edit_project, make_project, republish, tierwise
+from tests.support.projects import (
+    CAT,
+    edit_project,
+    make_project,
+    republish,
+    tierwise_in_process,
+    with_script,
+)
 from tierwise.build.builder import build
+from tierwise.lab.checks.matrix import TierResult
+from tierwise.lab.checks.reports import write_reports
 from tierwise.published import current_id, load_release
+from tierwise.textfiles import write_text
 
 WATCH_AND_KEEP_BATCHES = """async (options) => {
   window.batches = [];
@@ -112,6 +122,49 @@ def test_the_last_good_config_serves_when_the_latest_is_broken_and_offline(host,
     page.raise_reported()
 
 
+LAST_GOOD = """() => Object.keys(localStorage).filter((key) => key.startsWith("tierwise:last:"))
+  .map((key) => JSON.parse(localStorage[key]).config)"""
+
+
+def test_only_what_answers_frames_is_good_and_the_rest_gives_way_to_it(
+    host, tiny, tmp_path, camera
+):
+    (script := tmp_path / "d.py").write_text("import tierwise\n@tierwise.on_result\ndef f(): 1 / 0")
+    dist = with_script(tiny, tmp_path, script)
+    tag = 'data-config="/config.json" data-config-poll-s="0.5" data-watch="video" data-max-fps="10"'
+    hosting = host(dist, camera, attributes=tag)
+    hosting.origin.answers["/page"] += b"""<video></video><script>
+      addEventListener("tierwise:start", ({ detail }) => record((window.agent = detail.agent)));
+      addEventListener("tierwise:error", ({ detail }) => (window.code = detail.code));</script>"""
+    good = {"release": current_id(tiny)}
+    wrong_camera = {**good, "camera": {"device": "none"}}
+
+    def goes_back(cause):
+        failure = "seen.error.find(({ code }) => code === 'update_failed')"
+        assert cause in page.evaluate(
+            f"() => until(() => window.seen && {failure}).then(() => {failure}.message)"
+        )
+        assert page.evaluate("() => (seen.error = [], moreResults(3)).then(() => seen.error)") == []
+        assert (page.explain()["release"], page.evaluate(LAST_GOOD)) == (good["release"], [good])
+
+    publish(hosting, **wrong_camera)
+    page = hosting.open()
+    page.evaluate("() => until(() => window.code === 'camera_missing')")
+    assert page.evaluate(LAST_GOOD) == []
+    publish(hosting, **good)
+    page.evaluate("() => moreResults(1)")
+
+    publish(hosting, release=current_id(dist))
+    goes_back("ZeroDivisionError")
+
+    # The camera that is open goes on, and its frames must not count for the wrong one.
+    publish(hosting, **wrong_camera)
+    page.evaluate("() => until(async () => (await agent.explain()).config.camera.device)")
+    page.evaluate("() => moreResults(3)")
+    page.page.reload()
+    goes_back("camera.device")
+
+
 def test_a_half_uploaded_release_waits_until_it_is_repaired_and_can_be_rolled_back(
     host, tiny, tmp_path
 ):
@@ -178,10 +231,24 @@ def test_pruning_removes_only_what_no_kept_release_needs(deployed, tmp_path):
     def listed(*options):
         return [
             row["id"]
-            for row in json.loads(tierwise("releases", "--json", *options, cwd=tmp_path).stdout)
+            for row in json.loads(
+                tierwise_in_process("releases", "--json", *options, cwd=tmp_path).stdout
+            )
         ]
 
     assert listed("--prune", "1", "--protect", old[:8]) == [new, old]
+    for name, text in (
+        ("etc/box.json", json.dumps({"canary": {"release": old[:12], "share": 0.1}})),
+        ("dist/tierwise.json", json.dumps({"release": f"releases/{old}.json"})),
+        ("kiosk.html", f'<script src="dist/tierwise.js" data-release="{old}"></script>'),
+    ):
+        write_text(tmp_path / name, text)
+        assert listed("--prune", "1") == [new, old]
+        (tmp_path / name).unlink()
+    # Reports, and copies of dist/, only tell of a release.
+    write_text(tmp_path / "envelope.json", json.dumps({"release": old, "envelopes": []}))
+    write_reports(tmp_path / "matrix-report", old, [TierResult("wasm", "", "skipped")])
+    shutil.copytree(dist, tmp_path / "public/dist", ignore=shutil.ignore_patterns("files"))
     assert listed("--prune", "1") == [new]
     on_disk = {
         f"files/{path.name}".removesuffix(".gz").removesuffix(".br")

@@ -7,9 +7,18 @@ from typer import Argument, Exit, Option
 
 from tierwise.cli.console import say, show, show_json, show_table
 from tierwise.cli.options import AsJson, Settings, parse_settings
-from tierwise.formats.schema import to_data
+from tierwise.errors import TierwiseError
+from tierwise.formats.config import Layer
+from tierwise.formats.schema import merge, to_data
 from tierwise.lab.devices.tiers import load_tiers
-from tierwise.published import current_id, find_release, history, load_release, require_dist
+from tierwise.published import (
+    current_id,
+    find_release,
+    history,
+    load_release,
+    named_release,
+    require_dist,
+)
 from tierwise.textfiles import read_json
 
 
@@ -29,12 +38,13 @@ def matrix(
         parse_settings(settings),
         load_tiers(tiers).pick(tier),
     )
+    release_id = _one_release(dist, [merge(one.config, config) for one in chosen.values()])
     results = []
     for number, (name, emulation) in enumerate(chosen.items(), 1):
         say(f"[{number}/{len(chosen)}] {name}: {emulation.about}")
         results.append(run_tier(dist, name, emulation, config))
         say(f"      {results[-1].status} in {results[-1].seconds} s")
-    reports.write_reports(out, current_id(dist), results)
+    reports.write_reports(out, release_id, results)
     if as_json:
         show_json(read_json(out / "matrix.json"))
     else:
@@ -44,6 +54,14 @@ def matrix(
         show("\n".join(reports.notes(results)))
     say(f"{reports.headline(results)} Reports are in {out}/")
     raise Exit(reports.verdict(results) == "failed")
+
+
+def _one_release(dist: Path, configs: list[Layer]) -> str:
+    ids = {named_release(dist, config.get("release")) for config in configs} or {current_id(dist)}
+    if len(ids) > 1:
+        problem = "The tiers name different releases, but a report is about one."
+        raise TierwiseError("bad_config", f"{problem} Choose it with --set release=ID.")
+    return ids.pop()
 
 
 def audit(as_json: AsJson = False) -> None:
@@ -66,16 +84,21 @@ def releases(
         int | None, Option("--prune", min=1, metavar="N", help="Remove all but the newest N.")
     ] = None,
     protect: Annotated[
-        list[str] | None, Option(metavar="ID", help="Never prune this one, as a config names it.")
+        list[str] | None,
+        Option(metavar="ID", help="Keep this one too, as a config elsewhere names it."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the releases in dist/, newest first, or prune them."""
     dist = require_dist(Path())
     if keep:
-        from tierwise.build.publish.history import prune
+        from tierwise.build.publish.history import named_in, prune
 
-        removed, freed = prune(dist, keep, [find_release(dist, prefix) for prefix in protect or ()])
+        named = named_in(Path(), history(dist)[:-keep])
+        protected = [*named, *(find_release(dist, prefix) for prefix in protect or ())]
+        removed, freed = prune(dist, keep, protected)
+        for release_id, path in named.items():
+            say(f"Kept {release_id[:12]}, because {path} names it.")
         say(f"Removed {len(removed)} releases, and {freed / 1e6:.1f} MB.")
     rows = [
         {

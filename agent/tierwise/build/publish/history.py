@@ -1,13 +1,19 @@
 """Removes old releases from `dist/`, and the files that only they needed."""
 
-from collections.abc import Collection
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tierwise.build.publish.compression import COMPRESSORS
 from tierwise.build.publish.dist import staging_for
 from tierwise.build.publish.notices.staging import notices_uri
+from tierwise.errors import TierwiseError
 from tierwise.published import (
     HISTORY,
+    POINTER,
+    RELEASE_ID,
     current_id,
     history,
     history_file,
@@ -15,6 +21,38 @@ from tierwise.published import (
     release_uri,
     short_id_uri,
 )
+from tierwise.textfiles import read_text
+
+# Config files, and the pages, scripts and units in which a release can be named as well.
+NAMING_SUFFIXES = {
+    *(".json", ".toml", ".yaml", ".yml", ".env", ".service", ".html", ".htm"),
+    *(".js", ".mjs", ".jsx", ".ts", ".tsx", ".vue", ".svelte"),
+}
+LISTS_IN_DIST = {HISTORY, POINTER, "files", "ids", "notices", "releases"}
+MATRIX_REPORTS = {"matrix.json", "matrix.html"}
+ENVELOPES = re.compile(r'"envelopes":\s*\[')
+
+
+def named_in(project: Path, ids: Collection[str]) -> dict[str, Path]:
+    """The releases that a file of the project names, each with one such file."""
+    named: dict[str, Path] = {}
+    for path in _files_that_may_name(project):
+        with suppress(TierwiseError):
+            if not ENVELOPES.search(text := read_text(path)):
+                starts = tuple(RELEASE_ID.findall(text))
+                named |= {release_id: path for release_id in ids if release_id.startswith(starts)}
+    return named
+
+
+def _files_that_may_name(project: Path) -> Iterator[Path]:
+    """Leaves out what Tierwise itself writes about releases, and other people's packages."""
+    for folder, folders, files in os.walk(project):
+        skipped = {".git", ".tierwise", "node_modules", "site-packages", *MATRIX_REPORTS}
+        skipped |= LISTS_IN_DIST if HISTORY in files and "releases" in folders else set()
+        folders[:] = set(folders) - skipped
+        for path in (Path(folder, name) for name in set(files) - skipped):
+            if (path.suffix or path.name) in NAMING_SUFFIXES and path.is_file():
+                yield path
 
 
 def prune(dist: Path, keep: int, protected: Collection[str]) -> tuple[list[str], int]:
