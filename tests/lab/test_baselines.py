@@ -104,8 +104,27 @@ def test_results_that_cannot_be_saved_are_kept_until_they_are(tiny, tmp_path, br
     assert [(entry["plan"], entry["runs"]) for entry in entries(out)] == [("fp32-64@wasm", 1)]
 
     merging = ("baseline", "--merge", "download.json", "--out", "merged.json")
-    assert tierwise_in_process(*merging, cwd=tmp_path).returncode == 0
-    assert entries(tmp_path / "merged.json") == entries(out)
+    for said in ("Saved in", "has these results already"):
+        outcome = tierwise_in_process(*merging, cwd=tmp_path)
+        assert outcome.returncode == 0 and said in outcome.stderr
+        assert entries(tmp_path / "merged.json") == entries(out)
+
+
+def test_a_dropped_connection_fails_no_plan_and_the_run_goes_on_when_it_is_back(
+    tiny, tmp_path, browsers
+):
+    out = tmp_path / "baseline.json"
+    options = ("--variant", "int8-32", "--set", "threads=1", "--set", "backends=wasm")
+    with serving(tiny.parent, out, *options) as link, browsers().new_context() as phone:
+        page = phone.new_page()
+        phone.route("**/files/*int8*", lambda route: route.abort())
+        page.goto(link)
+        says(page, "This page keeps trying")
+        assert "Could not fetch" in page.inner_text("body")
+        assert "failed" not in page.inner_text("table") and not out.exists()
+        phone.unroute_all()
+        says(page, "Done. The results are saved")
+    assert [entry["plan"] for entry in entries(out)] == ["fp32-64@wasm", "int8-32@wasm"]
 
 
 def test_what_could_never_be_saved_is_refused_at_once(tiny, tmp_path):

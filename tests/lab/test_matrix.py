@@ -14,13 +14,17 @@ import psutil
 import pytest
 import yaml
 
+from tests.support.hosting import ScriptedServer
 from tests.support.manual import blocks
 from tests.support.projects import COFFEE, in_a_thread, republish, tierwise
 from tierwise import TierwiseError
+from tierwise.assets import WEB
 from tierwise.lab.checks import matrix, reports
 from tierwise.lab.devices import throttle
 from tierwise.lab.devices.device import Device, emulated, patch_workers
+from tierwise.lab.devices.server import Site
 from tierwise.lab.devices.tiers import BUILT_IN, Emulation, load_tiers
+from tierwise.published import current_id
 
 WORKFLOW = Path(__file__).parents[2] / "ci/workflow.yml"
 CARRY_TWO_IN_THREE = """
@@ -189,6 +193,45 @@ def test_a_tier_reaches_a_page_that_has_only_a_tag_and_keeps_it_to_its_own_files
 
     found = in_a_thread(visit)
     assert (found["plan"]["variant"], found["config"]["collector"]) == ("fp32-32", None)
+
+
+def test_a_tier_reaches_an_app_that_imports_the_module_and_its_telemetry_stays_in(tiny, tmp_path):
+    (tmp_path / "index.html").write_text('<input id="file" type="file">')
+    use_the_module = """async (collector) => {
+      const { start } = await import("/src/index.js");
+      window.agent = await start({ collector, telemetryIntervalS: 0.1 });
+      const { config, plan } = await agent.explain();
+      await agent.configure({ collector });
+      await agent.infer(await (await fetch("/.photos/cat.jpg")).blob());
+      await agent.stop();
+      const isQueued = () => Object.keys(localStorage).some((key) => key.startsWith("tierwise:batch:"));
+      for (let n = 0; n < 100 && isQueued(); n++) await new Promise((wake) => setTimeout(wake, 50));
+      return [config.collector, plan.variant];
+    }"""
+
+    def visit(collector):
+        tier = Emulation(config={"variant": "fp32-32"})
+        with emulated(tiny, tier, tmp_path, mounts={"/src/": WEB / "src"}) as device:
+            return device.agent.evaluate(use_the_module, collector)
+
+    with ScriptedServer(Site({})).running() as collector:
+        assert in_a_thread(visit, collector.url) == [None, "fp32-32"]
+    assert collector.requests == []
+
+
+def test_a_release_that_is_named_is_the_one_that_is_judged_and_reported(tiny, tmp_path):
+    old = current_id(tiny)
+    republish(tiny, tmp_path / "dist", lambda new: new.update(variants=new["variants"][:1]))
+    (tmp_path / "tiers.toml").write_text("[tiers.quick]\nseconds = 0\noffline = true")
+    settings = ("--set", f"release={old[:12]}", "--set", "variant=int8-32")
+    outcome = tierwise("matrix", "--json", "--tier", "quick", *settings, cwd=tmp_path)
+    report = json.loads(outcome.stdout)
+    assert (report["release"], report["verdict"]) == (old, "passed")
+
+    native = ("--native", "--variant", "int8-32", *settings)
+    outcome = tierwise("envelope", "record", *native, cwd=tmp_path, TIERWISE_STATE="state")
+    assert outcome.returncode == 0, outcome.stderr
+    assert json.loads((tmp_path / "envelope.json").read_text())["release"] == old
 
 
 def test_the_workflow_has_a_job_for_each_tier():

@@ -47,9 +47,8 @@ async function ask(what, body = "") {
   }
   const answer = response?.ok && (await response.json().catch(() => {}));
   if (!answer) {
-    throw new Error(
-      "The baseline command does not answer. Check that it runs, and the connection.",
-    );
+    const problem = "The baseline command does not answer. Check that it runs, and the connection.";
+    throw Object.assign(new Error(problem), { code: "fetch_failed" });
   }
   if (answer.problem) throw new Error(answer.problem);
   return answer;
@@ -142,12 +141,17 @@ async function proceed() {
       await measure(await ask("job")).finally(() => window.agent?.stop());
     }
     await send();
+    const failed = run.plans.length - measuredPlans().length;
+    const rest = failed
+      ? ` ${failed} of ${run.plans.length} plans do not work on this device.`
+      : "";
     enter("done", "This device is measured");
-    show("Done. The results are saved; you can close this page.");
+    show(`Done.${rest} The results are saved; you can close this page.`);
   } catch (error) {
     enter("stuck", isFinished() ? "The results have not arrived" : "Measuring stopped");
-    show(error.message + (isFinished() ? "\nThis page keeps trying." : ""));
-    if (isFinished()) retryTimer = setTimeout(proceed, RETRY_MS);
+    const mayPass = isFinished() || error.code === "fetch_failed";
+    show(error.message + (mayPass ? "\nThis page keeps trying." : ""));
+    if (mayPass) retryTimer = setTimeout(proceed, RETRY_MS);
   }
   $("#retry").disabled = false;
 }

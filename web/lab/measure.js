@@ -5,6 +5,8 @@ const WARM_UP_FRAMES = 5;
 const OTHER_PHOTOS = ["astronaut", "camera", "coffee"];
 // A sustained figure is taken from this last share of the run, when heat has had its effect.
 const SUSTAINED_SHARE = 0.2;
+// An error about one of a release's files has its URL.
+const FILE_URL = /:\/\/\S+\.[0-9a-f]{16}\./;
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const percentile = (values, share) =>
@@ -123,8 +125,15 @@ export async function endWatch(afterMs) {
   return { ...structuredClone(log), budgets: await Promise.all(budgets), ...ending };
 }
 
+/** A plan whose file did not arrive may well work, so it must not be taken for one that failed. */
+function requireFiles(reasons) {
+  const message = reasons.flatMap((text) => text.split("\n")).find((line) => FILE_URL.test(line));
+  if (message) throw Object.assign(new Error(message), { code: "fetch_failed" });
+}
+
 async function plansOf(someAgent) {
   const { candidates, descriptor, config } = await someAgent.explain();
+  requireFiles(candidates.map(({ reason }) => reason));
   const isWorthTiming = ({ status, backend }) =>
     status !== "rejected" &&
     (descriptor.backends[backend].software !== true || config.allowSoftwareGpu);
@@ -140,7 +149,9 @@ async function plansOf(someAgent) {
 
 /** Resolves to whether the plan now serves. */
 async function pin(someAgent, { variant, backend }, settings = {}) {
-  await someAgent.configure({ variant, backends: [backend], ...settings }).catch(() => {});
+  await someAgent
+    .configure({ variant, backends: [backend], ...settings })
+    .catch(({ message }) => requireFiles([message]));
   const { state, plan } = someAgent;
   return state === "serving" && plan.variant === variant && plan.backend === backend;
 }
@@ -179,8 +190,10 @@ async function p95Of(plan, warmUpMs, timedMs) {
   if (!(await pin(agent, plan, plan.settings))) return null;
   if (warmUpMs) await latenciesFor(warmUpMs);
   const latencies = await latenciesFor(timedMs);
-  const serving = (await agent.explain()).candidates.find((one) => one.serving);
-  return serving?.id === plan.id ? rounded(percentile(latencies, 0.95)) : null;
+  const own = (await agent.explain()).candidates.find(({ id }) => id === plan.id);
+  if (own?.serving) return rounded(percentile(latencies, 0.95));
+  requireFiles([own?.reason ?? ""]);
+  return null;
 }
 
 export function coldP95(plan) {

@@ -18,7 +18,14 @@ from tierwise.formats.baseline import Baseline
 from tierwise.formats.schema import Reader, to_data
 from tierwise.formats.schema import merge as merge_tables
 from tierwise.lab.devices.tiers import Emulation, find_tier
-from tierwise.published import current_id, find_release, history, load_release, require_dist
+from tierwise.published import (
+    current_id,
+    find_release,
+    history,
+    load_release,
+    named_release,
+    require_dist,
+)
 from tierwise.textfiles import read_json, write_text
 
 if TYPE_CHECKING:
@@ -51,7 +58,11 @@ def record(
     """Measure the current release, and store its envelopes."""
     dist = require_dist(Path())
     [measured] = _measure(
-        [(dist, current_id(dist))], NATIVE if is_native else tier, variant or (), settings, picture
+        [(dist, _release_in(settings, dist))],
+        NATIVE if is_native else tier,
+        variant or (),
+        settings,
+        picture,
     )
     measured = replace(measured, picture=picture.as_posix() if picture else None)
     write_text(file, json.dumps(to_data(measured)) + "\n")
@@ -88,7 +99,7 @@ def check(
         Reader(str(file), code="bad_file").read(EnvelopeFile, read_json(file)),
     )
     variants, tier = {e.plan.partition("@")[0] for e in stored.envelopes}, tier or stored.tier
-    ids = [id for id in history(dist) if id == stored.release] + [current_id(dist)]
+    ids = [id for id in history(dist) if id == stored.release] + [_release_in(settings, dist)]
     picture = Path(stored.picture) if stored.picture else None
     *again, new = _measure(
         [(dist, id) for id in ids], NATIVE if is_native else tier, variants, settings, picture
@@ -116,6 +127,9 @@ def compare(
     picture: Picture = None,
 ) -> None:
     """Run two releases by turns, frame by frame. Fails on a regression."""
+    if "release" in parse_settings(settings):
+        problem = "--set release would apply to both sides. Give the releases as arguments."
+        raise TierwiseError("bad_config", problem)
 
     def version(name: str) -> tuple[Path, str]:
         dist = require_dist(Path(name) if Path(name).is_dir() else Path())
@@ -165,7 +179,9 @@ def baseline(
     baselines.require_writable(out)
 
     def save(result: Baseline) -> None:
-        baselines.add_to_file(out, result)
+        if not baselines.add_to_file(out, result):
+            say(f"{out} has these results already.")
+            return
         rows = ((e.device, e.plan, e.cold_p95_ms, e.sustained_p95_ms) for e in result.entries)
         show_table(("device class", "plan", "cold p95 ms", "sustained p95 ms"), rows)
         say(f"Saved in {out}")
@@ -211,6 +227,10 @@ def _measure(
     return setups[0].on_box(
         lambda box, _: native_runs.envelopes(box, deployments, variants, say, image)
     )
+
+
+def _release_in(settings: list[str] | None, dist: Path) -> str:
+    return named_release(dist, parse_settings(settings).get("release"))
 
 
 def _tier_with(name: str, settings: list[str] | None) -> Emulation:

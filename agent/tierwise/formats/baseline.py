@@ -48,6 +48,20 @@ class DeviceClass:
 
 
 @dataclass(frozen=True)
+class Run:
+    """One measurement that has gone into an average. Only those from the baseline page have an id,
+    and the others are told apart by their figures."""
+
+    id: str
+    sustained_p95_ms: Duration
+    cold_p95_ms: Duration | None = None
+    runs: Count = 1
+
+    def is_same(self, other: "Run") -> bool:
+        return self.id == other.id if self.id and other.id else replace(self, id=other.id) == other
+
+
+@dataclass(frozen=True)
 class Measured:
     """One plan's timings on one class of device. They are valid only for the model files and the
     runtime that `model` and `runtime` name."""
@@ -59,6 +73,11 @@ class Measured:
     sustained_p95_ms: Duration
     cold_p95_ms: Duration | None = None
     runs: Count = 1
+    parts: tuple[Run, ...] = ()
+
+    @property
+    def all_parts(self) -> tuple[Run, ...]:
+        return self.parts or (Run("", self.sustained_p95_ms, self.cold_p95_ms, self.runs),)
 
     @property
     def subject(self) -> tuple[DeviceClass, str, str, str]:
@@ -76,18 +95,25 @@ def read_baseline(data: object, where: str) -> Baseline:
 
 
 def merged(baselines: Iterable[Baseline]) -> Baseline:
-    """Measurements of the same thing are averaged, weighted by their runs."""
+    """Measurements of the same thing are averaged, weighted by their runs. A run that comes twice
+    counts once."""
     groups: dict[tuple[DeviceClass, str, str, str], list[Measured]] = {}
     for entry in (entry for baseline in baselines for entry in baseline.entries):
         groups.setdefault(entry.subject, []).append(entry)
+    return Baseline(tuple(map(_averaged, groups.values())))
 
+
+def _averaged(group: list[Measured]) -> Measured:
     def mean(pairs: list[tuple[float, int]]) -> float:
         return round(sum(ms * runs for ms, runs in pairs) / sum(runs for _, runs in pairs), 2)
 
-    entries = []
-    for key, group in groups.items():
-        cold = [(entry.cold_p95_ms, entry.runs) for entry in group if entry.cold_p95_ms]
-        sustained = mean([(entry.sustained_p95_ms, entry.runs) for entry in group])
-        runs = sum(entry.runs for entry in group)
-        entries.append(Measured(*key, sustained, mean(cold) if cold else None, runs))
-    return Baseline(tuple(entries))
+    first, *others = group
+    parts = known_parts = first.all_parts
+    for entry in others:
+        parts += tuple(new for new in entry.all_parts if not any(map(new.is_same, parts)))
+    if parts == known_parts:
+        return first
+    cold = [(part.cold_p95_ms, part.runs) for part in parts if part.cold_p95_ms]
+    sustained = mean([(part.sustained_p95_ms, part.runs) for part in parts])
+    runs = sum(part.runs for part in parts)
+    return Measured(*first.subject, sustained, mean(cold) if cold else None, runs, parts)

@@ -5,7 +5,7 @@ import pytest
 from tests.support.ladders import OFFICE_LAPTOP, RELEASE
 from tests.support.simulation import World, simulate
 from tierwise.core.choose.facts import BaselineRead
-from tierwise.formats.baseline import Baseline, DeviceClass, Measured, merged
+from tierwise.formats.baseline import Baseline, DeviceClass, Measured, Run, merged
 
 # It would hold 224 pixels when cool, but not for long.
 SUSTAINED_MS = {"int8-224": 320, "int8-160": 150, "fp32-224": 700, "fp32-160": 350}
@@ -65,3 +65,18 @@ def test_merging_averages_the_same_thing_by_its_runs_and_keeps_the_rest():
     )
     assert len(whole.entries) == 8
     assert (whole.entries[0].sustained_p95_ms, whole.entries[0].runs) == (125, 4)
+
+
+def test_a_run_counts_once_however_often_and_by_whichever_way_it_is_merged():
+    def run(name, ms):
+        return baseline(sustained_p95_ms=ms, parts=(Run(name, ms),))
+
+    a, b, twin, nameless = (
+        run("a", 100),
+        run("b", 200),
+        run("c", 200),
+        baseline(sustained_p95_ms=60),
+    )
+    whole = merged([merged([a, b, nameless]), merged([b, twin]), a, nameless])
+    assert (whole.entries[0].sustained_p95_ms, whole.entries[0].runs) == (140, 4)
+    assert merged([whole, whole]) == whole

@@ -14,6 +14,8 @@ export async function start(
   { dist, signal, onProgress, onTelemetry, ...options } = {},
 ) {
   requireCurrentBrowser();
+  // An emulated device has no other way to give its settings to an app that imports the module.
+  Object.assign(options, Reflect.get(globalThis, Symbol.for("tierwise.imposed")));
   const named = {
     release: options.release ?? attributes["data-release"],
     config: options.config ?? attributes["data-config"],

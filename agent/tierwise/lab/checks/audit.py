@@ -18,7 +18,14 @@ from tierwise.formats.release import Release
 from tierwise.lab.checks.correctness import check_answers
 from tierwise.lab.devices.device import Device, emulated
 from tierwise.lab.devices.tiers import Step, find_tier
-from tierwise.published import current_id, history, load_release, release_uri, require_dist
+from tierwise.published import (
+    current_id,
+    history,
+    load_release,
+    named_release,
+    release_uri,
+    require_dist,
+)
 from tierwise.textfiles import read_json, read_text, read_toml
 
 PHOTO = PHOTOS / "coffee.jpg"
@@ -40,7 +47,8 @@ class Answer:
 class Audit:
     def __init__(self, folder: Path) -> None:
         self._folder, self._dist = folder, require_dist(folder)
-        self._release = load_release(self._dist)
+        named = _tag_attributes(folder / "index.html").get("data-release")
+        self._release = load_release(self._dist, named_release(self._dist, named))
 
     def answers(self) -> Iterator[Answer]:
         return (self.ask(check) for check in CHECKS)

@@ -25,7 +25,7 @@ from tierwise.lab.devices.chromium import renderer_pids
 from tierwise.lab.devices.device import Device, cannot_emulate, emulated
 from tierwise.lab.devices.tiers import Emulation
 from tierwise.lab.stage_figures import StageFigures, stage_figures
-from tierwise.published import load_release
+from tierwise.published import load_release, named_release
 
 
 @dataclass
@@ -72,13 +72,19 @@ class _UnavailableError(Exception):
 
 
 def run_tier(dist: Path, name: str, tier: Emulation, config: Layer) -> TierResult:
-    result, release, started = TierResult(name, tier.about), load_release(dist), time.monotonic()
+    result, started = TierResult(name, tier.about), time.monotonic()
+    named = merge(tier.config, config).get("release")
+    release_id = named_release(dist, named)
+    release, config = (
+        load_release(dist, release_id),
+        config | ({"release": release_id} if named else {}),
+    )
     result.max_p95_ms, result.must_step_down = tier.expect.max_p95_ms, tier.expect.steps_down
     try:
         if obstacle := cannot_emulate(tier) or _missing_variant(tier, release):
             raise _UnavailableError(obstacle)
         with emulated(dist, tier) as device, _peak_memory(device, result):
-            _exercise(device, dist, release, config, result)
+            _exercise(device, dist, release_id, config, result)
     except _UnavailableError as reason:
         result.status, result.problems = "skipped", [str(reason)]
     except TierwiseError as error:
@@ -97,9 +103,9 @@ def _missing_variant(tier: Emulation, release: Release) -> str | None:
 
 
 def _exercise(
-    device: Device, dist: Path, release: Release, config: Layer, result: TierResult
+    device: Device, dist: Path, release_id: str, config: Layer, result: TierResult
 ) -> None:
-    tier, agent = device.tier, device.agent
+    tier, agent, release = device.tier, device.agent, load_release(dist, release_id)
     if tier.gpu in ("webgpu", "webgl") and not device.lab("hasGpu", tier.gpu):
         raise _UnavailableError(f"this Chromium offers no {tier.gpu}")
     if tier.offline:
@@ -107,6 +113,8 @@ def _exercise(
         device.go_offline()
         device.page.reload()
         device.link.bytes_sent = 0
+        if config.get("release"):  # then the agent asks for nothing that would show the cut
+            device.page.evaluate("fetch('/dist/release.json').then(() => {}, () => {})")
     full_speed = device.lab("workerSpeed") if tier.slows_down else None
     device.slow(tier.cpu_slowdown)
     device.lab("markStart")
@@ -130,6 +138,9 @@ def _exercise(
         # Full speed is measured again, because the browser's start-up may have slowed the first
         # measurement.
         result.slowdown = round(max(full_speed, device.lab("workerSpeed")) / slowed, 1)
+    if (running := agent.explain()["release"]) != release_id:
+        problem = f"release {running[:12]} ran in place of {release_id[:12]}"
+        raise TierwiseError("bad_release", f"{problem}. Name one with --set release=ID.")
     _summarise(log, result)
     result.problems += _unmet_emulation(device, log, result)
     result.problems += _unmet_expectations(tier, release, log, result)

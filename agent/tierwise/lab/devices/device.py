@@ -33,13 +33,6 @@ HIDE_THE_DEVICE = """
     delete Object.getPrototypeOf(navigator)[key];
   delete globalThis.PressureObserver;
 """
-IMPOSE = """{
-  let api;
-  Object.defineProperty(window, "Tierwise", {
-    get: () => api,
-    set: (real) => (api = { ...real, start: (options) => real.start({ ...options, ...%s }) }),
-  });
-}"""
 
 
 def patch_workers(context: BrowserContext, name: str, source: str) -> None:
@@ -59,8 +52,7 @@ class Device:
     def __init__(
         self, tier: Emulation, browser: Browser, link: Link, stack: ExitStack, imposes: bool
     ) -> None:
-        """With `imposes`, the tier's config overrides what the page passes to
-        `Tierwise.start()`."""
+        """With `imposes`, the tier's config overrides what the page passes to `start()`."""
         self.tier, self.browser, self.link = tier, browser, link
         self.context = browser.new_context()
         if tier.reveals_nothing:
@@ -69,7 +61,8 @@ class Device:
         self.context.add_init_script(path=WEB / "lab" / "kill.js")
         if imposes:
             options = respell(Config, self.config, camel_case)
-            self.context.add_init_script(IMPOSE % json.dumps(options))
+            impose = (WEB / "lab" / "impose.js").read_text(encoding="utf-8").rstrip(";\n")
+            self.context.add_init_script(f"({impose})({json.dumps(options)});")
         self.page = self.context.new_page()
         self.page.goto(link.url)
         self.agent = AgentPage(self.page)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from tierwise.assets import WEB
 from tierwise.core.choose.tiered_config import require_variant
 from tierwise.errors import TierwiseError
-from tierwise.formats.baseline import Baseline, DeviceClass, Duration, Measured, merged
+from tierwise.formats.baseline import Baseline, DeviceClass, Duration, Measured, Run, merged
 from tierwise.formats.config import Config, Layer
 from tierwise.formats.descriptor import Descriptor
 from tierwise.formats.release import Release
@@ -23,7 +23,7 @@ from tierwise.lab.devices.link import Link
 from tierwise.lab.devices.server import Site
 from tierwise.lab.devices.tiers import Emulation
 from tierwise.lab.measuring.envelope import UNGOVERNED
-from tierwise.published import current_id, find_release, load_release
+from tierwise.published import load_release, named_release
 from tierwise.textfiles import read_json, write_text
 
 Say = Callable[[str], None]
@@ -74,6 +74,9 @@ class DeviceRun:
                     pins.runtimes[plan.runtime],
                     plan.sustained_p95_ms,
                     plan.cold_p95_ms,
+                    parts=(Run(self.id, plan.sustained_p95_ms, plan.cold_p95_ms),)
+                    if self.id
+                    else (),
                 )
                 for plan in self.plans
             )
@@ -104,13 +107,12 @@ def on_tier(
         cold = [device.lab("coldP95", plan) for plan in plans]
         runs = []
         for plan, cold_ms in zip(plans, cold, strict=True):
-            if cold_ms:
-                say(f"  {plan['id']}")
-                device.agent.deadline_ms += 1000 * seconds
-                if sustained_ms := device.lab("sustainedP95", plan, seconds):
-                    runs.append({**plan, "coldP95Ms": cold_ms, "sustainedP95Ms": sustained_ms})
-                else:
-                    say("    left out, because it stopped working")
+            say(f"  {plan['id']}")
+            device.agent.deadline_ms += 1000 * seconds
+            if sustained_ms := cold_ms and device.lab("sustainedP95", plan, seconds):
+                runs.append({**plan, "coldP95Ms": cold_ms, "sustainedP95Ms": sustained_ms})
+            else:
+                say("    left out, because it does not work on this device")
     report = {"descriptor": descriptor, "plans": runs, "pins": to_data(Pins.of(release))}
     return read_run(report, "the device's report").as_baseline()
 
@@ -120,8 +122,7 @@ def job_for_visitors(
 ) -> dict[str, Any]:
     """The instructions for `baseline.js`. They name the release by id, because a new build may
     replace the current release during the measurement."""
-    named = settings.get("release")
-    release_id = find_release(dist, named) if named else current_id(dist)
+    release_id = named_release(dist, settings.get("release"))
     release = load_release(dist, release_id)
     require_variants(release, variants)
     config = merge(settings, {**UNGOVERNED, "release": release_id})
@@ -145,17 +146,14 @@ def serve_visitors(
     """Serves the measuring page to real devices until Ctrl-C. The page is told whether `save`
     succeeded."""
     link = Link(Site({**lab_mounts(dist), "/": WEB / "lab"}), None, *address)
-    inbox, saved, lock = secrets.token_urlsafe(9), set[str](), Lock()
+    inbox, lock = secrets.token_urlsafe(9), Lock()
 
     def hand_out(_: bytes) -> dict[str, Any]:
         require_writable(out)
         return job
 
     def receive(body: bytes) -> dict[str, Any]:
-        run = read_run(json.loads(body), "the device's report")
-        if run.id not in saved:  # the page sends again if the answer is lost
-            save(run.as_baseline())
-            saved.add(run.id)
+        save(read_run(json.loads(body), "the device's report").as_baseline())
         return {"saved": True}
 
     def answering(handle: Callable[[bytes], dict[str, Any]]) -> Callable[[bytes], str]:
@@ -201,9 +199,10 @@ def require_writable(path: Path) -> None:
         TemporaryFile(dir=path.parent).close()
 
 
-def add_to_file(path: Path, baseline: Baseline, supersedes: bool = False) -> None:
+def add_to_file(path: Path, baseline: Baseline, supersedes: bool = False) -> bool:
     """Merges a baseline into the file. With `supersedes`, new entries replace matching old entries
-    instead of being averaged with them, so that no visit counts twice."""
+    instead of being averaged with them, so that no visit counts twice. Returns whether anything
+    was new."""
     if not baseline.entries:
         problem = "Nothing was measured, so nothing is saved. `tierwise probe` lists the plans."
         raise TierwiseError("no_plan", problem)
@@ -211,7 +210,9 @@ def add_to_file(path: Path, baseline: Baseline, supersedes: bool = False) -> Non
         earlier = read_baseline(path).entries if path.exists() else ()
         replaced = {entry.subject for entry in baseline.entries} if supersedes else set()
         kept = Baseline(tuple(entry for entry in earlier if entry.subject not in replaced))
-        write_text(path, json.dumps(to_data(merged([kept, baseline])), indent=1) + "\n")
+        whole = merged([kept, baseline])
+        write_text(path, json.dumps(to_data(whole), indent=1) + "\n")
+    return whole.entries != earlier
 
 
 @contextmanager
