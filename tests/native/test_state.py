@@ -126,3 +126,13 @@ def test_frames_from_files_do_not_vouch_for_another_camera(tiny, tmp_path):
         config.write_text(text)
         locator.mark_good_without_a_camera(locator.latest())
     assert locator.last_good.config == {"top_k": 2}
+
+
+@pytest.mark.may_skip
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="it needs root")
+def test_what_root_stores_in_a_services_folder_belongs_to_the_service(tmp_path):
+    (state := tmp_path / "state").mkdir()
+    os.chown(state, 4321, 4321)
+    Findings(Store(state), "id").forget()
+    assert (state / "memory/id.json").is_file()
+    assert {path.stat().st_uid for path in state.rglob("*")} == {4321}

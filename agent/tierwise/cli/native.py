@@ -3,7 +3,9 @@
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -79,7 +81,8 @@ class Setup:
                 raise
             say(f"warning: {error} Using release {last.id[:12]}, which served last.")
             deployment = last
-        return asyncio.run(begin())
+        with redirect_stdout(sys.stderr):  # a script's `print` must not end up in the JSON
+            return asyncio.run(begin())
 
 
 def serve(setup: Setup, sources: Sequence[str], socket: Path | None, only_results: bool) -> bool:

@@ -42,9 +42,11 @@ class Findings:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
+        path = self._store.folder / "memory.lock"
         with ExitStack() as stack:
             with suppress(OSError):  # a full disk must not stop the camera
-                stack.enter_context(FileLock(self._store.folder / "memory.lock", LOCK_TIMEOUT_S))
+                stack.enter_context(FileLock(path, LOCK_TIMEOUT_S))
+                self._store.hand_over(path)
             yield
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -33,8 +34,8 @@ class Store:
         self.claims = Claims(folder / "claims")
         # What this process has fetched and from where, by hash, in case the folder is wiped.
         self._fetched: dict[str, tuple[PinnedFile, str]] = {}
-        for part in (self.scratch, self._files):
-            part.mkdir(parents=True, exist_ok=True)
+        for part in (self.scratch, self._files, folder / "claims"):
+            self._make_folder(part)
         for leftover in self.scratch.iterdir():
             with suppress(OSError):
                 if leftover.stat().st_mtime < time.time() - ABANDONED_AFTER_S:
@@ -75,7 +76,7 @@ class Store:
     def scratch_path(self) -> Path:
         """A new name for a temporary file."""
         with suppress(OSError):  # whoever writes the file will meet the error, and report it
-            self.scratch.mkdir(parents=True, exist_ok=True)
+            self._make_folder(self.scratch)
         return self.scratch / os.urandom(8).hex()
 
     def evict(self, release_ids: Collection[str], spare_mb: float) -> None:
@@ -112,15 +113,29 @@ class Store:
             return False
         return True
 
+    def hand_over(self, path: Path) -> None:
+        """What root makes in a service's folder, as with `sudo tierwise recalibrate`, must belong
+        to the service, which could not read it otherwise."""
+        if sys.platform != "win32" and os.geteuid() == 0:
+            with suppress(OSError):
+                owner = self.folder.stat()
+                os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+    def _make_folder(self, path: Path) -> None:
+        path.mkdir(parents=True, exist_ok=True)
+        if path != self.folder:
+            self.hand_over(path)
+
     @contextmanager
     def _replacing(self, path: Path) -> Iterator[IO[bytes]]:
         temporary = self.scratch_path()
         try:
             with open(temporary, "xb", opener=partial(os.open, mode=0o600)) as target:
+                self.hand_over(temporary)
                 yield target
                 target.flush()
                 os.fsync(target.fileno())
-            path.parent.mkdir(parents=True, exist_ok=True)
+            self._make_folder(path.parent)
             temporary.replace(path)  # only now, because Windows does not rename an open file
         finally:
             with suppress(OSError):

@@ -1,6 +1,6 @@
 // Runs the release that the config names. A kiosk never reloads, so the config can be polled: a
-// new release starts beside the old one, and takes over only once it serves. If its frames then fail,
-// it gives way to the last good one.
+// new release starts beside the old one, and takes over only once it serves. If its frames then
+// fail, it gives way to the last good one.
 import { fromPlain, TierwiseError } from "../../shared/errors.js";
 import { fetchPinned } from "../../shared/files.js";
 import { rawSettings } from "../raw-settings.js";
@@ -51,7 +51,7 @@ export class Rollout {
     });
     this.#goodVersion = new GoodVersion(locator, {
       deviceOf: ({ release, configFile }) =>
-        [release.config, configFile, owner.appState().options]
+        [release.config, configFile, owner.appState().options, owner.appState().changes]
           .map((layer) => Object(layer).camera?.device)
           .findLast((device) => device !== undefined),
       inTurn: (work) => this.#inTurn(work),
