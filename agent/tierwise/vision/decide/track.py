@@ -12,7 +12,7 @@ Box = NDArray[np.float64]
 LONGEST_PREDICTION_MS = 1_000
 # An object's course is a straight line through this much of its past. It needs a few sightings, so
 # that a stray detection has none.
-COURSE_MS, SIGHTINGS_FOR_A_COURSE = 1_000, 3
+COURSE_MS, SIGHTINGS_FOR_A_COURSE = 1_500, 3
 # How far ahead a course is trusted, and so how long an object can stay hidden behind another.
 LONGEST_COURSE_MS = 3_000
 

@@ -82,7 +82,8 @@ class Tracker:
         matched = set(known.values())
         missing = [track for track in self.tracks if track not in matched]
         _note_skipped(missing, skipped / np.array(size * 2), now_ms)
-        self._crossing, self._last_ms = _note_hidden(missing, seen, boxes, now_ms), now_ms
+        self._crossing = _note_hidden(missing, seen, boxes, self._crossing, now_ms)
+        self._last_ms = now_ms
         for row, (track, score) in enumerate(zip(seen, found.scores.tolist(), strict=True)):
             track.move(boxes[row], now_ms, keeps_course=track in self._crossing)
             track.name, track.score, track.is_skipped = names[row], score, False
@@ -130,16 +131,17 @@ def _note_skipped(missing: Sequence[Track], skipped: Boxes, now_ms: float) -> No
 
 
 def _note_hidden(
-    missing: Sequence[Track], seen: Sequence[Track], boxes: Boxes, now_ms: float
+    missing: Sequence[Track], seen: Sequence[Track], boxes: Boxes, before: set[Track], now_ms: float
 ) -> set[Track]:
     """Returns the missing objects whose course passes behind a seen one, and the seen ones in front
-    of them."""
+    of them. One that was hidden `before` stays so, since a detector is slow to find it again."""
     crossing: set[Track] = set()
     for track in missing if seen else ():
         if track.has_course(now_ms) and not track.is_skipped:
             overlaps = iou(track.on_course(now_ms)[None], boxes)[0]
             near = [seen[row] for row in np.flatnonzero(overlaps >= HIDING_OVERLAP).tolist()]
-            if in_front := [other for other in near if other.name == track.name]:
+            in_front = [other for other in near if other.name == track.name]
+            if in_front or track in before:
                 crossing.update((track, *in_front))
                 track.note_present(now_ms)
     return crossing
