@@ -38,7 +38,7 @@ HEADER = """\
 format = 1
 
 # A folder of your own typical images. Half calibrate int8, and the rest judge each variant.
-# They are never published. Without it, a few bundled photos stand in.
+# They are never published. Without it, bundled pictures of people stand in.
 {samples}
 
 # Two or more pictures that every plan must answer correctly. They ARE published.

@@ -25,13 +25,13 @@ class Admission:
         if not self.min_agreement:
             return ""
         findings = self.meter.findings_in(source)
-        if (found := sum(findings.values())) < FEWEST_SUBJECTS:
-            few = (
-                f"the model finds something in {found} of the {len(findings)} samples that "
-                f"judge it, and it takes {FEWEST_SUBJECTS}"
-            )
-            return self.meter.unfit_because or few
-        return self.meter.unfit_because
+        found = sum(findings.values())
+        if self.meter.unfit_because or found >= FEWEST_SUBJECTS:
+            return self.meter.unfit_because
+        return (
+            f"the model finds something in {found} of the {len(findings)} samples that judge it, "
+            f"where at least {FEWEST_SUBJECTS} are needed"
+        )
 
     def disagreement(self, results: Sequence[Any], source: Sequence[Any], when: str = "") -> str:
         agreement, least = self.meter.agreement(results, source), self.min_agreement

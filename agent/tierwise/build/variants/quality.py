@@ -159,7 +159,7 @@ class QualityMeter:
         measure = f"{labelled} against labels" if best.truths else measure
         measure += _beyond_boxes(best.results[0])
         measure += " through the decode hook" * best.is_through_hook
-        doubt = "" if found else f"the model finds nothing in the {samples} samples that judge it"
+        doubt = "" if found else "the model finds nothing in the samples that judge it"
         return QualityBasis(
             measure, samples, found, NO_PREPROCESS if self._lacks_preprocess else doubt
         )
