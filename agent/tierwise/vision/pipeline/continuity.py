@@ -40,13 +40,22 @@ class Continuity:
     tracked: dict[str, tuple[Followed, Search]] = field(default_factory=dict)
     earlier: dict[str, Earlier] = field(default_factory=dict)
     states: dict[str, Tensors] = field(default_factory=dict)
-    # What each stage took on the last frame on which it ran.
-    costs_ms: dict[str, float] = field(default_factory=dict)
+    # What each stage took on the last two frames on which it ran.
+    costs_ms: dict[str, tuple[float, float]] = field(default_factory=dict)
     plan: object = None
     view: object = None
     at_ms: float = 0
     # The time since the frame before.
     gap_ms: float = 0
+
+    @property
+    def full_frame_ms(self) -> float:
+        """The time of a frame on which every stage runs. A lone slow run, such as a model's first,
+        does not count."""
+        return sum(map(min, self.costs_ms.values()))
+
+    def note_cost(self, stage: str, took_ms: float) -> None:
+        self.costs_ms[stage] = self.costs_ms.get(stage, (0, 0))[1], took_ms
 
     def next_for(self, frame: Picture, plan: object, settings: VisionSettings) -> "Continuity":
         """A copy with what is still valid for this frame. A change of plan resets the models'

@@ -55,7 +55,8 @@ class Passage:
             else:
                 results[name] = await self._find(name)
                 self.continuity.earlier[name] = Earlier(results[name], self.frame.timestamp)
-        self.continuity.costs_ms |= {name: t.total_ms for name, t in self.runner.times.items()}
+        for name, times in self.runner.times.items():
+            self.continuity.note_cost(name, times.total_ms)
         results.skipped = self._skipped
         return results
 
@@ -130,7 +131,7 @@ class Passage:
         ):
             return True
         # With no room for a newcomer, a search only learns whether the skipped are still there.
-        cost_ms = sum(self.continuity.costs_ms.values())
+        cost_ms = self.continuity.full_frame_ms
         is_affordable = followed < room and cost_ms <= SHARE_FOR_SEARCHING * self.budget_ms
         next_ms = self.frame.timestamp + self.continuity.gap_ms
         return search.is_due(next_ms, is_affordable, self._settings)
