@@ -15,8 +15,9 @@ OffscreenCanvas.prototype.getContext = function (kind, options) {
 window.liveContexts = () => contexts.filter((gl) => !gl.isContextLost()).length;
 
 window.takeWay = async ([painter, transport]) => {
-  if (transport === "streams") window.MediaStreamTrackGenerator = Generator;
-  else delete window.MediaStreamTrackGenerator;
+  const streams = { MediaStreamTrackProcessor: Processor, MediaStreamTrackGenerator: Generator };
+  if (transport === "streams") Object.assign(window, streams);
+  else for (const name in streams) delete window[name];
   const software = painter !== "gl";
   await agent.configure({ descriptor: { backends: { webgl: { software } } } });
   await until(() => agent.capabilities.backends.webgl.software === software);
@@ -53,12 +54,15 @@ window.png = async (track) => {
 };
 
 // A scene of 4 by 4 cells, all finely striped in blue. A bright matte takes those with "#".
+// With a `walk`, it takes the next cells of that list in each frame.
 window.stripedCamera = (cells, periodMs = 33) => {
   const canvas = Object.assign(document.createElement("canvas"), { width: 256, height: 144 });
   // The frames of a canvas on the GPU come in one format or another, by chance.
   const pen = canvas.getContext("2d", { willReadFrequently: true });
+  let steps = 0;
   const paint = () => {
     const { width, height } = canvas;
+    if (scene.walk) scene.cells = scene.walk[++steps % scene.walk.length];
     for (const [row, line] of scene.cells.split(" ").entries()) {
       for (let x = 0; x < width; x += 2) {
         const level = line[Math.floor((4 * x) / width)] === "#" ? 255 : 0;
@@ -75,24 +79,54 @@ window.stripedCamera = (cells, periodMs = 33) => {
   return scene;
 };
 
-/** Which cells of that scene still have their stripes. */
-window.sharpCells = (pen) => {
+function cellsWhere(pen, test) {
   const { width, height } = pen.canvas;
-  const isSharp = (row, column) => {
-    const { data } = pen.getImageData(((column + 0.5) * width) / 4, ((row + 0.5) * height) / 4, 3, 1);
-    return Math.abs(data[2] - data[10]) > 30;
-  };
+  const middleOf = (row, column) =>
+    pen.getImageData(((column + 0.5) * width) / 4, ((row + 0.5) * height) / 4, 3, 1).data;
   const four = [0, 1, 2, 3];
-  return four.map((row) => four.map((at) => (isSharp(row, at) ? "#" : ".")).join("")).join(" ");
-};
+  return four.map((row) => four.map((at) => (test(middleOf(row, at)) ? "#" : ".")).join("")).join(" ");
+}
+/** Which cells of that scene still have their stripes, and which hold the person, blurred or not. */
+window.sharpCells = (pen) => cellsWhere(pen, (data) => Math.abs(data[2] - data[10]) > 30);
+window.brightCells = (pen) => cellsWhere(pen, ([red]) => red > 128);
 window.shows = (track, cells) => eachFrame(track, (pen) => sharpCells(pen) === cells);
 window.looks = async (track) => [...new Set(await nextFrames(track, 5, sharpCells))];
 
-/** While `isHolding`, the agent's own results reach no listener that is added after this call. */
-window.interceptResults = () =>
-  agent.addEventListener("result", (event) => {
-    if (window.isHolding && !event.detail.isInjected) event.stopImmediatePropagation();
-  });
+/** A camera whose frames are what `bytes()` gives, stored as `init` says. */
+window.rawCamera = (bytes, init) => {
+  const track = new Generator({ kind: "video" });
+  const writer = track.writable.getWriter();
+  const sending = setInterval(() => {
+    const frame = new VideoFrame(bytes(), { ...init, timestamp: 1000 * performance.now() });
+    writer.write(frame).catch(() => clearInterval(sending));
+  }, 20);
+  return track;
+};
+
+const videos = [];
+const { play } = HTMLVideoElement.prototype;
+HTMLVideoElement.prototype.play = function () {
+  videos.push(this);
+  return play.call(this);
+};
+
+/** As in Chrome on Android, the videos freeze without a word. It returns the way back. */
+window.hideAndFreeze = () => {
+  const setHidden = (value) => {
+    Object.defineProperty(document, "hidden", { value, configurable: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+  };
+  const playing = videos.filter((video) => video.srcObject);
+  for (const video of playing) {
+    Object.defineProperty(video, "paused", { value: false, configurable: true });
+    video.pause();
+  }
+  setHidden(true);
+  return () => {
+    setHidden(false);
+    for (const video of playing) delete video.paused && play.call(video).catch(() => {});
+  };
+};
 
 window.workers = new Set();
 window.Worker = class extends Worker {

@@ -8,6 +8,7 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image, ImageFilter
 from playwright.sync_api import expect
@@ -23,7 +24,13 @@ from tests.support.unplugging import UNPLUGGABLE
 from tierwise import TierwiseError
 from tierwise.assets import PHOTOS, WEB
 from tierwise.lab.devices.camera import fake_camera
-from tierwise.lab.devices.chromium import QUIET_FLAGS, crash_gpu, find_chromium, launch
+from tierwise.lab.devices.chromium import (
+    QUIET_FLAGS,
+    crash_gpu,
+    find_chromium,
+    launch,
+    renderer_pids,
+)
 from tierwise.lab.devices.server import Site
 
 IN_THE_PAGE = Path(__file__).with_name("background.js").read_text()
@@ -34,6 +41,7 @@ PATIENT = {"backends": ["wasm"], "budget_ms": 60_000, "run_timeout_ms": 60_000}
 FACE, FLAG, SHUTTLE = np.s_[80:160, 190:260], np.s_[20:200, 0:90], np.s_[20:200, 380:470]
 BORDERS = np.s_[:200, :4], np.s_[:4, :150], np.s_[:4, 330:], np.s_[:200, -4:]
 PERSON, NOTHING = "#... ##.. ##.. ###.", ".... .... .... ...."
+WALK = ["#... #... #... #...", "..#. ..#. ..#. ..#.", ".#.. .#.. .#.. .#.."]
 
 each_way = pytest.mark.parametrize("way", WAYS, ids="-".join)
 each_part = pytest.mark.parametrize("way", WAYS[:2], ids="-".join)
@@ -64,9 +72,7 @@ def astronaut(tmp_path_factory):
 
 def started(hosting):
     hosting.context.add_init_script(IN_THE_PAGE)
-    page = hosting.start(**PATIENT)
-    page.evaluate("() => interceptResults()")
-    return page
+    return hosting.start(**PATIENT)
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +94,7 @@ def open_scene(page, way):
     page.evaluate(
         """async (person) => {
           window.scene = stripedCamera(person);
-          window.out = await agent.background(scene.track, { maxAgeMs: 10000 });
+          window.out = await agent.background(scene.track);
           await shows(out.track, person);
         }""",
         PERSON,
@@ -104,9 +110,9 @@ def page(shared, way):
         """async () => {
           out.stop();
           scene.track.stop();
-          isHolding = false;
           await agent.resume();
-          await agent.configure({ maxFps: null, camera: { region: [0, 0, 1, 1], rotation: 0, mirror: false } });
+          await agent.configure({ maxFps: null, budgetMs: 60000, giveUp: [], background: "pause",
+            camera: { region: [0, 0, 1, 1], rotation: 0, mirror: false } });
           seen.error.length = 0;
         }"""
     )
@@ -127,7 +133,7 @@ def pictures_of(portrait, way, options):
         f"""async () => {{
           const [camera] = (await navigator.mediaDevices.getUserMedia({{ video: {{ width: 512, height: 512 }} }})).getTracks();
           await agent.pause();
-          const {{ track, stop }} = await agent.background(camera, {{ maxAgeMs: 10000, {options} }});
+          const {{ track, stop }} = await agent.background(camera, {{ {options} }});
           const pictures = [await png(camera), await png(track)];
           await agent.resume();
           await moreResults(2);
@@ -186,7 +192,7 @@ def test_the_room_does_not_show_through_a_transparent_image(page):
     brightest = page.evaluate(
         """async (person) => {
           out.stop();
-          out = await agent.background(scene.track, { image: new ImageData(8, 8), maxAgeMs: 10000 });
+          out = await agent.background(scene.track, { image: new ImageData(8, 8) });
           await shows(out.track, person);
           return nextFrames(out.track, 1, (pen) =>
             Math.max(...pen.getImageData(140, 0, 116, 100).data.filter((_, i) => i % 4 < 3)));
@@ -220,40 +226,219 @@ def test_the_matte_follows_the_camera_settings_and_shows_only_what_the_model_saw
     ) == [expected]
 
 
+def shown_and_present(page, count):
+    """For each of the next frames, the cells that are sharp and the cells that the person is in."""
+    look = "(pen) => [sharpCells(pen), brightCells(pen)]"
+    frames = page.evaluate(f"(count) => nextFrames(out.track, count, {look})", count)
+    return [sharp for sharp, _ in frames], [bright for _, bright in frames]
+
+
+@each_way
+def test_a_person_who_moves_leaves_no_trail_of_the_room(page):
+    page.evaluate("(walk) => { scene.walk = walk; }", WALK)
+    shown, present = shown_and_present(page, 20)
+    assert shown == present and len(set(present)) > 1
+
+
+@pytest.mark.parametrize("way", WAYS[3:], ids="-".join)
+def test_the_person_stays_in_every_frame_of_a_slow_device_that_gives_up_frames(page):
+    page.evaluate(
+        """async (walk) => {
+          scene.walk = walk;
+          await agent.configure({ budgetMs: 1, giveUp: ["frames"] });
+          await until(() => seen.result.at(-1).carried);
+          await agent.configure({ maxFps: 6 });
+          seen.result.length = 0;
+        }""",
+        WALK,
+    )
+    shown, present = shown_and_present(page, 3)
+    assert shown == present and NOTHING not in shown
+
+
 @each_part
-def test_frames_go_on_between_mattes_until_the_last_one_is_stale(page):
+def test_a_hidden_page_whose_videos_freeze_never_shows_the_room(page, way):
+    frames = page.evaluate(
+        """async ([cells, isLive]) => {
+          const frames = [], thaw = hideAndFreeze();
+          const looking = eachFrame(out.track, (pen) => {
+            frames.push([sharpCells(pen), brightCells(pen)]);
+            return sharpCells(pen) === cells;
+          });
+          await sleep(100);
+          scene.cells = cells;
+          await (isLive ? looking : sleep(700));
+          thaw();
+          await looking;
+          return frames;
+        }""",
+        [WALK[1], way[1] == "streams"],
+    )
+    assert all(shown == present for shown, present in frames)
+
+
+@each_part
+def test_a_watch_answers_no_frame_twice_in_a_hidden_page_whose_video_freezes(page, way):
+    times = page.evaluate(
+        """async (isLive) => {
+          const times = [], done = new AbortController();
+          await agent.configure({ background: "continue" });
+          await agent.watch(new MediaStream([scene.track]), { includeFrame: true });
+          agent.addEventListener("result", ({ detail }) => times.push(detail.frame.image.timestamp), done);
+          await moreResults(5);
+          const thaw = hideAndFreeze();
+          await (isLive ? moreResults(5) : sleep(700));
+          thaw();
+          await moreResults(3);
+          agent.unwatch();
+          done.abort();
+          return times;
+        }""",
+        way[1] == "streams",
+    )
+    assert len(set(times)) == len(times) >= 8
+
+
+@each_part
+def test_a_bright_person_does_not_glow_in_a_dark_room(page):
+    # The person ends at x = 128 in these rows, and the room has no red.
+    reds = page.evaluate(
+        """() => nextFrames(out.track, 1, (pen) =>
+          [...pen.getImageData(134, 54, 24, 36).data.filter((_, i) => i % 4 === 0)])"""
+    )
+    assert np.max(reds) <= 3
+
+
+@each_part
+def test_update_changes_the_same_track_and_the_last_call_stands(page):
+    outcome = page.evaluate(
+        """async () => {
+          const green = new ImageData(Uint8ClampedArray.of(0, 255, 0, 255), 1), looks = new Set();
+          const shows = (isGreen) => eachFrame(out.track, (pen) => {
+            looks.add(sharpCells(pen));
+            return pen.getImageData(240, 10, 1, 1).data[1] > 200 === isGreen;
+          });
+          await Promise.all([shows(true), out.update({ blur: 30 }), out.update({ image: green })]);
+          const refusal = await out.update({ blur: 1 }).catch(({ code }) => code);
+          await shows(true);
+          // The image takes longer to read than the later call does.
+          await Promise.all([shows(false), out.update({ image: green }), out.update({ blur: 8 })]);
+          const greens = await nextFrames(out.track, 3, (pen) => pen.getImageData(240, 10, 1, 1).data[1]);
+          out.stop();
+          return [[...looks], refusal, Math.max(...greens) < 9, await out.update({}).catch(({ code }) => code)];
+        }"""
+    )
+    assert outcome == [[PERSON], "bad_config", True, "stopped"]
+
+
+@each_part
+def test_a_new_track_has_the_cameras_size_at_once_and_the_person_from_its_first_picture(page):
     assert page.evaluate(
         """async () => {
-          window.isHolding = true;
-          scene.cells = "#### #### #### ####";
-          await eachFrame(out.track, (pen) => pen.getImageData(230, 10, 1, 1).data[0] > 200);
-          return looks(out.track);
+          out.stop();
+          out = await agent.background(scene.track, { maxAgeMs: 1 });
+          const { width, height } = out.track.getSettings();
+          const isBlank = (pen) => !pen.getImageData(0, 0, 1, 1).data[0];
+          return [width, height, await eachFrame(out.track, (pen) => !isBlank(pen) && sharpCells(pen))];
+        }"""
+    ) == [256, 144, PERSON]
+
+
+@pytest.mark.parametrize("way", WAYS[1:2], ids="-".join)
+def test_a_clone_that_cannot_be_ended_is_left_with_no_picture(page):
+    assert page.evaluate(
+        """async () => {
+          const [clone] = new MediaStream([out.track]).clone().getTracks();
+          await nextFrames(clone, 1, () => 1);
+          const blank = eachFrame(clone, (pen) => !brightCells(pen).includes("#"));
+          out.stop();
+          return blank.finally(() => clone.stop());
+        }"""
+    )
+
+
+@pytest.mark.parametrize("way", WAYS[:1], ids="-".join)
+def test_what_an_app_does_to_a_mask_changes_no_picture(page):
+    assert page.evaluate(
+        """async () => {
+          const done = new AbortController();
+          agent.addEventListener("result", ({ detail }) => detail.mask.data.fill(255), done);
+          return looks(out.track).finally(() => done.abort());
         }"""
     ) == [PERSON]
-    state, age_ms = page.evaluate(
-        """async ([person, nothing]) => {
+
+
+@each_part
+def test_clones_end_with_the_track(page):
+    assert page.evaluate(
+        """async () => {
+          const clone = out.track.clone(), clones = [clone, clone.clone()];
+          const ended = clones.map((one) => new Promise((resolve) => (one.onended = resolve)));
           out.stop();
-          scene.cells = person;
-          isHolding = false;
-          out = await agent.background(scene.track, { maxAgeMs: 1500 });
-          await shows(out.track, person);
-          await agent.configure({ maxFps: 0.01 });
-          await shows(out.track, nothing);
-          return [agent.state, performance.now() - seen.result.at(-1).frame.timestamp];
+          await Promise.all(ended);
+          return clones.map(({ readyState }) => readyState);
+        }"""
+    ) == ["ended", "ended"]
+
+
+@pytest.mark.parametrize("way", [WAYS[0], WAYS[3]], ids="-".join)
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        ({"rotation": 90}, "#### ###. #... ...."),
+        ({"rotation": 90, "flip": True}, "#### .### ...# ...."),
+        ({"displayWidth": 320, "displayHeight": 144}, PERSON),
+    ],
+)
+def test_a_frame_is_painted_as_it_is_shown_and_not_as_it_is_stored(page, stored, expected):
+    assert page.evaluate(
+        """async (stored) => {
+          const bytes = () => scene.canvas.getContext("2d").getImageData(0, 0, 256, 144).data;
+          const camera = rawCamera(bytes, { format: "RGBX", codedWidth: 256, codedHeight: 144, ...stored });
+          out.stop();
+          out = await agent.background(camera, { image: new ImageData(1, 1) });
+          const looks = await nextFrames(out.track, 1, brightCells);
+          camera.stop();
+          return looks;
         }""",
-        [PERSON, NOTHING],
+        stored,
+    ) == [expected]
+
+
+@pytest.mark.parametrize("way", WAYS[3:], ids="-".join)
+def test_the_canvas_painter_keeps_no_frames(page):
+    def megabytes_after(frames):
+        page.evaluate(
+            """async (count) => {
+              const reader = new MediaStreamTrackProcessor({ track: out.track }).readable.getReader();
+              while (count--) (await reader.read()).value.close();
+              reader.cancel();
+            }""",
+            frames,
+        )
+        renderers = map(psutil.Process, renderer_pids(page.page.context.browser))
+        return sum(process.memory_info().rss for process in renderers) / 1e6
+
+    page.evaluate(
+        """async () => {
+          out.stop();
+          scene.track.stop();
+          await agent.pause();
+          const bytes = new Uint8Array(1.5 * 1280 * 720);
+          scene.track = rawCamera(() => bytes, { format: "I420", codedWidth: 1280, codedHeight: 720 });
+          out = await agent.background(scene.track);
+        }"""
     )
-    assert state == "serving" and age_ms > 1500
+    before = megabytes_after(5)
+    assert megabytes_after(80) - before < 100  # the frames themselves come to 295
 
 
 @each_part
 @pytest.mark.parametrize(
     "fault",
     [
-        # A frame that was running is answered late.
         """await agent.pause();
-        await until(() => agent.state === "paused");
-        agent.dispatchEvent(new CustomEvent("result", { detail: seen.result.at(-1) }))""",
+        await until(() => agent.state === "paused")""",
         "agent.unwatch()",
         # Its mattes are all foreground.
         """window.other = stripedCamera("#### #### #### ####");
@@ -274,46 +459,29 @@ def test_without_its_watch_the_whole_picture_is_hidden_at_once(page, fault):
     )
 
 
-@pytest.mark.parametrize("way", WAYS[:1], ids="-".join)
-def test_a_stages_matte_counts_with_its_age_and_an_error_or_a_missing_matte_hides_all(page):
-    outcome = page.evaluate(
-        """async () => {
-          window.isHolding = true;
-          const { mask, frame } = seen.result.at(-1);
-          const after = (name, detail) => {
-            agent.dispatchEvent(new CustomEvent(name, { detail }));
-            return looks(out.track);
-          };
-          const staged = (matte, rest) => after("result", {
-            isInjected: true, task: "detect", frame: { ...frame, timestamp: performance.now() }, stages: { matte }, ...rest });
-          return [
-            await staged({ mask }), await staged({ mask, ageMs: 10001 }),
-            await staged({ mask, ageMs: 50 }), await after("error", { code: "injected" }),
-            await staged({}, { mask, ageMs: 10001 }), await staged({}, { mask }),
-            await staged({ mask: { ...mask, kind: "classes" } }), await staged({}),
-            seen.error.map(({ code }) => code),
-          ];
-        }"""
-    )
-    shown, hidden = [PERSON], [NOTHING]
-    assert outcome.pop() == ["injected", "no_matte"]
-    assert outcome == [shown, hidden, shown, hidden, hidden, shown, hidden, hidden]
-
-
 @pytest.mark.parametrize("way", WAYS[::2], ids="-".join)
-def test_a_lost_context_hides_all_until_the_next_matte_and_a_canvas_takes_over(page):
+def test_a_canvas_takes_over_from_a_lost_context_and_the_person_stays(page):
     assert page.evaluate(
-        """async (person) => {
-          window.isHolding = true;
-          await shows(out.track, person);
+        """async () => {
+          const looking = nextFrames(out.track, 8, sharpCells);
+          await nextFrames(out.track, 1, () => 1);
           contexts.at(-1).getExtension("WEBGL_lose_context").loseContext();
-          const lost = await looks(out.track);
-          isHolding = false;
-          await shows(out.track, person);
-          return [lost, liveContexts()];
-        }""",
-        PERSON,
-    ) == [[NOTHING], 0]
+          return [[...new Set([...(await looking), ...(await looks(out.track))])], liveContexts()];
+        }"""
+    ) == [[PERSON], 0]
+
+
+@pytest.mark.parametrize("way", WAYS[:1], ids="-".join)
+def test_no_frame_of_the_track_is_on_the_gpu_whose_crash_would_leave_it_stuck(page):
+    assert page.evaluate(
+        """async () => {
+          const Real = VideoFrame, sources = [];
+          window.VideoFrame = new Proxy(Real, { construct: (_, given) => (sources.push(given[0]), new Real(...given)) });
+          await looks(out.track);
+          window.VideoFrame = Real;
+          return [...new Set(sources.map((one) => one.getContext("2d")?.getContextAttributes().willReadFrequently))];
+        }"""
+    ) == [True]
 
 
 @pytest.mark.parametrize("way", WAYS[1:2], ids="-".join)
@@ -333,20 +501,16 @@ def test_a_canvas_goes_on_without_frame_callbacks(page):
 
 
 @each_part
-def test_a_matte_is_not_used_for_another_size(page, way):
+def test_the_track_follows_a_change_of_size_and_the_person_stays(page, way):
     assert page.evaluate(
-        """async (person) => {
-          window.isHolding = true;
-          await shows(out.track, person);
+        """async () => {
           Object.assign(scene.canvas, { width: 288, height: 400 });
-          await eachFrame(out.track, ({ canvas }) => canvas.width === 288 && canvas.height === 400);
-          const before = await looks(out.track);
-          isHolding = false;
-          await shows(out.track, person);
-          return [before, liveContexts()];
-        }""",
-        PERSON,
-    ) == [[NOTHING], way[0] == "gl"]
+          const isNew = (pen) => pen.canvas.width === 288 && pen.canvas.height === 400;
+          const first = await eachFrame(out.track, (pen) =>
+            isNew(pen) && brightCells(pen).includes("#") && sharpCells(pen));
+          return [first, liveContexts()];
+        }"""
+    ) == [PERSON, way[0] == "gl"]
 
 
 @pytest.mark.parametrize("way", WAYS[::2], ids="-".join)
@@ -389,7 +553,6 @@ def test_every_ending_releases_the_context_the_worker_and_the_watch(
         ("scene.track, { blur: 0 }", "bad_config", "from 4 to 100 as blur, not 0"),
         ("scene.track, { blur: NaN }", "bad_config", "not NaN"),
         ("scene.track, { blur: '12' }", "bad_config", "type string"),
-        ("scene.track, { maxAgeMs: Infinity }", "bad_config", "as maxAgeMs"),
         ("scene.track, { blur: 12, image: scene.canvas }", "bad_config", "either"),
         ("scene.track, { image: 'beach.jpg' }", "bad_image", "Pass a Blob"),
         ("scene.track, { image: new Blob(['text']) }", "bad_image", "cannot be read"),
@@ -410,7 +573,7 @@ def test_of_two_calls_the_later_one_wins(page):
             """async (person) => {
           const image = await photo("cat"), earlier = out;
           const [first, second] = await Promise.allSettled(
-            [{ image }, {}].map((options) => agent.background(scene.track, { ...options, maxAgeMs: 10000 })));
+            [{ image }, {}].map((options) => agent.background(scene.track, options)));
           out = second.value;
           earlier.stop();
           await shows(out.track, person);
@@ -534,7 +697,7 @@ open("/other");
 await until(() => document.hidden);
 for (const way of %s) {
   await takeWay(way);
-  const { track, stop } = await agent.background(camera, { maxAgeMs: 10000 });
+  const { track, stop } = await agent.background(camera);
   // The film cuts between two scenes, so both frames and mattes must keep coming.
   for (const cells of ["##.. ##.. ##.. ##..", "..## ..## ..## ..##", "##.. ##.. ##.. ##.."]) {
     await shows(track, cells);
@@ -583,17 +746,26 @@ def test_firefox_shows_the_person_and_hides_all_once_the_agent_stops(bright, tmp
     lines = (f'user_pref("{name}", {json.dumps(value)});\n' for name, value in PREFERENCES.items())
     (tmp_path / "user.js").write_text("".join(lines))
     script = f"""
-      const {{ track }} = await agent.background(stripedCamera("{PERSON}").track, {{ maxAgeMs: 10000 }});
+      const scene = stripedCamera("{PERSON}");
+      const {{ track }} = await agent.background(scene.track);
+      outcome.height = track.getSettings().height;
       const video = document.createElement("video");
       await Object.assign(video, {{ muted: true, srcObject: new MediaStream([track]) }}).play();
       const pen = new OffscreenCanvas(256, 144).getContext("2d");
       const shown = () => (pen.drawImage(video, 0, 0), sharpCells(pen));
       await until(() => shown() === "{PERSON}");
+      // Its pictures have no times, so in a hidden tab only their pixels tell a new one.
+      HTMLVideoElement.prototype.requestVideoFrameCallback = () => 0;
+      Object.defineProperty(document, "hidden", {{ value: true }});
+      for (const cells of {json.dumps(WALK)}) {{
+        scene.cells = cells;
+        await until(() => shown() === cells);
+      }}
       await agent.stop();
       await until(() => shown() === "{NOTHING}");
       outcome.width = video.videoWidth;"""
     command = FIREFOX, "--headless", "--no-remote", "--profile", tmp_path
-    assert reported_by(command, bright, script, tmp_path) == {"width": 256}
+    assert reported_by(command, bright, script, tmp_path) == {"width": 256, "height": 144}
 
 
 def test_a_painter_that_spoils_a_known_picture_is_not_used(shared):
@@ -607,7 +779,7 @@ def test_a_painter_that_spoils_a_known_picture_is_not_used(shared):
               this.pixelStorei(this.UNPACK_FLIP_Y_WEBGL, true);
               texImage2D.apply(this, given);
             };
-            const out = await agent.background(scene.track, { maxAgeMs: 10000 });
+            const out = await agent.background(scene.track);
             await shows(out.track, person);
             const contexts = liveContexts();
             out.stop();

@@ -128,7 +128,7 @@ def open_background(page):
         """async (person) => {
           await takeWay(["gl", "streams"]);
           window.scene = stripedCamera(person, 150);
-          window.out = await agent.background(scene.track, { maxAgeMs: 10000 });
+          window.out = await agent.background(scene.track);
           await shows(out.track, person);
         }""",
         PERSON,
@@ -169,6 +169,7 @@ def read_backs_of_a_watch(page):
         }"""
     )
     counts = read_backs(page)
+    del counts["readPixels"]  # a background's finished pictures, which go on during a pause
     page.evaluate("() => agent.resume()")
     return {name: total / count for name, total in counts.items()}
 
@@ -187,7 +188,7 @@ def test_a_frame_is_answered_as_on_the_cpu_and_only_its_answer_is_read_back(page
 def test_a_backgrounds_matte_stays_on_the_gpu_until_the_app_or_a_rule_reads_it(page):
     open_background(page)
     assert read_backs_of_a_watch(page) == {ONE_FLAG: 1}
-    page.evaluate("(person) => shows(out.track, person)", PERSON)  # the pause dropped the matte
+    page.evaluate("(person) => shows(out.track, person)", PERSON)  # the pause hid the person
     assert page.evaluate("() => looks(out.track)") == [PERSON]
 
     page.configure({"rules": {"here": {"when": "label", "label": "foreground"}}})
@@ -284,14 +285,8 @@ def test_a_drawn_matte_is_lost_with_the_gpu_and_the_background_goes_on(playwrigh
         crash_gpu(browser)
         page.evaluate("() => until(() => !liveContexts())")
         page.configure({"backends": ["litert"]})
-        # A track is lost too, if the crash comes while the GPU converts one of its frames.
         page.evaluate(
             """async (person) => {
-              shows(out.track, person).then(() => { window.goesOn = true; }, () => {});
-              await until(() => window.goesOn || out.track.readyState === "ended");
-              if (out.track.readyState === "ended") {
-                window.out = await agent.background(scene.track, { maxAgeMs: 10000 });
-              }
               await moreResults(2);
               await shows(out.track, person);
             }""",
@@ -299,28 +294,6 @@ def test_a_drawn_matte_is_lost_with_the_gpu_and_the_background_goes_on(playwrigh
         )
         with pytest.raises(TierwiseError, match="no longer on the GPU"):
             page.evaluate("async () => kept.data")
-
-
-@pytest.mark.parametrize("backend", ["litert-webgpu"])
-def test_a_track_that_a_lost_gpu_has_left_stuck_ends_with_its_cure(page):
-    open_background(page)
-    [error] = page.evaluate(
-        """async () => {
-          const errors = [];
-          agent.addEventListener("error", ({ detail }) => errors.push([detail.code, detail.message]));
-          const ended = new Promise((resolve) => out.track.addEventListener("ended", resolve));
-          const { prototype } = WritableStreamDefaultWriter, { write } = prototype;
-          prototype.write = () => {
-            prototype.write = write;
-            contexts.at(-1).getExtension("WEBGL_lose_context").loseContext();
-            return new Promise(() => {});
-          };
-          await ended;
-          seen.error.length = 0;
-          return errors;
-        }"""
-    )
-    assert error[0] == "gpu_lost" and "Call background() again" in error[1]
 
 
 @pytest.mark.parametrize("backend", ["webgpu", "litert-webgpu"])

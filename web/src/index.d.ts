@@ -176,13 +176,15 @@ export interface BackgroundOptions {
   blur?: number;
   /** Stands in for the room, instead of a blur. It is copied once. */
   image?: Source;
-  /** With no matte of a frame this recent, the whole picture is hidden. Default: 500. */
+  /** @deprecated It has no effect, because each frame is drawn with its own matte. */
   maxAgeMs?: number;
 }
 
 export interface Background {
   track: MediaStreamTrack;
-  /** Ends `track` and its watch. The camera's track stays yours to stop. */
+  /** Changes the blur or the image on the same track. If it rejects, nothing has changed. */
+  update(options: BackgroundOptions): Promise<void>;
+  /** Ends `track`, its clones and its watch. The camera's track stays yours to stop. */
   stop(): void;
 }
 

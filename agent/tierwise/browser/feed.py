@@ -24,8 +24,8 @@ class PageFeed:
             return None
         frame = await open_frame(offer["image"], offer["timestamp"], self._with_pillow)
         # A frame may be dropped, so the jump stands until a frame after it has been answered.
-        if offer["jumps"] != self._jumps:
-            self._jumps, self._jumped_at = offer["jumps"], frame.timestamp
+        if (jumps := offer.get("jumps", 0)) != self._jumps:
+            self._jumps, self._jumped_at = jumps, frame.timestamp
         frame.follows_jump = self._answered_at < self._jumped_at
         if isinstance(frame, WebFrame):
             frame.takes_drawn_matte = offer.get("takesDrawnMatte", False)

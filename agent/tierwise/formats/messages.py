@@ -306,7 +306,7 @@ class FeedFrame(TypedDict):
 
     image: Picture
     timestamp: float
-    jumps: int
+    jumps: NotRequired[int]
     takesDrawnMatte: NotRequired[bool]
 
 

@@ -34,8 +34,8 @@ export class Agent extends EventTarget {
   #readSignals;
   /** @type {Feed | undefined} */
   #feed;
-  /** @type {Scripts["watch"] | undefined} */
-  #watchScript;
+  /** @type {{ script: Scripts["watch"], release?: string } | undefined} */
+  #watchPart;
   /** Rises whenever a watch is replaced or ended, so that one that is still opening gives way. */
   #watchId = 0;
   #continuesHidden = false;
@@ -178,8 +178,12 @@ export class Agent extends EventTarget {
     this.unwatch();
     const id = this.#watchId;
     this.#life.signal.throwIfAborted();
-    this.#watchScript ??= await loadScriptOf(this, "watch");
-    const { openFeed } = this.#watchScript;
+    // The script of `background()` needs the watch of its own release.
+    const release = this.#rollout.deployment?.id;
+    if (!this.#watchPart || this.#watchPart.release !== release) {
+      this.#watchPart = { script: await loadScriptOf(this, "watch"), release };
+    }
+    const { openFeed } = this.#watchPart.script;
     /** @type {typeof openFeed} */
     const open = (...all) =>
       source === undefined ? this.#rollout.withCamera(() => openFeed(...all)) : openFeed(...all);

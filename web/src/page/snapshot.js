@@ -30,7 +30,8 @@ export async function snapshot(source, asFrame) {
   if (isImage(source) && !source.complete) await source.decode();
   if (isVideo(source) && !keepsRotation()) return drawn(source);
   // A VideoFrame refers to the decoder's picture, where a bitmap would convert it on this thread.
-  const isFrame = asFrame || isVideo(source) || "codedWidth" in source;
+  if (isVideo(source)) return new VideoFrame(source);
+  const isFrame = asFrame || "codedWidth" in source;
   return isFrame && globalThis.VideoFrame
     ? new VideoFrame(/** @type {CanvasImageSource} */ (source), { timestamp: 0 })
     : createImageBitmap(source);

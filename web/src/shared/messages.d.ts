@@ -280,7 +280,7 @@ export interface Result {
 export interface FeedFrame {
   image: Blob | ImageBitmap | VideoFrame;
   timestamp: number;
-  jumps: number;
+  jumps?: number;
   takesDrawnMatte?: boolean;
 }
 

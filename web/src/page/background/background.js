@@ -1,14 +1,15 @@
 // The entry of the script behind `background()`, which loads on demand. It belongs to a release, and
 // any later release's `tierwise.js` may load it, so `Owner` and the export keep their names.
 import { TierwiseError } from "../../shared/errors.js";
-import { Compositor } from "./compositor.js";
-import { Mattes, requireMatteModel } from "./mattes.js";
-import { readOptions, requireLiveVideo } from "./options.js";
-import { processTrack } from "./tracks.js";
+import { newestForCall } from "../frames/video-reader.js";
+import { Compositor, closeBackdrop } from "./compositor.js";
+import { Easel } from "./easel.js";
+import { answersTo, requireMatteModel } from "./mattes.js";
+import { readBackdrop, requireLiveVideo } from "./options.js";
+import { endAloud, openTrack } from "./tracks.js";
 
 /** @import { Agent, Background, BackgroundOptions } from "../../index.js" */
 /** @import { Release } from "../release/locator.js" */
-/** @import { Paint } from "./tracks.js" */
 /** @import { FeedOptions } from "../watch/feed.js" */
 
 // A track that is stopped by its holder sends no event.
@@ -36,46 +37,102 @@ export async function openBackground(camera, options, { agent, release, watch, r
   const stop = () => life.abort();
   try {
     requireLiveVideo(camera);
-    const { backdrop, maxAgeMs } = await readOptions(options, signal);
+    const compositor = new Compositor(await readBackdrop(options), signal);
     await requireMatteModel(agent, release);
-    const compositor = new Compositor(backdrop, agent.capabilities.backends.webgl, signal);
-    const takesDrawnMatte = () => compositor.isOnGpu;
-    const watching = await watch(new MediaStream([camera]), { takesDrawnMatte });
-    signal.addEventListener("abort", watching.end);
-
-    const mattes = new Mattes(agent, maxAgeMs, report, watching.signal);
-    /** @type {Paint} */
-    const paint = (frame, size) => {
-      try {
-        return compositor.paint(frame, size, mattes);
-      } catch (error) {
-        report(new TierwiseError("bad_video", `background() cannot draw this track. ${error}`));
-        end();
-      }
+    await compositor.tryPainters(agent.capabilities.backends.webgl);
+    const outlet = await openTrack(camera.getSettings(), signal);
+    const { track } = outlet;
+    const end = () => {
+      endAloud(track);
+      stop();
     };
-    // If the GPU dies while Chromium converts a frame on it, that track never takes another frame.
-    const endIfStuck = () => {
-      if (!compositor.hasLostGpu) return;
-      const cure = "Call background() again for a new track.";
-      report(new TierwiseError("gpu_lost", `The GPU was lost while it held a frame. ${cure}`));
+    /** @param {unknown} error */
+    const fail = (error) => {
+      if (signal.aborted) return;
+      report(new TierwiseError("bad_video", `background() cannot draw this track. ${error}`));
       end();
     };
-    const track = processTrack(camera, signal, paint, endIfStuck);
+    const easel = new Easel(compositor, outlet, fail);
 
-    /** As when a camera is unplugged, whoever holds the track is told. */
-    const end = () => {
-      const isNews = track.readyState === "live";
-      stop();
-      if (isNews) track.dispatchEvent(new Event("ended"));
-    };
+    requireLiveVideo(camera); // it may have ended meanwhile
+    const watching = await watch(new MediaStream([camera]), {
+      readFrames: (signal) => newestForCall(camera, signal),
+      onAnswer: answersTo(easel, report),
+      takesDrawnMatte: () => compositor.isOnGpu,
+    });
+    signal.addEventListener("abort", watching.end);
+    whileUnanswered(agent, watching.signal, signal, (spell) =>
+      showHidden(camera, easel, spell).catch(fail),
+    );
+
     camera.addEventListener("ended", end, { signal });
     const checking = setInterval(() => {
       if (camera.readyState === "ended" || track.readyState === "ended") end();
     }, CHECK_TRACKS_MS);
     signal.addEventListener("abort", () => clearInterval(checking));
-    return { track, stop };
+    return { track, stop, update: updaterOf(compositor, signal) };
   } catch (error) {
     stop();
     throw error;
   }
+}
+
+/**
+ * Calls `begin` whenever the agent stops answering frames, with a signal for when it answers again.
+ * @param {Agent} agent
+ * @param {AbortSignal} watch
+ * @param {AbortSignal} life
+ * @param {(spell: AbortSignal) => void} begin
+ */
+function whileUnanswered(agent, watch, life, begin) {
+  /** @type {AbortController | undefined} */
+  let spell;
+  const review = () => {
+    if (life.aborted || (agent.state === "serving" && !watch.aborted)) {
+      spell?.abort();
+      spell = undefined;
+    } else if (!spell) {
+      spell = new AbortController();
+      begin(spell.signal);
+    }
+  };
+  agent.addEventListener("state", review, { signal: life });
+  for (const signal of [watch, life]) signal.addEventListener("abort", review);
+  review();
+}
+
+/**
+ * Keeps the track going with the whole picture hidden.
+ * @param {MediaStreamTrack} camera
+ * @param {Easel} easel
+ * @param {AbortSignal} signal
+ */
+async function showHidden(camera, easel, signal) {
+  if (camera.readyState === "ended") return;
+  const take = newestForCall(camera, signal);
+  while (!signal.aborted) {
+    const taken = await take();
+    if (taken && taken !== "end") easel.show(taken);
+  }
+}
+
+/**
+ * Of calls that overlap, the last one that is valid stands, however long the others' images take.
+ * @param {Compositor} compositor
+ * @param {AbortSignal} signal
+ * @returns {Background["update"]}
+ */
+function updaterOf(compositor, signal) {
+  let calls = 0;
+  let standing = 0;
+  return async (options) => {
+    const call = ++calls;
+    const backdrop = await readBackdrop(options);
+    if (signal.aborted || call < standing) closeBackdrop(backdrop);
+    else compositor.replaceBackdrop(backdrop);
+    standing = Math.max(standing, call);
+    if (signal.aborted) {
+      throw new TierwiseError("stopped", "This background has ended. Call background() again.");
+    }
+  };
 }

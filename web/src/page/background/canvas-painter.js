@@ -1,20 +1,25 @@
 // Composites on 2D canvases. It does its own blurring, since Safari's canvas has no `filter`, and
 // elsewhere a filter fades out at the borders.
-import { covering, newPen, shrinkingSteps, WEIGHTS } from "./canvases.js";
+import { covering, newPen, SHUNNING, shrinkingSteps, WEIGHTS } from "./canvases.js";
+import { FrameCopier } from "./frame-copier.js";
 
 /** @import { Pen, Size } from "./canvases.js" */
 /** @import { Frame } from "./compositor.js" */
 /** @import { Matte } from "./mattes.js" */
 /** @import { Backdrop } from "./options.js" */
+/** @typedef {{ canvas: OffscreenCanvas, transform: Matte["transform"] }} Stencil */
 
 const REACH = (WEIGHTS.length - 1) / 2;
-const EVERY_OTHER_BYTE = 0x00ff00ff;
+const WEIGHTS_SUM = WEIGHTS.reduce((sum, weight) => sum + weight);
+const COUNT_BY_COVER = Float32Array.from(
+  { length: 256 },
+  (_, c) => (1 + (SHUNNING * c) / 255) ** -2,
+);
 
 export class CanvasPainter {
   #pen;
   #stencil = newPen();
-  /** @type {Matte | undefined} The one on the stencil. */
-  #matte;
+  #copier = new FrameCopier();
   /** @type {Pen[]} */
   #steps = [];
   /** @type {OffscreenCanvas | undefined} */
@@ -35,54 +40,77 @@ export class CanvasPainter {
    * @param {Frame} frame
    * @param {Matte} [matte] Without one, nothing of the frame stays sharp.
    */
-  paint(frame, matte) {
+  async paint(frame, matte) {
     const pen = this.#pen;
-    fill(pen, frame, "copy");
-    const backdrop = this.#image ?? this.#blurred();
+    await this.#copier.copy(frame, pen);
     // A matte that is on the GPU may have been lost with the GPU. The next matte comes as bytes.
-    const hasBytes = matte && "alpha" in matte;
-    if (hasBytes) {
-      pen.globalCompositeOperation = "destination-in"; // it also clears all around the stencil
-      pen.setTransform(...matte.transform);
-      pen.drawImage(this.#stencilOf(matte), 0, 0);
-      pen.resetTransform();
-    }
-    fill(pen, backdrop, hasBytes ? "destination-over" : "copy");
+    const stencil = matte && "alpha" in matte ? this.#stencilOf(matte) : undefined;
+    const backdrop = this.#image ?? this.#blurred(stencil);
+    if (stencil) this.#stamp(pen, stencil, "destination-in");
+    fill(pen, backdrop, stencil ? "destination-over" : "copy");
   }
 
   close() {
     // Safari counts a canvas against a limit until it is collected or emptied.
     const canvases = [this.#pen, this.#stencil, ...this.#steps].map(({ canvas }) => canvas);
     for (const canvas of [...canvases, this.#image]) if (canvas) canvas.width = 0;
+    this.#copier.close();
   }
 
-  #blurred() {
-    let pen = this.#pen;
-    for (const smaller of this.#steps) {
+  /** @param {Stencil} [stencil] */
+  #blurred(stencil) {
+    const [first] = this.#steps;
+    fill(first, this.#pen.canvas, "copy");
+    const image = this.#shrunk();
+    const { width, height, data } = image;
+    if (stencil) this.#stamp(first, stencil, "copy");
+    const cover = stencil && this.#shrunk().data;
+    for (let at = 3; at < data.length; at += 4) data[at] = cover ? cover[at] : 0;
+    const turned = new Uint8ClampedArray(data.length);
+    blurRowsIntoColumns(data, turned, width, height);
+    blurRowsIntoColumns(turned, data, height, width);
+    for (let at = 3; at < data.length; at += 4) data[at] = 255;
+    const last = this.#steps[this.#steps.length - 1];
+    last.putImageData(image, 0, 0);
+    return last.canvas;
+  }
+
+  /** What is on the first step, at the size of the last. */
+  #shrunk() {
+    let [pen, ...rest] = this.#steps;
+    for (const smaller of rest) {
       fill(smaller, pen.canvas, "copy");
       pen = smaller;
     }
-    const { width, height } = pen.canvas;
-    const image = pen.getImageData(0, 0, width, height);
-    const pixels = new Uint32Array(image.data.buffer);
-    const turned = new Uint32Array(pixels.length);
-    blurRowsIntoColumns(pixels, turned, width, height);
-    blurRowsIntoColumns(turned, pixels, height, width);
-    pen.putImageData(image, 0, 0);
-    return pen.canvas;
+    return pen.getImageData(0, 0, pen.canvas.width, pen.canvas.height);
   }
 
-  /** @param {Matte & { alpha: Uint8Array }} matte */
-  #stencilOf(matte) {
-    if (matte !== this.#matte) {
-      const { width, height, alpha } = matte;
-      const image = new ImageData(width, height);
-      for (let i = 0; i < alpha.length; i++) image.data[4 * i + 3] = alpha[i];
-      Object.assign(this.#stencil.canvas, { width, height });
-      this.#stencil.putImageData(image, 0, 0);
-      this.#matte = matte;
-    }
-    return this.#stencil.canvas;
+  /**
+   * @param {Matte & { alpha: Uint8Array }} matte
+   * @returns {Stencil}
+   */
+  #stencilOf({ width, height, alpha, transform }) {
+    const { canvas } = this.#stencil;
+    const image = new ImageData(width, height);
+    for (let i = 0; i < alpha.length; i++) image.data[4 * i + 3] = alpha[i];
+    if (canvas.width !== width || canvas.height !== height)
+      Object.assign(canvas, { width, height });
+    this.#stencil.putImageData(image, 0, 0);
+    return { canvas, transform };
+  }
+
+  /**
+   * Draws the stencil in its place on the frame, at the pen's size.
+   * @param {Pen} pen
+   * @param {Stencil} stencil
+   * @param {"copy" | "destination-in"} operation Both also clear all around the stencil.
+   */
+  #stamp(pen, { canvas, transform }, operation) {
+    pen.globalCompositeOperation = operation;
+    pen.scale(pen.canvas.width / this.canvas.width, pen.canvas.height / this.canvas.height);
+    pen.transform(...transform);
+    pen.drawImage(canvas, 0, 0);
+    pen.resetTransform();
   }
 }
 
@@ -97,9 +125,9 @@ function fill(pen, picture, operation) {
 }
 
 /**
- * The weights add up to 256, so two channels can be summed side by side in one number.
- * @param {Uint32Array} source
- * @param {Uint32Array} target
+ * A pixel's fourth byte is the share of it that the person covers.
+ * @param {Uint8ClampedArray} source
+ * @param {Uint8ClampedArray} target
  * @param {number} width
  * @param {number} height
  */
@@ -111,14 +139,23 @@ function blurRowsIntoColumns(source, target, width, height) {
   });
   for (let y = 0; y < height; y++) {
     for (let x = 0; x < width; x++) {
-      let even = 0x00800080; // half a level, for rounding
-      let odd = even;
+      let red = 0;
+      let green = 0;
+      let blue = 0;
+      let sum = 0;
       for (let tap = 0; tap < WEIGHTS.length; tap++) {
-        const pixel = source[y * width + columns[x + tap]];
-        even = (even + Math.imul(pixel & EVERY_OTHER_BYTE, WEIGHTS[tap])) | 0;
-        odd = (odd + Math.imul((pixel >>> 8) & EVERY_OTHER_BYTE, WEIGHTS[tap])) | 0;
+        const from = 4 * (y * width + columns[x + tap]);
+        const weight = WEIGHTS[tap] * COUNT_BY_COVER[source[from + 3]];
+        red += weight * source[from];
+        green += weight * source[from + 1];
+        blue += weight * source[from + 2];
+        sum += weight;
       }
-      target[x * height + y] = ((even >>> 8) & EVERY_OTHER_BYTE) | (odd & ~EVERY_OTHER_BYTE);
+      const to = 4 * (x * height + y);
+      target[to] = red / sum;
+      target[to + 1] = green / sum;
+      target[to + 2] = blue / sum;
+      target[to + 3] = ((Math.sqrt(WEIGHTS_SUM / sum) - 1) * 255) / SHUNNING;
     }
   }
 }

@@ -5,8 +5,13 @@
 
 /** A blur is these weights, across and then down, on a picture that is small enough. */
 export const WEIGHTS = [1, 8, 28, 56, 70, 56, 28, 8, 1];
-export const WEIGHTS_SUM = 256;
 const WEIGHTS_DEVIATION = Math.SQRT2;
+/**
+ * The person is left out of the blur, or their colours would glow around them. A pixel of which the
+ * person covers the share `c` counts `1 / (1 + SHUNNING * c)²` times. That is never zero, so a gap
+ * between an arm and the body still gets a colour: that of its clearest pixels.
+ */
+export const SHUNNING = 32;
 
 /**
  * The sizes that a frame shrinks through, to the one where the weights make this blur. No step is

@@ -5,68 +5,100 @@ import { GlPainter } from "./gl-painter.js";
 import { paintsRightly } from "./painter-trial.js";
 
 /** @import { BackendFacts } from "../../index.js" */
-/** @import { Size } from "./canvases.js" */
-/** @import { Mattes } from "./mattes.js" */
+/** @import { Matte } from "./mattes.js" */
 /** @import { Backdrop } from "./options.js" */
-/** @typedef {VideoFrame | HTMLVideoElement | OffscreenCanvas} Frame */
+/** @typedef {VideoFrame | ImageBitmap} Frame */
 
 export class Compositor {
+  #signal;
+  #hasGpu = false;
+  #hasCanvas = false;
+  /** @type {Backdrop} */
   #backdrop;
-  #hasGpu;
-  /** It is tried at once, since a GPU that is going down could spoil a later trial. */
-  #hasCanvas = paintsRightly(CanvasPainter);
-  /** @type {GlPainter | CanvasPainter | undefined} Made for one size. */
+  /** @type {GlPainter | CanvasPainter | undefined} Made for one size and one backdrop. */
   #painter;
+  /** @type {Backdrop | undefined} */
+  #paintersBackdrop;
 
   /**
    * @param {Backdrop} backdrop
-   * @param {BackendFacts} webgl What the probe found.
    * @param {AbortSignal} signal
    */
-  constructor(backdrop, webgl, signal) {
+  constructor(backdrop, signal) {
     this.#backdrop = backdrop;
+    this.#signal = signal;
+    signal.addEventListener("abort", () => {
+      this.#closePainter();
+      closeBackdrop(this.#backdrop);
+    });
+  }
+
+  /** @param {BackendFacts} webgl What the probe found. */
+  async tryPainters(webgl) {
+    // The canvas is tried now too, since a GPU that is going down could spoil a later trial.
+    this.#hasCanvas = await paintsRightly(CanvasPainter);
     // WebGL in software is slower than a 2D canvas.
-    this.#hasGpu = webgl.available && webgl.software !== true && paintsRightly(GlPainter);
+    this.#hasGpu = webgl.available && webgl.software !== true && (await paintsRightly(GlPainter));
     if (!this.#hasGpu && !this.#hasCanvas) {
       const cure = "If it guards against fingerprinting, allow this site to read canvas data.";
       throw new TierwiseError("unsupported", `This browser blurs a known picture wrongly. ${cure}`);
     }
-    signal.addEventListener("abort", () => this.#closePainter());
-  }
-
-  /** Whether the GPU has gone since the last frame was painted on it. */
-  get hasLostGpu() {
-    return this.#painter instanceof GlPainter && this.#painter.isLost;
   }
 
   get isOnGpu() {
     return this.#hasGpu;
   }
 
+  /** @param {Backdrop} backdrop It serves from the next frame on. */
+  replaceBackdrop(backdrop) {
+    closeBackdrop(this.#backdrop);
+    this.#backdrop = backdrop;
+  }
+
   /**
+   * Calls must not overlap.
    * @param {Frame} frame
-   * @param {Size} size
-   * @param {Mattes} mattes
-   * @returns {OffscreenCanvas} It holds the picture until the next call.
+   * @param {Matte} [matte] Of this very frame. Without one, the whole picture is hidden.
+   * @returns {Promise<OffscreenCanvas>} It is in main memory, and holds the picture until the next call.
    */
-  paint(frame, size, mattes) {
-    const canvas = this.#painter?.canvas;
-    if (canvas?.width !== size.width || canvas?.height !== size.height) this.#closePainter();
+  async paint(frame, matte) {
+    this.#signal.throwIfAborted();
     try {
-      this.#painter ??= new (this.#hasGpu ? GlPainter : CanvasPainter)(size, this.#backdrop);
-      this.#painter.paint(frame, mattes.matteFor(size));
-      return this.#painter.canvas;
+      const painter = this.#painterFor(frame);
+      await painter.paint(frame, matte);
+      return painter.canvas;
     } catch (error) {
       if (!this.#hasGpu || !this.#hasCanvas) throw error;
       this.#hasGpu = false;
       this.#closePainter();
-      mattes.forget(); // the same GPU may have made it
-      return this.paint(frame, size, mattes);
+      return this.paint(frame, matte);
     }
+  }
+
+  /** @param {Frame} frame */
+  #painterFor(frame) {
+    const [width, height] =
+      "displayWidth" in frame
+        ? [frame.displayWidth, frame.displayHeight]
+        : [frame.width, frame.height];
+    const canvas = this.#painter?.canvas;
+    const fits = canvas?.width === width && canvas.height === height;
+    if (!fits || this.#paintersBackdrop !== this.#backdrop) this.#closePainter();
+    this.#painter ??= new (this.#hasGpu ? GlPainter : CanvasPainter)(
+      { width, height },
+      this.#backdrop,
+    );
+    this.#paintersBackdrop = this.#backdrop;
+    return this.#painter;
   }
 
   #closePainter() {
     this.#painter?.close();
     this.#painter = undefined;
   }
+}
+
+/** @param {Backdrop} backdrop */
+export function closeBackdrop(backdrop) {
+  if ("image" in backdrop) backdrop.image.close();
 }

@@ -1,5 +1,5 @@
-// Composites with WebGL 2. A texture's first row is the top of its picture.
-import { covering, shrinkingSteps, WEIGHTS, WEIGHTS_SUM } from "./canvases.js";
+// Composites with WebGL 2. The first row of a texture, and of what is read back, is the top.
+import { covering, newPen, SHUNNING, shrinkingSteps, WEIGHTS } from "./canvases.js";
 import { HIDDEN_UP_TO, SHOWN_FROM } from "./mattes.js";
 
 /** @import { Size } from "./canvases.js" */
@@ -7,6 +7,7 @@ import { HIDDEN_UP_TO, SHOWN_FROM } from "./mattes.js";
 /** @import { Matte } from "./mattes.js" */
 /** @import { Backdrop } from "./options.js" */
 /** @typedef {Size & { texture: WebGLTexture, buffer: WebGLFramebuffer }} Target */
+/** @typedef {(uniform: (name: string) => WebGLUniformLocation | null) => void} SetUniforms */
 
 const ONE_TRIANGLE = `
   out vec2 at;
@@ -14,6 +15,20 @@ const ONE_TRIANGLE = `
     at = vec2(gl_VertexID & 1, gl_VertexID >> 1) * 2.0;
     gl_Position = vec4(at * 2.0 - 1.0, 0, 1);
   }`;
+const PERSON = `
+  uniform sampler2D matte;
+  uniform mat3x2 toMatte;
+  uniform bool hasMatte;
+  float personAt(vec2 inFrame) {
+    vec2 inMatte = toMatte * vec3(inFrame, 1);
+    return float(hasMatte && inMatte == clamp(inMatte, 0.0, 1.0)) * texture(matte, inMatte).r;
+  }`;
+// From here to the end of the blur, alpha is the share of a pixel that the person covers.
+const MARK = `${PERSON}
+  uniform sampler2D picture;
+  in vec2 at;
+  out vec4 colour;
+  void main() { colour = vec4(texture(picture, at).rgb, personAt(at)); }`;
 const SHRINK = `
   uniform sampler2D picture;
   in vec2 at;
@@ -27,11 +42,15 @@ const BLUR = `
   in vec2 at;
   out vec4 colour;
   void main() {
+    const float SHUNNING = float(${SHUNNING});
     vec4 sum = vec4(0);
+    float total = 0.0;
     for (int tap = 0; tap < TAPS; tap++) {
-      sum += float(WEIGHTS[tap]) * texture(picture, at + stride * float(tap - TAPS / 2));
+      vec4 pixel = texture(picture, at + stride * float(tap - TAPS / 2));
+      sum += float(WEIGHTS[tap]) / pow(1.0 + SHUNNING * pixel.a, 2.0) * vec4(pixel.rgb, 1);
+      total += float(WEIGHTS[tap]);
     }
-    colour = sum / float(${WEIGHTS_SUM});
+    colour = vec4(sum.rgb / sum.a, (sqrt(total / sum.a) - 1.0) / SHUNNING);
   }`;
 const TO_ALPHA = `
   uniform sampler2D picture;
@@ -41,29 +60,23 @@ const TO_ALPHA = `
     float level = 255.0 * texture(picture, at).r;
     colour = vec4((level - float(${HIDDEN_UP_TO})) / float(${SHOWN_FROM - HIDDEN_UP_TO}));
   }`;
-const MIX = `
-  uniform sampler2D picture, backdrop, matte;
-  uniform mat3x2 toMatte;
-  uniform bool hasMatte;
+const MIX = `${PERSON}
+  uniform sampler2D picture, backdrop;
   in vec2 at;
   out vec4 colour;
   void main() {
-    vec2 inFrame = vec2(at.x, 1.0 - at.y);
-    vec2 inMatte = toMatte * vec3(inFrame, 1);
-    bool isCovered = hasMatte && inMatte == clamp(inMatte, 0.0, 1.0);
-    float alpha = float(isCovered) * texture(matte, inMatte).r;
-    colour = vec4(mix(texture(backdrop, inFrame).rgb, texture(picture, inFrame).rgb, alpha), 1);
+    colour = vec4(mix(texture(backdrop, at).rgb, texture(picture, at).rgb, personAt(at)), 1);
   }`;
 
 export class GlPainter {
   #gl;
+  #pen;
+  #pixels;
   #programs;
   #frame;
   /** @type {Target | undefined} */
   #stencil;
   #drawnMatte;
-  /** @type {Matte | undefined} The one on the stencil. */
-  #matte;
   /** @type {WebGLTexture | { steps: Target[], spare: Target }} */
   #backdrop;
 
@@ -73,13 +86,18 @@ export class GlPainter {
    * @param {Backdrop} backdrop
    */
   constructor(size, backdrop) {
-    this.canvas = new OffscreenCanvas(size.width, size.height);
-    const gl = this.canvas.getContext("webgl2", { alpha: false, antialias: false, depth: false });
+    const { width, height } = size;
+    const settings = { alpha: false, antialias: false, depth: false };
+    const gl = new OffscreenCanvas(width, height).getContext("webgl2", settings);
     if (!gl) throw new Error("There is no WebGL 2.");
     this.#gl = gl;
+    this.#pen = newPen(size);
+    this.#pixels = new ImageData(width, height);
+    this.canvas = this.#pen.canvas;
     gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
-    const [shrink, blur, toAlpha, mix] = [SHRINK, BLUR, TO_ALPHA, MIX].map((one) => link(gl, one));
-    this.#programs = { shrink, blur, toAlpha, mix };
+    const shaders = [MARK, SHRINK, BLUR, TO_ALPHA, MIX];
+    const [mark, shrink, blur, toAlpha, mix] = shaders.map((one) => link(gl, one));
+    this.#programs = { mark, shrink, blur, toAlpha, mix };
     this.#frame = newTexture(gl);
     this.#drawnMatte = newTexture(gl);
     if ("image" in backdrop) {
@@ -92,30 +110,38 @@ export class GlPainter {
   }
 
   /**
-   * Throws if the context is lost.
+   * Throws if WebGL fails, as it does once the context is lost.
    * @param {Frame} frame
    * @param {Matte} [matte] Without one, nothing of the frame stays sharp.
    */
   paint(frame, matte) {
     const gl = this.#gl;
     upload(gl, this.#frame, frame);
-    const backdrop = "steps" in this.#backdrop ? this.#blurred(this.#backdrop) : this.#backdrop;
-    const stencil = matte ? this.#stencilOf(matte) : backdrop;
-    const textures = { picture: this.#frame, backdrop, matte: stencil };
-    this.#draw(this.#programs.mix, textures, undefined, (uniform) => {
+    const textures = { picture: this.#frame, matte: matte ? this.#stencilOf(matte) : this.#frame };
+    /** @type {SetUniforms} */
+    const placeMatte = (uniform) => {
       gl.uniform1i(uniform("hasMatte"), matte ? 1 : 0);
       if (matte) gl.uniformMatrix3x2fv(uniform("toMatte"), false, toMatte(matte, this.canvas));
-    });
-    if (gl.isContextLost()) throw new Error("The WebGL context was lost.");
-  }
-
-  get isLost() {
-    return this.#gl.isContextLost();
+    };
+    let backdrop = this.#backdrop;
+    if ("steps" in backdrop) {
+      this.#draw(this.#programs.mark, textures, backdrop.steps[0], placeMatte);
+      backdrop = this.#blurred(backdrop);
+    }
+    this.#draw(this.#programs.mix, { ...textures, backdrop }, undefined, placeMatte);
+    // The picture leaves the GPU here. If the GPU dies while Chromium converts a track's frame on
+    // it, that track never takes another frame.
+    const { width, height, data } = this.#pixels;
+    gl.readPixels(0, 0, width, height, gl.RGBA, gl.UNSIGNED_BYTE, data);
+    // After a failed upload, the last frame would be under this frame's matte.
+    if (gl.isContextLost() || gl.getError()) throw new Error("WebGL failed to paint a frame.");
+    this.#pen.putImageData(this.#pixels, 0, 0);
   }
 
   close() {
     // A page may have only a few contexts, and this frees all that the context holds.
     this.#gl.getExtension("WEBGL_lose_context")?.loseContext();
+    this.canvas.width = 0;
   }
 
   /** @param {Matte} matte */
@@ -127,7 +153,6 @@ export class GlPainter {
       gl.deleteFramebuffer(this.#stencil?.buffer ?? null);
       this.#stencil = newTarget(gl, matte, gl.R8);
     }
-    if (matte === this.#matte) return this.#stencil.texture;
     if ("image" in matte) {
       upload(gl, this.#drawnMatte, matte.image);
       this.#draw(this.#programs.toAlpha, { picture: this.#drawnMatte }, this.#stencil);
@@ -136,15 +161,14 @@ export class GlPainter {
       gl.bindTexture(gl.TEXTURE_2D, this.#stencil.texture);
       gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, width, height, gl.RED, gl.UNSIGNED_BYTE, alpha);
     }
-    this.#matte = matte;
     return this.#stencil.texture;
   }
 
-  /** @param {{ steps: Target[], spare: Target }} targets */
+  /** @param {{ steps: Target[], spare: Target }} targets The first step holds the frame. */
   #blurred({ steps, spare }) {
     const { shrink, blur } = this.#programs;
-    let picture = this.#frame;
-    for (const step of steps) {
+    let picture = steps[0].texture;
+    for (const step of steps.slice(1)) {
       this.#draw(shrink, { picture }, step);
       picture = step.texture;
     }
@@ -162,7 +186,7 @@ export class GlPainter {
    * @param {WebGLProgram} program
    * @param {Record<string, WebGLTexture>} textures By the names of its samplers.
    * @param {Target} [target] Without one, the canvas.
-   * @param {(uniform: (name: string) => WebGLUniformLocation | null) => void} [setUniforms]
+   * @param {SetUniforms} [setUniforms]
    */
   #draw(program, textures, target, setUniforms) {
     const gl = this.#gl;

@@ -1,10 +1,12 @@
-// Holds the newest matte for as long as it can be trusted.
+// Finds the matte in a result, and pairs it with its frame.
 import { TierwiseError } from "../../shared/errors.js";
+import { release } from "../snapshot.js";
 
 /** @import { Agent, Mask } from "../../index.js" */
 /** @import { Release } from "../release/locator.js" */
-/** @import { Size } from "./canvases.js" */
-/** @typedef {{ mask?: Mask, ageMs?: number }} Answer One stage's part of a result. */
+/** @import { OnAnswer } from "../watch/feed.js" */
+/** @import { Easel } from "./easel.js" */
+/** @typedef {{ task: string, mask?: Mask, ageMs?: number }} Answer One stage's part of a result. */
 /** @typedef {Pick<Mask, "width" | "height" | "transform"> & ({ image: ImageBitmap } | { alpha: Uint8Array })} Matte */
 
 // Where the model is unsure, the room is hidden fully, since even a faint trace could be read.
@@ -14,54 +16,23 @@ const ALPHA = Uint8ClampedArray.from(
   (_, value) => (255 * (value - HIDDEN_UP_TO)) / (SHOWN_FROM - HIDDEN_UP_TO),
 );
 
-export class Mattes {
-  #maxAgeMs;
-  /** @type {{ matte: Matte, frame: Size, takenAt: number } | undefined} */
-  #newest;
-
-  /**
-   * @param {Agent} agent
-   * @param {number} maxAgeMs
-   * @param {(error: Error) => void} report
-   * @param {AbortSignal} signal Aborts with the watch. Later results are of another source.
-   */
-  constructor(agent, maxAgeMs, report, signal) {
-    this.#maxAgeMs = maxAgeMs;
-    let hasReported = false;
-    const forget = () => this.forget();
-    signal.addEventListener("abort", forget);
-    agent.addEventListener("error", forget, { signal });
-    agent.addEventListener("state", forget, { signal });
-    agent.addEventListener(
-      "result",
-      ({ detail: result }) => {
-        // The frame that was running when the agent paused is answered after the change of state.
-        if (agent.state !== "serving") return;
-        const { mask, ageMs = 0 } = answerWithMatte(result) ?? {};
-        this.forget();
-        if (mask) {
-          const takenAt = result.frame.timestamp - ageMs;
-          this.#newest = { matte: matteOf(mask), frame: result.frame, takenAt };
-        } else if (!hasReported) {
-          report(noMatte(result));
-        }
-        hasReported = !mask;
-      },
-      { signal },
-    );
-  }
-
-  /** @param {Size} size Of the frame that is about to be drawn. */
-  matteFor({ width, height }) {
-    if (!this.#newest) return;
-    const { matte, frame, takenAt } = this.#newest;
-    const isFresh = performance.now() - takenAt <= this.#maxAgeMs;
-    return isFresh && frame.width === width && frame.height === height ? matte : undefined;
-  }
-
-  forget() {
-    this.#newest = undefined;
-  }
+/**
+ * Shows each frame that the agent answers, with the matte of that frame and of no other.
+ * @param {Easel} easel
+ * @param {(error: Error) => void} report
+ * @returns {OnAnswer}
+ */
+export function answersTo(easel, report) {
+  let hasReported = false;
+  return (taken, result) => {
+    if (!result) return easel.show(taken);
+    const { mask, ageMs } = answerWithMatte(result) ?? {};
+    if (!mask && !hasReported) report(noMatte(result));
+    hasReported = !mask;
+    // Under `give_up`, the agent repeats an earlier frame's matte, through which the room would show.
+    if (ageMs !== undefined) release(taken.image);
+    else easel.show(taken, mask && matteOf(mask));
+  };
 }
 
 /**
@@ -94,11 +65,10 @@ export async function requireMatteModel(agent, { models }) {
  */
 function answerWithMatte(result) {
   const answers = [result, ...Object.values(result.stages ?? {})];
-  const found = answers.find(({ mask }) => mask?.kind === "matte");
-  return found && { mask: found.mask, ageMs: found.ageMs ?? result.ageMs };
+  return answers.find(({ mask }) => mask?.kind === "matte");
 }
 
-/** @param {{ task: string, mask?: Mask }} result */
+/** @param {Answer} result */
 function noMatte({ task, mask }) {
   const given = mask ? "a mask of classes" : `results of the task "${task}"`;
   const cure =

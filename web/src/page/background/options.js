@@ -6,11 +6,9 @@ import { newPen } from "./canvases.js";
 /** @import { BackgroundOptions, Source } from "../../index.js" */
 /** @typedef {{ blur: number } | { image: ImageBitmap }} Backdrop What stands in for the room. */
 
-const NUMBERS = {
-  blur: { usual: 12, least: 4, most: 100 },
-  maxAgeMs: { usual: 500, least: 1, most: 10_000 },
-};
-const NAMES = ["image", ...Object.keys(NUMBERS)];
+const BLUR = { usual: 12, least: 4, most: 100 };
+const NAMES = ["blur", "image"];
+const IGNORED_NAMES = ["maxAgeMs"];
 
 /** @param {unknown} track */
 export function requireLiveVideo(track) {
@@ -26,50 +24,41 @@ export function requireLiveVideo(track) {
 
 /**
  * @param {BackgroundOptions | undefined} options
- * @param {AbortSignal} signal Frees the copy of the image.
- * @returns {Promise<{ backdrop: Backdrop, maxAgeMs: number }>}
+ * @returns {Promise<Backdrop>} The caller closes its image.
  */
-export async function readOptions(options = {}, signal) {
+export async function readBackdrop(options = {}) {
   if (Object.prototype.toString.call(options) !== "[object Object]") {
     throw refusal("takes its options as an object, such as { blur: 12 } or { image }.");
   }
-  const unknown = Object.keys(options).find((name) => !NAMES.includes(name));
-  if (unknown) throw refusal(`has no option "${unknown}". It has ${NAMES.join(", ")}.`);
-  const maxAgeMs = readNumber(options, "maxAgeMs");
-  if (options.image === undefined) {
-    return { backdrop: { blur: readNumber(options, "blur") }, maxAgeMs };
-  }
+  const unknown = Object.keys(options).find((name) => ![...NAMES, ...IGNORED_NAMES].includes(name));
+  if (unknown) throw refusal(`has no option "${unknown}". It has ${NAMES.join(" and ")}.`);
+  if (options.image === undefined) return { blur: readBlur(options) };
   if (options.blur !== undefined) throw refusal("takes either blur or image. Leave one out.");
-  return { backdrop: { image: await copyImage(options.image, signal) }, maxAgeMs };
+  return { image: await copyImage(options.image) };
 }
 
-/**
- * @param {BackgroundOptions} options
- * @param {keyof typeof NUMBERS} name
- */
-function readNumber(options, name) {
-  const { usual, least, most } = NUMBERS[name];
-  const { [name]: value = usual } = options;
+/** @param {BackgroundOptions} options */
+function readBlur({ blur: value = BLUR.usual }) {
+  const { least, most } = BLUR;
   if (typeof value === "number" && value >= least && value <= most) return value;
   const given = typeof value === "number" ? value : `a value of type ${typeof value}`;
-  throw refusal(`needs a number from ${least} to ${most} as ${name}, not ${given}.`);
+  throw refusal(`needs a number from ${least} to ${most} as blur, not ${given}.`);
 }
 
-/**
- * @param {Source} source
- * @param {AbortSignal} signal
- */
-async function copyImage(source, signal) {
+/** @param {Source} source */
+async function copyImage(source) {
+  /** @type {ImageBitmap | undefined} */
+  let image;
   try {
     if (source instanceof HTMLImageElement) await source.decode();
-    const image = await createImageBitmap(source);
-    signal.addEventListener("abort", () => image.close());
+    image = await createImageBitmap(source);
     // A picture from another origin throws here, and not at the first frame.
     const pen = newPen();
     pen.drawImage(image, 0, 0);
     pen.getImageData(0, 0, 1, 1);
     return image;
   } catch (error) {
+    image?.close();
     throw await unreadable(error, source);
   }
 }

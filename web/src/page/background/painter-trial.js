@@ -1,7 +1,9 @@
 // Tries a painter on a known picture, since a wrong one would show the room without any error.
+import { keepsRotation, release, snapshot } from "../snapshot.js";
 import { newPen } from "./canvases.js";
 
 /** @import { CanvasPainter } from "./canvas-painter.js" */
+/** @import { Frame } from "./compositor.js" */
 /** @import { GlPainter } from "./gl-painter.js" */
 
 const HALF = 16;
@@ -16,17 +18,16 @@ const QUARTERS = [
 const MOST_ERROR = 40;
 
 /** @param {typeof GlPainter | typeof CanvasPainter} Painter */
-export function paintsRightly(Painter) {
+export async function paintsRightly(Painter) {
   /** @type {GlPainter | CanvasPainter | undefined} */
   let painter;
-  /** @type {VideoFrame | undefined} */
+  /** @type {Frame | undefined} */
   let frame;
   try {
-    const { canvas } = knownPicture();
-    // Only a browser with these streams gives its painters VideoFrames.
-    if ("MediaStreamTrackGenerator" in globalThis) frame = new VideoFrame(canvas, { timestamp: 0 });
+    // It is of the kind that a video's frames have in this browser.
+    frame = /** @type {Frame} */ (await snapshot(knownPicture().canvas, keepsRotation()));
     painter = new Painter(SIZE, { blur: 2 });
-    painter.paint(frame ?? canvas, {
+    await painter.paint(frame, {
       width: 2,
       height: 2,
       transform: [HALF, 0, 0, HALF, 0, 0],
@@ -42,7 +43,7 @@ export function paintsRightly(Painter) {
   } catch {
     return false;
   } finally {
-    frame?.close();
+    release(frame);
     painter?.close();
   }
 }

@@ -2,17 +2,21 @@
 
 import { readOnDemand } from "../../shared/drawn-matte.js";
 import { TierwiseError } from "../../shared/errors.js";
+import { newestFrame, play } from "../frames/video-reader.js";
 import { copyOf, isVideo, release } from "../snapshot.js";
 import { isUnplayable, unplayable, unreadable } from "../unreadable.js";
 import { closeCamera } from "./camera.js";
-import { everyFrame, newestFrame } from "./frame-readers.js";
+import { everyFrame } from "./every-frame.js";
 
 /** @import { WatchOptions } from "../../index.js" */
 /** @import { FeedFrame, FeedResult, Result } from "../../shared/messages.js" */
 /** @import { Snapshot } from "../snapshot.js" */
-/** @import { Taken } from "./frame-readers.js" */
+/** @import { FrameReader, Taken } from "../frames/video-reader.js" */
+/** @typedef {(frame: Taken, result: Result | null) => void} OnAnswer A failed frame has no result. */
 /**
  * @typedef {object} OwnOptions Those that only Tierwise passes.
+ * @property {(signal: AbortSignal) => FrameReader} [readFrames] Stands in for playing the stream.
+ * @property {OnAnswer} [onAnswer] It must close the frame's image.
  * @property {() => boolean} [takesDrawnMatte]
  * @property {() => void} [onVideoEnded] With it, the feed outlives the end of its video.
  */
@@ -23,10 +27,12 @@ const LOST = "The camera was unplugged or its stream ended. When it is back, sta
 
 export class Feed {
   #over = new AbortController();
+  /** @type {HTMLVideoElement | undefined} */
   #video;
   #take;
   #includeFrame;
   #takesDrawnMatte;
+  #onAnswer;
   #onEnd;
   #skipped = 0;
   #hasRunOut = false;
@@ -44,33 +50,41 @@ export class Feed {
    */
   constructor(id, source, isOwnCamera, options, onEnd) {
     const { signal } = this.#over;
-    const video = videoOf(source, signal);
     if (isOwnCamera && isStream(source))
       signal.addEventListener("abort", () => closeCamera(source));
     this.id = id;
     this.signal = signal;
     this.isLive = !options.everyFrame;
-    this.stream = /** @type {MediaStream | null} */ (video.srcObject);
     this.#includeFrame = options.includeFrame;
     this.#takesDrawnMatte = options.takesDrawnMatte;
+    this.#onAnswer = options.onAnswer;
     this.#onEnd = onEnd;
-    this.#video = video;
-    const { onVideoEnded } = options;
-    this.#take = this.isLive
-      ? newestFrame(video, signal, !onVideoEnded, () => this.#owedSince < Infinity)
-      : everyFrame(video, signal);
-    if (onVideoEnded) video.addEventListener("ended", onVideoEnded, { signal });
+    this.#take = options.readFrames?.(signal) ?? this.#readVideo(videoOf(source, signal), options);
+    this.stream = /** @type {MediaStream | null} */ (this.#video ? this.#video.srcObject : source);
 
     const lost = () => this.#end(new TierwiseError("camera_lost", LOST));
-    const check = async () => isUnplayable(video) && this.#end(await unplayable(video));
     const [track] = this.stream?.getVideoTracks?.() ?? [];
     track?.addEventListener("ended", lost, { signal });
+    if (track?.readyState === "ended") setTimeout(lost);
+  }
+
+  /**
+   * @param {HTMLVideoElement} video
+   * @param {FeedOptions} options
+   */
+  #readVideo(video, { onVideoEnded }) {
+    const { signal } = this.#over;
+    this.#video = video;
+    if (onVideoEnded) video.addEventListener("ended", onVideoEnded, { signal });
+    const check = async () => isUnplayable(video) && this.#end(await unplayable(video));
     // The error of a <source> does not bubble.
     for (const name of ["error", "loadeddata"]) {
       video.addEventListener(name, check, { capture: true, signal });
     }
-    if (track?.readyState === "ended") setTimeout(lost);
-    else setTimeout(check);
+    setTimeout(check);
+    if (!this.isLive) return everyFrame(video, signal);
+    const isOwed = () => this.#owedSince < Infinity;
+    return newestFrame(video, signal, { endsWithVideo: !onVideoEnded, isOwed });
   }
 
   /** @returns {Promise<FeedFrame | "end" | null>} Null means "ask again". */
@@ -117,6 +131,8 @@ export class Feed {
     if (index < 0) return;
     const [frame] = waiting.splice(index, 1);
     if (frame.timestamp >= this.#owedSince) this.#owedSince = Infinity;
+    // It comes before the app's listeners, which may change a mask or give its buffer away.
+    this.#onAnswer?.(frame, result);
     if (result) {
       this.#skip(waiting.splice(0, index));
       const { image, dropped, arrivedAt } = frame;
@@ -132,7 +148,7 @@ export class Feed {
         arrivedAt,
       );
     }
-    release(frame.image);
+    if (!this.#onAnswer) release(frame.image);
   }
 
   close() {
@@ -173,18 +189,4 @@ function videoOf(source, signal) {
   if (isStream(source) && source.getVideoTracks().length) return play(source, signal);
   const cure = "Pass a video element, a MediaStream with video, or nothing for the camera.";
   throw new TierwiseError("bad_video", `watch() cannot use this source. ${cure}`);
-}
-
-/**
- * @param {MediaStream} stream
- * @param {AbortSignal} signal
- */
-function play(stream, signal) {
-  const video = document.createElement("video");
-  Object.assign(video, { muted: true, playsInline: true, srcObject: stream });
-  video.play().catch(() => {}); // it rejects when the feed closes first
-  signal.addEventListener("abort", () => {
-    video.srcObject = null;
-  });
-  return video;
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { everyFrame } from "../src/page/watch/frame-readers.js";
+import { everyFrame } from "../src/page/watch/every-frame.js";
 
 /** A reader of a video whose picture cannot be taken the first `refusals` times. */
 function readerOf(refusals, name) {
