@@ -67,6 +67,14 @@ def test_a_double_detection_neither_takes_an_id_nor_lasts():
     assert street.ids(5_000, 300, 320) == [1, 3]
 
 
+def test_an_object_goes_while_a_decode_hook_returns_something_else():
+    street = Street()
+    street.ids(0, 300)
+    for now_ms in range(100, 1_500, 100):
+        street.scene.update({}, SimpleNamespace(timestamp=now_ms), street.settings, 0)
+    assert street.ids(1_500, 300) == [2]
+
+
 def test_no_line_is_crossed_by_a_jump_in_time():
     street = Street(line=Rule("cross", line=((0.5, 0), (0.5, 1))))
     street.ids(0, 610)

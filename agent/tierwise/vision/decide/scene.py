@@ -41,6 +41,8 @@ class Scene:
             result = self._tracker.update(result, frame, Delays(queued_ms, took_ms), skipped)
             if self._is_video:
                 result = self._smoother.update(result, frame, settings.smoothing)
+        else:  # a decode hook may return objects on some frames only
+            self._tracker.note_missed(1)
         self.result = result
         rules = {(name, rule.when): rule for name, rule in settings.rules.items() if rule}
         self._watchers = {key: self._watchers.get(key) or Watcher() for key in rules}

@@ -51,10 +51,13 @@ class Tracker:
         self._crossing: set[Track] = set()
         self._last_ms = 0.0
 
+    def note_missed(self, frames: int) -> None:
+        for track in self.tracks:
+            track.missed_frames += frames
+
     def note_pause(self) -> None:
         """A pause is no slow frame, so only `track_timeout_ms` keeps an object through it."""
-        for track in self.tracks:
-            track.missed_frames += FRAMES_OF_GRACE + 1
+        self.note_missed(FRAMES_OF_GRACE + 1)
 
     def expire(self, now_ms: float, queued_ms: float, settings: VisionSettings) -> None:
         def is_gone(track: Track) -> bool:
