@@ -46,7 +46,7 @@ def short_id_uri(release_id: str) -> str:
 
 
 def file_url(file: PinnedFile, base: str, models_url: str | None) -> str:
-    if models_url and file.uri.endswith((".onnx", ".tflite")):
+    if models_url and file.uri.endswith((".onnx", ".tflite", ".weights")):
         return urljoin(urljoin(base, models_url.rstrip("/") + "/"), Path(file.uri).name)
     return urljoin(base, file.uri)
 

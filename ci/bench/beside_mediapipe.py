@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from playwright.sync_api import Browser
 
-from ci.bench.rig import EXPOSE_GC, PAGES, RECIPES, chromium, model_url, renderer_mb
+from ci.bench.rig import EXPOSE_GC, PAGES, RECIPES, chromium, renderer_mb
 from ci.bench.scenes import FILMS
 from tierwise.assets import WEB
 from tierwise.lab.devices.driver import AgentPage
@@ -23,7 +23,7 @@ LIMITS = {"selfie": 0.03, "face": 0.1, "face-mesh": 0.01, "hands": 0.02, "pose":
 
 def site(recipe: str) -> Site:
     mounts = {"/dist/": RECIPES / recipe / "dist", "/recipe/": RECIPES / recipe, "/films/": FILMS}
-    packages = {"/peers/": PACKAGES, "/npm/": WEB / "tools/node_modules"}
+    packages = {"/peers/": PACKAGES, "/src/": WEB / "src"}
     return Site({**mounts, **packages, "/": PAGES}, encodings=())
 
 
@@ -43,13 +43,18 @@ def call(page: AgentPage, script: str, function: str, **setup: object) -> Any:
 
 
 def best_variant(recipe: str) -> str:
-    """Returns the variant of the best quality. A tie goes to LiteRT, as it does in the agent."""
-    variants = load_release(RECIPES / recipe / "dist").variants
-    return max(variants, key=lambda v: (v.quality, "litert" in v.backends)).id
+    return max(load_release(RECIPES / recipe / "dist").variants, key=lambda v: v.quality).id
 
 
-def bare_setup(recipe: str) -> dict[str, str]:
-    return {"model": model_url(best_variant(recipe), RECIPES / recipe / "dist")}
+def bare_setup(recipe: str) -> dict[str, Any]:
+    release = load_release(RECIPES / recipe / "dist")
+    variant = release.variant(best_variant(recipe))
+    assert variant.compiled
+    weights, module = (
+        f"/dist/{f.uri}" for f in (variant.compiled.weights, variant.compiled.relaxed)
+    )
+    image = release.models[variant.model].input.name
+    return {"bare": {"input": image, "weights": weights, "module": module}}
 
 
 def at_rest_mb(project: str, name: str, film: str, **setup: object) -> tuple[float, str | None]:

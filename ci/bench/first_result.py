@@ -25,7 +25,7 @@ RECIPE, SCRIPT = "selfie", "/recipes/start.js"
 ROUNDS, SLOW_ROUNDS = 5, 2
 NAMES = ("tierwise", "mediapipe")
 TARGETS = {"loopback": 1.5, "second visit": 1.2, "20 Mbit/s": 2.0}
-MODEL_SUFFIXES = (".onnx", ".tflite", "mediapipe.bin")
+MODEL_SUFFIXES = (".onnx", ".weights", "mediapipe.bin")
 TASKS_FILES = (
     "vision_bundle.mjs",
     "wasm/vision_wasm_internal.js",

@@ -8,7 +8,7 @@ from pathlib import Path
 import tomlkit
 from filelock import FileLock
 
-from ci.bench.bundles import for_tasks, source_models
+from ci.bench.bundles import for_tasks
 from ci.bench.rig import RECIPES
 from tierwise.build.builder import build
 from tierwise.build.project import PROJECT_FILE
@@ -26,7 +26,6 @@ def make(name: str) -> None:
         _keep_last_stage(folder / PROJECT_FILE)
     elif recipe != "face-mesh":
         (folder / "mediapipe.bin").write_bytes(for_tasks(recipe))
-        (folder / "source.tflite").write_bytes(source_models(recipe)[-1])
     build(folder)
 
 

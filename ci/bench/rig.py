@@ -120,8 +120,7 @@ def renderer_mb(browser: Browser, page: Page, rounds: int = SETTLING_ROUNDS) -> 
     for _ in range(rounds):
         page.evaluate("gc()")
         for worker in page.workers:
-            # LiteRT's script hides `gc`. In that worker, the memory pressure below collects.
-            worker.evaluate("`${self.gc}`.includes('[native code]') && self.gc()")
+            worker.evaluate("gc()")
         devtools.send("Memory.simulatePressureNotification", {"level": "critical"})
         page.wait_for_timeout(4000)
     used = max(psutil.Process(pid).memory_full_info().uss for pid in renderer_pids(browser))

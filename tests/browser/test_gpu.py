@@ -174,7 +174,7 @@ def read_backs_of_a_watch(page):
     return {name: total / count for name, total in counts.items()}
 
 
-@pytest.mark.parametrize("backend", ["webgpu", "webgpu+capture", "litert-webgpu"])
+@pytest.mark.parametrize("backend", ["webgpu", "webgpu+capture"])
 def test_a_frame_is_answered_as_on_the_cpu_and_only_its_answer_is_read_back(page, on_cpu):
     for case, expected in zip(CASES, on_cpu, strict=True):
         first = matte_of(page, *case)
@@ -184,7 +184,7 @@ def test_a_frame_is_answered_as_on_the_cpu_and_only_its_answer_is_read_back(page
         assert np.array_equal(first, found)
 
 
-@pytest.mark.parametrize("backend", ["webgpu", "litert-webgpu"])
+@pytest.mark.parametrize("backend", ["webgpu"])
 def test_a_backgrounds_matte_stays_on_the_gpu_until_the_app_or_a_rule_reads_it(page):
     open_background(page)
     assert read_backs_of_a_watch(page) == {ONE_FLAG: 1}
@@ -210,18 +210,18 @@ def test_a_backgrounds_matte_stays_on_the_gpu_until_the_app_or_a_rule_reads_it(p
     assert read_backs_of_a_watch(page) == {ONE_MATTE: 1}
 
 
-@pytest.mark.parametrize("backend", ["litert-webgpu"])
+@pytest.mark.parametrize("backend", ["webgpu"])
 def test_an_earlier_matte_can_be_read_after_its_runtime_has_ended(page):
     open_background(page)
     page.evaluate("() => { out.stop(); window.kept = seen.result.at(-1).mask; }")
     runtime = page.page.workers[-1]
     page.configure({"backends": ["wasm"]})
     wait_until(lambda: page.evaluate("() => true") and runtime not in page.page.workers)
-    page.configure({"backends": ["litert-webgpu"]})
+    page.configure({"backends": ["webgpu"]})
     assert page.evaluate("() => [!!kept.image, Math.max(...kept.data) > 250]") == [True, True]
 
 
-@pytest.mark.parametrize("backend", ["litert-webgpu"])
+@pytest.mark.parametrize("backend", ["webgpu"])
 def test_a_cameras_frames_stay_on_the_gpu(page):
     page.evaluate("() => agent.watch().then(() => moreResults(2))")
     reads = read_backs_of_a_watch(page)
@@ -232,7 +232,7 @@ def test_a_cameras_frames_stay_on_the_gpu(page):
     ("backend", "fault"),
     [
         ("webgpu", "self.edit = ['= values.g;', '= values.b;']"),
-        ("litert-webgpu", "self.edit = ['fn onWhite', 'fn on White']"),
+        ("webgpu", "self.edit = ['fn onWhite', 'fn on White']"),
     ],
     ids=["wrong", "invalid"],
 )
@@ -243,7 +243,7 @@ def test_a_shader_that_fails_beside_the_model_gives_way_to_the_cpu(page, on_cpu,
     assert read_backs_of_a_frame(page, *CASES[0])[1] == {"copyTo": 1, ONE_MATTE: 1}
 
 
-@pytest.mark.parametrize("backend", ["litert-webgpu"])
+@pytest.mark.parametrize("backend", ["webgpu"])
 def test_a_shader_that_fails_its_trial_or_fails_later_gives_way_to_the_cpu(page, on_cpu):
     by_the_cpu = {"copyTo": 1, ONE_MATTE: 1}
     # This fault shows only between pixels, and the kind of frame is new.
@@ -279,12 +279,12 @@ def test_a_gpu_that_cannot_import_frames_still_runs_the_model(host, matte, on_cp
 @pytest.mark.slow
 def test_a_drawn_matte_is_lost_with_the_gpu_and_the_background_goes_on(playwright, matte):
     with closing(launch(playwright, SHARING_WEBGPU)) as browser, Hosting(browser, matte) as hosting:
-        page = started(hosting, "litert-webgpu")
+        page = started(hosting, "webgpu")
         open_background(page)
         assert page.evaluate("() => !!(window.kept = seen.result.at(-1).mask).image")
         crash_gpu(browser)
         page.evaluate("() => until(() => !liveContexts())")
-        page.configure({"backends": ["litert"]})
+        page.configure({"backends": ["compiled"]})
         page.evaluate(
             """async (person) => {
               await moreResults(2);
@@ -296,7 +296,7 @@ def test_a_drawn_matte_is_lost_with_the_gpu_and_the_background_goes_on(playwrigh
             page.evaluate("async () => kept.data")
 
 
-@pytest.mark.parametrize("backend", ["webgpu", "litert-webgpu"])
+@pytest.mark.parametrize("backend", ["webgpu"])
 def test_the_probe_the_trial_and_the_runtime_ask_for_the_same_adapter(page):
     matte_of(page, *CASES[0])
     asked = Counter(in_workers(page, "self.adapters"))

@@ -51,7 +51,7 @@ def test_three_commands_and_a_tag_make_a_page_on_another_origin(host, camera, tm
         blocks("README.md", "html")[0].replace(":8000", f":{port}").encode()
     )
     page = hosting.open().page
-    expect(page.locator(".tierwise-overlay")).to_contain_text("on litert", timeout=60_000)
+    expect(page.locator(".tierwise-overlay")).to_contain_text("on compiled", timeout=60_000)
     page.close()
 
     deploying = blocks("docs/deploying.md", "sh")[0]

@@ -18,14 +18,16 @@ pytestmark = [
 ]
 
 
-@pytest.fixture(params=["litert", "wasm"])
+@pytest.fixture(params=["compiled", "wasm"])
 def answers(recipe, host, request):
     """For each scene: its name, its file, our result as a page gets it, and MediaPipe's."""
 
     def get(name):
         folder = recipe(name)
         best = next(v for v in release_of(folder / "dist").variants if request.param in v.backends)
-        agent = host(folder / "dist", NO_GPU + OPTIMISING).start(variant=best.id)
+        agent = host(folder / "dist", NO_GPU + OPTIMISING).start(
+            variant=best.id, backends=[request.param]
+        )
         assert agent.evaluate("() => agent.plan.backend") == request.param
         theirs = json.loads((folder / "scenes/mediapipe.json").read_text())
         for scene, subjects in theirs.items():

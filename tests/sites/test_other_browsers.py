@@ -1,12 +1,8 @@
 """Playwright cannot drive these, so a page does the work and posts its outcome back."""
 
 import json
-import os
 import queue
 import shutil
-import signal
-import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import Request, urlopen
 
@@ -14,32 +10,12 @@ import pytest
 
 from tests.support.fleet import free_port, wait_until
 from tests.support.hosting import is_listening
+from tests.support.other_browsers import FIREFOX, firefox_at, running
 from tests.support.projects import CAT
 from tests.support.videos import save_turned_video
 from tierwise.assets import PHOTOS
 from tierwise.lab.devices.link import Link
 from tierwise.lab.devices.server import Site
-
-FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
-PREFERENCES = {
-    "media.navigator.streams.fake": True,
-    "media.navigator.permission.disabled": True,
-    # Whatever is not on loopback goes to a closed port there.
-    "network.proxy.type": 1,
-    **{f"network.proxy.{kind}": "127.0.0.1" for kind in ("http", "ssl")},
-    **{f"network.proxy.{kind}_port": 9 for kind in ("http", "ssl")},
-}
-
-
-@contextmanager
-def running(*command, home):
-    environment = {**os.environ, "HOME": str(home)}
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=environment, start_new_session=True, **quiet) as process:
-        try:
-            yield
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.fixture
@@ -54,7 +30,7 @@ def site(resnet, tmp_path_factory):
     def check(browser, **more):
         outcome = posted.get(timeout=200)
         assert outcome.pop("browser", "").startswith(browser), outcome
-        assert outcome == {"photos": [285, 967], "errors": [], **more}
+        assert outcome == {"photos": [285, 967], "compiled": [285, 967], "errors": [], **more}
 
     with link.running():
         yield f"{link.url}/", check
@@ -63,9 +39,7 @@ def site(resnet, tmp_path_factory):
 @pytest.mark.skipif(not FIREFOX, reason="Firefox is not installed")
 def test_firefox_classifies_photos_and_watches(site, tmp_path):
     url, check = site
-    lines = (f'user_pref("{name}", {json.dumps(value)});\n' for name, value in PREFERENCES.items())
-    (tmp_path / "user.js").write_text("".join(lines))
-    with running(FIREFOX, "--headless", "--no-remote", "--profile", tmp_path, url, home=tmp_path):
+    with firefox_at(url, tmp_path):
         check("Firefox", stream=285, turned=[240, 320, 285], camera=True)
 
 

@@ -149,11 +149,13 @@ async function plansOf(someAgent) {
 
 /** Resolves to whether the plan now serves. */
 async function pin(someAgent, { variant, backend }, settings = {}) {
-  await someAgent
-    .configure({ variant, backends: [backend], ...settings })
-    .catch(({ message }) => requireFiles([message]));
-  const { state, plan } = someAgent;
-  return state === "serving" && plan.variant === variant && plan.backend === backend;
+  try {
+    await someAgent.configure({ variant, backends: [backend], ...settings });
+  } catch ({ message }) {
+    requireFiles([message]);
+    return false;
+  }
+  return someAgent.state === "serving";
 }
 
 async function latenciesFor(milliseconds) {
@@ -218,7 +220,7 @@ export async function race(plan, frames) {
   for (const rival of rivals) {
     const isUp = await pin(rival, plan);
     const serving = isUp && (await rival.explain()).candidates.find((c) => c.serving);
-    runs.push(serving ? { variant: plan.variant, runtime: serving.runtime, results: [] } : null);
+    runs.push(serving ? { variant: serving.variant, runtime: serving.runtime, results: [] } : null);
   }
   const entrants = [...runs.keys()].filter((index) => runs[index]);
   for (let round = -WARM_UP_FRAMES; round < frames; round++) {

@@ -6,7 +6,7 @@ declare global {
   var Tierwise: { start: typeof start };
 }
 
-export type Backend = "webgpu" | "webgl" | "litert" | "litert-webgpu" | "wasm" | "webnn";
+export type Backend = "webgpu" | "webgl" | "compiled" | "wasm" | "webnn";
 export type State = "serving" | "recovering" | "paused" | "failed" | "stopped";
 export type Thermal = "unknown" | "nominal" | "fair" | "serious" | "critical";
 export type Source =

@@ -1,5 +1,4 @@
 // Usage: node bundle.mjs TOOLCHAIN JOBS, where JOBS is JSON: [{ entry, out, format, alias }].
-// A job for LiteRT.js also names the Emscripten script of its build, as `litertLoader`.
 // Each worker becomes one file, so that one hash covers all the code that it runs.
 import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -10,7 +9,7 @@ const fromToolchain = createRequire(join(toolchain, "package.json"));
 /** @type {typeof import("esbuild")} */
 const esbuild = fromToolchain("esbuild");
 
-for (const { entry, out, format, alias, litertLoader } of JSON.parse(jobs)) {
+for (const { entry, out, format, alias } of JSON.parse(jobs)) {
   await esbuild.build({
     absWorkingDir: toolchain,
     entryPoints: [entry],
@@ -22,7 +21,6 @@ for (const { entry, out, format, alias, litertLoader } of JSON.parse(jobs)) {
     target: "es2022",
     external: ["node:*", "ws"],
     logLevel: "error",
-    ...(litertLoader && withLiteRt(litertLoader)),
   });
   if (format === "iife") await squeeze(out);
 }
@@ -36,21 +34,4 @@ async function squeeze(file) {
   const options = { ecma: 2022, compress: { passes: 2 }, format: { ascii_only: true } };
   const { code } = await fromToolchain("terser").minify(readFileSync(file, "utf8"), options);
   writeFileSync(file, code);
-}
-
-/**
- * Turns LiteRT's Emscripten script into a module, and exposes its thread pool. `process` is hidden
- * from the script, because its code path for Node needs `require`.
- * @param {string} loader
- * @returns {import("esbuild").BuildOptions}
- */
-function withLiteRt(loader) {
-  const script = readFileSync(loader, "utf8").replace("var PThread =", "$& Module.PThread =");
-  const contents = `${script}\nexport default ModuleFactory;`;
-  /** @param {import("esbuild").PluginBuild} build */
-  function setup(build) {
-    build.onResolve({ filter: /^litert-loader$/ }, ({ path }) => ({ path, namespace: "litert" }));
-    build.onLoad({ filter: /./, namespace: "litert" }, () => ({ contents }));
-  }
-  return { plugins: [{ name: "litert", setup }], define: { "globalThis.process": "undefined" } };
 }

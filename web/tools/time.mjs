@@ -5,9 +5,10 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
-import { readInputs, startLiteRt } from "./jobs.mjs";
+import { ARRAYS } from "../src/runtime-worker/tensor-types.mjs";
 
-/** @import { Job, LiteRtFiles } from "./jobs.mjs" */
+/** @typedef {{ type: keyof typeof ARRAYS, dims: number[], data: string }} Input */
+/** @typedef {{ model: string, inputs: Record<string, Input> }} Job */
 
 // A page's hot code is optimised within seconds. Here it is optimised before its first run.
 setFlagsFromString("--no-liftoff");
@@ -16,9 +17,8 @@ const [toolchain, jobsFile, out] = process.argv.slice(2);
 const ort = createRequire(join(toolchain, "package.json"))("onnxruntime-web");
 ort.env.wasm.numThreads = 1;
 
-/** @type {{ jobs: Job[], allowances: number[], litert?: LiteRtFiles }} */
-const { jobs, allowances, litert } = JSON.parse(readFileSync(jobsFile, "utf8"));
-const openOnLiteRt = litert && (await startLiteRt(litert));
+/** @type {{ jobs: Job[], allowances: number[] }} */
+const { jobs, allowances } = JSON.parse(readFileSync(jobsFile, "utf8"));
 const yardstick = await open(jobs[0]);
 const times = [];
 for (const job of jobs.slice(1)) times.push(await ratio(job).catch(String));
@@ -40,8 +40,7 @@ async function ratio(job) {
 
 /** @param {Job} job */
 async function open(job) {
-  const isLite = openOnLiteRt && job.model.endsWith(".tflite");
-  const session = await (isLite ? onLiteRt(job, openOnLiteRt) : onOnnxRuntime(job));
+  const session = await onOnnxRuntime(job);
   await session.run();
 
   async function runMs() {
@@ -60,17 +59,9 @@ async function onOnnxRuntime(job) {
   const session = await ort.InferenceSession.create(model, { logSeverityLevel: 4 });
   /** @type {Record<string, import("onnxruntime-web").Tensor>} */
   const feeds = {};
-  for (const [name, { type, dims, data }] of Object.entries(readInputs(job))) {
-    feeds[name] = new ort.Tensor(type, data, dims);
+  for (const [name, { type, dims, data }] of Object.entries(job.inputs)) {
+    const { buffer } = new Uint8Array(readFileSync(data));
+    feeds[name] = new ort.Tensor(type, new ARRAYS[type](buffer), dims);
   }
   return { run: () => session.run(feeds), release: () => session.release() };
-}
-
-/**
- * @param {Job} job
- * @param {Awaited<ReturnType<typeof startLiteRt>>} openModel
- */
-async function onLiteRt(job, openModel) {
-  const [session, inputs] = [await openModel(job.model), readInputs(job)];
-  return { run: () => session.run(inputs), release() {} };
 }

@@ -4,11 +4,10 @@ from this table, so it must not import those formats."""
 from typing import TYPE_CHECKING, Literal
 
 from tierwise.backends import (
+    compiled,
     coreml,
     cpu,
     cuda,
-    litert,
-    litert_webgpu,
     openvino,
     tensorrt,
     wasm,
@@ -23,8 +22,7 @@ BACKENDS = {
     for backend in (
         webgpu.WEBGPU,
         webgl.WEBGL,
-        litert.LITERT,
-        litert_webgpu.LITERT_WEBGPU,
+        compiled.COMPILED,
         wasm.WASM,
         webnn.WEBNN,
         tensorrt.TENSORRT,
@@ -36,7 +34,7 @@ BACKENDS = {
 }
 IN_BROWSERS = {name: b.host for name, b in BACKENDS.items() if isinstance(b.host, InBrowser)}
 ON_BOXES = {name: b.host for name, b in BACKENDS.items() if isinstance(b.host, OnBox)}
-ON_LITERT = tuple(name for name, backend in BACKENDS.items() if backend.litert_accelerator)
+COMPILED = compiled.COMPILED.name
 GPUS = tuple(name for name, backend in BACKENDS.items() if backend.processor == "gpu")
 
 if TYPE_CHECKING:

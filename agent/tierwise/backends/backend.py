@@ -120,5 +120,3 @@ class Backend:
     # Another backend on the same processor. A slow-down that is measured on either backend is
     # assumed for both.
     keeps_pace_with: str | None = None
-    # This backend's name in LiteRT.js, if that is its runtime. It then runs only .tflite files.
-    litert_accelerator: str | None = None

@@ -1,4 +1,4 @@
-"""WebAssembly, which every browser has."""
+"""onnxruntime-web on WebAssembly, which every browser has."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ RELAXED_SIMD = bytes.fromhex(
 )
 
 
-def wasm_features(browser: Browser) -> tuple[str, ...]:
+async def probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
     scope, member = browser.scope, browser.member
     present = {
         "simd": browser.has_simd,
@@ -24,16 +24,12 @@ def wasm_features(browser: Browser) -> tuple[str, ...]:
         "jspi": member(scope.WebAssembly, "Suspending"),
         "relaxed-simd": scope.WebAssembly.validate(scope.Uint8Array.of(*RELAXED_SIMD)),
     }
-    return tuple(name for name, has in present.items() if has)
-
-
-async def _probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
-    return BackendFacts(True, features=wasm_features(browser))
+    return BackendFacts(True, features=tuple(name for name, has in present.items() if has))
 
 
 WASM = Backend(
     "wasm",
-    InBrowser(_probe, runtimes=("wasm",)),
+    InBrowser(probe, runtimes=("wasm",)),
     processor="cpu",
     precisions=("fp32", "int8"),
     estimate=Estimate(24, overhead_ms=1, runtime_mb=60, copies_of_weights=3),

@@ -13,11 +13,11 @@ from tierwise.backends.backend import (
 )
 
 LIMITS = ("maxBufferSize", "maxStorageBufferBindingSize")
-# Both runtimes ask for this one. On a laptop with two GPUs, the default may be the other.
+# The runtime asks for this one too. On a laptop with two GPUs, the default may be the other.
 POWER_PREFERENCE = "high-performance"
 
 
-async def probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
+async def _probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
     gpu = browser.member(browser.scope.navigator, "gpu")
     if gpu is None:
         is_secure = browser.scope.isSecureContext
@@ -41,7 +41,7 @@ async def probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
 
 WEBGPU = Backend(
     "webgpu",
-    InBrowser(probe, runtimes=("jspi", "webgpu")),
+    InBrowser(_probe, runtimes=("jspi", "webgpu")),
     processor="gpu",
     precisions=("fp32", "fp16"),
     estimate=Estimate(

@@ -1,7 +1,7 @@
 """The agent's platform inside a worker."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import closing, suppress
 from time import perf_counter, time
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +14,11 @@ from tierwise.browser.channel import Channel
 from tierwise.browser.gpu_trial import GpuTrial
 from tierwise.browser.gpu_way import GpuWay
 from tierwise.browser.runtime import WebSession
-from tierwise.core.choose.head_start import head_start, load_request, session_options
+from tierwise.core.choose.head_start import head_start, load_request, session_request
 from tierwise.core.choose.memory import serving_name
 from tierwise.core.choose.plan import Plan
 from tierwise.core.plans.trial_runs import verification_pictures
-from tierwise.errors import FileError
+from tierwise.errors import FileError, TierwiseError
 from tierwise.formats.release import ModelVariant, PinnedFile, Release
 from tierwise.formats.schema import to_data
 
@@ -90,8 +90,8 @@ class WebPlatform:
 
     async def open(self, plan: Plan, timeout_ms: float) -> WebSession:
         if self._head_start and not self.has_head_start(plan):
-            self._page.notify("kill", self._head_start["id"])
-            self._head_start = None
+            unwanted, self._head_start = self._head_start, None
+            await self._end(unwanted, plan, timeout_ms)
         gpu_way = GpuWay(self._gpu_trial, self._pictures) if plan.traits.takes_gpu_buffers else None
         session, self._head_start = WebSession(self._page, self._head_start, gpu_way), None
         try:
@@ -104,8 +104,14 @@ class WebPlatform:
     async def add(
         self, session: WebSession, plan: Plan, part: ModelVariant, timeout_ms: float
     ) -> None:
-        options = session_options(plan, part)
-        await session.add(part.session_name, to_data(part.file), options, timeout_ms)
+        await session.add(part.session_name, session_request(plan, part), timeout_ms)
+
+    async def _end(self, unwanted: "StartedRuntime", plan: Plan, timeout_ms: float) -> None:
+        """A module for another size is left to load first, if it fetches this plan's weights."""
+        load, weights = unwanted["load"], plan.model_files[0]
+        with closing(WebSession(self._page, unwanted)) as session, suppress(TierwiseError):
+            if "module" in load and load["model"] == to_data(weights) and not self.has(weights):
+                await session.load(dict(load), timeout_ms)
 
     def _mark_serving(self, name: str | None) -> None:
         if name == self._serving:

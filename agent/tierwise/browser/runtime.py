@@ -22,7 +22,7 @@ from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.input.pending import Feeds, PendingInput, UnreadFrameError
 
 if TYPE_CHECKING:
-    from tierwise.formats.messages import FrameInput, Open, Run, RunReply, StartedRuntime, Tensor
+    from tierwise.formats.messages import FrameInput, Run, RunReply, StartedRuntime, Tensor
 
 TICK_MS = 250
 # A worker can hold several sessions. This is the one that it loads as it starts.
@@ -57,9 +57,10 @@ class WebSession:
         await self._page.call("spawn", {"id": self._id, "load": request, "port": port})
         await self._call("ready", None, timeout_ms, "load_timeout")
 
-    async def add(self, session: str, model: Any, options: Any, timeout_ms: float) -> None:
-        request: Open = {"session": _in_the_worker(session), "model": model, "options": options}
-        await self._call("open", request, timeout_ms, "load_timeout")
+    async def add(self, session: str, request: dict[str, Any], timeout_ms: float) -> None:
+        await self._call(
+            "open", {"session": _in_the_worker(session), **request}, timeout_ms, "load_timeout"
+        )
 
     async def run(
         self, session: str, feeds: Feeds, timeout_ms: float, wanted: Wanted = EVERYTHING

@@ -1,9 +1,11 @@
 """`tierwise build`, from the project file to a published release."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from tierwise.build.causes import machine_faults_explained
 from tierwise.build.project import Project, for_stage, load_project, parse_sizes
@@ -30,7 +32,15 @@ from tierwise.core.choose.head_start import first_guess
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.formats.model import ModelSpec
-from tierwise.formats.release import FORMAT, Package, Pictures, Release, Variant
+from tierwise.formats.release import (
+    FORMAT,
+    ModelVariant,
+    Package,
+    Pictures,
+    PinnedFile,
+    Release,
+    Variant,
+)
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.native.runtime.host import host_model
 from tierwise.vision.pipeline.pipeline import Pipeline, Wiring
@@ -38,6 +48,7 @@ from tierwise.vision.stage import Stage
 
 # A Tierwise that predates pipelines would run only the first stage. This makes it refuse instead.
 PIPELINE_CONFIG = {"give_up": ["objects", "frames"]}
+AnyVariant = TypeVar("AnyVariant", bound=ModelVariant)
 
 
 @machine_faults_explained()
@@ -128,23 +139,18 @@ class _Stages:
 
     def variants(self) -> tuple[Variant, ...]:
         """Returns the release's variants, and publishes their files, which were drafts so far."""
-        keep = self.staging.keep
+        keep = cache(self.staging.keep)
         if not self.wiring.specs:
-            return tuple(replace(v, file=keep(v.file)) for v in self._drafts[FIRST_STAGE])
+            return tuple(_published(variant, keep) for variant in self._drafts[FIRST_STAGE])
         if not (drafts := combined(self._drafts, self.project.min_agreement)):
             problem = "No backend can run every stage. Give each stage the precision fp32."
             raise TierwiseError("bad_model", problem)
-        kept = {file: keep(file) for variant in drafts for file in variant.files}
         self.say(f"Combinations of stages: {', '.join(variant.id for variant in drafts)}")
         if len(drafts) == 1:
             self.say("With no smaller one, a slow device gives up objects and frames instead.")
         return tuple(
-            replace(
-                variant,
-                file=kept[variant.file],
-                stages=tuple(replace(part, file=kept[part.file]) for part in variant.stages),
-            )
-            for variant in drafts
+            replace(_published(v, keep), stages=tuple(_published(part, keep) for part in v.stages))
+            for v in drafts
         )
 
     def _samples_for(self, name: str, scratch: Path) -> Samples:
@@ -176,10 +182,20 @@ class _Stages:
         return replace(stage, width=variant.width, height=variant.height)
 
     def _batches(self, name: str, variant: Variant) -> bool:
-        if name not in self.wiring.crops or "litert" in variant.backends:
+        if name not in self.wiring.crops:
             return False
         run, pictures = _loaded({name: variant})[name], self.samples.verification
         return takes_batches(run, self._stage(name, variant), pictures, variant.references)
+
+
+def _published(draft: AnyVariant, keep: Callable[[PinnedFile], PinnedFile]) -> AnyVariant:
+    compiled = draft.compiled and replace(
+        draft.compiled,
+        weights=keep(draft.compiled.weights),
+        relaxed=keep(draft.compiled.relaxed),
+        plain=keep(draft.compiled.plain),
+    )
+    return replace(draft, file=keep(draft.file), compiled=compiled)
 
 
 def _loaded(drafts: Mapping[str, Variant]) -> dict[str, Run]:

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from tierwise.build.lite_variants import lite_verdicts
 from tierwise.build.project import Project, for_stage, parse_sizes
 from tierwise.build.publish.dist import Staging
 from tierwise.build.read.sources import fetch_source
@@ -20,6 +19,7 @@ from tierwise.build.variants.samples import Samples
 from tierwise.build.variants.showcase import Showcase
 from tierwise.formats.config import Config, Layers
 from tierwise.formats.release import Variant
+from tierwise.formats.renames import current_names
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.decide.hooks import Script
 from tierwise.vision.input.pillow import open_image
@@ -48,7 +48,8 @@ def make_variants(
     project = whole.with_only(stage)
     layers = Layers((project.config,))
     config = layers.resolve()
-    pinned = {layers.resolve(row.name).variant or "" for row in config.tiers}
+    named = (layers.resolve(row.name).variant or "" for row in config.tiers)
+    pinned = {name for given in named for name in current_names(given)}
     notes: list[str] = []
 
     def note(text: str) -> None:
@@ -69,9 +70,7 @@ def make_variants(
         file = fetch_source(entry.source, folder, entry.sha256)
         ladder = Ladder(entry, entry.spec(folder), file.load(), workshop, rank)
         stages[entry.name] = ladder.top
-        verdicts += (own := list(ladder.climb()))
-        if tflite := file.tflite():
-            verdicts += lite_verdicts(tflite, ladder, own, workshop)
+        verdicts += ladder.climb()
     basis, doubt = meter.basis, next((v.doubt for v in verdicts if v.doubt), "")
     misread = MISREAD if project.samples and not basis.found else ""
     if not basis.unknown_because:

@@ -20,7 +20,7 @@ Unknown = Literal["unknown"]
 
 
 class Device(Struct, frozen=True, forbid_unknown_fields=True):
-    gpu: GpuName | Literal["none"]
+    gpu: GpuName | Literal["none", "litert-webgpu"]
     cores: Annotated[int, Meta(ge=1, le=1024)] | Unknown
     memory_mb: Annotated[float, Meta(ge=0, le=1e7)] | Unknown
     cpu_score: Annotated[float, Meta(ge=0.01, le=100)]
@@ -30,7 +30,8 @@ class Plan(Struct, frozen=True, forbid_unknown_fields=True):
     """A model variant on a backend. Both are empty if no plan was serving."""
 
     variant: Label = ""
-    backend: BackendName | Literal[""] = ""
+    # Releases that are still in use may have the two backends of LiteRT.js.
+    backend: BackendName | Literal["", "litert", "litert-webgpu"] = ""
     threads: Annotated[int, Meta(ge=1, le=256)] = 1
 
 

@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal
 
 from tierwise.backends import ON_BOXES, BackendName
 from tierwise.formats.descriptor import Descriptor, Tier, known, tier_of
+from tierwise.formats.renames import current_backends
 from tierwise.formats.schema import (
     Between,
     Count,
+    Migrated,
     NonNegative,
     PartOf,
     Reader,
@@ -24,6 +26,7 @@ from tierwise.formats.settings import VisionSettings
 
 Milliseconds = Annotated[float, Between(1)]
 Layer = dict[str, Any]
+Backends = Annotated[tuple[BackendName, ...], Migrated(current_backends)]
 # A script tag's unknown attribute is taken for a misspelt setting only if it is at least this
 # similar to a setting's name. Others probably belong to a framework or a consent tool.
 LIKENESS_OF_A_TYPO = 0.75
@@ -82,7 +85,7 @@ class Config(VisionSettings):
     telemetry_interval_s: Annotated[float, Between(0.1, 3600)] = 30
 
     budget_ms: Milliseconds = 200
-    backends: tuple[BackendName, ...] = ("webgpu", "litert-webgpu", "webgl", "litert", "wasm")
+    backends: Backends = ("webgpu", "webgl", "compiled", "wasm")
     variant: str | None = None
     give_up: tuple[Literal["objects", "frames"], ...] = ()
     min_quality: Share = 0

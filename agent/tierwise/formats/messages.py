@@ -78,14 +78,20 @@ class Progress(TypedDict):
 # The agent and a runtime worker.
 
 
-class Load(TypedDict):
+class Model(TypedDict):
+    """An ONNX file, or the weights of a compiled `module`."""
+
+    model: PinnedFile
+    module: NotRequired[PinnedFile]
+    options: dict[str, Unread]
+
+
+class Load(Model):
     """A runtime and its first session. The page reads `worker`, `model.sha256` and `threads`."""
 
     worker: PinnedFile
     wasm: PinnedFile | None
-    model: PinnedFile
     threads: int
-    options: dict[str, Unread]
 
 
 class TensorShape(TypedDict):
@@ -111,12 +117,10 @@ class RuntimeOrder(Places):
     later: NotRequired[list[PinnedFile]]
 
 
-class Open(TypedDict):
+class Open(Model):
     """One more session. The first, which `Load` describes, is named "main"."""
 
     session: str
-    model: PinnedFile
-    options: dict[str, Unread]
 
 
 REDUCTIONS = " | ".join(kind.__name__ for kind in (ToBytes, ArgMax, BestRows))

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from tierwise.backends import COMPILED
 from tierwise.backends.backend import Precision
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec
@@ -60,6 +61,11 @@ class Runtime:
         return cls(f"ort-{backend}", version, (backend,), ())
 
     @property
+    def is_compiled(self) -> bool:
+        """Whether it only loads modules that `build` has compiled."""
+        return COMPILED in self.backends
+
+    @property
     def pin(self) -> str:
         """Identifies this build in stored timings. It changes only with the runtime's version."""
         return f"{self.name} {self.version}"
@@ -111,6 +117,18 @@ class QualityBasis:
 
 
 @dataclass(frozen=True)
+class CompiledModel:
+    """A variant as its own WebAssembly module, with relaxed SIMD and without. Both take the same
+    weights. `gflops` is the plain convolution that should take as long as a run."""
+
+    weights: PinnedFile
+    relaxed: PinnedFile
+    plain: PinnedFile
+    memory_mb: float
+    gflops: float
+
+
+@dataclass(frozen=True)
 class ModelVariant:
     """One model at one input size and precision.
 
@@ -139,6 +157,14 @@ class ModelVariant:
     stage: str = FIRST_STAGE
     # True if running several crops in one batch gives the same answers as running each alone.
     takes_batches: bool = False
+    compiled: CompiledModel | None = None
+
+    def files_for(self, runtime: Runtime) -> tuple[PinnedFile, ...]:
+        """The file with its weights, and then its module if the runtime runs one."""
+        if not (runtime.is_compiled and self.compiled):
+            return (self.file,)
+        is_relaxed = "relaxed-simd" in runtime.needs
+        return self.compiled.weights, self.compiled.relaxed if is_relaxed else self.compiled.plain
 
     @property
     def session_name(self) -> str:
@@ -165,12 +191,16 @@ class Variant(ModelVariant):
 
     @property
     def files(self) -> tuple[PinnedFile, ...]:
-        return tuple(part.file for part in self.stages or (self,))
+        """For every backend."""
+        parts = self.by_stage.values()
+        models = (part.compiled for part in parts if part.compiled)
+        compiled = (file for one in models for file in (one.weights, one.relaxed, one.plain))
+        return (*(part.file for part in parts), *compiled)
 
     @property
     def pin(self) -> str:
-        """A hash that names its files."""
-        hashes = "".join(file.sha256 for file in self.files)
+        """A hash that names its models."""
+        hashes = "".join(part.file.sha256 for part in self.by_stage.values())
         return hashlib.sha256(hashes.encode()).hexdigest() if self.stages else hashes
 
 

@@ -38,6 +38,13 @@ class PartOf:
     whole: Callable[[], type]
 
 
+@dataclass(frozen=True)
+class Migrated:
+    """Marks a value that an earlier Tierwise stored in another form."""
+
+    current: Callable[[Any], Any]
+
+
 Share = Annotated[float, Between(0, 1)]
 NonNegative = Annotated[float, Between(0)]
 Count = Annotated[int, Between(1)]
@@ -104,6 +111,8 @@ class Reader:
         if isinstance(data, SCALARS):
             return data
         origin, arguments = get_origin(kind), get_args(kind)
+        if origin is Annotated:
+            return self._build(arguments[0], data, path)
         if origin in (Union, UnionType):
             return self._build(next(a for a in arguments if _has_shape(a, data)), data, path)
         if origin is dict:
@@ -125,7 +134,11 @@ class Reader:
         except ValueError as problem:
             raise self.error(f"{path}: {problem}" if path else str(problem)) from None
 
-    def _check_marked(self, kind: Any, mark: Between | PartOf, value: Any, path: str) -> Any:
+    def _check_marked(
+        self, kind: Any, mark: Between | PartOf | Migrated, value: Any, path: str
+    ) -> Any:
+        if isinstance(mark, Migrated):
+            return self.check(kind, mark.current(value), path)
         if isinstance(mark, PartOf):
             return self.check(mark.whole(), value, path)
         value = self.check(kind, value, path)

@@ -18,7 +18,7 @@ from tierwise.build.publish.notices.notice import notices_file
 from tierwise.build.publish.notices.software import software_notices
 from tierwise.build.publish.wheels import browser_wheel
 from tierwise.build.recipes import init_recipe
-from tierwise.formats.release import Package, PinnedFile, Runtime
+from tierwise.formats.release import Package, PinnedFile
 from tierwise.published import current_id
 
 pytestmark = pytest.mark.slow
@@ -49,11 +49,11 @@ def test_each_work_has_its_text_and_no_release_asks_for_them(tiny):
     }
     for name, phrases in expected.items():
         assert [phrase for phrase in phrases if phrase not in entry_for(content, name)] == [], name
-    assert not re.search(rb"\n(micropip|@litertjs|esbuild)", content)
+    assert not re.search(rb"\n(micropip|esbuild)", content)
     assert not [file for file in release_of(tiny).files if "notices" in file.uri.lower()]
 
 
-def test_packages_and_litert_are_covered_when_a_release_has_them(tiny, tmp_path):
+def test_packages_are_covered_when_a_release_has_them(tiny, tmp_path):
     with zipfile.ZipFile(tmp_path / "own.whl", "w") as wheel:
         wheel.writestr("own-1.dist-info/METADATA", "Name: own\nVersion: 1\nLicense: Own terms\n")
         wheel.writestr("own/vendored/COPYING", "Keep this with it.")
@@ -62,14 +62,11 @@ def test_packages_and_litert_are_covered_when_a_release_has_them(tiny, tmp_path)
     release = replace(
         release_of(tiny),
         packages=tuple(Package(path.name, PinnedFile(str(path), "", 0)) for path in wheels),
-        runtimes=(Runtime("litert-simd", "2.0.0", ("litert",), ()),),
     )
     notices = list(software_notices(release, lambda file: tiny / file.uri))
     content = notices_file(notices)
     assert re.search(r"(?s)Own terms.*Keep this with it\.\s*$", entry_for(content, "own 1"))
     assert MOZILLA in entry_for(content, "micropip")
-    assert APACHE in entry_for(content, "@litertjs/core 2.0.0")
-    assert "Redistribution and use" in entry_for(content, "XNNPACK")
     assert {n.licence for n in notices if not n.full_texts} == {"public domain", "its own terms"}
 
 

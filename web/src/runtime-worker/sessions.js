@@ -15,7 +15,13 @@ import { reduced } from "./reductions.js";
  *   Promise<Tensors>} run Without `wanted`, it gives every output.
  * @property {SessionGpu} [gpu] If it runs on WebGPU.
  */
-/** @typedef {(model: Bytes, options: Record<string, unknown>) => Promise<Session>} OpenSession */
+/**
+ * @callback OpenSession
+ * @param {Bytes} model An ONNX file, or the weights of `module`.
+ * @param {Record<string, unknown>} options
+ * @param {Bytes} [module]
+ * @returns {Promise<Session>}
+ */
 
 export class Sessions {
   /** @type {Map<string, Session>} */

@@ -5,6 +5,7 @@ import { download, free } from "../shared/download.js";
 import { toPlain } from "../shared/errors.js";
 import { written } from "../shared/files.js";
 import { Sessions } from "./sessions.js";
+import { ARRAYS } from "./tensor-types.mjs";
 
 /** @import { Bytes } from "../shared/files.js" */
 /** @import { AgentToRuntime, Open, PinnedFile, RuntimeOrder, RuntimeToAgent, TensorShape, WarmUpInput } from "../shared/messages.js" */
@@ -18,12 +19,6 @@ import { Sessions } from "./sessions.js";
 
 const FIRST_SESSION = "main";
 const GZIP_MARK = 0x1f;
-const ARRAYS = {
-  float32: Float32Array,
-  uint8: Uint8Array,
-  int32: Int32Array,
-  int64: BigInt64Array,
-};
 
 /** @param {StartRuntime} startRuntime */
 export function serve(startRuntime) {
@@ -55,7 +50,7 @@ function followOrder({ port, load, input, later = [], base, modelsUrl }, startRu
   // Only their downloads begin. Python says which sessions to open.
   const early = new Map(later.map((file) => [file.sha256, fetchFile("model", file)]));
   for (const bytes of early.values()) bytes.catch(() => {}); // `open` reports it
-  const first = open({ session: FIRST_SESSION, model: load.model, options: load.options });
+  const first = open({ ...load, session: FIRST_SESSION });
   // Emscripten would keep the binary for ever, though it has been compiled by now.
   first.then(async () => free((await wasm) ?? new Uint8Array())).catch(() => {});
   const warm = first.then(() => input && warmUp(input)).then(written);
@@ -67,11 +62,17 @@ function followOrder({ port, load, input, later = [], base, modelsUrl }, startRu
   }
 
   /** @param {Open} request */
-  async function open({ session, model, options }) {
-    const bytes = early.get(model.sha256) ?? fetchFile("model", model);
-    early.delete(model.sha256);
-    const [openSession, graph] = await Promise.all([runtime, bytes]);
-    await sessions.add(session, () => openSession(graph, options));
+  async function open({ session, model, module, options }) {
+    const loaded = await Promise.all([runtime, take(model), module && take(module)]);
+    const [openSession, bytes, code] = loaded;
+    await sessions.add(session, () => openSession(bytes, options, code));
+  }
+
+  /** @param {PinnedFile} file */
+  function take(file) {
+    const bytes = early.get(file.sha256) ?? fetchFile("model", file);
+    early.delete(file.sha256);
+    return bytes;
   }
 
   /**

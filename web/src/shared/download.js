@@ -14,7 +14,7 @@ const PROGRESS_STEP_BYTES = 250_000;
  * @param {(loaded: number) => void} onProgress
  */
 export async function download(file, { base, modelsUrl }, onProgress) {
-  if (modelsUrl && /\.(onnx|tflite)$/.test(file.uri)) {
+  if (modelsUrl && /\.(onnx|weights)$/.test(file.uri)) {
     const folder = new URL(`${modelsUrl}`.replace(/\/?$/, "/"), base);
     file = { ...file, uri: new URL(file.uri.replace(/.*\//, ""), folder).href };
   }

@@ -61,13 +61,21 @@ export interface Progress {
   loaded?: number;
 }
 
+/** An ONNX file, or the weights of a compiled `module`. */
+export interface Model {
+  model: PinnedFile;
+  module?: PinnedFile;
+  options: Record<string, unknown>;
+}
+
 /** A runtime and its first session. The page reads `worker`, `model.sha256` and `threads`. */
 export interface Load {
+  model: PinnedFile;
+  module?: PinnedFile;
+  options: Record<string, unknown>;
   worker: PinnedFile;
   wasm: PinnedFile | null;
-  model: PinnedFile;
   threads: number;
-  options: Record<string, unknown>;
 }
 
 export interface TensorShape {
@@ -100,9 +108,10 @@ export interface RuntimeOrder {
 
 /** One more session. The first, which `Load` describes, is named "main". */
 export interface Open {
-  session: string;
   model: PinnedFile;
+  module?: PinnedFile;
   options: Record<string, unknown>;
+  session: string;
 }
 
 /** What Python asks of `FramePixels`. `matrix` takes the tensor's columns and rows to the

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from tierwise import __version__
 from tierwise.assets import PACKAGE, WEB
-from tierwise.backends import IN_BROWSERS
+from tierwise.backends import COMPILED, IN_BROWSERS
 from tierwise.build.publish.compression import COMPRESSORS
 from tierwise.build.publish.dist import Staging
 from tierwise.build.publish.toolchain import (
@@ -21,6 +21,7 @@ from tierwise.build.publish.toolchain import (
     npm_version,
 )
 from tierwise.build.publish.wheels import browser_wheel, is_pinned
+from tierwise.compiler import VERSION as COMPILER_VERSION
 from tierwise.errors import TierwiseError
 from tierwise.formats.release import AgentFiles, Runtime
 from tierwise.published import LARGEST_HOSTED_BYTES
@@ -39,46 +40,35 @@ AGENT_SOURCES = (
     "errors.py",
     *(f"{folder}/**/*.py" for folder in ("backends", "formats", "vision", "core", "browser")),
 )
-ONNXRUNTIME, LITERT = "onnxruntime-web", "@litertjs/core"
+ONNXRUNTIME = "onnxruntime-web"
 
 
 @dataclass(frozen=True)
 class RuntimeBuild:
-    """One build of a runtime. `wasm` is the path of its binary in the npm package."""
+    """One build of onnxruntime-web. `wasm` is the path of its binary in the npm package."""
 
     name: str
     needs: tuple[str, ...]
     wasm: str | None
-    package: str = ONNXRUNTIME
-
-    @property
-    def full_name(self) -> str:
-        return f"ort-{self.name}" if self.package == ONNXRUNTIME else self.name
 
     @property
     def binary(self) -> Path:
-        return npm_packages() / "node_modules" / self.package / str(self.wasm)
+        return npm_packages() / "node_modules" / ONNXRUNTIME / str(self.wasm)
 
     @property
     def backends(self) -> tuple[str, ...]:
         return tuple(name for name, host in IN_BROWSERS.items() if self.name in host.runtimes)
 
 
-def _litert(name: str, needs: tuple[str, ...], file: str) -> RuntimeBuild:
-    return RuntimeBuild(f"litert-{name}", ("simd", *needs), f"wasm/{file}_internal.wasm", LITERT)
-
-
-USUAL_LITERT = _litert("relaxed", ("relaxed-simd",), "litert_wasm")
 # For a backend, the first build that the browser can run is used.
 RUNTIME_BUILDS = (
     RuntimeBuild("wasm", ("simd",), "dist/ort-wasm-simd-threaded.wasm"),
     RuntimeBuild("jspi", ("simd", "jspi"), "dist/ort-wasm-simd-threaded.jspi.wasm"),
     RuntimeBuild("webgpu", ("simd",), "dist/ort-wasm-simd-threaded.asyncify.wasm"),
     RuntimeBuild("webgl", (), None),
-    _litert("threads", ("relaxed-simd", "threads"), "litert_wasm_threaded"),
-    USUAL_LITERT,
-    _litert("simd", (), "litert_wasm_compat"),
 )
+# These share one worker. They differ in which of a variant's two modules they load.
+COMPILED_BUILDS = {"compiled-relaxed": ("simd", "relaxed-simd"), "compiled-simd": ("simd",)}
 
 
 def page_script() -> bytes:
@@ -127,22 +117,26 @@ def stage_agent(
 
 
 def stage_runtimes(staging: Staging, backends: set[str]) -> tuple[Runtime, ...]:
-    return tuple(
+    onnxruntimes = (
         Runtime(
-            build.full_name,
-            npm_version(build.package),
+            f"ort-{build.name}",
+            npm_version(ONNXRUNTIME),
             build.backends,
             build.needs,
-            worker=staging.add_file(_bundles() / f"{build.full_name}.js"),
+            worker=staging.add_file(_bundles() / f"ort-{build.name}.js"),
             wasm=staging.add_file(_hostable(build.binary)) if build.wasm else None,
         )
         for build in RUNTIME_BUILDS
         if backends.intersection(build.backends)
     )
-
-
-def litert_for_node() -> dict[str, str]:
-    return {"script": str(_bundles() / "litert-engine.mjs"), "binary": str(USUAL_LITERT.binary)}
+    compiled = (
+        Runtime(
+            name, COMPILER_VERSION, (COMPILED,), needs, staging.add_file(_bundles() / "compiled.js")
+        )
+        for name, needs in COMPILED_BUILDS.items()
+        if COMPILED in backends
+    )
+    return (*onnxruntimes, *compiled)
 
 
 def _hostable(binary: Path) -> Path:
@@ -180,19 +174,8 @@ def _bundle(folder: Path) -> None:
     jobs += [
         job("runtime-worker/onnxruntime.js", f"ort-{build.name}.js", ort=build.name)
         for build in RUNTIME_BUILDS
-        if build.package == ONNXRUNTIME
     ]
-
-    def litert_job(entry: str, out: str, build: RuntimeBuild) -> dict[str, object]:
-        loader = str(build.binary.with_suffix(".js"))
-        return {**job(entry, out), "alias": {LITERT: LITERT}, "litertLoader": loader}
-
-    jobs += [
-        litert_job("runtime-worker/litert.js", f"{build.name}.js", build)
-        for build in RUNTIME_BUILDS
-        if build.package == LITERT
-    ]
-    jobs.append(litert_job("runtime-worker/litert-engine.js", "litert-engine.mjs", USUAL_LITERT))
+    jobs.append(job("runtime-worker/compiled.js", "compiled.js"))
     node_tool("bundle.mjs", json.dumps(jobs))
 
 

@@ -91,7 +91,7 @@ def write_page(folder: Path, findings: Findings, stage: str = FIRST_STAGE) -> Pa
 
 def _time(verdict: Verdict, is_timed: bool) -> float | None:
     variant = verdict.variant
-    if not variant or not verdict.shown or {"wasm", "litert"}.isdisjoint(variant.backends):
+    if not variant or not verdict.shown or {"wasm", "compiled"}.isdisjoint(variant.backends):
         return None
     if not is_timed:
         return verdict.shown.run_ms

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from tierwise.backends import COMPILED
 from tierwise.backends.backend import Precision
 from tierwise.core.choose.estimates import work_gflops
 from tierwise.formats.release import Cost, ModelVariant, Variant
@@ -37,9 +38,11 @@ def combined(
         groups = defaultdict(list)
         for parts in ((*parts, variant) for parts in combinations for variant in variants):
             if (backends := _backends(parts)) and _agree(parts, min_agreement):
-                groups[backends, _needs(parts)].append(parts)
+                # Small weights gain no speed, so they would lose to any mix with larger ones.
+                is_small = all(part.backends == (COMPILED,) for part in parts)
+                groups[backends, _needs(parts), is_small].append(parts)
         combinations = []
-        for (backends, _), group in groups.items():
+        for (backends, *_), group in groups.items():
             front: list[Parts] = []
             for parts in sorted(
                 group, key=lambda parts: (_work(parts, backends[0]), -quality(parts))
@@ -54,6 +57,7 @@ def _joined(parts: Parts, quality: float) -> Variant:
     name = "_".join(part.id for part in parts)
     unknown = (part.quality_basis for part in parts if not part.is_quality_known)
     timed = {backend for part in parts for backend in part.timed_gflops}
+    timed |= {COMPILED}.intersection(_backends(parts))
     return replace(
         Variant(**{**vars(parts[0]), "stages": parts}),
         id=name if len(name) <= LONGEST_ID else f"mix-{zlib.crc32(name.encode()):08x}",

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from filelock import FileLock
 
 from tierwise.assets import cache_dir
-from tierwise.backends import BACKENDS, ON_BOXES
+from tierwise.backends import BACKENDS, COMPILED, ON_BOXES
 from tierwise.build.timing.jobs import Job
 from tierwise.build.timing.stopwatch import STOPWATCHES, Stopwatch
 from tierwise.errors import TierwiseError
@@ -69,9 +69,9 @@ def with_timings(
 
 
 def usual_ms(variant: Variant) -> float | None:
-    """Its measured time in a browser, on one thread of a core whose CPU score is 1."""
-    backend = "litert" if "litert" in variant.backends else "wasm"
-    gflops = variant.timed_gflops.get(backend)
+    """Its time in a browser, on one thread of a core whose CPU score is 1."""
+    backend = COMPILED if variant.compiled else "wasm"
+    gflops = variant.compiled.gflops if variant.compiled else variant.timed_gflops.get(backend)
     return gflops and 1000 * gflops / BACKENDS[backend].estimate.gflops
 
 

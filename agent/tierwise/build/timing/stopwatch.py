@@ -12,7 +12,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from tierwise.build.publish.browser_files import LITERT, ONNXRUNTIME, litert_for_node
+from tierwise.build.publish.browser_files import ONNXRUNTIME
 from tierwise.build.publish.toolchain import npm_version
 from tierwise.build.timing.jobs import Job, under_node
 from tierwise.native.runtime.cpu import session_options
@@ -52,16 +52,9 @@ def _yardstick(folder: Path) -> Job:
     return Job(folder / "yardstick.onnx", {"x": random.standard_normal(shape, np.float32)})
 
 
-def _on_wasm(yardstick: Job, jobs: Sequence[Job], scratch: Path, **settings: object) -> Times:
-    times = under_node(
-        "time.mjs", [yardstick, *jobs], scratch, allowances=ALLOWANCES_MS, **settings
-    )
+def _on_wasm(yardstick: Job, jobs: Sequence[Job], scratch: Path) -> Times:
+    times = under_node("time.mjs", [yardstick, *jobs], scratch, allowances=ALLOWANCES_MS)
     return [times] * len(jobs) if isinstance(times, str) else list(times)
-
-
-def _on_litert(yardstick: Job, jobs: Sequence[Job], scratch: Path) -> Times:
-    """The yardstick stays on onnxruntime-web, so that the two runtimes' figures compare."""
-    return _on_wasm(yardstick, jobs, scratch, litert=litert_for_node())
 
 
 def _on_cpu(yardstick: Job, jobs: Sequence[Job], _: Path) -> Times:
@@ -94,6 +87,5 @@ def _on_cpu(yardstick: Job, jobs: Sequence[Job], _: Path) -> Times:
 
 STOPWATCHES = {
     "wasm": Stopwatch(lambda: npm_version(ONNXRUNTIME), _on_wasm),
-    "litert": Stopwatch(lambda: npm_version(LITERT), _on_litert),
     "cpu": Stopwatch(lambda: str(onnxruntime.__version__), _on_cpu),
 }

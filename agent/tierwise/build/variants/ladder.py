@@ -10,12 +10,13 @@ import onnx
 from tierwise.backends.backend import Precision
 from tierwise.build.causes import model_fault
 from tierwise.build.project import MAIN, ModelEntry, Size, size_name
-from tierwise.build.read.graph import precision_of
+from tierwise.build.read.graph import with_fixed_inputs
 from tierwise.build.read.outputs import check_against_values, with_output_names
 from tierwise.build.read.trials import Trials
 from tierwise.build.variants.admission import Admission
+from tierwise.build.variants.compiling import Modules
 from tierwise.build.variants.host_script import HostScript
-from tierwise.build.variants.quality import NO_PREPROCESS, QualityMeter
+from tierwise.build.variants.quality import NO_PREPROCESS, QualityMeter, Run
 from tierwise.build.variants.rounding import with_real_rounding
 from tierwise.build.variants.rungs import Rung, Rungs
 from tierwise.build.variants.samples import Samples, views
@@ -79,12 +80,13 @@ class Ladder:
         rank: int = 0,
     ) -> None:
         self._rungs = Rungs(entry, model, spec.input, self._calibration, workshop.note)
-        image, self.source_precision = self._rungs.image, precision_of(self._rungs.source)
+        image = self._rungs.image
         self.is_fixed_size, self.advice = self._rungs.is_fixed_size, self._rungs.advice
         self.spec = replace(
             spec, input=replace(spec.input, name=image.name), state=self._rungs.state
         )
         self._entry, self._shop, self._rank = entry, workshop, rank
+        self._refusals: set[str] = set()
         top = self._rungs.source_size
         try:
             self._run_source = CpuModel(self._rungs.source.SerializeToString())
@@ -115,7 +117,8 @@ class Ladder:
         return self._stage(self._rungs.sizes[0])
 
     def climb(self) -> Iterator[Verdict]:
-        verdicts = [self._verdict(rung) for rung in self._rungs]
+        # Without the compiler, a rung that has no other backend is not worth a line.
+        verdicts = [self._verdict(r) for r in self._rungs if r.backends or not self._refusals]
         yield from verdicts
         source = self._rungs.unconverted(self._rungs.source_size)
         if not any(v.variant or v.name == self._name(source) for v in verdicts):
@@ -146,7 +149,8 @@ class Ladder:
             verdict = Verdict(name, model_fault(error))
         if variant := verdict.variant:
             quality = f"{variant.quality:.3f}" if variant.is_quality_known else "unknown"
-            shop.say(f"  {name}: {variant.file.size / 1e6:.1f} MB, quality {quality}")
+            compiled = ", compiled" if variant.compiled else ""
+            shop.say(f"  {name}: {variant.file.size / 1e6:.1f} MB, quality {quality}{compiled}")
         else:
             shop.say(f"  left out {name}: {verdict.reason}")
         return verdict
@@ -186,8 +190,31 @@ class Ladder:
             dimensions=self._rungs.dimensions(rung.size),
             file=shop.pin(self._prefix + rung.file_name, content),
         )
+        if rung.is_for_the_compiler:
+            variant = self._with_modules(variant, model, stage, CpuModel(content))
+        if not variant.backends:
+            return Verdict(name, "it could not be compiled", shown=shown)
         closeness = shop.meter.agreement(results) if self._rank else variant.agreement
         return Verdict(name, "", variant, shown, closeness)
+
+    def _with_modules(
+        self, variant: Variant, model: onnx.ModelProto, stage: Stage, reference: Run
+    ) -> Variant:
+        """Without them if the graph cannot be compiled, or if they answer otherwise."""
+        shapes = self._rungs.shapes((variant.width, variant.height))
+        read = None if self._shop.host.has_decode else stage.wanted().outputs
+        try:
+            modules = Modules(with_fixed_inputs(model, shapes), shapes, read)
+            run = modules.beside(reference)
+            for picture in self._shop.samples.verification:
+                run(stage.prepare_picture(picture))
+            self._results(run, stage)
+        except Exception as error:  # whatever the compiler stumbles on, onnxruntime-web may run
+            if (cause := model_fault(error)) not in self._refusals:
+                self._refusals.add(cause)
+                self._shop.note(f"{variant.id} stays on onnxruntime-web, because {cause}.")
+            return variant
+        return modules.added_to(variant, self._shop.pin)
 
     def _try(self, run: CpuModel, stage: Stage, admission: Admission) -> tuple[list[Any], str]:
         """Returns the variant's results on the samples, and the reason to leave it out, if any."""
@@ -198,7 +225,7 @@ class Ladder:
             fault = admission.disagreement(late, self._late_source_results, when)
         return results, fault
 
-    def _results(self, run: CpuModel, stage: Stage) -> list[Any]:
+    def _results(self, run: Run, stage: Stage) -> list[Any]:
         return self._shop.meter.results(on_frame(JUDGED_FRAME, run, self.spec.state), stage)
 
     def _late_results(self, run: CpuModel, stage: Stage) -> list[Any]:

@@ -18,6 +18,7 @@ from tierwise.build.read.clean import cleaned
 from tierwise.build.read.state_shapes import StateShapes
 from tierwise.build.variants import precisions
 from tierwise.build.variants.resize.sizes import Resized, advice, resized
+from tierwise.build.variants.small_weights import with_small_weights
 from tierwise.build.variants.webgl import for_webgl
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
@@ -29,12 +30,13 @@ from tierwise.vision.input.preprocess import resize_exactly, to_tensor
 
 # Gives the inputs that calibrate int8, at each of the sizes that one file serves.
 Calibration = Callable[[Sequence[Size]], Iterable[Tensors]]
+WORTH_SHRINKING_BYTES = 500_000
 
 
 @dataclass(frozen=True)
 class Rung:
     """One step of the ladder: a variant that is yet to be made and measured. Rungs with the same
-    `file_name` share a file."""
+    `file_name` share a file. `backends` leaves out `compiled`, which it has yet to earn."""
 
     kind: str
     precision: Precision
@@ -44,12 +46,14 @@ class Rung:
     file_name: str
     # False if it does the source's own arithmetic, at the source's own size.
     is_derived: bool
+    # The other kinds are rewritten to suit onnxruntime.
+    is_for_the_compiler: bool = False
 
     @property
     def needs(self) -> tuple[str, ...]:
         """The features that it needs on every one of its backends."""
         needs = (set(BACKENDS[name].needs.get(self.precision, ())) for name in self.backends)
-        return tuple(sorted(set.intersection(*needs)))
+        return tuple(sorted(set.intersection(*needs) if self.backends else ()))
 
 
 class Rungs:
@@ -106,6 +110,12 @@ class Rungs:
                     yield Rung(
                         precision, precision, size, make, backends, f"{precision}.onnx", True
                     )
+        is_large = self.source.ByteSize() >= WORTH_SHRINKING_BYTES
+        if given == "fp32" and "int8" in self._entry.precisions and is_large:
+            rounded = cache(lambda sizes: with_small_weights(self._file(sizes[0])))
+            for size in self.sizes:
+                make = partial(rounded, self._sharing_a_file_with(size))
+                yield Rung("w8", "fp32", size, make, (), "w8.onnx", True, is_for_the_compiler=True)
         for size in self._webgl_sizes if given == "fp32" else ():
             make = partial(self._for_webgl, size)
             yield Rung(
@@ -115,7 +125,8 @@ class Rungs:
     def unconverted(self, size: Size) -> Rung:
         given, make = graph.precision_of(self.source), partial(self._file, size)
         backends = _backends_for("int8" if given == "int8" else "fp32")
-        return Rung(given, given, size, make, backends, f"{given}.onnx", size != self.source_size)
+        is_derived, name = size != self.source_size, f"{given}.onnx"
+        return Rung(given, given, size, make, backends, name, is_derived, is_for_the_compiler=True)
 
     def cost(self, size: Size) -> Cost:
         if size not in self._costs:
@@ -127,7 +138,7 @@ class Rungs:
         inputs = {value.name: value for value in self._file(size).graph.input}
         return {
             axis.dim_param: length
-            for name, shape in self._shapes(size).items()
+            for name, shape in self.shapes(size).items()
             for axis, length in zip(inputs[name].type.tensor_type.shape.dim, shape, strict=True)
             if axis.dim_param
         }
@@ -156,7 +167,7 @@ class Rungs:
         picture = {self.image.name: to_tensor(resize_exactly(photo, *size), self._spec)}
         return picture | self._state_shapes.first_values(picture)
 
-    def _shapes(self, size: Size) -> dict[str, tuple[int, ...]]:
+    def shapes(self, size: Size) -> dict[str, tuple[int, ...]]:
         state = {spec.input: spec.shape(*size) for spec in self.state}
         return {self.image.name: self._spec.shape(*size), **state}
 
@@ -181,7 +192,7 @@ class Rungs:
         return for_webgl(self._fixed(size))
 
     def _fixed(self, size: Size) -> onnx.ModelProto:
-        return graph.with_fixed_inputs(self._file(size), self._shapes(size))
+        return graph.with_fixed_inputs(self._file(size), self.shapes(size))
 
 
 def _backends_for(precision: Precision) -> tuple[str, ...]:

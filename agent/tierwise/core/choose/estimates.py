@@ -6,7 +6,7 @@ of its estimates.
 
 from collections.abc import Mapping
 
-from tierwise.backends import BACKENDS
+from tierwise.backends import BACKENDS, COMPILED
 from tierwise.backends.backend import PRECISION_SPEEDUP
 from tierwise.core.choose.plan import Plan
 from tierwise.formats.descriptor import Descriptor, known
@@ -27,7 +27,7 @@ def estimate_ms(plan: Plan, device: Descriptor, allow_software_gpu: bool) -> flo
     elif device.backend(plan.backend).software is True and not allow_software_gpu:
         rate = traits.software_gflops or rate
         work = plan.variant.cost.gflops if traits.software_gflops else work
-    return traits.overhead_ms * len(plan.variant.files) + 1000 * work / rate
+    return traits.overhead_ms * len(plan.variant.by_stage) + 1000 * work / rate
 
 
 def work_gflops(variant: ModelVariant, backend: str) -> float:
@@ -35,6 +35,8 @@ def work_gflops(variant: ModelVariant, backend: str) -> float:
     its precision suggests. A backend that lacks that precision computes in fp32."""
     if backend in variant.timed_gflops:
         return variant.timed_gflops[backend]
+    if backend == COMPILED and variant.compiled:
+        return variant.compiled.gflops
     is_native = variant.precision in BACKENDS[backend].precisions
     return variant.cost.gflops / (PRECISION_SPEEDUP[variant.precision] if is_native else 1)
 
@@ -50,5 +52,8 @@ def workload(plan: Plan, runs: Mapping[str, float]) -> float:
 def memory_mb(plan: Plan) -> float:
     """The peak that the runtime worker adds to the tab."""
     traits, variant = plan.traits.estimate, plan.variant
-    weights = traits.copies_of_weights * sum(file.size for file in variant.files) / MB
+    weights = traits.copies_of_weights * sum(file.size for file in plan.model_files) / MB
+    if plan.runtime.is_compiled:
+        models = (part.compiled for part in variant.by_stage.values())
+        return traits.runtime_mb + weights + sum(model.memory_mb for model in models if model)
     return traits.runtime_mb + weights + LIVE_TENSORS * variant.cost.largest_tensor_mb

@@ -3,24 +3,24 @@
 from dataclasses import replace
 from typing import Any
 
+from tierwise.backends import COMPILED
 from tierwise.backends.backend import BackendFacts, InBrowser
 from tierwise.core.choose.plan import USUAL_MOST_THREADS, Plan
 from tierwise.core.choose.ranking import Observations, rank
 from tierwise.formats.config import SELECTING, Layers
 from tierwise.formats.descriptor import Descriptor
-from tierwise.formats.release import FirstGuess, Guess, ModelVariant, Release
+from tierwise.formats.release import FirstGuess, Guess, ModelVariant, PinnedFile, Release
 from tierwise.formats.schema import to_data
 
 # These settings do not rule out the first guess. The guess holds for any budget, and the page reads
 # the other three itself.
 HARMLESS = ("budget_ms", "backends", "variant", "threads")
 CPU_SCORES = (0.001, 0.1, 0.2, 0.4, 0.8, 1.6, 1000)
-CHEAP_GUESS_BYTES = 1_000_000
 
 
-def session_options(plan: Plan, variant: ModelVariant) -> dict[str, Any]:
-    if accelerator := plan.traits.litert_accelerator:
-        return {"accelerator": accelerator}
+def _session_options(plan: Plan, variant: ModelVariant) -> dict[str, Any]:
+    if plan.runtime.is_compiled:
+        return {}
     host = plan.traits.host
     given = host.translate(plan.options) if isinstance(host, InBrowser) else plan.options
     provider = {**given, "name": plan.backend}
@@ -33,14 +33,19 @@ def session_options(plan: Plan, variant: ModelVariant) -> dict[str, Any]:
     return options
 
 
+def session_request(plan: Plan, part: ModelVariant) -> dict[str, Any]:
+    """What a runtime worker needs in order to load one stage."""
+    files = dict(zip(("model", "module"), part.files_for(plan.runtime), strict=False))
+    return {**to_data(files), "options": _session_options(plan, part)}
+
+
 def load_request(plan: Plan) -> dict[str, Any]:
     """What a runtime worker needs in order to load the runtime and the plan's first stage."""
     return {
         "worker": to_data(plan.runtime.worker),
         "wasm": to_data(plan.runtime.wasm),
-        "model": to_data(plan.variant.file),
         "threads": plan.threads,
-        "options": session_options(plan, plan.variant),
+        **session_request(plan, plan.variant),
     }
 
 
@@ -56,20 +61,20 @@ def head_start(plan: Plan, release: Release) -> dict[str, Any]:
         size = (variant.width, variant.height)
         tensor["state"] = {s.input: {"type": s.dtype, "dims": s.shape(*size)} for s in state}
     start = {"plan": plan.id, "load": load_request(plan), "input": tensor}
-    return start | ({"later": list(map(to_data, variant.files[1:]))} if variant.stages else {})
+    return start | ({"later": to_data(_later_files(plan))} if variant.stages else {})
 
 
 def first_guess(release: Release) -> FirstGuess | None:
     """The model file that a device without a GPU would choose, whatever its speed and memory. A
     device with one needs that file too, as its fallback. None if they would not all agree."""
-    runtimes = [runtime for runtime in release.runtimes if "litert" in runtime.backends]
-    found = [_guess(release, runtime.needs, ("litert", "wasm")) for runtime in runtimes]
+    runtimes = [runtime for runtime in release.runtimes if runtime.is_compiled]
+    found = [_guess(release, runtime.needs, (COMPILED, "wasm")) for runtime in runtimes]
     found.append(_guess(release, ("simd",), ("wasm",)))
     guesses = [g for index, g in enumerate(found) if g and g not in found[:index]]
     if not guesses:
         return None
     # An older tierwise.js does not read `choices`, and uses this guess.
-    usual = next((guess for guess in guesses if "threads" not in guess.needs), guesses[0])
+    usual = next((guess for guess in guesses if "relaxed-simd" not in guess.needs), guesses[0])
     return FirstGuess(
         usual.head_start,
         usual.variants,
@@ -92,22 +97,15 @@ def _guess(release: Release, features: tuple[str, ...], backends: tuple[str, ...
         for mb in (config.unknown_memory_mb, 1e6)
     ]
     likely = choices[-1].plan
-    if any(c.status == "rejected" or not _starts_alike(c.plan, likely) for c in choices):
+    if any(c.status == "rejected" or not c.plan.shares_download_with(likely) for c in choices):
         return None
     variants = tuple(v.id for v in release.variants if v.file == likely.variant.file)
     start = head_start(likely, release)
     if "later" in start:
-        sure = (f for f in likely.variant.files[1:] if all(f in c.plan.files for c in choices))
+        sure = (f for f in _later_files(likely) if all(f in c.plan.files for c in choices))
         start["later"] = list(map(to_data, sure))
     return Guess(likely.backend, likely.runtime.needs, start, variants)
 
 
-def _starts_alike(plan: Plan, likely: Plan) -> bool:
-    """Whether a head start on `likely` would also be of use to `plan`.
-
-    A .tflite model has a file for each input size. If that file is small, loading the runtime early
-    is worth it even when the guessed size is wrong.
-    """
-    is_cheap = likely.traits.litert_accelerator and likely.variant.file.size <= CHEAP_GUESS_BYTES
-    ignored = {"model": None} if is_cheap else {}
-    return load_request(plan) | ignored == load_request(likely) | ignored
+def _later_files(plan: Plan) -> list[PinnedFile]:
+    return [file for part in plan.variant.stages[1:] for file in part.files_for(plan.runtime)]

@@ -94,7 +94,7 @@ def crash_bans(memory: Memory, plans: list[Plan], since_ms: float) -> dict[str, 
         if note.crashes >= CRASHES_TO_AVOID_A_PLAN and note.at_ms > since_ms:
             reason = f"the tab died {note.crashes} times while loading {plan.id}"
             for other in plans:
-                is_same_load = other.variant.files == plan.variant.files
+                is_same_load = other.model_files == plan.model_files
                 if is_same_load or memory_mb(other) >= memory_mb(plan):
                     bans[other.id] = f"{reason}, and this is no lighter"
     return bans

@@ -62,23 +62,31 @@ class Plan:
     def id(self) -> str:
         return f"{self.variant.id}@{self.engine}"
 
+    @cached_property
+    def model_files(self) -> tuple[PinnedFile, ...]:
+        """The first has the weights of the first stage."""
+        parts = self.variant.by_stage.values()
+        return tuple(file for part in parts for file in part.files_for(self.runtime))
+
     @property
     def files(self) -> tuple[PinnedFile, ...]:
-        return (*self.runtime.files, *self.variant.files)
+        return (*self.runtime.files, *self.model_files)
+
+    def shares_download_with(self, other: "Plan") -> bool:
+        """Whether they have the same runtime and first weights, as the sizes of one model do."""
+        ours, theirs = ((plan.engine, plan.runtime, plan.model_files[0]) for plan in (self, other))
+        return ours == theirs
 
     def shares_session_with(self, other: "Plan") -> bool:
         if self.has_fixed_size:
             return self == other
         # To load another file for a later stage is much quicker than to start a new runtime.
-        ours, theirs = ((plan.engine, plan.runtime, plan.variant.file) for plan in (self, other))
-        differing = set(self.variant.files) ^ set(other.variant.files)
-        return ours == theirs and sum(file.size for file in differing) <= MOST_SPARE_BYTES
+        spare_bytes = sum(file.size for file in set(self.model_files) ^ set(other.model_files))
+        return self.shares_download_with(other) and spare_bytes <= MOST_SPARE_BYTES
 
 
 def all_plans(release: Release, device: Descriptor, config: Config, tuning: Tuning) -> list[Plan]:
     wasm_features = set(device.backend("wasm").features)
-    if config.threads == 1:  # a build with threads would start a worker that is never used
-        wasm_features.discard("threads")
     threads = config.threads or tuning.threads or min(known(device.cores, 1), USUAL_MOST_THREADS)
     plans = []
     for variant in release.variants:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from statistics import geometric_mean
 from typing import Literal
 
-from tierwise.core.choose.estimates import MB, estimate_ms, memory_mb, workload
+from tierwise.core.choose.estimates import MB, estimate_ms, memory_mb, work_gflops, workload
 from tierwise.core.choose.plan import Plan, all_plans
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config
@@ -24,6 +24,7 @@ USUAL_OVERHEAD_MS = 3
 # When qualities are unknown, a variant counts as one of the best if its assumed quality is this
 # share of the highest. The share is low enough to include the best model's fp16 form.
 AS_GOOD_AS_THE_BEST = 0.94
+ROOMY_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,7 @@ def _estimate(
     in_step = [p for p in plans if p.pace == plan.pace and p.id in seen.timings]
     timed = [p for p in in_step if p.engine == plan.engine] or in_step
     alike = [p for p in timed if p.variant.precision == plan.variant.precision] or timed
+    alike = [p for p in alike if _are_twins(p, plan)] or alike
     errors = [seen.timings[p.id].run_ms / estimate(p) for p in alike]
     return Timing(estimate(plan) * geometric_mean(errors or [1]), "estimate")
 
@@ -180,14 +182,12 @@ def _below_minimum(plan: Plan, plans: list[Plan], minimum: float) -> Iterator[st
 
 
 def _order(candidates: list[Candidate], config: Config) -> list[Candidate]:
-    by_speed = sorted(
-        candidates, key=lambda c: (c.expected_ms, sum(f.size for f in c.plan.variant.files))
-    )
+    by_speed = sorted(candidates, key=lambda c: (round(c.expected_ms, 6), _model_bytes(c)))
     fitting = [candidate for candidate in by_speed if candidate.status == "fits"]
     ordered: list[Candidate] = []
     while fitting:
         floor = max(candidate.quality for candidate in fitting) - config.quality_tolerance
-        best = next(candidate for candidate in fitting if candidate.quality >= floor)
+        best = _preferred([c for c in fitting if c.quality >= floor], config)
         fitting.remove(best)
         ordered.append(replace(best, reason=_why_fitting(best, ordered, config)))
     for candidate in by_speed:
@@ -199,15 +199,44 @@ def _order(candidates: list[Candidate], config: Config) -> list[Candidate]:
     return ordered
 
 
+def needs_no_other_runtime(candidate: Candidate, config: Config) -> bool:
+    """A compiled plan with this much time to spare is not worth megabytes of another runtime."""
+    is_quick = candidate.expected_ms <= ROOMY_SHARE * config.budget_ms
+    return candidate.plan.runtime.is_compiled and is_quick
+
+
+def _preferred(by_speed: list[Candidate], config: Config) -> Candidate:
+    """Of plans with equal quality, the fastest, or its twin with smaller weights."""
+    first = next((c for c in by_speed if needs_no_other_runtime(c, config)), by_speed[0])
+    twins = [c for c in by_speed if _are_twins(c.plan, first.plan)]
+    return min(twins, key=_model_bytes, default=first)
+
+
+def _are_twins(one: Plan, other: Plan) -> bool:
+    """Whether they run the same compiled code, on weights that are stored differently."""
+    ours, theirs = ((p.engine, work_gflops(p.variant, p.backend)) for p in (one, other))
+    return one.runtime.is_compiled and ours == theirs
+
+
+def _model_bytes(candidate: Candidate) -> int:
+    return sum(file.size for file in candidate.plan.model_files)
+
+
 def _why_fitting(candidate: Candidate, ahead: list[Candidate], config: Config) -> str:
     is_known = candidate.plan.variant.is_quality_known
     if not ahead and not is_known:
         return f"quality is unknown, and this is the most exact that fits {config.budget_ms:g} ms"
     if not ahead:
+        if needs_no_other_runtime(candidate, config):
+            return f"of the best quality, and takes under half of {config.budget_ms:g} ms"
         return f"the fastest of the best-quality plans that fit {config.budget_ms:g} ms"
     winner = ahead[0]
     tied = candidate.quality >= winner.quality - config.quality_tolerance
     if tied and candidate.expected_ms >= winner.expected_ms:
         return f"ties in quality with {winner.plan.id}, which should be faster"
+    if tied and needs_no_other_runtime(winner, config):
+        return f"ties in quality with {winner.plan.id}, which needs no other runtime"
+    if tied and _are_twins(winner.plan, candidate.plan):
+        return f"ties in quality with {winner.plan.id}, which is a smaller download"
     merit = "has better quality" if is_known else "is larger or more exact"
     return f"fits, but {winner.plan.id} {merit}"

@@ -61,7 +61,7 @@ class Governor:
         if not knowledge.may_fetch(best) and knowledge.device.save_data is not True:
             return None  # as an optional download it would never come
         opening = next(filter(has_head_start, others), None)
-        self._put_off = best if opening else None
+        self._put_off = best if opening and not opening.shares_download_with(best) else None
         return opening
 
     def plan_changed(self, change: Change, now_ms: float) -> None:
@@ -83,9 +83,11 @@ class Governor:
         is_strained = has_slowed or knowledge.heat.reported in ("serious", "critical")
         if late := self._window.overrun(knowledge.config.budget_ms, is_strained):
             return self._step_down(knowledge, plan, late, sample.at_ms)
+        is_due = sample.at_ms - self._reviewed_at_ms >= REVIEW_EVERY_MS
+        if self._put_off and is_due and knowledge.ranking()[0].plan == plan:
+            self._put_off = None  # its timing has shown that the estimates were too gloomy
         if self._put_off and (move := self._move_up(knowledge, self._put_off)):
             return move
-        is_due = sample.at_ms - self._reviewed_at_ms >= REVIEW_EVERY_MS
         decisions: list[Decision] = [Prefetch(self._put_off)] if self._put_off else []
         if is_due and (pace := self._window.pace()):
             self._reviewed_at_ms = sample.at_ms

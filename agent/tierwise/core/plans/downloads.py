@@ -6,6 +6,7 @@ from collections.abc import Callable
 from tierwise.core.choose.facts import FilesCached
 from tierwise.core.choose.knowledge import Knowledge
 from tierwise.core.choose.plan import Plan
+from tierwise.core.choose.ranking import needs_no_other_runtime
 from tierwise.core.plans.driver import Driver
 from tierwise.core.plans.platform import Platform
 from tierwise.errors import TierwiseError
@@ -57,7 +58,9 @@ class OptionalDownloads:
 def _fallbacks(knowledge: Knowledge, serving: Plan) -> list[Plan]:
     """The plans that the agent would move to if the GPU were lost, or if frames became late."""
     usable = knowledge.usable()
-    own_ms = next((c.expected_ms for c in usable if c.plan == serving), 0)
-    on_cpu = [c for c in usable if c.plan.is_on_cpu and c.plan.backend != serving.backend]
-    below = knowledge.usable(budget_ms=STEP_BELOW * own_ms)
+    own = next((c for c in usable if c.plan == serving), None)
+    on_cpu = [] if serving.is_on_cpu else [c for c in usable if c.plan.is_on_cpu]
+    below = knowledge.usable(budget_ms=STEP_BELOW * own.expected_ms if own else 0)
+    if own and needs_no_other_runtime(own, knowledge.config):
+        below = [c for c in below if c.plan.runtime == serving.runtime]
     return [candidate.plan for candidate in (*on_cpu[:1], *below[:1])]

@@ -33,7 +33,7 @@ class Search(NamedTuple):
             return standby
         ranking = knowledge.ranking(knowledge.config.budget_ms * self.share_of_budget)
         if opening := self.opening:
-            ranking.sort(key=lambda candidate: not candidate.plan.shares_session_with(opening))
+            ranking.sort(key=lambda candidate: not candidate.plan.shares_download_with(opening))
         usable = [c for c in ranking if c.status != "rejected" and c.plan.id not in failed]
         if not usable:
             return no_plan(ranking)

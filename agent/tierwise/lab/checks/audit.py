@@ -161,8 +161,8 @@ class Audit:
             serving = next(c for c in device.start().explain()["candidates"] if c["serving"])
             fetched = {path.removeprefix("/dist/") for path in device.link.paths}
         runtime = next(r for r in self._release.runtimes if r.name == serving["runtime"])
-        model = self._release.variant(serving["variant"]).file
-        if not fetched >= {file.uri for file in (*runtime.files, model)}:
+        model = self._release.variant(serving["variant"]).files_for(runtime)
+        if not fetched >= {file.uri for file in (*runtime.files, *model)}:
             raise AnswerIsNoError("the browser ran other files than the release pins")
         benched = list(_benched(self._folder))
         for name, model_hash, runtime_pin in benched:

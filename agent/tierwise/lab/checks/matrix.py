@@ -19,6 +19,7 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layer
 from tierwise.formats.descriptor import THERMAL_ORDER
 from tierwise.formats.release import Release
+from tierwise.formats.renames import current_backend
 from tierwise.formats.schema import merge
 from tierwise.lab.checks.correctness import LEAST_AGREEMENT, check_answers
 from tierwise.lab.devices.chromium import renderer_pids
@@ -196,8 +197,9 @@ def _unmet_expectations(
         ("tier", expect.tier, first["tier"]),
         ("final_backend", expect.final_backend, last["backend"]),
     ):
-        # Both `wasm` and `litert` run on WebAssembly, so either satisfies an expected `wasm`.
-        if wanted not in (None, got) and (wanted, got) != ("wasm", "litert"):
+        # `compiled` is WebAssembly too, so it satisfies an expected `wasm`.
+        got = current_backend(got) if key.endswith("backend") else got
+        if wanted not in (None, got) and (wanted, got) != ("wasm", "compiled"):
             yield f"expected {key} {wanted}, got {got}"
     yield from (f"the agent reported: {message}" for message in dict.fromkeys(log["errors"]))
     if len(log["changes"]) > expect.max_plan_changes:

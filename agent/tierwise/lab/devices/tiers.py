@@ -8,12 +8,23 @@ from tierwise.backends import BackendName
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config, Layer
 from tierwise.formats.descriptor import Thermal
-from tierwise.formats.schema import Between, Count, NonNegative, PartOf, Reader, merge, nearest
+from tierwise.formats.renames import current_backend
+from tierwise.formats.schema import (
+    Between,
+    Count,
+    Migrated,
+    NonNegative,
+    PartOf,
+    Reader,
+    merge,
+    nearest,
+)
 from tierwise.textfiles import read_toml
 
 BUILT_IN = Path(__file__).with_name("tiers.toml")
 PROJECT_TIERS = Path("tiers.toml")
 Slowdown = Annotated[float, Between(1, 20)]
+Expected = Annotated[BackendName | None, Migrated(current_backend)]
 
 
 @dataclass(frozen=True)
@@ -32,8 +43,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Expectation:
-    backend: BackendName | None = None
-    final_backend: BackendName | None = None
+    backend: Expected = None
+    final_backend: Expected = None
     threads: Count | None = None
     tier: str | None = None
     thermal: Thermal | None = None

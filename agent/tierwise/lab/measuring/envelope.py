@@ -15,6 +15,7 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import Duration
 from tierwise.formats.config import Config
 from tierwise.formats.release import Release, Variant
+from tierwise.formats.renames import current_names
 from tierwise.formats.schema import camel_case, merge, respell
 from tierwise.lab.devices.device import Device, emulated
 from tierwise.lab.devices.tiers import Emulation
@@ -120,7 +121,7 @@ def measure(
             for index, run in enumerate(device.lab("race", plan, FRAMES)):
                 if run:
                     triple = _triple(releases[index], run, f"{tier_name}, {_machine(device)}")
-                    variant = releases[index].variant(plan["variant"])
+                    variant = releases[index].variant(run["variant"])
                     found[index].append(envelope_of(plan["id"], triple, variant, run["results"]))
     if not any(found):
         problem = f"No such plan can run on the tier {tier_name}. `tierwise probe` lists them."
@@ -134,7 +135,10 @@ def verdicts_on(
     """A difference counts only if its whole confidence interval lies past the tolerance."""
     by_plan = {envelope.plan: envelope for envelope in new.envelopes}
     for before in old.envelopes:
-        if (after := by_plan.get(before.plan)) is None:
+        after = next(
+            (by_plan[name] for name in current_names(before.plan) if name in by_plan), None
+        )
+        if after is None:
             yield Verdict(before.plan, "gone")
             continue
         ratio, low, high = _ratio(before.latencies_ms, after.latencies_ms, is_paired)

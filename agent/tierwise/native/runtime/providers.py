@@ -16,7 +16,7 @@ def for_this_box(release: Release, device: Descriptor, version: str) -> Release:
     installed = [name for name in ON_BOXES if device.backend(name).available]
 
     def adapted(variant: Variant) -> Variant:
-        is_ordinary = {"webgl", "litert"}.isdisjoint(variant.backends)
+        is_ordinary = not {"webgpu", "wasm"}.isdisjoint(variant.backends)
         # The browser's WASM backend is onnxruntime's CPU provider, so the CPU can run whatever WASM
         # can. That includes an fp16 file if it is the user's own model.
         suited = (

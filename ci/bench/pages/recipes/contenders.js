@@ -67,9 +67,9 @@ async function faceMesh(maxNumFaces) {
  * The least time possible for `selfie`. `prepare` reads the frame beforehand, so an answer costs
  * only the model's run.
  */
-export async function bare({ backend, model }) {
+export async function bare({ bare }) {
   const [width, height] = SCALED.selfie;
-  const run = await runtimes[backend]({ model, shape: [1, height, width, 3] });
+  const run = await runtimes.compiled({ ...bare, shape: [1, height, width, 3] });
   const scale = scaler("selfie");
   const values = new Float32Array(3 * width * height);
   let prepared;

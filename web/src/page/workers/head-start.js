@@ -31,14 +31,11 @@ export function firstGuess(guess, setting) {
     ({ backend, needs, variants }) =>
       `${setting("backends") ?? backend}`.split(/[^\w-]+/).includes(backend) &&
       variants.includes(setting("variant") ?? variants[0]) &&
-      needs.every(hasFeature) &&
-      !(needs.includes("threads") && Number(setting("threads")) === 1),
+      needs.every(hasFeature),
   );
   if (!choice) return;
   const usualThreads = Math.min(navigator.hardwareConcurrency || 1, guess.most_threads);
-  const mayThread = choice.backend === "wasm" || choice.needs.includes("threads");
-  const threads =
-    mayThread && hasFeature("threads") ? Number(setting("threads")) || usualThreads : 1;
+  const threads = hasFeature("threads") ? Number(setting("threads")) || usualThreads : 1;
   const { plan, load, ...rest } = choice.head_start;
   return { ...rest, plan: threads > 1 ? `${plan}x${threads}` : plan, load: { ...load, threads } };
 }

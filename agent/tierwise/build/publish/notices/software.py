@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from tierwise.build.publish.browser_files import LITERT, ONNXRUNTIME
+from tierwise.build.publish.browser_files import ONNXRUNTIME
 from tierwise.build.publish.notices.notice import Notice, as_text
 from tierwise.build.publish.notices.packages import of_npm_folder, of_wheel
 from tierwise.build.publish.toolchain import NPM_PINS, npm_packages
@@ -31,7 +31,8 @@ def software_notices(release: Release, path_of: Callable[[PinnedFile], Path]) ->
     is_ours = release.agent.python.sha256 == hash_file(_folder("pyodide") / "pyodide.asm.wasm")
     versions = {"pyodide": None if is_ours else "(an earlier version)"}
     for runtime in release.runtimes:
-        versions[LITERT if runtime.name.startswith("litert") else ONNXRUNTIME] = runtime.version
+        if runtime.name.startswith("ort-"):
+            versions[ONNXRUNTIME] = runtime.version
     compiled_in = read_toml(COMPILED_IN)
     for package, version in versions.items():
         own, *dependencies = map(_of_npm, _with_dependencies(package))
