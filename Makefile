@@ -5,13 +5,13 @@ DEMO := build/demo
 DEMO_MODEL := hf://timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf/model.safetensors
 DEMO_SHA256 := 80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612
 PHOTOS := $(addprefix $(CURDIR)/web/photos/,cat.jpg coffee.jpg)
-SOURCES := $(shell find agent web/src -name '*.py' -o -name '*.js') web/tools/package-lock.json
+SOURCES := $(shell find agent web/src -name '*.py' -o -name '*.wat' -o -name '*.js') web/tools/package-lock.json
 VENV := .venv/installed
 NPM := web/node_modules/.package-lock.json web/tools/node_modules/.package-lock.json
 PEERS := ci/bench/peers/node_modules/.package-lock.json
 RECIPES := $(patsubst %,build/recipes/%/dist/release.json,selfie face face-mesh hands pose face-mesh-alone pose-alone)
 
-.PHONY: bench-ready tools matrix detr sizes processors yolo openvino run demo test quick quick-tests lint bench browser
+.PHONY: bench-ready bench-exports tools matrix detr sizes processors yolo openvino run demo test quick quick-tests lint bench browser
 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
@@ -51,6 +51,11 @@ bench: bench-ready
 	.venv/bin/python -m ci.bench $(ONLY)
 
 bench-ready: browser $(NPM) $(PEERS) $(DEMO)/dist/release.json $(RECIPES)
+
+# With these, the benchmark `models` also times networks that need PyTorch to export.
+bench-exports: build/convert-venv/installed
+	build/convert-venv/bin/pip install --quiet ultralytics onnxslim
+	cd build && PYTHONPATH=.. convert-venv/bin/python -m ci.bench.exports
 
 build/recipes/%/dist/release.json: $(SOURCES) $(wildcard web/recipes/*.toml) ci/bench/projects.py ci/bench/bundles.py $(VENV)
 	.venv/bin/python -m ci.bench.projects $*

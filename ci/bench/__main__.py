@@ -7,6 +7,7 @@ import sys
 from ci.bench.rig import BUILD
 
 BENCHMARKS = (
+    "models",
     "recipes",
     "first_result",
     "pipelines",
