@@ -30,13 +30,17 @@ export class FramePixels {
   }
 
   /**
-   * Copies an area of a VideoFrame without converting it. If that cannot be, `warp` draws it.
+   * Copies an area of a VideoFrame, without converting it where the warps know its colours. If
+   * that cannot be, `warp` draws it.
    * @param {number[]} area
    */
   async copy(...area) {
     const frame = /** @type {VideoFrame} */ (this.#image);
     const visible = frame.visibleRect;
-    if (this.#holds(area) || !visible || !isPlain(frame, visible)) return;
+    if (this.#holds(area) || !visible || !isShownAsStored(frame, visible)) return;
+    // Chromium keeps a converted copy of each YUV frame that a canvas draws, up to about 500 MB.
+    const isConverted = !hasPlainColours(frame);
+    if (isConverted && !/^(I4..|NV12)$/.test(`${frame.format}`)) return;
     // Colour is stored for pairs of pixels, so edges are even.
     const [left, top] = [area[0] & ~1, area[1] & ~1];
     const width = Math.min(area[2] + (area[2] & 1), visible.width) - left;
@@ -44,11 +48,17 @@ export class FramePixels {
     const rect = { x: visible.x + left, y: visible.y + top, width, height };
     this.#held = undefined;
     try {
-      const bytes = this.#room(frame.allocationSize({ rect }));
+      /** @type {VideoFrameCopyToOptions} */
+      const options = isConverted ? { rect, format: "RGBX" } : { rect };
+      const bytes = this.#room(frame.allocationSize(options));
       this.#buffer = undefined; // if the frame closes meanwhile, it must not serve another
-      const planes = await frame.copyTo(bytes, { rect });
+      const planes = await frame.copyTo(bytes, options);
       this.#buffer = bytes;
-      this.#held = { bytes, left, top, width, height, ...layoutOf(frame, planes) };
+      if (isConverted && planes.length > 1) return; // this browser ignores `format`
+      const layout = isConverted
+        ? { stride: planes[0].stride, red: 0, hasAlpha: false }
+        : layoutOf(frame, planes);
+      this.#held = { bytes, left, top, width, height, ...layout };
     } catch {}
   }
 
@@ -111,21 +121,24 @@ export class FramePixels {
 }
 
 /**
- * Whether its stored pixels are those that it shows, in a form that the warps read.
- * @param {VideoFrame & { rotation?: number, flip?: boolean }} frame
- * @param {DOMRectReadOnly} visible
+ * Whether the warps can read its bytes as they are stored.
+ * @param {VideoFrame} frame
  */
-function isPlain(frame, visible) {
-  const { format, colorSpace, displayWidth, displayHeight, rotation, flip } = frame;
+function hasPlainColours({ format, colorSpace }) {
   const isYuv = (format === "I420" || format === "NV12") && `${colorSpace.matrix}` in LUMA;
   return (
     (isYuv || /^(RGB|BGR)[AX]$/.test(`${format}`)) &&
     PLAIN_TRANSFERS.includes(colorSpace.transfer) &&
-    PLAIN_PRIMARIES.includes(colorSpace.primaries) &&
-    !(rotation || flip) &&
-    visible.width === displayWidth &&
-    visible.height === displayHeight
+    PLAIN_PRIMARIES.includes(colorSpace.primaries)
   );
+}
+
+/**
+ * @param {VideoFrame & { rotation?: number, flip?: boolean }} frame
+ * @param {DOMRectReadOnly} visible
+ */
+function isShownAsStored({ displayWidth, displayHeight, rotation, flip }, visible) {
+  return !(rotation || flip) && visible.width === displayWidth && visible.height === displayHeight;
 }
 
 /**
