@@ -1,5 +1,7 @@
 """Whole graphs: what is fused and left out, how weights are stored, and what is refused."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -17,12 +19,14 @@ from tests.support.compiling import (
     kinds,
     values,
 )
+from tests.support.manual import ROOT
 from tests.support.models import node
 from tests.support.real_models import real_model
 from tierwise.assets import PHOTOS
 from tierwise.build.read.graph import fed_inputs, shape_of
 from tierwise.build.read.sources import fetch_source
 from tierwise.compiler import UnsupportedError
+from tierwise.compiler.read import OPERATORS
 from tierwise.compiler.weights import in_int8
 
 PICTURE = {"x": values(1, 8, 9, 9)}
@@ -37,6 +41,40 @@ def test_a_bias_a_silu_and_a_residual_join_their_convolution():
     ]
     compiled = assert_alike(nodes, PICTURE, {"w": values(8, 8, 1, 1), "b": values(8)})
     assert kinds(compiled) == ["convolve"]
+
+
+@pytest.mark.parametrize(("pads", "is_read_twice"), [(0, False), (1, False), (0, True)])
+def test_a_pointwise_convolution_runs_before_an_enlargement_where_it_can(pads, is_read_twice):
+    nodes = [
+        node("Resize", "x nothing scales", "large", mode="linear"),
+        node("Conv", "large w b", "sums", pads=[0, 0, pads, pads]),
+        node("Relu", "sums", "y"),
+    ]
+    constants = {"nothing": np.float32([]), "scales": np.float32([1, 1, 2, 3])}
+    constants |= {"w": values(5, 8, 1, 1), "b": values(5)}
+    outputs = ("y", "large") if is_read_twice else ("y",)
+    _, first, *_ = kinds(assert_alike(nodes, PICTURE, constants, outputs=outputs))
+    assert first == ("resample" if pads or is_read_twice else "convolve")
+
+
+@pytest.mark.parametrize(
+    ("dead", "pads", "outputs", "left"),
+    [(21, 0, "y", 24), (3, 0, "y", 40), (40, 0, "y", 40), (21, 1, "y", 40), (21, 0, "yb", 40)],
+)
+def test_dead_channels_are_dropped_where_nothing_can_tell(dead, pads, outputs, left):
+    nodes = [
+        node("Conv", "x widen first", "a"),
+        node("Relu", "a", "b"),
+        node("Conv", "b filters second", "c", group=40, pads=[1] * 4),
+        node("Clip", "c zero one", "d"),
+        node("Conv", "d narrow third", "y", pads=[pads] * 4),
+    ]
+    constants = {"widen": values(40, 8, 1, 1), "first": values(40), "second": values(40, seed=1)}
+    constants |= {"filters": values(40, 1, 3, 3), "narrow": values(6, 40, 1, 1), "third": values(6)}
+    constants["filters"][np.random.default_rng(0).permutation(40)[:dead]] = 0
+    constants |= {"zero": np.float32(0), "one": np.float32(1)}
+    steps = assert_alike(nodes, PICTURE, constants, outputs=outputs).assembly.steps
+    assert [one.output.shape[-1] for one, _ in steps if one.kind == "slide"] == [left]
 
 
 STEPS = {
@@ -154,3 +192,10 @@ def test_a_makers_own_model(name):
     else:
         x = np.float32(photo.resize(shape_of(image)[2:0:-1]))
     assert_answers_alike(model, {image.name: x[None] / 255}, tolerance=1e-3, is_relaxed=False)
+
+
+def test_the_manual_lists_every_operator_and_no_other():
+    table = (
+        (ROOT / "docs/compiled.md").read_text().partition("## Operators")[2].partition("Any ")[0]
+    )
+    assert set(re.findall(r"`(\w+)`", table)) == OPERATORS.keys() - {"Trunc"}

@@ -1,7 +1,7 @@
 """Compiles an ONNX model, at one input size, to a WebAssembly module of its own.
 
-The steps are: `read/` makes a list of operations, `fuse` and `winograd` rewrite that list, `memory`
-places its tensors, `kernels/` writes each operation's code, and `module` joins them.
+The steps are: `read/` makes a list of operations, `reorder`, `fuse` and `winograd` rewrite that
+list, `memory` places its tensors, `kernels/` writes each operation's code, and `module` joins them.
 """
 
 from collections.abc import Collection, Mapping
@@ -16,6 +16,7 @@ from tierwise.compiler.memory import plan_memory
 from tierwise.compiler.module import PAGE_BYTES, Assembly, assembled
 from tierwise.compiler.operations import UnsupportedError
 from tierwise.compiler.read import read_model
+from tierwise.compiler.reorder import with_enlargements_last
 from tierwise.compiler.tensors import Shape
 from tierwise.compiler.winograd import with_winograd
 
@@ -57,6 +58,8 @@ def compile_model(
     model: onnx.ModelProto, shapes: Mapping[str, Shape], outputs: Collection[str] | None = None
 ) -> Compiled:
     """Computes only `outputs`, if they are given. An `UnsupportedError` names what it cannot do."""
-    graph = with_winograd(fused(read_model(model, shapes, outputs)))
+    graph = read_model(model, shapes, outputs)
+    for rewrite in (with_enlargements_last, fused, with_winograd):
+        graph = rewrite(graph)
     memory = plan_memory(graph)
     return Compiled(assembled(graph, memory), memory.weights)

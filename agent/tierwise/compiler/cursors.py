@@ -8,7 +8,15 @@ import numpy as np
 
 from tierwise.compiler.arithmetic import FUNCTIONS
 from tierwise.compiler.emitter import Int, Span, Vector
-from tierwise.compiler.operations import RESULT, Apply, Formula, Operation, Slot, with_leaves
+from tierwise.compiler.operations import (
+    RESULT,
+    Apply,
+    Formula,
+    Operation,
+    Slot,
+    leaves,
+    with_leaves,
+)
 from tierwise.compiler.tensors import Index, Shape, Tensor, View
 from tierwise.compiler.weights import LANES
 
@@ -72,6 +80,8 @@ class Sink(Generic[AnyView]):
 
     views: tuple[AnyView, ...]
     formula: Formula = RESULT
+    # The operand that a sum starts from, in place of being added to it afterwards.
+    addend: int | None = None
 
     @staticmethod
     def of(operation: Operation) -> "Sink[Tensor]":
@@ -79,12 +89,20 @@ class Sink(Generic[AnyView]):
         formula = with_leaves(operation.formula, lambda leaf: slots.get(leaf, leaf))
         return Sink((operation.output, *operation.operands), formula)
 
+    def for_sums(self) -> "Sink[AnyView]":
+        """For a kernel that starts its sums with `start`. That saves an addition for each."""
+        for index in range(1, len(self.views)):
+            rest = _replaced(self.formula, Apply("Add", (RESULT, Slot(index))), Slot(-1))
+            if RESULT not in leaves(rest):
+                return Sink(self.views, _replaced(rest, Slot(-1), RESULT), index)
+        return self
+
     @property
     def shape(self) -> Shape:
         return self.views[0].shape
 
     def each(self, change: Callable[[AnyView], AnyView]) -> "Sink[AnyView]":
-        return Sink(tuple(map(change, self.views)), self.formula)
+        return replace(self, views=tuple(map(change, self.views)))
 
     def can_reshape(self, shape: Shape) -> bool:
         return all(view.can_reshape(shape) for view in self.views)
@@ -100,6 +118,10 @@ class Sink(Generic[AnyView]):
 
     def part(self: "Sink[Cursor]", axis: int, span: Span) -> "Sink[Cursor]":
         return self.each(lambda cursor: cursor.part(axis, span))
+
+    def start(self: "Sink[Cursor]", *index: int) -> Vector:
+        zero = self.views[0].base.code.vector(0)
+        return (zero if self.addend is None else self.views[self.addend].load(*index)).kept()
 
     def store(self: "Sink[Cursor]", result: Vector | None, *index: int) -> None:
         """Applies the formula to a kernel's result, and stores what it gives."""
@@ -123,3 +145,11 @@ class Sink(Generic[AnyView]):
 
         with code.scope():
             self.views[0].store(value(self.formula), *index)
+
+
+def _replaced(formula: Formula, old: Formula, new: Formula) -> Formula:
+    if formula == old:
+        return new
+    if isinstance(formula, Apply):
+        return Apply(formula.function, tuple(_replaced(a, old, new) for a in formula.arguments))
+    return formula

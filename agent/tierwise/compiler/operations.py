@@ -65,6 +65,8 @@ class Window(NamedTuple):
         return [(tap, position) for tap, position in taps if 0 <= position < length]
 
 
+POINTWISE = (Window(), Window())
+
 Kind = Literal[
     "map",
     "reduce",

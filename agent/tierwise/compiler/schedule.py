@@ -75,7 +75,7 @@ def _tensors(argument: Argument) -> tuple[Tensor, ...]:
 
 def _without_address(argument: Argument) -> Hashable:
     if isinstance(argument, Sink):
-        return argument.formula, *map(_without_address, argument.views)
+        return argument.formula, argument.addend, *map(_without_address, argument.views)
     if isinstance(argument, Tensor):
         return argument.shape, argument.strides, argument.buffer.dtype
     return Count if isinstance(argument, Count) else argument
@@ -88,5 +88,5 @@ def _in_kernel(code: Code, argument: Argument) -> object:
         Cursor(t.shape, t.strides, 0, code.argument(), t.buffer.dtype) for t in _tensors(argument)
     )
     if isinstance(argument, Sink):
-        return Sink(cursors, argument.formula)
+        return Sink(cursors, argument.formula, argument.addend)
     return cursors[0] if cursors else argument

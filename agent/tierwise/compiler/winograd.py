@@ -5,7 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from tierwise.compiler.operations import WORK_OF_AN_ELEMENT, Graph, Operation, Window, with_leaves
+from tierwise.compiler.operations import (
+    POINTWISE,
+    WORK_OF_AN_ELEMENT,
+    Graph,
+    Operation,
+    Window,
+    with_leaves,
+)
 from tierwise.compiler.tensors import Tensor
 
 # By the side of a tile, what takes a filter's row to the tile's basis.
@@ -16,7 +23,6 @@ FILTER_BASES = {
 # Bringing a weight from main memory, in multiply-adds. It is set high, since larger weights also
 # take more memory.
 WORK_OF_A_WEIGHT = 10
-POINTWISE = (Window(), Window())
 
 
 def with_winograd(graph: Graph) -> Graph:

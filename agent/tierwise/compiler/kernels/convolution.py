@@ -1,6 +1,7 @@
 """Convolutions and matrix products. A block of pixels by a panel of channels stays in registers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -26,6 +27,7 @@ def calls(
 ) -> Iterator[Call]:
     """`x` and the sink are [..., rows, columns, channels], and the weights [..., panels, rows,
     columns, inputs, width]."""
+    sink = sink.for_sums()
     for batch in np.ndindex(sink.shape[:-3]):
         panels, *per_panel = weights[batch].shape
         step, width = max(CACHED_WEIGHTS // prod(per_panel), 1), per_panel[-1]
@@ -54,7 +56,7 @@ def _in_even_rows(
                 view.reshaped((pixels, view.shape[2]))[part].reshaped((*shape, view.shape[2]))
                 for view in views
             )
-            yield Sink(tuple(outputs), sink.formula), inputs
+            yield replace(sink, views=tuple(outputs)), inputs
 
 
 def _calls(
@@ -63,7 +65,8 @@ def _calls(
     rows, columns, _ = sink.shape
     for band in bands(x, down, rows, work=rows * columns * weights.size):
         tensors = sink.moved(0, band.first_row), band.x, weights.moved(1, band.first_tap)
-        yield Call(_convolve, (*tensors, band.rows, band.taps, across))
+        taps = band.taps if down.size > 1 else band.taps.value
+        yield Call(_convolve, (*tensors, band.rows, taps, across))
 
 
 def _block_pixels(width: int) -> int:
@@ -73,7 +76,13 @@ def _block_pixels(width: int) -> int:
 
 
 def _convolve(
-    code: Code, sink: Sink[Cursor], x: Cursor, weights: Cursor, rows: Int, taps: Int, across: Window
+    code: Code,
+    sink: Sink[Cursor],
+    x: Cursor,
+    weights: Cursor,
+    rows: Int,
+    taps: Int | int,
+    across: Window,
 ) -> None:
     _, pixels, channels = sink.shape
     width = weights.shape[-1]
@@ -82,15 +91,18 @@ def _convolve(
         for block in blocks(code, x.at(row), across, pixels, _block_pixels(width)):
             outputs = line.part(0, block.pixels)
             for panel in code.spans(channels, width):
+                stored, lanes = outputs.part(1, panel), range(0, panel.length, LANES)
                 sums = [
-                    {lane: code.vector(0).kept() for lane in range(0, panel.length, LANES)}
-                    for _ in range(block.pixels.length)
+                    {lane: stored.start(pixel, lane) for lane in lanes}
+                    for pixel in range(block.pixels.length)
                 ]
                 _accumulate(code, sums, block, weights.at(panel.index), taps)
-                _store(sums, outputs.part(1, panel))
+                _store(sums, stored)
 
 
-def _accumulate(code: Code, sums: Sums, block: Block, panel: Cursor, filter_rows: Int) -> None:
+def _accumulate(
+    code: Code, sums: Sums, block: Block, panel: Cursor, filter_rows: Int | int
+) -> None:
     _, taps, inputs, _ = panel.shape
     for row in code.range(filter_rows):
         line, filters = block.x.at(row), panel.at(row)

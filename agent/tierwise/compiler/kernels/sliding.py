@@ -22,6 +22,7 @@ def calls(
 ) -> Iterator[Call]:
     """`x` and the sink are [batch, rows, columns, channels], and the weights [vectors, rows,
     columns, lanes]. Without weights, it takes the maximum."""
+    sink = sink.for_sums() if weights else sink
     for batch in range(x.shape[0]):
         work = WORK_OF_A_TAP * sink.views[0][batch].size * down.size * across.size
         for band in bands(x[batch], down, sink.shape[1], work):
@@ -50,14 +51,16 @@ def _slide(
         for block in blocks(code, x.at(row), across, pixels, most):
             outputs = line.part(0, block.pixels)
             for lanes in code.spans(channels, LANES):
-                start = code.vector(0 if weights else -inf)
-                totals = [start.kept() for _ in range(block.pixels.length)]
+                stored, lowest = outputs.part(1, lanes), code.vector(-inf)
+                totals = [
+                    stored.start(pixel, 0) if weights else lowest.kept()
+                    for pixel in range(block.pixels.length)
+                ]
                 inputs, filters = block.x.part(2, lanes), weights and weights.at(lanes.index)
                 for tap in code.range(taps):
                     _take_row(
                         code, totals, block.reads, inputs.at(tap), filters and filters.at(tap)
                     )
-                stored = outputs.part(1, lanes)
                 for pixel, total in enumerate(totals):
                     stored.store(total, pixel, 0)
 

@@ -1,6 +1,7 @@
 """Reads an ONNX model into operations. Whatever does not depend on its inputs is computed here."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from tierwise.compiler.operations import Graph, UnsupportedError
 from tierwise.compiler.read import elementwise, layers, movement, reductions, resize
 from tierwise.compiler.read.node import FLOATS, Node, Value, as_tensor
-from tierwise.compiler.tensors import Shape, Tensor
+from tierwise.compiler.read.pruning import prune
+from tierwise.compiler.tensors import Array, Shape, Tensor
 
 OPERATORS: dict[str, Callable[[Node], Value | list[Value]]] = {
     **elementwise.OPERATORS,
@@ -36,11 +38,19 @@ def read_model(
     values: dict[str, Value] = {w.name: numpy_helper.to_array(w) for w in model.graph.initializer}
     for name, shape in shapes.items():
         values[name] = _input(graph, name, shape, types[name])
-    for proto in _needed(model.graph.node, wanted):
-        inputs = [values[name] if name else None for name in proto.input]
+
+    def node_of(proto: onnx.NodeProto, **given: Value) -> Node:
+        inputs = [given.get(name, values.get(name)) for name in proto.input]
         attributes = {one.name: _attribute(one) for one in proto.attribute}
-        node = Node(graph, proto, opset, inputs, types.get(proto.output[0], 0), attributes)
-        values.update(zip(proto.output, _outputs(node), strict=False))
+        return Node(graph, proto, opset, inputs, types.get(proto.output[0], 0), attributes)
+
+    def activate(proto: onnx.NodeProto, x: Array) -> Array:
+        return np.asarray(_outputs(node_of(proto, **{proto.input[0]: x}))[0])
+
+    nodes = deepcopy(_needed(model.graph.node, wanted))
+    prune(nodes, wanted, values, activate)
+    for proto in nodes:
+        values.update(zip(proto.output, _outputs(node_of(proto)), strict=False))
     for name in wanted:
         if name not in values or types.get(name) != TensorProto.FLOAT:
             raise UnsupportedError(
