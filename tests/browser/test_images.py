@@ -149,6 +149,29 @@ def test_only_the_runtime_worker_reads_a_frame_that_is_warped(mirror, variant):
     assert [w.evaluate("name") for w in workers if w.evaluate("reads")] == ["tierwise-runtime"]
 
 
+@pytest.mark.parametrize("variant", ["fp32-32", "linear-fp32-32"], indirect=True)
+def test_a_frame_with_no_colour_space_is_never_drawn(mirror, variant):
+    """An MJPEG camera gives such frames, and Chromium keeps a copy of each that a canvas draws."""
+    agent, _ = mirror
+    infer = """async () => {
+      const size = { codedWidth: 64, codedHeight: 48, timestamp: 0 };
+      const frame = new VideoFrame(new Uint8Array(64 * 72).fill(128), { format: "I420", colorSpace: {}, ...size });
+      return (await agent.infer(frame).finally(() => frame.close())).tensors.y.data[0];
+    }"""
+    agent.evaluate(infer)  # the first frame of a kind is checked, in every way
+    wait_until(lambda: agent.evaluate("() => true") and len(agent.page.workers) == 2)
+    for worker in agent.page.workers:
+        worker.evaluate(
+            """() => {
+              self.drawn = 0;
+              const { prototype } = OffscreenCanvasRenderingContext2D, { drawImage } = prototype;
+              prototype.drawImage = function (...given) { drawn += given[0] instanceof VideoFrame; drawImage.apply(this, given); };
+            }"""
+        )
+    assert agent.evaluate(infer) == pytest.approx(129, abs=3)
+    assert [worker.evaluate("drawn") for worker in agent.page.workers] == [0, 0]
+
+
 @pytest.mark.parametrize("interpolation", ["linear", "nearest"])
 def test_a_resize_that_does_not_average_is_the_hosts(mirror, tmp_path, interpolation):
     """On noise, which shows any averaging."""
