@@ -14,7 +14,7 @@ from tierwise.formats.model_input import InputSpec
 from tierwise.formats.schema import Reader
 from tierwise.formats.stages import CropSpec
 
-GUIDES = ["config", "decisions", "inputs", "models", "pipelines", "project", "sizes", "tflite"]
+GUIDES = ["compiled", "config", "decisions", "inputs", "models", "pipelines", "project", "sizes"]
 
 
 @pytest.mark.parametrize("page", GUIDES)
