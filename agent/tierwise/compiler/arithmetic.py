@@ -8,8 +8,12 @@ from tierwise.compiler.emitter import Vector
 
 # Added to a float, it leaves the nearest whole number, plus the exponent's bias, in the low bits.
 ROUNDER = 1.5 * 2**23 + 127
-# Beyond these, a power of two is no normal float.
-LEAST_EXPONENT, MOST_EXPONENT = -126, 128
+# Beyond these, a power of e is no normal float.
+LEAST_EXPONENT, MOST_EXPONENT = -87, 89
+# Two to the power of x, from -0.5 to 0.5: its Taylor series, and a fit that is within 3e-6. Some
+# models take a sigmoid after every layer, so there each term counts.
+EXACT_POWER = [log(2) ** n / factorial(n) for n in range(7)]
+QUICK_POWER = (1, 0.69312419, 0.24024099, 0.055906427, 0.0095828531)
 # Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7 of the error function.
 ERF_SCALE = 0.3275911
 ERF_TERMS = (0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
@@ -23,20 +27,20 @@ def polynomial(x: Vector, terms: Sequence[float]) -> Vector:
     return total
 
 
-def power_of_two(x: Vector, most: float = MOST_EXPONENT) -> Vector:
-    x = x.max(LEAST_EXPONENT).min(most).kept()
-    rounded = (x + ROUNDER).kept()
-    fraction = x - (rounded - ROUNDER)
-    return polynomial(fraction, [log(2) ** n / factorial(n) for n in range(7)]) * (rounded << 23)
+def _exponential(x: Vector, rate: float, terms: Sequence[float]) -> Vector:
+    """2 to the power of `rate` times x, as a whole power and a polynomial of the rest."""
+    x = x.kept()
+    rounded = (x * rate + ROUNDER).kept()
+    return polynomial(x * rate + (ROUNDER - rounded), terms) * (rounded << 23)
 
 
 def exp(x: Vector) -> Vector:
-    return power_of_two(x * log2(e))
+    return _exponential(x.max(LEAST_EXPONENT).min(MOST_EXPONENT), log2(e), EXACT_POWER)
 
 
 def sigmoid(x: Vector) -> Vector:
     # The limit keeps the result, and products with it, clear of slow subnormal numbers.
-    return 1 / (power_of_two(x * -log2(e), most=100) + 1)
+    return 1 / (_exponential(x.max(-70).min(70), -log2(e), QUICK_POWER) + 1)
 
 
 def tanh(x: Vector) -> Vector:

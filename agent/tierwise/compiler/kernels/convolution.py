@@ -40,17 +40,20 @@ def calls(
 
 
 def _in_even_rows(
-    sink: Sink[Tensor], x: Tensor, down: Window, across: Window, length: int
+    sink: Sink[Tensor], x: Tensor, down: Window, across: Window, most: int
 ) -> Iterator[tuple[Sink[Tensor], Tensor]]:
     """Neighbours mean nothing to a pointwise convolution, so its pixels are laid out in rows of
-    one block each, and a shorter row of those that are left."""
+    one block each. The rows have two lengths, which differ by one."""
     pixels, views = prod(sink.shape[:2]), (x, *sink.views)
     is_pointwise = down == across == Window() and x.shape[:2] == sink.shape[:2]
     if not (is_pointwise and all(view.can_reshape((pixels, view.shape[2])) for view in views)):
         yield sink, x
         return
-    rows, rest = divmod(pixels, length)
-    for part, shape in ((slice(pixels - rest), (rows, length)), (slice(-rest, None), (1, rest))):
+    rows = -(-pixels // most)
+    length, longer = divmod(pixels, rows)
+    cut = longer * (length + 1)
+    parts = (slice(cut), (longer, length + 1)), (slice(cut, None), (rows - longer, length))
+    for part, shape in parts:
         if prod(shape):
             inputs, *outputs = (
                 view.reshaped((pixels, view.shape[2]))[part].reshaped((*shape, view.shape[2]))
