@@ -146,7 +146,10 @@ def _pruned(content: bytes, outputs: Any) -> bytes:
     """Without what no wanted output needs, so that LiteRT.js does the same work as the module."""
     model = unpacked(content)
     graph, model.signatureDefs = model.subgraphs[0], None
-    graph.outputs = [index for index in graph.outputs if graph.tensors[index].name in outputs]
+    graph.outputs = [
+        index for index in graph.outputs if graph.tensors[index].name.decode() in outputs
+    ]
+    assert len(graph.outputs) == len(outputs)
     needed, kept = set(graph.outputs), []
     for operator in reversed(graph.operators):
         if needed.intersection(operator.outputs):

@@ -13,7 +13,19 @@ async function timesOf(job) {
   for (const kind of ["fp32", "int8"]) {
     if (job[kind]) runs[kind] = await wasm({ shape, model: job[kind] });
   }
-  return { ...(await byTurns(runs, noise(shape))), ...(job.hasThreads && (await inWorker(job))) };
+  const input = noise(shape);
+  await requireAlike(job.name, runs, input);
+  return { ...(await byTurns(runs, input)), ...(job.hasThreads && (await inWorker(job))) };
+}
+
+/** No time counts for a wrong answer. int8 is left out, since its answers to noise may differ. */
+async function requireAlike(name, { relaxed, int8, ...others }, input) {
+  const size = (values) => Math.sqrt(values.reduce((sum, value) => sum + value * value, 0));
+  const ours = size(await relaxed(input));
+  for (const [way, run] of Object.entries(others)) {
+    const theirs = size(await run(input));
+    if (!(Math.abs(ours - theirs) <= 0.01 * ours + 0.01)) throw new Error(`${name} differs on ${way}`);
+  }
 }
 
 /** A page's own thread may not wait for other threads. */
