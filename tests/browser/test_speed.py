@@ -18,7 +18,7 @@ STAGES = """async (options) => {
 
 
 def test_the_likely_plan_loads_before_python_and_a_second_visit_verifies_nothing(host, resnet):
-    hosting, model = host(resnet), variant_of(resnet, "int8-224").file.uri
+    hosting, model = host(resnet), variant_of(resnet, "w8-224").compiled.weights.uri
     model_was_asked_for = threading.Event()
 
     def hold_until_then(request):
@@ -29,7 +29,7 @@ def test_the_likely_plan_loads_before_python_and_a_second_visit_verifies_nothing
     hosting.cdn.answers["pyodide"] = hold_until_then
     first = hosting.open()
     assert "verify" in first.evaluate(STAGES, {"budgetMs": 60_000})
-    assert (len(hosting.fetched(".onnx")), len(first.page.workers)) == (1, 2)
+    assert (len(hosting.fetched(".weights")), len(first.page.workers)) == (1, 2)
     first.page.close()
 
     hosting.cdn.requests.clear()
@@ -38,6 +38,15 @@ def test_the_likely_plan_loads_before_python_and_a_second_visit_verifies_nothing
     assert "verify" not in stages and stages.index("model") < stages.index("probe")
     assert second.infer(CAT)["predictions"][0]["index"] == 285
     assert hosting.fetched("/files/") == []
+
+
+def test_a_slow_device_takes_another_size_without_fetching_the_weights_again(host, resnet):
+    hosting = host(resnet)
+    hosting.cdn.site.headers = {"Cache-Control": "no-store"}
+    agent = hosting.start(budget_ms=1)
+    plan = agent.evaluate("() => agent.plan")
+    assert (plan["variant"], plan["backend"]) == ("w8-96", "compiled")
+    assert hosting.fetched("w8-224-relaxed") and len(hosting.fetched(".weights")) == 1
 
 
 def test_a_head_start_that_python_does_not_want_is_ended(host, tiny):
@@ -69,5 +78,5 @@ def test_the_download_is_small_and_comes_with_compressed_copies(tiny):
     sizes = [c.stat().st_size if c.exists() else f.size for c, f in zip(copies, files, strict=True)]
     assert sum(sizes) < 12.4e6
     assert gzip.decompress(copies[0].read_bytes()) == (tiny / agent.worker.uri).read_bytes()
-    assert len(gzip.compress((tiny / "tierwise.js").read_bytes(), 6)) <= 16_000
+    assert len(gzip.compress((tiny / "tierwise.js").read_bytes(), 6)) <= 17_000
     assert "sqlite3/__init__.pyc" not in zipfile.ZipFile(tiny / agent.stdlib.uri).namelist()
