@@ -38,7 +38,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        tier: [webgpu, webgl, wasm, wasm-single, slow-phone, private, heating, gpu-loss, offline]
+        tier: [webgpu, webgl, wasm, compiled, wasm-single, slow-phone, private, heating, gpu-loss, offline]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

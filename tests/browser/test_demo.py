@@ -39,7 +39,7 @@ def test_the_demo_works_by_keyboard_on_a_phone_sized_screen(demo):
     for key in ("Tab", "Tab", "Home"):
         demo.keyboard.press(key)
     expect(demo.locator("#budget-text")).to_have_text("1 ms")
-    expect(demo.locator("#plan")).to_contain_text("-96 on wasm, over budget", timeout=30_000)
+    expect(demo.locator("#plan")).to_contain_text("-96 on compiled, over budget", timeout=30_000)
     expect(demo.locator("#p95")).to_have_text(re.compile(r"\d+ ms"), timeout=30_000)
     assert demo.locator("main").inner_text().count("p95") == 1
     for _ in range(2):

@@ -26,9 +26,9 @@ def worker(agent, name):
 
 
 def on_gpu(backend):
-    # A CPU score this low makes the GPU win the tie in quality.
+    # A CPU score this low makes the GPU win the tie in quality, unless there is a compiled plan.
     descriptor = {"backends": {backend: {"software": False}}, "cpu_score": 0.001}
-    return {**GENEROUS, "descriptor": descriptor}
+    return {**GENEROUS, "descriptor": descriptor, "backends": [backend, "wasm"]}
 
 
 def assert_all_answered(agent, tiny, backend="wasm"):
@@ -82,7 +82,7 @@ REFUSING = {
 def test_a_run_that_the_gpu_refuses_fails_its_plan(host, tiny, backend, flags):
     hosting = host(tiny, flags)
     hosting.patch_workers("runtime", REFUSING[backend])
-    agent = hosting.start(**on_gpu(backend), backends=[backend, "wasm"])
+    agent = hosting.start(**on_gpu(backend))
     failed = agent.infer(CAT)["plan"]
     assert failed["backend"] == backend
     worker(agent, "runtime").evaluate("self.isBroken = true")
@@ -108,12 +108,13 @@ POISON = """() => {
     ],
     ids=["killed", "hung", "crashed", "non-finite"],
 )
-def test_a_broken_runtime_gives_way_to_a_fresh_one(host, tiny, fault, cause):
-    agent = host(tiny).start(**GENEROUS, run_timeout_ms=1500)
+@pytest.mark.parametrize("backend", ["compiled", "wasm"])
+def test_a_broken_runtime_gives_way_to_a_fresh_one(host, tiny, fault, cause, backend):
+    agent = host(tiny).start(**GENEROUS, run_timeout_ms=1500, backends=[backend])
     worker(agent, "runtime").evaluate(fault)
     agent.page.wait_for_timeout(100)
     agent.evaluate(SEND_FIVE)
-    assert cause in assert_all_answered(agent, tiny)["detail"]
+    assert cause in assert_all_answered(agent, tiny, backend)["detail"]
 
 
 def test_a_killed_agent_worker_comes_back_offline_with_its_calls_settings_and_watch(
@@ -132,15 +133,17 @@ def test_a_killed_agent_worker_comes_back_offline_with_its_calls_settings_and_wa
     worker(agent, "agent").evaluate("setTimeout(() => close())")
     agent.page.wait_for_timeout(100)
     agent.evaluate(SEND_FIVE)
-    assert assert_all_answered(agent, tiny)["variant"] == "fp32-32"
+    assert assert_all_answered(agent, tiny, "compiled")["variant"] == "fp32-32"
     watched = agent.evaluate("async () => { await moreResults(2); return seen.result.at(-1); }")
     assert len(watched["predictions"]) == 2
 
 
-def test_a_load_that_hangs_with_threads_is_done_without(host, tiny):
+@pytest.mark.parametrize("backend", ["compiled", "wasm"])
+def test_a_load_that_hangs_with_threads_is_done_without(host, tiny, backend):
     hosting = host(tiny, isolated=True)
     hosting.patch_workers("runtime", "self.Worker = class { postMessage() {} }")
-    assert hosting.start(threads=2, load_timeout_ms=5000).infer(CAT)["plan"]["threads"] == 1
+    agent = hosting.start(threads=2, load_timeout_ms=5000, backends=[backend])
+    assert agent.infer(CAT)["plan"]["threads"] == 1
 
 
 def test_a_backend_that_refuses_the_model_gives_way(host, tiny, tmp_path):
@@ -197,6 +200,8 @@ def test_a_tab_that_dies_while_loading_gets_a_lighter_plan_but_reloads_and_neigh
     def make_fp32_best(release):
         for variant in release["variants"]:
             variant["quality"] = 1 if variant["id"] == "fp32-64" else 0.5
+        release["config"]["backends"] = ["wasm"]
+        release["first_guess"] = None
 
     hosting = host(republish(tiny, tmp_path / "dist", make_fp32_best))
     finished = threading.Event()
@@ -288,7 +293,7 @@ def test_on_plain_http_it_works_and_still_checks_hashes(host, tiny):
     agent.start({"variant": "int8-64"})
     assert agent.infer(CAT)["predictions"]
     with pytest.raises(TierwiseError, match="is not the file that the release pins"):
-        agent.start({"variant": "fp32-64"})
+        agent.start({"variant": "fp32-64", "backends": ["wasm"]})
 
 
 def test_frames_and_python_objects_do_not_pile_up(host, tiny, camera):

@@ -20,7 +20,7 @@ def test_software_gpus_are_found_named_and_not_chosen(host, tiny):
     assert found["backends"]["webgpu"]["limits"]["maxBufferSize"] > 1e8
     assert {"simd", "threads"} <= set(found["backends"]["wasm"]["features"])
     assert found["cpuScore"] > 0
-    assert agent.evaluate("() => agent.plan.backend") == "wasm"
+    assert agent.evaluate("() => agent.plan.backend") == "compiled"
 
 
 def test_what_a_browser_hides_is_unknown(host, tiny):

@@ -169,10 +169,13 @@ def test_a_half_uploaded_release_waits_until_it_is_repaired_and_can_be_rolled_ba
     host, tiny, tmp_path
 ):
     def add_files(release):
-        for file in (release["agent"]["parts"]["overlay"], release["variants"][0]["file"]):
+        for file in (
+            release["agent"]["parts"]["overlay"],
+            release["variants"][0]["compiled"]["relaxed"],
+        ):
             content = (tiny / file["uri"]).read_bytes()
-            # A comment to a script, and an unknown field to ONNX.
-            content += b"//" if file["uri"].endswith(".js") else b"\xf8\x07\x01"
+            # A comment to a script, and an empty section to a module.
+            content += b"//" if file["uri"].endswith(".js") else b"\x00\x01\x00"
             sha256 = hashlib.sha256(content).hexdigest()
             uri = f"files/new.{sha256[:16]}{Path(file['uri']).suffix}"
             (tmp_path / "dist" / uri).write_bytes(content)

@@ -11,6 +11,8 @@ STRICT = (
     "worker-src blob: CDN; connect-src CDN"
 )
 GENEROUS = 600_000
+# With so generous a budget, a compiled plan would always win.
+OF_ONNXRUNTIME = ["webgpu", "webgl", "wasm"]
 
 
 @pytest.mark.parametrize(
@@ -25,7 +27,8 @@ def test_the_descriptor_alone_picks_the_backend_and_each_knows_the_photos(
 
     hosting = host(republish(resnet, tmp_path / "dist", keep_the_small_variants), SOFTWARE_WEBGPU)
     gpus = {called_real: {"software": False}} if called_real else {}
-    agent = hosting.start(budget_ms=GENEROUS, descriptor={"backends": gpus, "cpu_score": 1})
+    device = {"backends": gpus, "cpu_score": 1}
+    agent = hosting.start(budget_ms=GENEROUS, descriptor=device, backends=OF_ONNXRUNTIME)
     results = [agent.infer(photo) for photo in (CAT, COFFEE)]
     assert [result["predictions"][0]["index"] for result in results] == [285, 967]
     assert (results[0]["plan"]["backend"], results[0]["plan"]["variant"]) == (backend, variant)
@@ -47,7 +50,12 @@ def test_the_plain_graph_is_caught_on_webgl_and_never_serves(host, resnet, tmp_p
 
     hosting = host(republish(resnet, tmp_path / "dist", force_onto_webgl), ())
     hosting.cdn.answers[file.uri] = plain
-    agent = hosting.start(budget_ms=GENEROUS, allow_software_gpu=True, descriptor={"cpu_score": 1})
+    agent = hosting.start(
+        budget_ms=GENEROUS,
+        allow_software_gpu=True,
+        descriptor={"cpu_score": 1},
+        backends=OF_ONNXRUNTIME,
+    )
     assert "failed verification" in reasons(agent.explain())["webgl-96@webgl"]
     result = agent.infer(CAT)
     assert (result["plan"]["backend"], result["predictions"][0]["index"]) == ("wasm", 285)
@@ -71,8 +79,10 @@ def test_less_memory_or_time_gives_a_lighter_plan(host, resnet, config, variant,
     assert plan["overBudget"] is over_budget
 
 
-def test_it_runs_threaded_across_origins_under_a_strict_policy(host, tiny):
-    agent = host(tiny, isolated=True, csp=STRICT).start(threads=2, variant="fp32-64")
+@pytest.mark.parametrize("backend", ["compiled", "wasm"])
+def test_it_runs_threaded_across_origins_under_a_strict_policy(host, tiny, backend):
+    hosting = host(tiny, isolated=True, csp=STRICT)
+    agent = hosting.start(threads=2, variant="fp32-64", backends=[backend])
     result = agent.infer(CAT)
     assert result["plan"]["threads"] == 2
     assert result["predictions"][0]["index"] == run_on_host(tiny, "fp32-64", CAT).top[0]

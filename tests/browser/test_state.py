@@ -23,7 +23,8 @@ def matting(made_once):
 @pytest.mark.parametrize(
     ("flags", "config", "plan"),
     [
-        (NO_GPU, {}, "fp32-32@wasm"),
+        (NO_GPU, {}, "fp32-32@compiled"),
+        (NO_GPU, {"backends": ["wasm"]}, "fp32-32@wasm"),
         (
             SOFTWARE_WEBGPU,
             {**ON_A_GPU, "backends": ["webgpu"], "graph_capture": True},
@@ -54,7 +55,7 @@ def require_fresh_answers(agent, dist, plan):
 def test_the_head_start_warms_up_with_state(host, matting):
     hosting = host(matting)
     hosting.start().infer(CAT)
-    assert len(hosting.fetched("fp32")) == 1
+    assert len(hosting.fetched("fp32")) == 2  # its weights and its module
     warm_up = release_of(matting).first_guess.head_start["input"]
     assert warm_up["state"] == {"r1i": {"type": "float32", "dims": [1, 8, 16, 16]}}
 

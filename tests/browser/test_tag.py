@@ -71,7 +71,7 @@ def test_a_camera_that_is_refused_withdrawn_or_unplugged_is_named_and_taken_up_a
     expect(page.get_by_role("alert")).to_be_visible()
     hosting.context.grant_permissions(["camera"])
     next_result(agent)
-    expect(page.locator(".tierwise-overlay")).to_contain_text("on wasm")
+    expect(page.locator(".tierwise-overlay")).to_contain_text("on compiled")
     assert [name for name in page.evaluate("violations") if "style" in name] == []
     assert len(hosting.fetched("release.json")) == 1, "one agent served throughout"
 
@@ -80,7 +80,7 @@ def test_an_agent_that_is_left_without_a_plan_says_so_and_can_start_afresh(host,
     hosting = host(tiny, camera)
     agent = visit(hosting, '<video id="camera"></video>', "data-overlay")
     page, overlay = agent.page, agent.page.locator(".tierwise-overlay")
-    expect(overlay).to_contain_text("on wasm", **PATIENTLY)
+    expect(overlay).to_contain_text("on compiled", **PATIENTLY)
     hosting.context.new_cdp_session(page).send("Network.clearBrowserCache")
     page.evaluate("caches.delete('tierwise-files-v1')")
     hosting.cdn.answers["/"] = drop_connection
@@ -109,7 +109,7 @@ def test_a_file_is_labelled_whenever_it_shows_a_new_frame(host, tiny, tmp_path):
     may_load.set()
     agent.evaluate("() => until(() => heard.result.length && heard.end.length === 1)")
     overlay = agent.page.locator(".tierwise-overlay")
-    expect(overlay).to_contain_text("on wasm")
+    expect(overlay).to_contain_text("on compiled")
 
     def score(action=""):
         return next_result(agent, action)["predictions"][0]["score"]
@@ -130,7 +130,7 @@ def test_a_file_is_labelled_whenever_it_shows_a_new_frame(host, tiny, tmp_path):
     assert next_result(agent, "video.src = '/clips/second.webm'")["frame"]["width"] == 160
     expect(agent.page.locator(".tierwise-status")).to_have_count(0)
     assert next_result(agent, "video.src = '/clips/first.webm'")["frame"]["width"] == 320
-    expect(overlay).to_contain_text("on wasm")
+    expect(overlay).to_contain_text("on compiled")
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,9 @@ def test_probe_gives_the_descriptor_and_every_candidate(tiny):
     found = json.loads(tierwise("probe", "--tier", "low-memory", "--json", cwd=tiny.parent).stdout)
     assert (found["descriptor"]["memory_mb"], found["descriptor"]["tier"]) == (2048, "low")
     assert [row["serving"] for row in found["candidates"]].count(True) == 1
-    assert "webgl is unavailable" in tierwise("probe", "--tier", "wasm", cwd=tiny.parent).stdout
+    assert (
+        "webgl is unavailable" in tierwise("probe", "--tier", "wasm-single", cwd=tiny.parent).stdout
+    )
 
 
 def test_serve_gives_a_working_page_and_seekable_videos_and_keeps_the_rest_private(tiny, browsers):

@@ -44,7 +44,10 @@ def test_a_tier_and_a_visiting_device_are_measured_and_the_file_steers_both_kind
     outcome = tierwise("baseline", *options, cwd=tiny.parent)
     assert outcome.returncode == 0, outcome.stderr
 
-    with serving(tiny.parent, out, "--set", "threads=2") as link, browsers().new_context() as phone:
+    with (
+        serving(tiny.parent, out, "--set", "threads=2", "--set", "backends=compiled") as link,
+        browsers().new_context() as phone,
+    ):
         page = phone.new_page()
         page.add_init_script(RELOAD_HALF_WAY)
         page.goto(link)
@@ -52,7 +55,7 @@ def test_a_tier_and_a_visiting_device_are_measured_and_the_file_steers_both_kind
         first_ms = page.evaluate("Number(sessionStorage.firstMs)")
     emulated, threaded, single = entries(out)
     assert (emulated["plan"], emulated["device"]["memory_mb"]) == ("int8-32@wasm", 2048)
-    assert (threaded["plan"], single["plan"]) == ("fp32-64@wasmx2", "fp32-64@wasm")
+    assert (threaded["plan"], single["plan"]) == ("fp32-64@compiledx2", "fp32-64@compiled")
     assert threaded["sustained_p95_ms"] == first_ms and single["cold_p95_ms"] > 0
 
     for isolated, entry in ((True, threaded), (False, single)):
@@ -71,7 +74,7 @@ def test_results_that_cannot_be_saved_are_kept_until_they_are(tiny, tmp_path, br
     out, blocker = tmp_path / "baseline.json", tmp_path / ".baseline.json.partial"
     with browsers().new_context() as phone:
         page = phone.new_page()
-        with serving(tiny.parent, out, "--set", "threads=1") as link:
+        with serving(tiny.parent, out, "--set", "threads=1", "--set", "backends=wasm") as link:
             page.goto(f"{link}-mistyped")
             says(page, "This link is not valid")
             assert page.evaluate("window.agent") is None

@@ -70,10 +70,9 @@ def test_a_new_release_is_checked_against_the_stored_envelope(tiny, tmp_path):
     assert json.loads(stored.read_text())["picture"] == COFFEE.as_posix()
     republish(tiny, tmp_path / "dist", lose_quality)
     outcome = tierwise("envelope", "check", "--json", "--tolerance", "2", cwd=tmp_path)
-    [verdict] = json.loads(outcome.stdout)
-    assert (outcome.returncode, verdict["plan"], verdict["outcome"]) == (
-        1,
-        "fp32-64@wasm",
-        "less accurate",
-    )
+    assert outcome.returncode == 1
+    assert sorted((v["plan"], v["outcome"]) for v in json.loads(outcome.stdout)) == [
+        ("fp32-64@compiled", "less accurate"),
+        ("fp32-64@wasm", "less accurate"),
+    ]
     assert "stored timings" not in outcome.stderr

@@ -160,7 +160,7 @@ def test_the_plugin_runs_a_users_test_once_for_each_tier(tiny, tmp_path):
 def test_its_tier(tier_page, tier_device):
     tier_page.set_default_timeout(60_000)
     test_it_starts(tier_page)
-    assert tier_device.name.replace("offline", "wasm") in tier_page.inner_text("#status")
+    assert tier_device.name.replace("offline", "compiled") in tier_page.inner_text("#status")
 """
     )
     options = [

@@ -59,7 +59,7 @@ def test_three_commands_and_a_tag_make_a_page_on_another_origin(host, camera, tm
     building, examining = commands(deploying.replace("https://www.example.com", hosting.origin.url))
     hosting.origin.answers["/page"] = run([building], folder)[1].encode()
     assert "isolation" in run([examining], folder)[1]
-    assert hosting.fetched(".tflite")
+    assert hosting.fetched(".weights")
 
 
 @pytest.mark.slow

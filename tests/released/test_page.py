@@ -151,7 +151,8 @@ def test_a_script_serves_the_others_release_and_follows_a_rollback_both_ways(
             assert_finds_the_red_square(page.evaluate("() => seen.result.at(-1)"))
             assert_finds_the_red_square(page.evaluate("() => agent.infer(canvas)"))
             overlay = page.evaluate(OVERLAY)
-            assert overlay["isDrawn"] and overlay["caption"].startswith("fp32-256 on wasm")
+            backend = "compiled" if release == new else "wasm"
+            assert overlay["isDrawn"] and overlay["caption"].startswith(f"fp32-256 on {backend}")
             assert lost(past_visit.api, api_of(page)) == []
 
         assert page.evaluate("() => seen.plan.filter((p) => p.reason === 'release').length") == 2
@@ -188,9 +189,9 @@ def test_todays_script_takes_up_all_that_the_released_one_stored(past_visit, col
 
 @pytest.mark.parametrize("script", ["released", "today"])
 def test_a_tag_alone_draws_with_the_others_release(browsers, camera, project, upgraded, script):
-    name, other = (pinned_script(project), upgraded)
+    name, other, caption = (pinned_script(project), upgraded, "on compiled")
     if script == "today":
-        name, other = ("tierwise.js", project)
+        name, other, caption = ("tierwise.js", project, "on wasm")
     with Site(browsers(camera), upgraded / "dist") as site:
         site.publish(release=current_id(other / "dist"))
         site.origin.answers["/page"] = f"""<!doctype html><video></video>
@@ -198,7 +199,7 @@ def test_a_tag_alone_draws_with_the_others_release(browsers, camera, project, up
               data-overlay data-status-retry="Again"></script>""".encode()
         page = site.open().page
         overlay = page.locator(".tierwise-overlay")
-        expect(overlay).to_contain_text("on wasm", timeout=60_000)
+        expect(overlay).to_contain_text(caption, timeout=60_000)
         expect(page.locator(".tierwise-status")).to_have_count(0)
 
         page.evaluate(UNPLUG)
@@ -207,7 +208,7 @@ def test_a_tag_alone_draws_with_the_others_release(browsers, camera, project, up
             page.get_by_role("button", name="Again").click()
         else:
             page.evaluate("navigator.mediaDevices.dispatchEvent(new Event('devicechange'))")
-        expect(overlay).to_contain_text("on wasm", timeout=60_000)
+        expect(overlay).to_contain_text(caption, timeout=60_000)
 
 
 def test_a_release_without_the_compositor_says_so(browsers, project, upgraded):

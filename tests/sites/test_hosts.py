@@ -42,7 +42,7 @@ def test_one_tag_watches_the_camera_under_the_minimal_policy_and_asks_no_other_h
     )
     hosting.context.on("request", lambda request: urls.append(request.url))
     page = hosting.open().page
-    expect(page.locator(".tierwise-overlay")).to_contain_text("on wasm", timeout=60_000)
+    expect(page.locator(".tierwise-overlay")).to_contain_text("on compiled", timeout=60_000)
     assert page.evaluate("last") == ["camera", 2]
     wait_until(
         lambda: (
@@ -51,7 +51,7 @@ def test_one_tag_watches_the_camera_under_the_minimal_policy_and_asks_no_other_h
         )
     )
     named = (hosting.cdn.url, hosting.origin.url, "blob:")
-    assert any(".onnx" in url for url in urls)
+    assert any(".weights" in url for url in urls)
     assert [url for url in urls if not url.startswith(named)] == []
 
 
@@ -73,7 +73,12 @@ def test_it_runs_in_an_iframe_of_another_site_with_its_models_on_a_third_origin(
     agent.start({"models_url": f"{models.url}/m", "variant": "int8-64"})
     assert agent.infer(CAT)["predictions"]
     assert models.requests == [variant_of(tiny, "int8-64").file.uri.replace("files/", "/m/")]
-    assert hosting.fetched(".onnx") == []
+    agent.configure({"variant": "fp32-64"})
+    assert agent.infer(CAT)["plan"]["backend"] == "compiled"
+    assert (
+        variant_of(tiny, "fp32-64").compiled.weights.uri.replace("files/", "/m/") in models.requests
+    )
+    assert hosting.fetched(".onnx") == hosting.fetched(".weights") == []
 
 
 def test_wrong_mime_types_do_no_harm(host, tiny, camera):

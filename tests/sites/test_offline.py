@@ -26,7 +26,7 @@ def test_the_example_starts_again_when_the_server_fails_hangs_or_is_gone(browser
 
     def serves(url):
         page.goto(url)
-        expect(page.locator(".tierwise-overlay")).to_contain_text("wasm", timeout=60_000)
+        expect(page.locator(".tierwise-overlay")).to_contain_text("compiled", timeout=60_000)
 
     with browsers(camera).new_context() as context:
         page = context.new_page()
@@ -65,7 +65,8 @@ def test_two_releases_share_a_page_and_only_files_that_nobody_uses_are_evicted(
     def keep(kind):
         def change(release):
             release["variants"] = [v for v in release["variants"] if v["id"] == f"{kind}-64"]
-            files[kind] = release["variants"][0]["file"]["sha256"]
+            [kept] = release["variants"]
+            files[kind] = (kept["compiled"] or {}).get("weights", kept["file"])["sha256"]
 
         return republish(tiny, tmp_path / kind, change)
 
