@@ -14,10 +14,10 @@ from PIL import Image, ImageFilter
 from playwright.sync_api import expect
 from werkzeug import Response
 
-from tests.sites.test_other_browsers import FIREFOX, PREFERENCES, running
 from tests.support import models
 from tests.support.hosting import OPTIMISING, PRELUDE, Hosting, ScriptedServer
 from tests.support.manual import blocks
+from tests.support.other_browsers import FIREFOX, PREFERENCES, running
 from tests.support.projects import COFFEE, make_project, painted
 from tests.support.real_models import real_model
 from tests.support.unplugging import UNPLUGGABLE

@@ -108,18 +108,17 @@ SEEKING = """async (url, times) => {
   await new Promise((resolve) => (video.onloadeddata = resolve));
   await agent.watch(video);
   await until(() => seen.result.length);
-  const results = [seen.result.at(-1)];
   for (const time of times) {
+    await sleep(200); // a picture that was answered twice would show in the list
     video.currentTime = time;
     await moreResults(1);
-    results.push(seen.result.at(-1));
   }
-  return results.map(({ predictions }) => predictions.map(({ keypoints }) => keypoints[1].x));
+  return seen.result.map(({ predictions }) => predictions.map(({ keypoints }) => keypoints[1].x));
 }"""
 
 
 def test_a_paused_video_gets_the_right_mesh_after_each_seek(hosting, tmp_path):
-    places = (220, 330, 250)
+    places = (220, 330, 250, 250)  # a seek to the last frame would end the watch
     for x in places:
         staged((subject("face"), x)).save(tmp_path / f"{x}.png")
     film = save_video(tmp_path / "film.webm", [tmp_path / f"{x}.png" for x in places], 1, SIZE)

@@ -98,7 +98,8 @@ export function newestFrame(video, signal, { endsWithVideo, isOwed, goesOnUnseen
     if (isJumping || video.seeking) jumps++;
     isJumping &&= video.seeking || isRepeat;
     const image = await onceShown(() => snapshot(video));
-    const isOld = !isRepeat && last.isAgain(image, isPresented);
+    // A paused video may announce its picture after that has been taken.
+    const isOld = last.isAgain(image, isPresented && !video.paused) && !isRepeat;
     if (isJumping) last.forget();
     if (isOld) {
       release(image);
