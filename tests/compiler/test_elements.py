@@ -9,6 +9,7 @@ from onnx import TensorProto
 
 from tests.support.compiling import assert_alike, compiled_for, graph_of, on_onnxruntime, values
 from tests.support.models import node
+from tierwise.compiler import UnsupportedError
 
 WIDE_RANGE = np.float32([0, *np.geomspace(1e-6, 80, 200), *-np.geomspace(1e-6, 80, 200)])
 shapes = st.lists(st.integers(1, 9), min_size=1, max_size=4)
@@ -68,6 +69,7 @@ def test_each_function_is_exact_over_a_wide_range(name):
         (node("Clip", "x", "y", min=-0.5, max=0.25), 10),
         (node("Clip", "x low", "y"), 17),
         (node("Pow", "x three", "y"), 17),
+        (node("Dropout", "x", "y mask"), 10),
         (node("PRelu", "x slopes", "y"), 17),
         (node("Sum", "x slopes x", "y"), 17),
         (node("BatchNormalization", "x a b a positive", "y", epsilon=0.1), 17),
@@ -221,3 +223,51 @@ def test_depth_to_space_and_back(mode):
         node("SpaceToDepth", "y", "z", blocksize=3),
     ]
     assert_alike(nodes, {"x": values(1, 20, 3, 6)}, outputs="yz")
+
+
+@pytest.mark.parametrize("exponent", [2.2, 1 / 3, -0.5])
+def test_a_fractional_power(exponent):
+    nodes = [node("Pow", "x exponent", "y")]
+    assert_alike(nodes, {"x": values(99)}, {"exponent": np.float32(exponent)})
+
+
+@given(turned(), st.data())
+def test_assigning_to_a_slice(x, data):
+    first, feeds, shape = x
+    starts = [data.draw(st.integers(0, side - 1)) for side in shape]
+    ends = [data.draw(st.integers(a + 1, side)) for a, side in zip(starts, shape, strict=True)]
+    count = data.draw(st.integers(1, len(shape)))
+    places = np.stack(np.mgrid[tuple(map(slice, starts[:count], ends[:count]))], axis=-1)
+    nodes = [
+        first,
+        node("Abs", "x", "old"),
+        node("Slice", "old starts ends", "part"),
+        node("Neg", "part", "new"),
+        node("ScatterND", "old places new", "changed"),
+        node("Tanh", "changed", "y"),
+    ]
+    assert_alike(nodes, feeds, {"starts": starts[:count], "ends": ends[:count], "places": places})
+
+
+@pytest.mark.parametrize(("places", "reduction"), [([0, 2], None), ([1, 0], None), ([0, 1], "add")])
+def test_any_other_scattering_is_refused(places, reduction):
+    nodes, feeds = [node("ScatterND", "x places new", "y", reduction=reduction)], {"x": values(5)}
+    constants = {"places": np.array(places)[:, None], "new": values(2)}
+    with pytest.raises(UnsupportedError, match="no ScatterND but to replace a slice"):
+        compiled_for(graph_of(nodes, feeds, constants), feeds)
+
+
+@pytest.mark.parametrize("element", [TensorProto.INT32, TensorProto.INT64])
+def test_outputs_of_whole_numbers(element):
+    nodes = [
+        node("Cast", "x", "y", to=element),
+        node("ArgMax", "x", "best", axis=1),
+        node("Cast", "best", "z", to=element),
+    ]
+    feeds = {"x": values(1, 5, 6, 7) * 3000}
+    model = graph_of(nodes, feeds, outputs="yz")
+    for output in model.graph.output:
+        output.type.tensor_type.elem_type = element
+    found = compiled_for(model, feeds).loaded()(feeds)
+    for name, right in on_onnxruntime(model, feeds).items():
+        np.testing.assert_array_equal(found[name], right, strict=True)

@@ -111,6 +111,13 @@ def test_transposed_convolution(window, inputs, outputs, groups, data):
     assert_alike([layer, node("Relu", "up", "y")], {"x": values(1, len(weights), *size)}, constants)
 
 
+@given(pair(2, 7), pair(2, 5), st.sampled_from(["SAME_UPPER", "SAME_LOWER", None]), st.booleans())
+def test_transposed_convolution_whose_padding_follows_from_its_size(size, kernel, mode, is_given):
+    wanted = [2 * side for side in size] if is_given or not mode else None
+    layer = node("ConvTranspose", "x w", "y", strides=[2, 2], auto_pad=mode, output_shape=wanted)
+    assert_alike([layer], {"x": values(1, 3, *size)}, {"w": values(3, 2, *kernel)})
+
+
 @given(windows(most_dilation=2), few, st.booleans(), st.sampled_from([None, 0, 1]))
 def test_pooling(window, channels, rounds_up, counts_padding):
     size, attributes = window
@@ -163,3 +170,8 @@ def test_resizing(size, channels, scales, mode, coordinates, rounding, is_by_siz
 def test_older_resizing_with_the_channels_first_or_last(kind, opset, scales):
     resize = node(kind, "x scales", "y", mode="linear")
     assert_alike([resize], {"x": values(1, 4, 5, 6)}, {"scales": np.float32(scales)}, opset=opset)
+
+
+def test_the_oldest_resizing_whose_scales_are_an_attribute():
+    resize = node("Upsample", "x", "y", mode="linear", scales=[1.0, 1.0, 2.0, 3.0])
+    assert_alike([resize], {"x": values(1, 4, 5, 6)}, opset=7)

@@ -25,9 +25,9 @@ from tests.support.real_models import real_model
 from tierwise.assets import PHOTOS
 from tierwise.build.read.graph import fed_inputs, shape_of
 from tierwise.build.read.sources import fetch_source
+from tierwise.build.variants.small_weights import in_int8
 from tierwise.compiler import UnsupportedError
 from tierwise.compiler.read import OPERATORS
-from tierwise.compiler.weights import in_int8
 
 PICTURE = {"x": values(1, 8, 9, 9)}
 
@@ -126,6 +126,10 @@ def test_an_output_that_is_not_wanted_is_not_computed_even_if_it_could_not_be():
         ([node("Conv", "x x", "y")], 'no Conv whose input "x" changes'),
         ([node("Pow", "x x", "y")], "no Pow"),
         (
+            [node("Constant", "", "i", value_ints=[1]), node("Slice", "x i i i", "y")],
+            '"y" is empty',
+        ),
+        (
             [node("Cast", "x", "bytes", to=TensorProto.UINT8), node("Cast", "bytes", "y", to=1)],
             "no Cast of uint8",
         ),
@@ -147,7 +151,7 @@ def test_weights_take_the_fewest_bytes_that_hold_them_exactly_and_serve_every_si
     forms = {
         4: weights,
         2: np.float32(np.float16(weights)),
-        1: np.multiply(*in_int8(weights, (0,))),
+        1: np.multiply(*in_int8(weights, 0)),
     }
     for size, form in forms.items():
         nodes = [node("Conv", "x w", "sums"), node("Div", "sums peaks", "y")]
@@ -198,4 +202,4 @@ def test_the_manual_lists_every_operator_and_no_other():
     table = (
         (ROOT / "docs/compiled.md").read_text().partition("## Operators")[2].partition("Any ")[0]
     )
-    assert set(re.findall(r"`(\w+)`", table)) == OPERATORS.keys() - {"Trunc"}
+    assert set(re.findall(r"`(\w+)`", table)) == OPERATORS.keys()

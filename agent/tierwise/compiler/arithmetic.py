@@ -87,6 +87,8 @@ def leaky_relu(x: Vector, alpha: Vector | float = 0.01) -> Vector:
     return x.min(0) * alpha + x.max(0)
 
 
+# These are steps of other operators, and no operators themselves.
+INTERNAL = {"Trunc", "Int32", "SignOfInt32"}
 FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "Add": lambda a, b: a + b,
     "Sub": lambda a, b: a - b,
@@ -102,6 +104,8 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "Ceil": lambda x: x.apply("ceil"),
     "Round": lambda x: x.apply("nearest"),
     "Trunc": lambda x: x.apply("trunc"),
+    "Int32": lambda x: x.to_ints(),
+    "SignOfInt32": lambda x: x >> 31,
     "Exp": exp,
     "Log": logarithm,
     "Erf": erf,

@@ -165,6 +165,9 @@ class Vector(Value):
     def from_ints(self) -> "Vector":
         return self._with("f32x4.convert_i32x4_s")
 
+    def to_ints(self) -> "Vector":
+        return self._with("i32x4.trunc_sat_f32x4_s")
+
     def lane_as_int(self, lane: int) -> Int:
         return Int(self.code, f"{self.text} f32x4.extract_lane {lane} i32.trunc_sat_f32_s")
 

@@ -51,17 +51,17 @@ def assembled(graph: Graph, memory: MemoryPlan) -> Assembly:
     width, table_at = max(map(len, entries)), memory.constants_at + len(data)
     data += np.array([entry + [0] * (width - len(entry)) for entry in entries], "<u4").tobytes()
 
-    def described(tensors: dict[str, Tensor]) -> dict[str, Any]:
+    def described(tensors: dict[str, Tensor], types: dict[str, str]) -> dict[str, Any]:
         return {
-            name: {"type": t.buffer.dtype, "dims": t.shape, "at": memory.addresses[t.buffer]}
+            name: {"type": types[name], "dims": t.shape, "at": memory.addresses[t.buffer]}
             for name, t in tensors.items()
         }
 
     description = {
         "pages": (memory.constants_at + len(data)) // PAGE_BYTES + 1,
         "weights": {"at": memory.weights_at, "size": len(memory.weights)},
-        "inputs": described(graph.inputs),
-        "outputs": described(graph.outputs),
+        "inputs": described(graph.inputs, {n: t.buffer.dtype for n, t in graph.inputs.items()}),
+        "outputs": described(graph.outputs, graph.output_types),
     }
     text = RUNNER.read_text().format(
         pages=description["pages"],

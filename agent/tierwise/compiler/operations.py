@@ -114,6 +114,7 @@ class Graph:
 
     inputs: dict[str, Tensor] = field(default_factory=dict)
     outputs: dict[str, Tensor] = field(default_factory=dict)
+    output_types: dict[str, str] = field(default_factory=dict)
     setup: list[Operation] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
 

@@ -6,7 +6,6 @@ from tierwise.compiler.operations import Apply, Formula, Graph, Operation
 from tierwise.compiler.tensors import Array, Tensor
 
 LANES = 4
-LARGEST_INT8 = 127
 
 
 def panel_width(channels: int, is_one_pixel: bool = False) -> int:
@@ -28,19 +27,19 @@ def packed(graph: Graph, filters: Array, width: int) -> Tensor:
     return widened
 
 
-def in_int8(values: Array, channel_axes: tuple[int, ...]) -> tuple[Array, Array]:
-    """Whole numbers, and each channel's scale. A scale has so few bits that their product is
-    exact, and that rounding the product again finds the same two."""
-    others = tuple(axis for axis in range(values.ndim) if axis not in channel_axes)
-    mantissas, exponents = np.frexp(np.abs(values).max(others, keepdims=True) / LARGEST_INT8)
-    scales = np.ldexp(np.round(mantissas * 2**12), exponents - 12).astype(np.float32)
-    numbers = np.round(values / np.where(scales, scales, 1))
-    return numbers.clip(-LARGEST_INT8, LARGEST_INT8).astype(np.int8), scales
+def _factored(panels: Array) -> tuple[Array, Array]:
+    """Bytes, and each channel's greatest common divisor. If the weights were ever rounded to 8
+    bits, the product of the two is exact, even where a channel has since lost its largest."""
+    within = (2, 3, 4)
+    units = np.spacing(np.abs(panels).max(within, keepdims=True))
+    whole = (panels / units).astype(np.int32)
+    divisors = np.maximum(np.gcd.reduce(whole, within, keepdims=True), 1)
+    return (whole // divisors).astype(np.int8), divisors.astype(np.float32) * units
 
 
 def _stored(panels: Array) -> Formula:
     with np.errstate(all="ignore"):
-        numbers, scales = in_int8(panels, channel_axes=(0, 1, 5))
+        numbers, scales = _factored(panels)
         halves = panels.astype(np.float16)
     if 4 * scales.size < panels.size and np.array_equal(numbers * scales, panels):
         factors = (Tensor.of(part, is_weights=True) for part in (numbers, scales))

@@ -7,12 +7,12 @@ from onnx import TensorProto, helper, numpy_helper
 
 from tierwise.build.read.graph import copy_of
 from tierwise.build.variants.half import FP16, LOWEST_PEAK
-from tierwise.compiler.weights import in_int8
 
 # A channel with fewer weights than this, as in a depthwise filter or a first layer, gets fp16. That
 # costs few bytes, and such a channel has too few weights for their errors to cancel.
 FEWEST_FOR_INT8 = 32
 SMALLEST_ROUNDED = 256
+LARGEST_INT8 = 127
 
 
 def with_small_weights(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -26,7 +26,7 @@ def with_small_weights(model: onnx.ModelProto) -> onnx.ModelProto:
             continue
         axis = axes[name] % values.ndim
         if values.size >= FEWEST_FOR_INT8 * values.shape[axis]:
-            stored, scales = in_int8(values, (axis,))
+            stored, scales = in_int8(values, axis)
             graph.initializer.append(numpy_helper.from_array(scales, f"{name}/scales"))
             widening.append(_cast(f"{name}/stored", f"{name}/numbers"))
             widening.append(helper.make_node("Mul", [f"{name}/numbers", f"{name}/scales"], [name]))
@@ -42,10 +42,21 @@ def with_small_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     return result
 
 
+def in_int8(values: np.ndarray, channel_axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers, and each channel's scale. A scale has so few bits that their product is
+    exact, so the compiler can take it apart again."""
+    others = tuple(axis for axis in range(values.ndim) if axis != channel_axis)
+    mantissas, exponents = np.frexp(np.abs(values).max(others, keepdims=True) / LARGEST_INT8)
+    scales = np.ldexp(np.round(mantissas * 2**12), exponents - 12).astype(np.float32)
+    numbers = np.round(values / np.where(scales, scales, 1))
+    return numbers.clip(-LARGEST_INT8, LARGEST_INT8).astype(np.int8), scales
+
+
 def _channel_axis(node: onnx.NodeProto) -> int | None:
     """The axis of a layer's weights along which its output channels lie."""
     is_turned = any(one.name == "transB" and one.i for one in node.attribute)
-    return {"Conv": 0, "MatMul": -1, "Gemm": 0 if is_turned else 1}.get(node.op_type)
+    axes = {"Conv": 0, "ConvTranspose": 1, "MatMul": -1, "Gemm": 0 if is_turned else 1}
+    return axes.get(node.op_type)
 
 
 def _cast(source: str, target: str) -> onnx.NodeProto:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-from tierwise.compiler.operations import Graph, UnsupportedError
+from tierwise.compiler.operations import Apply, Formula, Graph, UnsupportedError
 from tierwise.compiler.read import elementwise, layers, movement, reductions, resize
 from tierwise.compiler.read.node import FLOATS, Node, Value, as_tensor
 from tierwise.compiler.read.pruning import prune
@@ -23,6 +23,11 @@ OPERATORS: dict[str, Callable[[Node], Value | list[Value]]] = {
 }
 RANDOM = ("Random", "Bernoulli", "Multinomial")
 INPUT_TYPES: dict[int, str] = {TensorProto.FLOAT: "float32", TensorProto.UINT8: "uint8"}
+OUTPUT_TYPES: dict[int, str] = {
+    TensorProto.FLOAT: "float32",
+    TensorProto.INT32: "int32",
+    TensorProto.INT64: "int64",
+}
 # Before it, broadcasting had other rules.
 OLDEST_OPSET = 7
 
@@ -52,13 +57,25 @@ def read_model(
     for proto in nodes:
         values.update(zip(proto.output, _outputs(node_of(proto)), strict=False))
     for name in wanted:
-        if name not in values or types.get(name) != TensorProto.FLOAT:
-            raise UnsupportedError(
-                f'the compiler gives only float32, and the output "{name}" is not'
-            )
-        result = as_tensor(values[name])
-        graph.outputs[name] = graph.copy(result, Tensor.new(result.shape))
+        _output(graph, name, values[name], types[name])
     return graph
+
+
+def _output(graph: Graph, name: str, value: Value, element: int) -> None:
+    if element not in OUTPUT_TYPES:
+        kinds = ", ".join(OUTPUT_TYPES.values())
+        raise UnsupportedError(f'the output "{name}" has none of the types {kinds}')
+    if not value.size:
+        raise UnsupportedError(f'the output "{name}" is empty')
+    result, dtype = as_tensor(value), OUTPUT_TYPES[element]
+    # Kernels store words of four bytes. An int64 is an int32, and then a word of its sign.
+    as_int = Apply("Int32", (result,))
+    words: list[Formula] = [result] if dtype == "float32" else [as_int]
+    words += [Apply("SignOfInt32", (as_int,))] * (dtype == "int64")
+    stored = Tensor.new((*result.shape, len(words)))
+    for place, word in enumerate(words):
+        graph.copy(word, stored.sliced(-1, place))
+    graph.outputs[name], graph.output_types[name] = stored.sliced(-1, 0), dtype
 
 
 def _input(graph: Graph, name: str, shape: Shape, element: int) -> Tensor:

@@ -8,7 +8,7 @@ from math import pi, prod, sqrt
 import numpy as np
 from onnx import TensorProto
 
-from tierwise.compiler.arithmetic import FUNCTIONS
+from tierwise.compiler.arithmetic import FUNCTIONS, INTERNAL
 from tierwise.compiler.operations import Apply, Formula, Graph
 from tierwise.compiler.read.node import FLOATS, Node, Value, as_tensor
 from tierwise.compiler.tensors import Tensor
@@ -97,8 +97,11 @@ def _power(node: Node) -> Value:
     exponent = exponents.item() if exponents.size == 1 else 0
     if exponent == 0.5:
         return apply(node.graph, "Sqrt", x)
+    if exponent % 1:
+        scaled = apply(node.graph, "Mul", apply(node.graph, "Log", x), exponent)
+        return apply(node.graph, "Exp", scaled)
     if exponent not in range(1, HIGHEST_POWER + 1):
-        raise node.refusal(f"but to the powers 0.5 and 1 to {HIGHEST_POWER}")
+        raise node.refusal(f"but to one power, which is a fraction or 1 to {HIGHEST_POWER}")
     return reduce(lambda a, b: apply(node.graph, "Mul", a, b), [x] * int(exponent))
 
 
@@ -123,7 +126,7 @@ def _batch_norm(node: Node) -> Value:
 
 
 OPERATORS: dict[str, Callable[[Node], Value]] = {
-    **dict.fromkeys(FUNCTIONS, _function),
+    **dict.fromkeys(FUNCTIONS.keys() - INTERNAL, _function),
     "Max": _of_many("Max"),
     "Min": _of_many("Min"),
     "Sum": _of_many("Add"),

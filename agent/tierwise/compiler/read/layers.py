@@ -61,16 +61,25 @@ def _conv(node: Node) -> Tensor:
     return _with_bias(node, result, None if node.given(2) is None else node.constant(2))
 
 
+def _transposed_windows(node: Node, kernel: Shape, size: list[int]) -> list[Window]:
+    """Their `before` is cut off the output. If only the output's size is given, so is half of
+    what is too much."""
+    windows, mode = _windows(node, kernel)[0], node.attributes.get("auto_pad", "NOTSET")
+    if mode.startswith("SAME") or "output_shape" in node.attributes:
+        extras = node.attributes.get("output_padding", [0, 0])
+        for axis, (window, length) in enumerate(zip(windows, node.tensor().shape[2:], strict=True)):
+            whole = (length - 1) * window.stride + (window.size - 1) * window.dilation + 1
+            surplus = max(whole + extras[axis] - size[axis], 0)
+            windows[axis] = window._replace(before=(surplus + (mode != "SAME_UPPER")) // 2)
+    return windows
+
+
 def _conv_transpose(node: Node) -> Tensor:
     """A plain convolution gives each input pixel's share of the output as channels, which are then
     spread out."""
     x, given, groups = node.tensor(), node.constant(1), node.attributes.get("group", 1)
-    if "output_shape" in node.attributes or node.attributes.get("auto_pad", "").startswith("SAME"):
-        raise node.refusal("whose padding is left to be worked out")
-    (batch, channels, *size), (down, across) = (
-        node.output_shape(),
-        _windows(node, given.shape[2:])[0],
-    )
+    batch, channels, *size = node.output_shape()
+    down, across = _transposed_windows(node, given.shape[2:], size)
     taps = [-(-((w.size - 1) * w.dilation + 1) // w.stride) for w in (down, across)]
     filters = np.zeros(
         (*given.shape[:2], taps[0] * down.stride, taps[1] * across.stride), np.float32

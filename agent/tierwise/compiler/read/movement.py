@@ -134,6 +134,20 @@ def _gather(node: Node) -> Value:
     return take(node.graph, x, axis, indices)
 
 
+def _scatter(node: Node) -> Value:
+    """Only as PyTorch exports `x[..., 2:4] = y`, which the heads of YOLOv5 and YOLOX do."""
+    x, indices = node.tensor(), node.constant(1)
+    places = indices.reshape(-1, indices.shape[-1]) % x.shape[: indices.shape[-1]]
+    first, sides = places[0], np.maximum(places[-1] - places[0] + 1, 0)
+    is_a_box = np.array_equal(places, first + np.argwhere(np.ones(sides, bool)))
+    if not is_a_box or node.attributes.get("reduction", "none") != "none":
+        raise node.refusal("but to replace a slice")
+    result = node.graph.copy(x, Tensor.new(x.shape, x.order))
+    box = result[tuple(map(slice, first, first + sides))]
+    node.graph.copy(reshape(node.graph, node.tensor(2), box.shape), box)
+    return result
+
+
 def _depth_to_space(node: Node) -> Value:
     x, side = node.tensor(), node.attributes["blocksize"]
     batch, channels, rows, columns = x.shape
@@ -165,7 +179,8 @@ def _shape(node: Node) -> Value:
 
 OPERATORS: dict[str, Callable[[Node], Value | list[Value]]] = {
     **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze"), _reshape),
-    **dict.fromkeys(("Identity", "Dropout"), lambda node: node.value(0)),
+    "Identity": lambda node: node.value(0),
+    "Dropout": lambda node: [node.value(0), np.ones(node.value(0).shape, bool)],
     "Transpose": _transpose,
     "Expand": _expand,
     "Tile": _tile,
@@ -175,6 +190,7 @@ OPERATORS: dict[str, Callable[[Node], Value | list[Value]]] = {
     "Pad": _pad,
     "Gather": _gather,
     "GatherElements": lambda n: take_along(n.graph, n.tensor(), n.axis(0), n.tensor(1)),
+    "ScatterND": _scatter,
     "DepthToSpace": _depth_to_space,
     "SpaceToDepth": _space_to_depth,
     "Shape": _shape,

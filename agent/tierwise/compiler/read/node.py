@@ -58,13 +58,13 @@ class Node:
     def axis(self, default: int) -> int:
         return int(self.attributes.get("axis", default)) % len(self.value(0).shape)
 
-    def evaluate(self, inputs: Sequence[Array | None], without: str = "") -> list[Array]:
-        """What onnxruntime gives for these inputs, `without` that attribute."""
+    def evaluate(self, inputs: Sequence[Array | None], without: Sequence[str] = ()) -> list[Array]:
+        """What onnxruntime gives for these inputs, `without` those attributes."""
         feeds = {f"in{i}": np.asarray(value) for i, value in enumerate(inputs) if value is not None}
         names = [f"in{i}" if f"in{i}" in feeds else "" for i in range(len(inputs))]
         outputs = [f"out{i}" for i in range(len(self.proto.output))]
         node = helper.make_node(self.proto.op_type, names, outputs)
-        node.attribute.extend(one for one in self.proto.attribute if one.name != without)
+        node.attribute.extend(one for one in self.proto.attribute if one.name not in without)
         declared = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), None)
             for name, value in feeds.items()

@@ -2,6 +2,7 @@
 not derived here: they are read off what onnxruntime makes of single bright rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,13 +52,12 @@ def _matrix(node: Node, axis: int, length: int) -> Array:
     scales = node.setting("scales", 2 if has_roi else 1)
     if not scales:
         settings = [nothing, nothing, np.array([1, inputs, length, 2])]
-    elif "scales" in node.attributes:
-        raise node.refusal("of an opset before 9")
     else:
         axes = [one % 4 for one in node.attributes.get("axes", range(4))]
         scale = dict(zip(axes, scales, strict=True)).get(axis, 1)
         settings = [nothing] * has_roi + [np.array([1, 1, scale, 2], np.float32)]
-    return node.evaluate([probe, *settings], without="axes")[0][0, :, :, 0].T
+    node = replace(node, opset=max(node.opset, 9))  # before it, the scales were an attribute
+    return node.evaluate([probe, *settings], without=("axes", "scales"))[0][0, :, :, 0].T
 
 
 OPERATORS: dict[str, Callable[[Node], Value]] = {"Resize": _resize, "Upsample": _resize}
