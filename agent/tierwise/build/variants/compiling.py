@@ -90,7 +90,8 @@ def _unrest(reference: Run, feeds: Tensors, output: str) -> np.ndarray:
     def noisy(x: np.ndarray) -> np.ndarray:
         if x.dtype != np.float32:
             return x
-        return x + NOISE * np.abs(x).max(initial=1) * random.standard_normal(x.shape, np.float32)
+        spread = NOISE * float(np.abs(x).max(initial=1))
+        return random.normal(x, spread).astype(np.float32)
 
     calm = reference(feeds)[output]
     answers = (reference({name: noisy(x) for name, x in feeds.items()}) for _ in range(NOISY_RUNS))

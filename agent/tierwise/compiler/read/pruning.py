@@ -75,7 +75,7 @@ def prune(
 def _dead_channels(filters: Array) -> Array:
     """As many as leave the others in whole pairs of vectors."""
     is_dead = ~filters.any(axis=(1, 2, 3))
-    spared = -(~is_dead).sum() % (2 * LANES) if not is_dead.all() else len(is_dead)
+    spared = -(~is_dead).sum() % (2 * LANES) if not is_dead.all() else len(filters)
     return is_dead & (is_dead.cumsum() > spared)
 
 
