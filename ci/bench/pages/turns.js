@@ -14,9 +14,12 @@ export async function byTurns(runs, input) {
 
 async function rounds(runs, input, least) {
   const times = Object.fromEntries(Object.keys(runs).map((name) => [name, []]));
+  const order = Object.entries(runs);
   const end = performance.now() + least.ms;
   for (let round = 0; round < least.rounds || performance.now() < end; round++) {
-    for (const [name, run] of Object.entries(runs)) {
+    // Whoever runs first after the pause finds the processor cold, so that place goes round.
+    order.push(order.shift());
+    for (const [name, run] of order) {
       const began = performance.now();
       await run(input);
       times[name].push(performance.now() - began);
