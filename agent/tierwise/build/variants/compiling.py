@@ -12,7 +12,7 @@ from tierwise.backends import COMPILED
 from tierwise.build.read.graph import copy_of
 from tierwise.build.variants.half import element_types
 from tierwise.build.variants.quality import Run
-from tierwise.build.variants.rounding import _widen
+from tierwise.build.variants.rounding import widen
 from tierwise.compiler import Compiled, UnsupportedError, compile_model
 from tierwise.formats.model import Tensors
 from tierwise.formats.release import CompiledModel, PinnedFile, Variant
@@ -112,5 +112,5 @@ def _without_fp16(model: onnx.ModelProto) -> Run | None:
     if onnx.TensorProto.FLOAT16 not in element_types(model).values():
         return None
     widened = copy_of(model)
-    _widen(widened.graph)
+    widen(widened.graph)
     return CpuModel(widened.SerializeToString())

@@ -16,7 +16,7 @@ HALF, FULL = TensorProto.FLOAT16, TensorProto.FLOAT
 def with_real_rounding(model: onnx.ModelProto) -> onnx.ModelProto:
     """An fp32 graph that rounds to fp16, range included, wherever `model` holds an fp16 tensor."""
     types, model = element_types(model), copy_of(model)
-    _widen(model.graph)
+    widen(model.graph)
     nodes = []
     for node in model.graph.node:
         nodes.append(node)
@@ -30,7 +30,7 @@ def with_real_rounding(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def _widen(graph: onnx.GraphProto) -> None:
+def widen(graph: onnx.GraphProto) -> None:
     attributes = [attribute for node in graph.node for attribute in node.attribute]
     for tensor in (*graph.initializer, *(attribute.t for attribute in attributes)):
         if tensor.data_type == HALF:
@@ -44,4 +44,4 @@ def _widen(graph: onnx.GraphProto) -> None:
             value.type.tensor_type.elem_type = FULL
     for node in graph.node:
         for inner in subgraphs(node):
-            _widen(inner)
+            widen(inner)
