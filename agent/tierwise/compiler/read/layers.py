@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tierwise.compiler.operations import Graph, Window
+from tierwise.compiler.operations import POINTWISE, Graph, Window
 from tierwise.compiler.read.elementwise import apply
 from tierwise.compiler.read.movement import CHANNELS_LAST, reshape, with_last_axis_dense
 from tierwise.compiler.read.node import Node, Value, as_tensor
@@ -164,7 +164,7 @@ def _product(graph: Graph, a: Tensor, b: Value) -> Tensor:
     batch = batch[:-1] if len(b.shape) == 2 else batch
     x = a.broadcast((*result.shape[:-1], depth)).reshaped((*batch, *picture, depth))
     factors = x, weights.broadcast((*batch, *weights.shape[-5:]))
-    graph.add("convolve", factors, result.reshaped((*batch, *picture, columns)), Window(), Window())
+    graph.add("convolve", factors, result.reshaped((*batch, *picture, columns)), *POINTWISE)
     return result
 
 
