@@ -67,7 +67,7 @@ def test_packages_are_covered_when_a_release_has_them(tiny, tmp_path):
     content = notices_file(notices)
     assert re.search(r"(?s)Own terms.*Keep this with it\.\s*$", entry_for(content, "own 1"))
     assert MOZILLA in entry_for(content, "micropip")
-    assert {n.licence for n in notices if not n.full_texts} == {"public domain", "its own terms"}
+    assert {n.licence for n in notices if not n.full_texts} == {"public domain"}
 
 
 def test_hub_and_recipe_models_bring_their_own_licences(tmp_path):
