@@ -86,7 +86,7 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
         release = Release(
             format=FORMAT,
             agent=browser_files.stage_agent(
-                staging, say, has_script=bool(project.script), has_packages=bool(wheels)
+                staging, has_script=bool(project.script), has_packages=bool(wheels)
             ),
             runtimes=browser_files.stage_runtimes(staging, backends),
             models=made.models,

@@ -2,9 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,9 +18,8 @@ from tierwise.build.publish.toolchain import (
     npm_packages,
     npm_version,
 )
-from tierwise.build.publish.wheels import browser_wheel, is_pinned
+from tierwise.build.publish.wheels import browser_wheel
 from tierwise.compiler import VERSION as COMPILER_VERSION
-from tierwise.errors import TierwiseError
 from tierwise.formats.release import AgentFiles, Runtime
 from tierwise.published import LARGEST_HOSTED_BYTES
 
@@ -75,36 +72,15 @@ def page_script() -> bytes:
     return (_bundles() / "tierwise.js").read_bytes()
 
 
-def stage_agent(
-    staging: Staging, say: Callable[[str], None], has_script: bool, has_packages: bool
-) -> AgentFiles:
+def stage_agent(staging: Staging, has_script: bool, has_packages: bool) -> AgentFiles:
     """Stages Python, numpy and the agent. The libraries are trimmed to what the agent imports,
     unless the project has code of its own, which may import anything."""
     agent = cached("agent", [*COMPILER_INPUTS, *_agent_sources()], _compile_agent) / AGENT_WHEEL
     numpy = browser_wheel("numpy")
     extras = [browser_wheel("micropip")] if has_packages else []
-    for wheel in (numpy, *extras):
-        if not is_pinned(wheel):
-            say(f"Pyodide's {wheel} stands in for the pinned wheel. Delete it to try that again.")
-
-    def unless_it_fails(make: Callable[[], Path], loss: str) -> Path | None:
-        """Lets a step fail if numpy is not the pinned wheel, because only that wheel is known to
-        work when it is trimmed or put in a snapshot."""
-        try:
-            return make()
-        except TierwiseError as error:
-            if is_pinned(numpy):
-                raise
-            say(f"With {numpy.name}, {loss}. The cause: {str(error).splitlines()[-1]}")
-            return None
-
-    python = None
-    if not (has_script or has_packages):
-        python = unless_it_fails(partial(_lean, numpy, agent), "Python is shipped untrimmed")
-    python = python or _whole(_stdlib(), numpy)
+    python = _whole(_stdlib(), numpy) if has_script or has_packages else _lean(numpy, agent)
     stdlib = python / "python_stdlib.zip"
     wheels = [python / numpy.name, agent, *(_whole(wheel) / wheel.name for wheel in extras)]
-    snapshot = unless_it_fails(partial(_snapshot, stdlib, wheels), "pages start without a snapshot")
     return AgentFiles(
         version=__version__,
         worker=staging.add_file(_bundles() / "agent.js"),
@@ -112,7 +88,7 @@ def stage_agent(
         stdlib=staging.add_file(stdlib),
         wheels=tuple(map(staging.add_file, wheels)),
         parts={name: staging.add_file(_bundles() / f"{name}.js") for name in ON_DEMAND_SCRIPTS},
-        snapshot=staging.add_file(snapshot) if snapshot else None,
+        snapshot=staging.add_file(_snapshot(stdlib, wheels)),
     )
 
 
