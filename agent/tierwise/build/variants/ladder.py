@@ -19,7 +19,7 @@ from tierwise.build.variants.host_script import HostScript
 from tierwise.build.variants.quality import NO_PREPROCESS, QualityMeter, Run
 from tierwise.build.variants.rounding import with_real_rounding
 from tierwise.build.variants.rungs import Rung, Rungs
-from tierwise.build.variants.samples import Samples, views
+from tierwise.build.variants.samples import Samples
 from tierwise.build.variants.sequences import JUDGED_FRAME, LATE_FRAME, as_a_video, on_frame
 from tierwise.build.variants.showcase import Showcase, Shown
 from tierwise.core.plans.verification import TOLERANCES, require_match, separation
@@ -270,7 +270,7 @@ class Ladder:
             raise ValueError(f"it cannot be calibrated, since {NO_PREPROCESS}")
         stages = [self._stage(size) for size in sizes]
         settings = VisionSettings(settings=self._shop.settings.settings)
-        frames = views(self._shop.samples.calibration)
+        frames = self._shop.samples.frames.views(self._shop.samples.calibration)
         feeds = (stage.prepare(frame, settings)[0] for frame in frames for stage in stages)
         return as_a_video(feeds, self._run_source, self.spec.state)
 

@@ -1,6 +1,6 @@
 """Scores a variant's results: against the samples' labels, or else against the best variant's."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,14 +10,14 @@ from tierwise.backends.backend import Precision
 from tierwise.build.causes import stop_if_machine_fault
 from tierwise.build.variants.host_script import cannot_run
 from tierwise.build.variants.plain_results import has_content, plain_agreement
-from tierwise.build.variants.samples import Samples, views
+from tierwise.build.variants.samples import Samples
 from tierwise.core.plans.verification import require_finite
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, Tensors
 from tierwise.formats.release import QualityBasis
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.decide.decider import plain_copy
-from tierwise.vision.input.pillow import PillowFrame, open_image
+from tierwise.vision.input.pillow import PillowFrame
 from tierwise.vision.stage import Stage
 from tierwise.vision.tasks import TASKS
 from tierwise.vision.tasks.task import LOST_BELOW, Task
@@ -71,7 +71,7 @@ class QualityMeter:
         lacks_preprocess: bool = False,
     ) -> None:
         self._samples, self._note, self._lacks_preprocess = samples, note, lacks_preprocess
-        self._as_served = settings
+        self.frames, self._as_served = samples.frames, settings
         self._settings = VisionSettings(
             settings=settings.settings, hook_timeout_ms=settings.hook_timeout_ms
         )
@@ -88,7 +88,7 @@ class QualityMeter:
         preferred."""
         findings, faint = self.findings, replace(self._settings, threshold=AGREEMENT_THRESHOLD)
         paths = sorted(findings, key=lambda path: not findings[path])[:2]
-        return [self.result(run, stage, open_image(path), faint) for path in paths]
+        return [self.result(run, stage, self.frames.open(path), faint) for path in paths]
 
     def result(self, run: Run, stage: Stage, frame: PillowFrame, settings: VisionSettings) -> Any:
         """One frame's result, decoded in the same way as the results that are judged."""
@@ -128,7 +128,8 @@ class QualityMeter:
         """The calibration samples in which this variant finds something."""
         for path in self._samples.calibration:
             with suppress(TierwiseError):  # a hook's failures are told of the judged samples
-                if self.has_finding(self.result(run, stage, open_image(path), self._settings)):
+                frame = self.frames.open(path)
+                if self.has_finding(self.result(run, stage, frame, self._settings)):
                     yield path
 
     def has_finding(self, result: Any) -> bool:
@@ -192,7 +193,7 @@ class QualityMeter:
     def _results(
         self, run: Run, stage: Stage, paths: list[Path], has_labels: bool, is_through_hook: bool
     ) -> list[Any]:
-        frames: Iterable[PillowFrame] = map(open_image, paths) if has_labels else views(paths)
+        frames = map(self.frames.open, paths) if has_labels else self.frames.views(paths)
         faint = replace(self._settings, threshold=AGREEMENT_THRESHOLD)
         settings = self._settings if has_labels else faint
         return [_result(run, stage, frame, settings, is_through_hook) for frame in frames]

@@ -1,13 +1,13 @@
 """The pictures that a build calibrates on, judges by, and publishes for verification."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from tierwise.assets import PHOTOS
 from tierwise.build.causes import stop_if_machine_fault
@@ -15,11 +15,12 @@ from tierwise.build.project import Project
 from tierwise.build.read.sources import hash_file
 from tierwise.build.variants.annotations import AnnotationFiles, pair_labels, with_class_folders
 from tierwise.build.variants.sample_files import find_files, listed
+from tierwise.build.variants.sample_frames import SampleFrames
 from tierwise.build.variants.scenes import scene_files
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec
 from tierwise.vision.input.headers import MOST_PIXELS
-from tierwise.vision.input.pillow import PillowFrame, open_image
+from tierwise.vision.input.pillow import open_image
 from tierwise.vision.tasks.task import Task
 
 T = TypeVar("T")
@@ -27,8 +28,6 @@ BUNDLED_VERIFY_IMAGES = (PHOTOS / "cat.jpg", PHOTOS / "coffee.jpg")
 VERIFY_SIDE = 160
 MOST_CALIBRATION_IMAGES = 64
 MOST_JUDGING_IMAGES = 256
-# With fewer pictures than this, cropped and mirrored copies are added to steady the score.
-ENOUGH_VIEWS = 16
 # With this many labelled pictures, labels are used however many pictures lack them.
 ENOUGH_LABELS = 16
 TOO_LARGE = f"over {MOST_PIXELS // 10**6} megapixels"
@@ -46,6 +45,7 @@ class Samples:
     notes: tuple[str, ...] = ()
     # Why these pictures are not the kind that the model will see, if they are not.
     unfit_because: str = ""
+    frames: SampleFrames = field(default_factory=SampleFrames)
 
     def without_labels(self) -> "Samples":
         return replace(self, annotations={}, notes=())
@@ -136,21 +136,6 @@ def _readable_in(root: Path) -> tuple[dict[Path, AnnotationFiles], list[str]]:
     if len(found.images) > most:
         notes.append(f"Of {len(found.images)} pictures, {most} are used, evenly spread.")
     return readable, notes
-
-
-def views(paths: list[Path]) -> Iterator[PillowFrame]:
-    for path in paths:
-        frame = open_image(path)
-        yield frame
-        if len(paths) < ENOUGH_VIEWS:
-            yield from map(PillowFrame, _variations(frame.image))
-
-
-def _variations(image: Image.Image) -> Iterator[Image.Image]:
-    width, height = image.size
-    yield ImageOps.mirror(image)
-    yield image.crop((0, 0, width - width // 5, height - height // 5))
-    yield image.crop((width // 5, height // 5, width, height))
 
 
 def _spread(items: list[T], most: int) -> list[T]:

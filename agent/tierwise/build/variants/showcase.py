@@ -12,7 +12,7 @@ from tierwise.build.variants.quality import QualityMeter, Run
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 from tierwise.formats.settings import Camera, VisionSettings
-from tierwise.vision.input.pillow import PillowFrame, open_image
+from tierwise.vision.input.pillow import PillowFrame
 from tierwise.vision.stage import Stage
 
 MOST_PICTURES = 8
@@ -38,7 +38,9 @@ class Showcase:
         self.frames: dict[Path, PillowFrame] = {}
 
     def show(self, run: Run, stage: Stage) -> Shown:
-        self.frames = self.frames or {path: _reduced(path) for path in self._choose(run, stage)}
+        self.frames = self.frames or {
+            path: _reduced(self._meter.frames.open(path)) for path in self._choose(run, stage)
+        }
         times = []
 
         def timed(feeds: Tensors) -> Tensors:
@@ -71,8 +73,7 @@ def _spread(paths: list[Path], most: int) -> list[Path]:
     return paths[:: max(1, len(paths) // most)][:most] if most else []
 
 
-def _reduced(path: Path) -> PillowFrame:
-    frame = open_image(path)
+def _reduced(frame: PillowFrame) -> PillowFrame:
     if max(frame.width, frame.height) <= LONGEST_SIDE:
         return frame
     return PillowFrame(ImageOps.contain(frame.image, (LONGEST_SIDE, LONGEST_SIDE)))

@@ -17,8 +17,10 @@ def session_options() -> onnxruntime.SessionOptions:
 
 class CpuModel:
     def __init__(self, model: bytes) -> None:
-        providers = ["CPUExecutionProvider"]
-        self._session = onnxruntime.InferenceSession(model, session_options(), providers)
+        options = session_options()
+        # A build has other work between runs, and threads that spin meanwhile would take a core.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         kinds = {output.name: output.type for output in self._session.get_outputs()}
         if others := [name for name, kind in kinds.items() if not kind.startswith("tensor(")]:
             raise ValueError(f"its output {others[0]} is no tensor; leave out ZipMap.")
