@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.hosting import NO_GPU, OPTIMISING
-from tests.support.people import distance, matte_iou, paired
+from tests.support.people import WORLD_LIMITS, distance, matte_iou, paired
 from tests.support.projects import release_of
 from tierwise.vision.tasks import TASKS
 from tierwise.vision.tasks.boxes import iou
@@ -62,16 +62,22 @@ def test_faces(answers):
     ("name", "points", "limit"), [("face-mesh", 468, 0.01), ("hands", 21, 0.02), ("pose", 33, 0.02)]
 )
 def test_landmarks(answers, name, points, limit):
-    distances = []
+    distances, metres = [], []
     for scene, picture, ours, theirs in answers(name):
         predictions, found = ours["predictions"], TASKS["detect"].from_plain(ours)
         count = 2 if scene == "several" else len(theirs)  # MediaPipe's pose takes one person
         assert [len(p["keypoints"]) for p in predictions] == [points] * count, scene
-        for row, xy, visibility, side in paired(found, theirs, picture):
+        for row, xy, visibility, said in paired(found, theirs, picture):
             distances.append(distance(found.keypoints.xy[row], xy, visibility > 0.5))
-            if side:  # MediaPipe names it as in a mirror
+            if side := said.get("side"):  # MediaPipe names it as in a mirror
                 assert predictions[row]["label"] == {"Left": "right", "Right": "left"}[side]
+            if said["world"]:
+                world = [[p[axis] for axis in "xyz"] for p in predictions[row]["worldKeypoints"]]
+                metres.append(np.linalg.norm(np.subtract(world, said["world"]), axis=1).mean())
             if name == "pose":
                 assert np.abs(found.keypoints.scores[row] - visibility).mean() < 0.05
     print(f"{name}: {100 * max(distances):.2f}% or less")
     assert max(distances) < limit
+    if name in WORLD_LIMITS:
+        print(f"{name}: {1000 * np.mean(metres):.1f} mm on average")
+        assert np.mean(metres) < WORLD_LIMITS[name]

@@ -7,7 +7,7 @@ import pytest
 from PIL import ImageOps
 
 from tests.support.films import SIZE, Viewer, cut_out, on_mediapipe, staged, subject, swaying
-from tests.support.people import distance
+from tests.support.people import WORLD_LIMITS, distance
 from tierwise.vision.pipeline.continuity import Effort
 
 pytestmark = [
@@ -31,13 +31,15 @@ def both(name):
 )
 def test_every_field_of_a_moving_subject_is_mediapipes(recipe, name, z_limit):
     viewer, film = Viewer(recipe(name)), [swaying(name, step) for step in range(24)]
-    apart, z_apart, hidden_apart = [], [], []
+    apart, z_apart, hidden_apart, metres = [], [], [], []
     for picture, [theirs] in zip(film, on_mediapipe(name, film), strict=True):
         found, points = viewer.see(picture), np.array(theirs["points"]) * (*SIZE, 1)
         assert found.track_ids.tolist() == [1] and found.scores[0] > 0.5
         apart.append(distance(found.keypoints.xy[0], points[:, :2], points[:, 2] > 0.5))
         z = np.multiply(theirs["z"], SIZE[0])
         z_apart.append(np.abs(found.keypoints.z[0] - z).mean() / np.ptp(z))
+        if theirs["world"]:
+            metres.append(np.linalg.norm(found.keypoints.world[0] - theirs["world"], axis=1).mean())
         if name == "hands":  # MediaPipe names the side as in a mirror
             assert found.names == [{"Left": "right", "Right": "left"}[theirs["side"]]]
         if name == "pose":
@@ -45,6 +47,9 @@ def test_every_field_of_a_moving_subject_is_mediapipes(recipe, name, z_limit):
     xy, z, visibility = max(apart), np.mean(z_apart), max(hidden_apart, default=0)
     print(f"{name}: points {xy:.1%}, z {z:.1%}, visibility {visibility:.2f}")
     assert xy < 0.02 and z < z_limit and visibility < 0.1
+    if name in WORLD_LIMITS:
+        print(f"{name}: {1000 * np.mean(metres):.1f} mm on average")
+        assert np.mean(metres) < WORLD_LIMITS[name]
 
 
 def test_every_field_of_a_moving_face_is_mediapipes(recipe):

@@ -20,6 +20,8 @@ SAMPLES = {
     "basketball1.png": "ba06f6701f7260998b430c39b6557f775497e6ce7b1a74f0b7ea6af371bf54a6",
 }
 GREY = (120, 125, 130)
+# The most that points in metres may lie from MediaPipe's, on average.
+WORLD_LIMITS = {"hands": 0.006, "pose": 0.04}
 
 # It prints, for each picture, each subject's points in shares of the picture's sides.
 ON_MEDIAPIPE = """
@@ -31,9 +33,10 @@ recipe, kind, *paths = sys.argv[1:]
 is_still = kind == "stills"
 solutions = mp.solutions
 
-def described(found):
+def described(found, world=None):
     points = [[p.x, p.y, p.visibility if recipe == "pose" else 1] for p in found.landmark]
-    return {"points": points, "z": [p.z for p in found.landmark]}
+    metres = world and [[p.x, p.y, p.z] for p in world.landmark]
+    return {"points": points, "z": [p.z for p in found.landmark], "world": metres}
 
 def selfie(found, path):
     np.save(path + ".npy", found.segmentation_mask)
@@ -50,8 +53,17 @@ def face(found, path):
     ]
 
 def hands(found, path):
-    both = zip(found.multi_hand_landmarks or (), found.multi_handedness or ())
-    return [{**described(hand), "side": side.classification[0].label} for hand, side in both]
+    parts = found.multi_hand_landmarks, found.multi_hand_world_landmarks, found.multi_handedness
+    return [
+        {**described(hand, world), "side": side.label, "side_score": side.score}
+        for hand, world, sides in zip(*(part or () for part in parts))
+        for side in sides.classification
+    ]
+
+def pose(found, path):
+    if not found.pose_landmarks:
+        return []
+    return [described(found.pose_landmarks, found.pose_world_landmarks)]
 
 make, read = {
     "selfie": (lambda: solutions.selfie_segmentation.SelfieSegmentation(0), selfie),
@@ -61,10 +73,7 @@ make, read = {
         lambda found, _: [described(one) for one in found.multi_face_landmarks or ()],
     ),
     "hands": (lambda: solutions.hands.Hands(is_still, 4, 1), hands),
-    "pose": (
-        lambda: solutions.pose.Pose(is_still, 1),
-        lambda found, _: [described(found.pose_landmarks)] if found.pose_landmarks else [],
-    ),
+    "pose": (lambda: solutions.pose.Pose(is_still, 1), pose),
 }[recipe]
 with make() as solution:
     print(json.dumps([read(solution.process(np.asarray(Image.open(p))), p) for p in paths]))
@@ -154,15 +163,14 @@ def matte_iou(mask, picture):
 
 
 def paired(found, answers, picture):
-    """For each of MediaPipe's subjects: our row, its points in pixels, their visibility, its side."""
+    """For each of MediaPipe's subjects: our row, its points in pixels, their visibility, and all
+    that MediaPipe said of it."""
     size = Image.open(picture).size
     points = [np.array(one["points"]) * (*size, 1) for one in answers]
     boxes = np.array([[*one.min(0)[:2], *one.max(0)[:2]] for one in points]).reshape(-1, 4)
     rows = dict(match(iou(boxes.clip(0, size * 2), found.xyxy), 0.3))
     assert len(rows) == len(answers), f"{picture.name}: a subject of MediaPipe's was not found"
-    return [
-        (rows[i], one[:, :2], one[:, 2], answers[i].get("side")) for i, one in enumerate(points)
-    ]
+    return [(rows[i], one[:, :2], one[:, 2], answers[i]) for i, one in enumerate(points)]
 
 
 def distance(ours, theirs, visible):

@@ -271,6 +271,8 @@ export interface Prediction {
   trackId?: number;
   bearing?: { azimuth: number; elevation: number };
   keypoints?: Keypoint[];
+  /** The same points in metres from the subject's centre: x right, y down, z away from the camera. */
+  worldKeypoints?: { x: number; y: number; z: number; name?: string }[];
   /** Its size is that before turning, and its angle is in degrees, clockwise. */
   orientedBox?: { cx: number; cy: number; width: number; height: number; angle: number };
   /** A matte of this object alone. */

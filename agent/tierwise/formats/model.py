@@ -10,6 +10,8 @@ from tierwise.formats.model_state import StateSpec
 from tierwise.formats.schema import Between, Count
 
 Tensors = dict[str, NDArray[Any]]
+# The keys of `OutputSpec` that may name an output, beside those that a layout needs.
+OPTIONAL_TENSORS = ("scores", "classes", "count", "prototypes", "heatmaps", "world")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class OutputSpec:
     # The name of an output with logits as (1, height, width, points). Each keypoint is moved to the
     # nearby peak of its heatmap.
     heatmaps: str = ""
+    # The name of an output with each keypoint's x, y and z in metres.
+    world: str = ""
     oriented: bool = False
     prototypes: str = ""
     prototype_layout: Literal["NCHW", "NHWC"] = "NCHW"
@@ -59,6 +63,8 @@ class OutputSpec:
         if len(self.keypoint_names) not in (0, self.keypoints):
             problem = f"there are {len(self.keypoint_names)} keypoint_names"
             raise ValueError(f"{problem} for {self.keypoints} keypoints. Give one for each.")
+        if self.world and self.layout != "landmarks":
+            raise ValueError('world needs layout = "landmarks".')
         if not self.strides or len(self.anchors_per_cell) not in (0, len(self.strides)):
             raise ValueError("give strides, and one number in anchors_per_cell for each of them.")
         if self.anchor_sizes and list(map(len, self.anchor_sizes)) != [2] * sum(
@@ -85,15 +91,6 @@ class ModelSpec:
         all stay if there would otherwise be none."""
         if not self.state:
             return outputs
-        own = self.output
-        named = {
-            own.name,
-            own.boxes,
-            own.scores,
-            own.classes,
-            own.count,
-            own.prototypes,
-            own.heatmaps,
-        }
+        named = {getattr(self.output, key) for key in ("name", "boxes", *OPTIONAL_TENSORS)}
         hidden = {spec.output for spec in self.state} - named
         return {name: tensor for name, tensor in outputs.items() if name not in hidden} or outputs

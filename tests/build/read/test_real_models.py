@@ -133,6 +133,14 @@ def test_a_hands_side_is_not_that_of_its_mirror_image(tmp_path):
     assert load_project(tmp_path).model.spec(tmp_path).labels == ("right", "left")
 
 
+@pytest.mark.parametrize(
+    ("model", "world"), [("hand_landmark_lite", "Identity_3"), ("pose_landmark_full", "Identity_4")]
+)
+def test_the_output_in_metres_is_found(tmp_path, model, world):
+    init(tmp_path, str(real_model(model)), None, None)
+    assert load_project(tmp_path).model.spec(tmp_path).output.world == world
+
+
 def test_a_model_of_no_known_family_is_not_taken_for_a_classifier(tmp_path):
     with pytest.raises(TierwiseError, match="--reading NAME"):
         init(tmp_path, str(real_model("iris_landmark")), None, None)

@@ -53,5 +53,18 @@ def test_visibility_follows_at_mediapipes_pace_whatever_the_frame_rate(step_ms):
     assert scene.result.keypoints.scores.item() == pytest.approx(0.9**9, abs=0.002)
 
 
+def test_metres_are_steadied_as_pixels_are():
+    scene, box = Scene(count(1), True), np.float32([[0, 0, 200, 200]])
+    for step, x in enumerate(100 + NOISE):
+        xy = np.float32([[[0, 0], [x, 200]]])
+        points = Keypoints(xy, world=np.dstack([xy, [[0, 0]]]).astype(np.float32) / 1000)
+        found = Detections(box, np.float32([0.9]), np.array([0]), keypoints=points)
+        frame = SimpleNamespace(width=640, height=480, timestamp=step * 33)
+        scene.update(found, frame, VisionSettings(), 0)
+    steadied = scene.result.keypoints
+    assert abs(steadied.xy[0, 1, 0] - x) > 0.1
+    np.testing.assert_allclose(steadied.world[..., :2] * 1000, steadied.xy, atol=1e-3)
+
+
 def test_a_hand_keeps_its_id_when_its_side_is_misjudged_for_a_frame():
     assert followed([300, 302, 304], labels=[0, 1, 0])[1] == {1}

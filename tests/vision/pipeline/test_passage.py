@@ -29,7 +29,7 @@ DETECTOR = ModelSpec(
     "detect", PIXELS, OutputSpec("y", layout="yolov10", **POINTS), ("pair", "other")
 )
 LANDMARKS = ModelSpec(
-    "detect", PIXELS, OutputSpec("y", "none", "landmarks", scores="seen", **POINTS)
+    "detect", PIXELS, OutputSpec("y", "none", "landmarks", scores="seen", world="metres", **POINTS)
 )
 COLOURS = ModelSpec("classify", PIXELS, OutputSpec("y", "none"), ("red", "green", "blue"))
 AROUND = {"around": "circle", "points": (0, 1), "turn": (0, 1), "turn_to": "up", "scale": 1.6}
@@ -82,7 +82,8 @@ class Rig:
     def _locate(self, feeds):
         self.crops.append(pixels := feeds["x"][0])
         points = [centre_of(pixels[..., channel]) for channel in (0, 1)]
-        return {"y": np.float32([points]), "seen": np.float32([pixels.max((0, 1))[:2].min()])}
+        seen, metres = pixels.max((0, 1))[:2].min(), [[0, 0, 0], [*(points[1] - points[0]) / 20, 3]]
+        return {"y": np.float32([points]), "seen": np.float32([seen]), "metres": np.float32(metres)}
 
     def _name(self, feeds):
         return {"y": feeds["x"].max((1, 2)) * np.float32([0.9, 0.8, 0.7])}
@@ -104,6 +105,8 @@ def test_a_turned_crop_is_upright_and_its_points_map_back(degrees, x, rotation, 
         found = rig.show(subject, camera=camera, is_detected=False)
     np.testing.assert_allclose(found.keypoints.xy[0], np.add(subject, 0.5), atol=0.5)
     np.testing.assert_allclose(centre_of(rig.crops[-1][..., 1]), (32, 12), atol=1)
+    direction = np.subtract(*subject[::-1]) / math.dist(*subject)
+    np.testing.assert_allclose(found.keypoints.world[0], [[0, 0, 0], [*direction, 3]], atol=0.05)
 
 
 def test_the_detector_rests_and_wakes_for_a_loss_and_for_newcomers():

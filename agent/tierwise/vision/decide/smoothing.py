@@ -14,6 +14,8 @@ from tierwise.vision.tasks.objects.detections import Detections
 SPEED_CUTOFF_HZ = 1
 # At 30 frames a second, a keypoint's score moves a tenth of the way on each frame, as in MediaPipe.
 SCORE_TIME_CONSTANT_MS = 316
+# An object whose centre moves by this share of its size in one frame begins afresh, as after a cut.
+JUMP = 0.25
 
 
 class Steadied(NamedTuple):
@@ -26,8 +28,9 @@ class Steadied(NamedTuple):
 
 
 def steadied(
-    last: Steadied | None, measured: NDArray[Any], size: float, now_ms: float, settings: Smoothing
+    last: Steadied | None, measured: NDArray[Any], size: Any, now_ms: float, settings: Smoothing
 ) -> Steadied:
+    """`size` is the object's size, or a size for each column of `measured`."""
     if last is None or now_ms <= last.at_ms:
         return Steadied(now_ms, measured, measured, 0)
     seconds = (now_ms - last.at_ms) / 1000
@@ -44,26 +47,35 @@ class Smoother:
     """One filter for each track. An object that was missing from a frame begins afresh."""
 
     def __init__(self) -> None:
-        self._filters: dict[tuple[int, ...], tuple[Steadied, NDArray[Any] | None]] = {}
+        self._filters: dict[tuple[int, ...], tuple[Steadied, Any, tuple[float, float]]] = {}
 
     def update(self, found: Detections, frame: Picture, settings: bool | Smoothing) -> Detections:
         earlier, self._filters, points = self._filters, {}, found.keypoints
         if not settings or not points or found.track_ids is None:
             return found
         settings = Smoothing() if settings is True else settings
-        values = points.xy.copy() if points.z is None else np.dstack([points.xy, points.z])
+        values = np.dstack([one for one in (points.xy, points.z, points.world) if one is not None])
         scores = None if points.scores is None else points.scores.copy()
-        sizes = (found.xyxy[:, 2:] - found.xyxy[:, :2]).max(1).tolist()
+        boxes = found.xyxy.tolist()
         for row, track_id in enumerate(found.track_ids.tolist()):
             if not points.are_known(row):
                 continue
             key = (track_id, frame.width, frame.height, *values.shape[1:])
-            last, last_scores = earlier.get(key, (None, None))
-            now = steadied(last, values[row].copy(), max(sizes[row], 1), frame.timestamp, settings)
+            left, top, right, bottom = boxes[row]
+            centre = (left + right) / 2, (top + bottom) / 2
+            size: Any = max(right - left, bottom - top, 1)
+            last, last_scores, last_centre = earlier.get(key, (None, None, centre))
+            last = last if math.dist(centre, last_centre) < JUMP * size else None
+            if points.world is not None:
+                metres = max(float(np.ptp(points.world[row], axis=0).max()), 1e-3)
+                size = np.array([size] * (values.shape[2] - 3) + [metres] * 3, np.float32)
+            now = steadied(last, values[row].copy(), size, frame.timestamp, settings)
             if last and last_scores is not None and scores is not None and now.at_ms > last.at_ms:
                 kept = math.exp((last.at_ms - now.at_ms) / SCORE_TIME_CONSTANT_MS)
                 scores[row] += (last_scores - scores[row]) * kept
             values[row] = now.smooth
-            self._filters[key] = now, None if scores is None else scores[row].copy()
+            self._filters[key] = now, None if scores is None else scores[row].copy(), centre
         z = None if points.z is None else values[..., 2]
-        return replace(found, keypoints=replace(points, xy=values[..., :2], z=z, scores=scores))
+        world = None if points.world is None else values[..., -3:]
+        points = replace(points, xy=values[..., :2], z=z, scores=scores, world=world)
+        return replace(found, keypoints=points)

@@ -1,5 +1,6 @@
 """How a landmark stage follows its subjects from frame to frame without the detector."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from tierwise.vision.pipeline.regions import (
     CORNERS,
     Regions,
     by_prominence,
+    positions_of,
     regions_of,
     upright_boxes,
 )
@@ -97,9 +99,10 @@ class Followed(NamedTuple):
         before, motions, placing = self.regions[rows], [self.motions[row] for row in rows], found
         sides = np.hypot(*before[:, :, 0].T)
         if (points := found.keypoints) and track.around == "circle":
+            radii = [max(math.dist(*two), 1) for two in positions_of(found, track.points).tolist()]
             filters = [
-                steadied(motion.filter, xy, side / track.scale, now_ms, STEADY_CROP)
-                for motion, xy, side in zip(motions, points.xy, sides.tolist(), strict=True)
+                steadied(motion.filter, xy, 2 * radius, now_ms, STEADY_CROP)
+                for motion, xy, radius in zip(motions, points.xy, radii, strict=True)
             ]
             motions = [old._replace(filter=new) for old, new in zip(motions, filters, strict=True)]
             placing = around(found, replace(points, xy=np.array([one.smooth for one in filters])))

@@ -58,12 +58,7 @@ def without_helpers(objects: Detections, count: int) -> Detections:
 def joined(first: Detections, second: Detections) -> Detections:
     """Concatenates two sets of objects. Only `first` has keypoints, so the objects of `second` get
     NaN for theirs."""
-    points = first.keypoints
-    if points:
-        columns = (points.xy, points.scores, points.z)
-        xy, scores, z = (None if c is None else _padded(c, len(second)) for c in columns)
-        assert xy is not None
-        points = Keypoints(xy, scores, z, points.names)
+    points = first.keypoints and first.keypoints.changed(lambda _, own: _padded(own, len(second)))
     return Detections(
         np.concatenate([first.xyxy, second.xyxy]),
         np.concatenate([first.scores, second.scores]),
@@ -78,11 +73,9 @@ def _padded(values: NDArray[Any], rows: int) -> NDArray[np.float32]:
 
 
 def _stacked(parts: Sequence[Keypoints]) -> Keypoints:
-    def column(name: str) -> Any:
-        values = [getattr(part, name) for part in parts]
-        return None if values[0] is None else np.concatenate(values)
-
-    return Keypoints(column("xy"), column("scores"), column("z"), parts[0].names)
+    if len(parts) == 1:
+        return parts[0]
+    return parts[0].changed(lambda key, _: np.concatenate([getattr(one, key) for one in parts]))
 
 
 def _is_same(one: Detections, other: Detections) -> bool:

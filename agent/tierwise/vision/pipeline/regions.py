@@ -26,7 +26,7 @@ def regions_of(objects: Detections, spec: Region, camera: Camera) -> Regions:
     to_view = orientation(camera)
 
     def points(which: tuple[Keypoint, ...]) -> NDArray[Any]:
-        return np.asarray(_keypoints(objects, which) @ to_view.T)
+        return np.asarray(positions_of(objects, which) @ to_view.T)
 
     angles = np.zeros(len(objects))
     if spec.turn:
@@ -71,7 +71,7 @@ def _turned_bounds(points: NDArray[Any], axes: NDArray[Any]) -> tuple[NDArray[An
     return (axes @ middles[..., None])[..., 0], np.ptp(along, axis=1)
 
 
-def _keypoints(objects: Detections, which: tuple[Keypoint, ...]) -> NDArray[Any]:
+def positions_of(objects: Detections, which: tuple[Keypoint, ...]) -> NDArray[Any]:
     """The positions of these keypoints. They can be missing only if a hook made the objects,
     because `build` checks the names otherwise."""
     points = objects.keypoints

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
+from tierwise.formats.model import OPTIONAL_TENSORS, ModelSpec, OutputSpec, Tensors
 from tierwise.formats.reduction import BestRows
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View, bearings
@@ -52,8 +52,8 @@ class Detect(Task[Detections]):
         return weighing.weigh(output, evidence)
 
     def tensor_keys(self, output: OutputSpec) -> tuple[str, ...]:
-        optional = ("scores", "classes", "count", "prototypes", "heatmaps")
-        return (*LAYOUTS[str(output.layout)].tensors, *(k for k in optional if getattr(output, k)))
+        optional = (key for key in OPTIONAL_TENSORS if getattr(output, key))
+        return (*LAYOUTS[str(output.layout)].tensors, *optional)
 
     def class_count(
         self, outputs: Tensors, output: OutputSpec, size: tuple[int, int]
@@ -115,9 +115,8 @@ class Detect(Task[Detections]):
         if spec.layout in ("landmarks", "heatmaps"):  # their points count, however faint
             points = decoding.keypoints_of(extras, spec, size).xy / size
             parts: list[NDArray[Any]] = [sketch(points - 0.5), scores / 4]
-            if spec.heatmaps:
-                planes = outputs[spec.heatmaps]
-                parts.append(sketch(planes) / (np.linalg.norm(planes) + 1e-9))
+            for values in (outputs[name] for name in (spec.heatmaps, spec.world) if name):
+                parts.append(sketch(values) / (np.linalg.norm(values) + 1e-9))
             return np.concatenate(parts)
         weights = scores.astype(np.float64) ** 2
         phases = np.hstack([3 * boxes, 7 * boxes])

@@ -25,7 +25,7 @@ from tierwise.vision.tasks.objects.suppression import Rows, clusters, nms, weigh
 from tierwise.vision.tasks.scores import activate
 
 # How many heatmap cells around a keypoint are searched, and the least probability of a clear peak.
-PEAK_REACH, CLEAR_PEAK = 3, 0.5
+PEAK_REACH, CLEAR_PEAK = 4, 0.5
 
 
 def picked(found: Candidates, rows: Any) -> Candidates:
@@ -55,7 +55,8 @@ def objects_in_input(
     objects = Detections(xyxy, found.scores.astype(np.float32), found.classes)
     point_values = spec.keypoints * len(spec.keypoint_values)
     if spec.keypoints:
-        objects = replace(objects, keypoints=keypoints_of(found.extras, spec, size))
+        world = outputs[spec.world] if spec.world else None
+        objects = replace(objects, keypoints=keypoints_of(found.extras, spec, size, world))
     if spec.heatmaps and objects.keypoints and len(objects) == 1:
         xy = _at_peaks(objects.keypoints.xy[0] / size, outputs[spec.heatmaps][0]) * size
         points = replace(objects.keypoints, xy=xy[None].astype(np.float32))
@@ -74,7 +75,9 @@ def objects_in_input(
     return objects
 
 
-def keypoints_of(extras: NDArray[Any], spec: OutputSpec, size: Size) -> Keypoints:
+def keypoints_of(
+    extras: NDArray[Any], spec: OutputSpec, size: Size, world: NDArray[Any] | None = None
+) -> Keypoints:
     count, width = spec.keypoints, len(spec.keypoint_values)
     values = extras[:, : count * width].reshape(-1, count, width).astype(np.float32)
     named = {name: values[..., index] for index, name in enumerate(spec.keypoint_values)}
@@ -84,6 +87,7 @@ def keypoints_of(extras: NDArray[Any], spec: OutputSpec, size: Size) -> Keypoint
         activate(named["logit"], "sigmoid") if "logit" in named else named.get("score"),
         named["z"] * (unit[0] * spec.z_scale) if "z" in named else None,
         spec.keypoint_names,
+        None if world is None else world.reshape(1, -1, 3)[: len(values), :count],
     )
 
 

@@ -80,7 +80,9 @@ class Detections:
                 azimuth, elevation = self.bearings[row].tolist()
                 prediction["bearing"] = {"azimuth": azimuth, "elevation": elevation}
             if self.keypoints and self.keypoints.are_known(row):
-                prediction["keypoints"] = write(self.keypoints, row)
+                prediction["keypoints"] = write(self.keypoints, row, False)
+                if self.keypoints.world is not None:
+                    prediction["worldKeypoints"] = write(self.keypoints, row, True)
             if self.oriented_boxes:
                 prediction["orientedBox"] = self.oriented_boxes.to_plain(row)
             if self.masks:

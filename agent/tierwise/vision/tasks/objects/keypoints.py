@@ -1,5 +1,6 @@
 """Points on objects, such as joints or the landmarks of a face."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,22 +24,36 @@ VISIBLE = 0.5
 class Keypoints:
     """`xy` has the shape (objects, points, 2), in the frame's pixels. `scores` and `z` have the
     shape (objects, points), if the model gives them. `z` has the same scale as `xy`, and is smaller
-    towards the camera. All values are NaN for an object that a landmark stage did not run on."""
+    towards the camera. `world` has the shape (objects, points, 3), in metres from the object's own
+    centre, along the same axes. All values are NaN for an object that a landmark stage did not run
+    on."""
 
     xy: NDArray[np.float32]
     scores: NDArray[np.float32] | None = None
     z: NDArray[np.float32] | None = None
     names: tuple[str, ...] = ()
+    world: NDArray[np.float32] | None = None
 
     def __getitem__(self, rows: Any) -> "Keypoints":
-        scores, z = (None if values is None else values[rows] for values in (self.scores, self.z))
-        return Keypoints(self.xy[rows], scores, z, self.names)
+        return self.changed(lambda _, values: values[rows])
+
+    def changed(self, change: Callable[[str, NDArray[Any]], NDArray[Any]]) -> "Keypoints":
+        """Applies `change` to each array that has a row for each object, with its name."""
+        fields: dict[str, Any] = {
+            key: change(key, value) if type(value) is np.ndarray else value
+            for key, value in vars(self).items()
+        }
+        return Keypoints(**fields)
 
     def transformed(self, matrix: NDArray[Any]) -> "Keypoints":
-        zoom = np.float32(np.linalg.norm(matrix[:, 0]))
-        return replace(
-            self, xy=mapped(self.xy, matrix), z=None if self.z is None else self.z * zoom
-        )
+        """Metres turn and mirror with the picture, but neither move nor grow."""
+        (a, b, _), (d, e, _) = matrix.tolist()
+        across, down, world = math.hypot(a, d), math.hypot(b, e), self.world
+        if world is not None and (b or d or a < 0 or e < 0):
+            turn = [[a / across, d / across, 0], [b / down, e / down, 0], [0, 0, 1]]
+            world = world @ np.array(turn, np.float32)
+        z = None if self.z is None else self.z * across
+        return replace(self, xy=mapped(self.xy, matrix), z=z, world=world)
 
     def are_known(self, row: int) -> bool:
         return not np.isnan(self.xy[row, 0, 0])
@@ -51,13 +66,15 @@ class Keypoints:
         is_hidden = self.scores is not None and self.scores[row, index] < VISIBLE
         return None if is_hidden else np.asarray(self.xy[row, index])
 
-    def columns(self, row: int) -> dict[str, NDArray[np.float32]]:
+    def columns(self, row: int, in_metres: bool = False) -> dict[str, NDArray[np.float32]]:
+        if in_metres and self.world is not None:
+            return dict(zip("xyz", self.world[row].T, strict=True))
         columns = {"x": self.xy[row, :, 0], "y": self.xy[row, :, 1]}
         others = (("z", self.z), ("score", self.scores))
         return columns | {key: values[row] for key, values in others if values is not None}
 
-    def to_plain(self, row: int) -> list[dict[str, Any]]:
-        columns = {key: values.tolist() for key, values in self.columns(row).items()}
+    def to_plain(self, row: int, in_metres: bool = False) -> list[dict[str, Any]]:
+        columns = {key: values.tolist() for key, values in self.columns(row, in_metres).items()}
         if self.names:
             columns["name"] = self.names
         return [
@@ -72,8 +89,9 @@ class Keypoints:
         return cls(values[..., :2], values[..., 2])
 
 
-# Converts one object's keypoints for sending. A platform may supply a faster converter.
-KeypointWriter = Callable[[Keypoints, int], Any]
+# Converts one object's keypoints for sending, as `Keypoints.to_plain` does. A platform may supply a
+# faster converter.
+KeypointWriter = Callable[[Keypoints, int, bool], Any]
 
 
 def keypoint_similarity(ours: Keypoints, theirs: Keypoints, their_boxes: Boxes) -> NDArray[Any]:

@@ -164,6 +164,8 @@ def _landmarks(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
         raise ValueError(
             f"it gives {outputs[spec.name].size} values, and keypoints is {spec.keypoints}"
         )
+    if spec.world and ((values := outputs[spec.world].size) % 3 or values < 3 * spec.keypoints):
+        raise ValueError(f"world has {values} values, which is not three for each keypoint")
     return _one_subject(points, outputs, spec)
 
 

@@ -48,6 +48,8 @@ class Landmarks(NamedTuple):
     values: tuple[str, ...] = ("x", "y", "z")
     names: tuple[str, ...] = ()
     z_scale: float = 1
+    # The size of the output that has the points in metres.
+    world_values: int = 0
 
 
 HAND = (
@@ -81,8 +83,8 @@ LANDMARKS = {
     1404: Landmarks(("face",), 468),
     1434: Landmarks(("face",), 478),
     # The model's own labels are Left, then Right, which is correct only for a mirrored picture.
-    63: Landmarks(("right", "left"), 21, names=HAND, z_scale=2.5),
-    195: Landmarks(("person",), 33, ("x", "y", "z", "logit", "skip"), BODY),
+    63: Landmarks(("right", "left"), 21, names=HAND, z_scale=2.5, world_values=63),
+    195: Landmarks(("person",), 33, ("x", "y", "z", "logit", "skip"), BODY, world_values=117),
 }
 
 
@@ -140,6 +142,8 @@ def _landmarks(evidence: Evidence) -> Iterator[Reading]:
     output |= {"keypoints": known.points, "keypoint_values": known.values}
     output |= {"keypoint_names": known.names} if known.names else {}
     output |= {"z_scale": known.z_scale} if known.z_scale != 1 else {}
+    in_metres = [other for other in sizes if other != name and sizes[other] == known.world_values]
+    output |= {"world": in_metres[0]} if in_metres else {}
     yield Reading(
         "landmarks",
         f"{name} has {known.points} points of one subject that fills the picture, and "
