@@ -60,7 +60,7 @@ def _sizes(paths: list[str]) -> dict[str, Any]:
 
     script = COMPRESSORS[".gz"]((DEMO / "tierwise.js").read_bytes())
     return {
-        "tierwise.js, gzipped kB": at_most(16, len(script) / 1000),
+        "tierwise.js, gzipped kB": at_most(11, len(script) / 1000),
         "MB before a first result, model aside: ort-wasm.gz": at_most(
             12, megabytes("ort-wasm", ".gz")
         ),

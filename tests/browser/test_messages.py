@@ -103,5 +103,5 @@ def test_what_a_real_agent_sends_and_receives_has_the_listed_types(host, tiny, c
         if is_sent:
             seen.add(method)
     answered = {name for name, listed in HANDLED.items() if isinstance(listed, Call)}
-    # An `error` is a PlainError like the refusal's above, and `changes` shares `config_file`'s code.
-    assert {*SENT, *answered} - seen <= {"open", "error", "changes"}
+    # An `error` is a PlainError like the refusal's above.
+    assert {*SENT, *answered} - seen <= {"open", "error"}

@@ -78,5 +78,5 @@ def test_the_download_is_small_and_comes_with_compressed_copies(tiny):
     sizes = [c.stat().st_size if c.exists() else f.size for c, f in zip(copies, files, strict=True)]
     assert sum(sizes) < 12.4e6
     assert gzip.decompress(copies[0].read_bytes()) == (tiny / agent.worker.uri).read_bytes()
-    assert len(gzip.compress((tiny / "tierwise.js").read_bytes(), 6)) <= 17_000
+    assert len(gzip.compress((tiny / "tierwise.js").read_bytes(), 6)) <= 11_000
     assert "sqlite3/__init__.pyc" not in zipfile.ZipFile(tiny / agent.stdlib.uri).namelist()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tierwise.collector.batch import MOST_BYTES, read_batch
-from tierwise.errors import TierwiseError
+from tierwise.errors import FileError, TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.native.locate import Deployment, choose_release
 from tierwise.native.service.probation import Probation
@@ -141,6 +141,8 @@ def test_the_updater(case):
     async def take_up(how, latest):
         nonlocal running
         done.append(how)
+        if "url" in poll:
+            raise FileError("no_plan", poll["fails"], "0" * 64, poll["url"])
         if "fails" in poll:
             raise TierwiseError("no_plan", poll["fails"])
         running = latest

@@ -2,7 +2,6 @@ import os
 import re
 import shutil
 import subprocess
-import tarfile
 from dataclasses import fields
 
 import pytest
@@ -30,13 +29,10 @@ def run(*command, cwd, **environment):
     return outcome.stdout
 
 
-def test_the_packed_module_works_on_a_server_and_in_react_strict_mode(host, tiny, camera, tmp_path):
-    hosting, app = host(tiny, camera), tmp_path / "package" / "examples" / "react"
-    run("npm", "pack", "--pack-destination", tmp_path, cwd=WEB)
-    with tarfile.open(next(tmp_path.glob("tierwise-*.tgz"))) as packed:
-        packed.extractall(tmp_path, filter="data")
+def test_the_module_works_on_a_server_and_in_react_strict_mode(host, tiny, camera, tmp_path):
+    hosting, app = host(tiny, camera), tmp_path / "react"
     shutil.copytree(WEB / "examples/react", app, ignore=shutil.ignore_patterns("node_modules"))
-    run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=app)
+    run("npm", "install", tiny / "module", "--ignore-scripts", "--no-audit", "--no-fund", cwd=app)
     on_a_server = 'import { start } from "tierwise"; start().catch((e) => console.log(e.code))'
     assert run("node", "--input-type=module", "-e", on_a_server, cwd=app) == "unsupported\n"
 

@@ -1,14 +1,8 @@
 // Gives an emulated device's settings to every agent that a page starts.
 (options) => {
   globalThis[Symbol.for("tierwise.imposed")] = options;
-  // A page may pin a tierwise.js that does not look there.
-  let api;
-  Object.defineProperty(window, "Tierwise", {
-    get: () => api,
-    set: (real) => (api = { ...real, start: (own) => real.start({ ...own, ...options }) }),
-  });
   if (options.collector) return;
-  // An app can name a collector later, with configure(), or may have bundled an older module.
+  // An app can name a collector later, with configure().
   const isBatch = (url) => `${url}`.endsWith("/v1/batches");
   const [realFetch, realBeacon] = [fetch, navigator.sendBeacon.bind(navigator)];
   window.fetch = async (url, ...rest) =>

@@ -1,5 +1,5 @@
-// The entry for bundlers. Importing it touches nothing, so a server can too.
-import { start as startFrom } from "./page/start.js";
+// The entry of the ES module. Importing it touches nothing, so a server can too.
+import { start as startFrom } from "./loader/start.js";
 
 /** @param {import("./index.js").StartOptions} [options] */
 export function start(options) {

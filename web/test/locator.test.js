@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { test } from "node:test";
-import { fromVersion, isOffline, Locator, toVersion } from "../src/page/release/locator.js";
+import { fromVersion, isOffline, Locator, toVersion } from "../src/loader/release/locator.js";
 import { openPage } from "./fake-page.js";
 
 const DIST = "https://cdn.test/dist/";

@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { chooseRelease } from "../src/page/release/choice.js";
-import { Probation } from "../src/page/release/probation.js";
-import { newsAtTakeOver, Updater } from "../src/page/release/updates.js";
+import { chooseRelease } from "../src/loader/release/choice.js";
+import { Probation } from "../src/loader/release/probation.js";
+import { newsAtTakeOver, Updater } from "../src/loader/release/updates.js";
 import { nextPauseMs, Outbox } from "../src/page/telemetry/outbox.js";
 import { Recorder } from "../src/page/telemetry/recorder.js";
 import { openPage } from "./fake-page.js";
@@ -115,7 +115,7 @@ each("updater", ROLLOUT.updates, async ({ polls }) => {
   let [poll, done, nowS] = [{}, [], 0];
   const takeUp = (how) => async (latest) => {
     done.push(how);
-    if (poll.fails) throw new Error(poll.fails);
+    if (poll.fails) throw Object.assign(new Error(poll.fails), { url: poll.url });
     running = latest;
   };
   const updater = new Updater({
@@ -148,7 +148,9 @@ each("probation", ROLLOUT.probations, ({ steps }) => {
 });
 
 each("take-over", ROLLOUT.take_overs, ({ held, release, told }) => {
-  assert.deepEqual(newsAtTakeOver(held, release), told);
+  // A release counts the rest for itself.
+  const events = told.filter(([name]) => name === "error" || name === "plan");
+  assert.deepEqual(newsAtTakeOver(held, release), events);
 });
 
 each("choice", ROLLOUT.choices, (one) => {

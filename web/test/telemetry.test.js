@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { reportFailedStart } from "../src/loader/failed-start.js";
 import { rawSettings } from "../src/page/raw-settings.js";
 import { Telemetry } from "../src/page/telemetry/telemetry.js";
 import { openPage, settle } from "./fake-page.js";
@@ -138,8 +139,7 @@ test("a start that fails before Python goes by the unchecked settings", async (t
   const page = open(t);
   const attributes = { "data-collector": "http://one.test", "data-telemetry-consent": "" };
   const setting = rawSettings([{ cohort: "old" }], { attributes, options: { cohort: "new" } });
-  page.telemetry.failedToStart({ code: "blocked_by_csp" }, setting);
-  page.telemetry.leave();
+  reportFailedStart({ code: "blocked_by_csp" }, setting);
   const [{ cohort, tier, browser, summary }] = page.beacons;
   assert.deepEqual(
     [cohort, tier, browser, summary.failed],
@@ -160,11 +160,10 @@ for (const [browser, userAgent] of Object.entries({
   test(`a start that fails before Python is filed under ${browser}`, (t) => {
     const page = open(t);
     navigator.userAgent = userAgent;
-    page.telemetry.failedToStart(
+    reportFailedStart(
       {},
       rawSettings([{ collector: "http://one.test" }], { attributes: {}, options: {} }),
     );
-    page.telemetry.leave();
     assert.equal(page.beacons[0].browser, browser);
   });
 }

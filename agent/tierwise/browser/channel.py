@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from tierwise.browser import interop
-from tierwise.errors import FileError, TierwiseError, as_plain
+from tierwise.errors import TierwiseError, as_plain, error_from
 
 
 class Channel:
@@ -82,9 +82,3 @@ class Channel:
             interop.post(self._port, {"id": message["id"], "data": data})
         except Exception as error:
             interop.post(self._port, {"id": message["id"], "error": as_plain(error)})
-
-
-def error_from(plain: Mapping[str, str]) -> TierwiseError:
-    if "sha256" in plain:
-        return FileError(plain["code"], plain["message"], plain["sha256"])
-    return TierwiseError(plain["code"], plain["message"])

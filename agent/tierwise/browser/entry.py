@@ -20,14 +20,14 @@ from tierwise.core.plans.platform import Frame
 from tierwise.core.serve.agent import Agent
 from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import read_baseline
-from tierwise.formats.config import Layer, Layers
+from tierwise.formats.config import Config, Layer, Layers
 from tierwise.formats.release import read_release
-from tierwise.formats.schema import camel_case, to_data
+from tierwise.formats.schema import camel_case, respell, to_data
 
 if TYPE_CHECKING:
     from tierwise.formats import messages
 
-FILE_LAYER, CHANGES_LAYER = 1, 4
+FILE_LAYER = 1
 
 
 class Visit:
@@ -50,8 +50,7 @@ class Visit:
             "abort": lambda call_id: self._wanted.discard(call_id),
             "explain": lambda _: self._agent.explain(),
             "configure": self._configure,
-            "config_file": lambda file: self._replace_layer(FILE_LAYER, file, "the config file"),
-            "changes": lambda changes: self._replace_layer(CHANGES_LAYER, changes, "configure()"),
+            "config_file": self._replace_config_file,
             "camera": lambda _: to_data(self._agent.knowledge.config.camera, camel_case),
             "watch": self._watch,
             "pause": lambda paused: self._agent.pause(paused),
@@ -69,7 +68,7 @@ class Visit:
             .add(request["configFile"], "the config file")
             .add_attributes(request["attributes"])
             .add(request["options"], "the options of start()", camel_case)
-            .add(request["changes"], "configure()")
+            .add(request["changes"], "configure()", camel_case)
         )
         gpu_trial = GpuTrial(self._page, request["hungSteps"])
         platform = WebPlatform(
@@ -119,10 +118,11 @@ class Visit:
             problem = f"configure() cannot change {' or '.join(sorted(fixed))}."
             raise TierwiseError("bad_config", f"{problem} Start another agent.")
         await self._agent.configure(layers)
-        return self._agent.knowledge.layers.stack[-1]
+        return dict(respell(Config, self._agent.knowledge.layers.stack[-1], camel_case))
 
-    async def _replace_layer(self, index: int, content: object, where: str) -> None:
-        await self._agent.configure(self._agent.knowledge.layers.replacing(index, content, where))
+    async def _replace_config_file(self, content: object) -> None:
+        layers = self._agent.knowledge.layers.replacing(FILE_LAYER, content, "the config file")
+        await self._agent.configure(layers)
 
     async def _read_baseline(self, url: str) -> BaselineRead:
         try:

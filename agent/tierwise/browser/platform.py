@@ -130,4 +130,4 @@ class WebPlatform:
         try:
             return await self._files.load(interop.options(**to_data(file)))
         except JsException as error:
-            raise FileError(error.code, error.message, file.sha256) from None
+            raise FileError(error.code, error.message, file.sha256, error.url) from None

@@ -10,12 +10,12 @@ import js
 from pyodide.ffi import JsException
 
 from tierwise.browser import interop
-from tierwise.browser.channel import Channel, error_from
+from tierwise.browser.channel import Channel
 from tierwise.browser.frames import WebFrame
 from tierwise.browser.gpu_way import GpuWay, Shaders
 from tierwise.browser.interop import member
 from tierwise.browser.warping import warp_order
-from tierwise.errors import TierwiseError
+from tierwise.errors import TierwiseError, error_from
 from tierwise.formats.model import Tensors
 from tierwise.formats.reduction import EVERYTHING, Wanted
 from tierwise.formats.stages import FIRST_STAGE

@@ -11,6 +11,7 @@ from tierwise.build.causes import machine_faults_explained
 from tierwise.build.project import Project, for_stage, load_project, parse_sizes
 from tierwise.build.publish import browser_files
 from tierwise.build.publish.dist import Staging, staging_for
+from tierwise.build.publish.loader import stage_loader
 from tierwise.build.publish.notices.content import model_notices, picture_notices
 from tierwise.build.publish.notices.staging import stage_notices
 from tierwise.build.publish.scripts import read_script, resolve_packages
@@ -46,7 +47,7 @@ from tierwise.native.runtime.host import host_model
 from tierwise.vision.pipeline.pipeline import Pipeline, Wiring
 from tierwise.vision.stage import Stage
 
-# A Tierwise that predates pipelines would run only the first stage. This makes it refuse instead.
+# What a pipeline may give up to hold its budget, unless its project says otherwise.
 PIPELINE_CONFIG = {"give_up": ["objects", "frames"]}
 AnyVariant = TypeVar("AnyVariant", bound=ModelVariant)
 
@@ -83,11 +84,13 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
         backends = {backend for variant in variants for backend in variant.backends}
         pictures = staging.add("pictures.rgb", samples.verification.tobytes())
         script_name = Path(project.script or "").name
+        agent = browser_files.stage_agent(
+            staging, has_script=bool(project.script), has_packages=bool(wheels)
+        )
         release = Release(
             format=FORMAT,
-            agent=browser_files.stage_agent(
-                staging, has_script=bool(project.script), has_packages=bool(wheels)
-            ),
+            agent=agent,
+            page=browser_files.stage_page(staging, agent),
             runtimes=browser_files.stage_runtimes(staging, backends),
             models=made.models,
             variants=variants,
@@ -99,7 +102,8 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
         )
         release = replace(release, first_guess=first_guess(release))
         stage_notices(staging, folder / "dist", release, notices)
-        return staging.publish(release, browser_files.page_script(), path)
+        stage_loader(staging, folder / "dist", path, say)
+        return staging.publish(release)
 
 
 @dataclass

@@ -94,12 +94,12 @@ def build(
 ) -> None:
     """Write dist/: the variants, the runtimes and the release that pins them."""
     from tierwise.build import builder
-    from tierwise.build.publish import browser_files, hosts
+    from tierwise.build.publish import hosts
 
     release_id = builder.build(Path(), say, hosts.path_of(url) if url else "/")
     when = "dist/ is uploaded" if url else "`tierwise serve` runs"
     say(f"Built release {release_id[:12]} in dist/. Once {when}, this tag loads it on any page:")
-    print(hosts.script_tag(browser_files.page_script(), url or hosts.LOCAL_URL))
+    print(hosts.script_tag(Path("dist", hosts.SCRIPT).read_bytes(), url or hosts.LOCAL_URL))
 
 
 def serve(

@@ -4,9 +4,7 @@
 checks the scripts. A test checks what Python really sends and handles. The agent itself imports it
 only for type checking.
 
-Any release's `tierwise.js` may start any other release. So a message to or from the page may gain
-an optional key, and a new notice may be added, but nothing may be renamed or removed. The agent and
-its runtime workers always come from one release, so their messages are free to change.
+Both ends of each message come from one release, so the messages are free to change.
 """
 
 from dataclasses import dataclass
@@ -23,6 +21,7 @@ TypedArray = Annotated[Any, "ArrayBufferView<ArrayBuffer>"]
 # What the page hands to the app unread is described in `index.d.ts`.
 Descriptor = Annotated[dict[str, Any], "Api.Descriptor"]
 Explanation = Annotated[dict[str, Any], 'Omit<Api.Explanation, "release">']
+Changes = Annotated[dict[str, Any], "Api.Config"]
 Camera = Annotated[dict[str, Any], "Required<Api.Camera>"]
 # What the page passes on unread is checked by Python.
 Unread = Annotated[Any, "unknown"]
@@ -47,12 +46,13 @@ Table = dict[str, Call | Notice]
 
 
 class PlainError(TypedDict):
-    """An error as JSON. If a pinned file caused the error, `sha256` names that file."""
+    """An error as JSON. If a pinned file caused the error, `sha256` and `url` name that file."""
 
     code: str
     message: str
     name: NotRequired[str]
     sha256: NotRequired[str]
+    url: NotRequired[str]
     isRefusal: NotRequired[bool]
 
 
@@ -239,7 +239,7 @@ class AppState(TypedDict):
 
     attributes: dict[str, str]
     options: dict[str, Unread]
-    changes: dict[str, Unread]
+    changes: Changes
     signals: Signals
     paused: bool
     feed: Feed | None
@@ -389,10 +389,8 @@ class PlanChange(Plan):
     detail: str
 
 
-class PlanFailure(TypedDict):
+class PlanError(PlainError):
     plan: PlanName
-    code: str
-    message: str
 
 
 PAGE_TO_AGENT: Table = {
@@ -403,9 +401,8 @@ PAGE_TO_AGENT: Table = {
     "delivered": Notice(Delivered),
     "abort": Notice(int),
     "explain": Call(None, Explanation),
-    "configure": Call(Unread, dict[str, Unread]),
+    "configure": Call(Unread, Changes),
     "config_file": Call(Unread, None),
-    "changes": Call(dict[str, Unread], None),
     "camera": Call(None, Camera),
     "watch": Notice(Feed | None),
     "pause": Call(bool, None),
@@ -427,7 +424,7 @@ AGENT_TO_PAGE: Table = {
     "status": Notice(Status),
     "settings": Notice(Settings),
     "plan": Notice(PlanChange),
-    "plan_failed": Notice(PlanFailure),
+    "plan_failed": Notice(PlanError),
     "error": Notice(PlainError),
 }
 TABLES = {

@@ -11,7 +11,9 @@ from tierwise.formats.model import ModelSpec
 from tierwise.formats.schema import Reader
 from tierwise.formats.stages import FIRST_STAGE, StageSpec
 
-FORMAT = 1
+# A release of format 1 has no `page`. The scripts of its time refuse any other format by name.
+FORMAT = 2
+READABLE_FORMATS = (1, FORMAT)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,16 @@ class AgentFiles:
     # A memory image of Python with the agent already imported. A visit that restores it need not
     # download the standard library or the wheels.
     snapshot: PinnedFile | None = None
+
+
+@dataclass(frozen=True)
+class PageFiles:
+    """The code that the loader runs in the page, under the `contract` of that number. It fetches
+    the files of `ahead` at the same time."""
+
+    contract: int
+    script: PinnedFile
+    ahead: tuple[PinnedFile, ...]
 
 
 @dataclass(frozen=True)
@@ -246,6 +258,7 @@ class Release:
     first_guess: FirstGuess | None = None
     # The stages after the first.
     stages: dict[str, StageSpec] = field(default_factory=dict)
+    page: PageFiles | None = None
 
     @property
     def files(self) -> set[PinnedFile]:
@@ -256,7 +269,7 @@ class Release:
             *(file for runtime in self.runtimes for file in runtime.files),
             *(file for variant in self.variants for file in variant.files),
             *(package.file for package in self.packages),
-            *filter(None, [self.script, agent.snapshot]),
+            *filter(None, [self.script, agent.snapshot, self.page.script if self.page else None]),
         }
 
     def variant(self, variant_id: str) -> Variant:
@@ -265,10 +278,10 @@ class Release:
 
 def read_release(data: Any) -> Release:
     found = data.get("format") if isinstance(data, dict) else None
-    if found != FORMAT:
+    if found not in READABLE_FORMATS:
         raise TierwiseError(
             "bad_release",
-            f"The release has format {found}, and this Tierwise reads format {FORMAT}. "
+            f"The release has format {found}, and this Tierwise reads up to format {FORMAT}. "
             "Upgrade Tierwise, or run `tierwise build` again.",
         )
     return Reader("the release", code="bad_release", skips_unknown_keys=True).read(Release, data)

@@ -63,6 +63,7 @@ class Store:
                     f"{url} is not the file that the release pins. Expected SHA-256 {file.sha256}, "
                     f"got {size} bytes with {digest.hexdigest()}. Deploy dist/ again, unchanged.",
                     file.sha256,
+                    url,
                 )
         self._fetched[file.sha256] = file, url
         return path
@@ -152,4 +153,4 @@ def opened(url: str, sha256: str = "", method: str = "GET") -> Iterator[IO[bytes
             yield response
     except (OSError, HTTPException) as error:
         problem = f"Could not fetch {url} ({error}). Check the address, the network and the disk."
-        raise FileError("fetch_failed", problem, sha256) from None
+        raise FileError("fetch_failed", problem, sha256, url) from None

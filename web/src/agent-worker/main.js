@@ -30,8 +30,6 @@ self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { p
       download(file, places, (loaded) =>
         page.notify("progress", { stage: "python", file, loaded }),
       );
-    // Cached now, so that watch() needs no network later.
-    const watchScript = load(files.parts.watch).catch(() => {});
     const binary = load(files.python);
     const python = binary.then(compilePython);
     const snapshot = hungSteps.includes(RESTORE_STEP.name) ? null : files.snapshot;
@@ -39,7 +37,6 @@ self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { p
       (snapshot && (await restored(python, unpacked(load(snapshot), binary)))) ||
       (await started(python, load(files.stdlib), files.wheels.map(load)));
     const { Visit } = pyodide.pyimport("tierwise.browser.entry");
-    await watchScript;
     await written();
     /** @param {PinnedFile} file */
     const loadAndKeep = (file) => load(file).finally(written);

@@ -1,117 +1,78 @@
-// The object that an app holds. It decides nothing: it carries frames in and results out.
-import { abortable, aborted, fromPlain, TierwiseError } from "../shared/errors.js";
+// One release at work, behind the app's agent. It decides nothing: it carries frames in and results
+// out.
+import { fromPlain, TierwiseError } from "../shared/errors.js";
 import { InferCalls } from "./infer.js";
 import { loadOnDemand } from "./on-demand.js";
 import { progressReporter } from "./progress.js";
-import { Rollout } from "./release/rollout.js";
+import { RunningRelease } from "./running-release.js";
 import { followSignals } from "./signals.js";
 import { Telemetry } from "./telemetry/telemetry.js";
+import { openCamera } from "./watch/camera.js";
+import { openFeed } from "./watch/watch.js";
 
 /** @import * as Api from "../index.js" */
+/** @import * as Contract from "../loader/contract.js" */
 /** @import { AppState, FeedResult, Plan } from "../shared/messages.js" */
-/** @import { Scripts } from "./on-demand.js" */
-/** @import { PageLayers } from "./raw-settings.js" */
-/** @import { Deployment, Locator } from "./release/locator.js" */
-/** @import { Listener } from "./release/running-release.js" */
+/** @import { Listener } from "./running-release.js" */
 /** @import { Feed, TimedResult } from "./watch/feed.js" */
-/** @typedef {Pick<Api.StartOptions, "signal" | "onProgress" | "onTelemetry">} Callbacks */
 /** @typedef {{ state: Api.State, plan?: Plan | null, capabilities?: Api.Descriptor }} Status */
 
-/**
- * Loads a script of an agent's release. It is not a method, so that apps cannot rely on it.
- * @type {<Name extends keyof Scripts>(agent: Agent, name: Name) => Promise<Scripts[Name]>}
- */
-export let loadScriptOf;
-
 export class Agent extends EventTarget {
+  /** @type {number | null | undefined} */
+  pollS;
   /** @type {Status} */
   #status = { state: "recovering" };
   #life = new AbortController();
   #layers;
-  #rollout;
+  #release;
   #telemetry;
   #inferCalls;
   #readSignals;
   /** @type {Feed | undefined} */
   #feed;
-  /** @type {{ script: Scripts["watch"], release?: string } | undefined} */
-  #watchPart;
   /** Rises whenever a watch is replaced or ended, so that one that is still opening gives way. */
   #watchId = 0;
   #continuesHidden = false;
-  #isPaused = false;
-  /** @type {AppState["changes"]} All that `configure()` has changed, as Python sums it up. */
-  #changes = {};
-  #lastFrameId = 0;
-  /** @type {Error | undefined} An `update_failed` from the start, when the app could not listen. */
-  #unheard;
-  #hasStarted = false;
-
-  static {
-    loadScriptOf = (agent, name) =>
-      loadOnDemand(/** @type {Deployment} */ (agent.#rollout.deployment), name);
-  }
+  #isPaused;
+  /** All that `configure()` has changed, as Python sums it up. */
+  #changes;
 
   /**
-   * Resolves when a verified plan is serving.
-   * @param {Locator} locator
-   * @param {PageLayers} layers
-   * @param {Callbacks} callbacks
+   * @param {Contract.Deployment} deployment
+   * @param {Contract.Order} order
    */
-  static async start(locator, layers, callbacks) {
-    const startedAt = performance.now();
-    const agent = new Agent(locator, layers, callbacks);
-    const { signal } = callbacks;
-    const rollout = agent.#rollout;
-    signal?.addEventListener("abort", () => agent.stop(), { signal: agent.#life.signal });
-    try {
-      await abortable(signal, () => rollout.start());
-    } catch (error) {
-      if (!signal?.aborted) {
-        agent.#telemetry.failedToStart(error, rollout.rawSettings, rollout.deployment?.id);
-      }
-      agent.stop();
-      throw signal?.aborted ? aborted(signal) : error;
-    }
-    agent.#telemetry.record((recorder) => recorder.started(performance.now() - startedAt));
-    agent.#hasStarted = true;
-    agent.#sendSignals();
-    return agent;
-  }
-
-  /**
-   * @param {Locator} locator
-   * @param {PageLayers} layers
-   * @param {Callbacks} callbacks
-   */
-  constructor(locator, layers, { onProgress, onTelemetry }) {
+  constructor(deployment, order) {
     super();
     const { signal } = this.#life;
-    this.#layers = layers;
-    this.#telemetry = new Telemetry(onTelemetry, signal);
+    this.#layers = { attributes: order.attributes, options: order.options };
+    this.#changes = order.changes;
+    this.#isPaused = order.isPaused;
+    this.#telemetry = new Telemetry(order.onTelemetry, signal, order.isReplacing);
     this.#readSignals = followSignals(() => this.#sendSignals(), signal);
-    const owner = {
-      handlers: this.#handlers(progressReporter(onProgress)),
+    const listener = {
+      handlers: this.#handlers(progressReporter(order.onProgress)),
       appState: () => this.#appState(),
       onDown: (/** @type {Error=} */ error) => this.#workerWentDown(error),
-      onTakeOver: () => {
-        this.#unheard = undefined;
-        this.#resendAppState();
-      },
     };
-    this.#rollout = new Rollout(locator, owner, signal);
-    this.#inferCalls = new InferCalls(this.#rollout, (result, at) => this.#finish(result, at));
+    this.#release = new RunningRelease(deployment, order, listener, signal);
+    this.#inferCalls = new InferCalls(this.#release, (result, at) => this.#finish(result, at));
+    this.ready = this.#release.ready;
   }
 
-  /** @param {Parameters<EventTarget["addEventListener"]>} parameters */
-  addEventListener(...parameters) {
-    super.addEventListener(...parameters);
-    if (parameters[0] !== "error") return;
-    queueMicrotask(() => {
-      const error = this.#unheard;
-      this.#unheard = undefined;
-      if (error) this.#dispatch("error", error);
-    });
+  /** @param {number} [startupMs] */
+  serve(startupMs) {
+    this.#telemetry.serve(startupMs);
+    this.#sendSignals();
+  }
+
+  /** @param {{ code?: string }} error */
+  countError({ code }) {
+    this.#telemetry.record((recorder) => recorder.incident("error", code, this.plan));
+  }
+
+  /** @param {Api.TierwiseError} error */
+  countFailedStart(error) {
+    return this.#telemetry.failedToStart(error);
   }
 
   get state() {
@@ -134,64 +95,18 @@ export class Agent extends EventTarget {
     return this.#inferCalls.infer(source, signal);
   }
 
-  /**
-   * @param {HTMLVideoElement | MediaStream} [source] Without one, the camera of the config.
-   * @param {Api.WatchOptions} [options]
-   */
-  async watch(source, options = {}) {
-    return { stream: (await this.#watch(source, options, false)).stream };
+  async openCamera() {
+    return openCamera(await this.#release.call("camera", () => null));
   }
 
-  /**
-   * @param {MediaStreamTrack} track
-   * @param {Api.BackgroundOptions} [options]
-   */
-  async background(track, options) {
-    // The present watch goes on until this call's arguments have been checked.
-    const id = ++this.#watchId;
-    this.#life.signal.throwIfAborted();
-    const { openBackground } = await loadScriptOf(this, "background");
-    return openBackground(track, options, {
-      agent: /** @type {Api.Agent} */ (this),
-      release: /** @type {Deployment} */ (this.#rollout.deployment).release,
-      report: (error) => this.#dispatchError(error),
-      watch: async (stream, own = {}) => {
-        if (id !== this.#watchId) {
-          throw new TierwiseError("stopped", "The background ended before it had begun.");
-        }
-        const feed = await this.#watch(stream, own, true);
-        const end = () => {
-          feed.close();
-          if (this.#feed === feed) this.#feed = undefined;
-        };
-        return { signal: feed.signal, end };
-      },
-    });
-  }
-
-  /**
-   * @param {HTMLVideoElement | MediaStream | undefined} source
-   * @param {Api.WatchOptions} options
-   * @param {boolean} continuesHidden
-   */
-  async #watch(source, options, continuesHidden) {
+  /** @type {Contract.Running["watch"]} */
+  async watch(source, options) {
     this.unwatch();
     const id = this.#watchId;
-    this.#life.signal.throwIfAborted();
-    // The script of `background()` needs the watch of its own release.
-    const release = this.#rollout.deployment?.id;
-    if (!this.#watchPart || this.#watchPart.release !== release) {
-      this.#watchPart = { script: await loadScriptOf(this, "watch"), release };
-    }
-    const { openFeed } = this.#watchPart.script;
-    /** @type {typeof openFeed} */
-    const open = (...all) =>
-      source === undefined ? this.#rollout.withCamera(() => openFeed(...all)) : openFeed(...all);
-    const feed = await open(source, options, {
+    const feed = await openFeed(source, options, {
       id,
       agent: /** @type {Pick<Api.Agent, "addEventListener">} */ (this),
-      camera: () => this.#rollout.call("camera", () => null),
-      part: (name) => loadScriptOf(this, name),
+      loadOverlay: () => loadOnDemand(this.#release.deployment, "overlay"),
       isWanted: () => id === this.#watchId,
       onEnd: (error) => {
         this.#feed = undefined;
@@ -199,10 +114,19 @@ export class Agent extends EventTarget {
         this.#dispatch("end", { error });
       },
     });
-    this.#feed = feed;
-    this.#continuesHidden = continuesHidden;
-    this.#rollout.notify("watch", this.#describeFeed());
-    return feed;
+    if (id !== this.#watchId) feed.close();
+    else this.#feed = feed;
+    this.#continuesHidden = !!options.onAnswer;
+    this.#release.notify("watch", this.#describeFeed());
+    return { stream: feed.stream };
+  }
+
+  /** @type {Contract.Running["background"]} */
+  async background(track, options, owner) {
+    this.#life.signal.throwIfAborted();
+    const { deployment } = this.#release;
+    const { openBackground } = await loadOnDemand(deployment, "background");
+    return openBackground(track, options, { ...owner, release: deployment.release });
   }
 
   unwatch() {
@@ -221,23 +145,28 @@ export class Agent extends EventTarget {
 
   /** @param {Api.Config} change */
   async configure(change) {
-    this.#changes = await this.#rollout.call("configure", () => change);
+    this.#changes = await this.#release.call("configure", () => change);
+    return this.#changes;
   }
 
-  async explain() {
-    const explanation = await this.#rollout.call("explain", () => null);
-    return { ...explanation, release: this.#rollout.deployment?.id };
+  /** @param {unknown} configFile */
+  async reconfigure(configFile) {
+    await this.#release.call("config_file", () => configFile);
+    this.#release.deployment.configFile = configFile;
+  }
+
+  explain() {
+    return this.#release.call("explain", () => null);
   }
 
   async stop() {
     this.unwatch();
     this.#telemetry.leave();
     this.#life.abort(new TierwiseError("stopped", "This agent was stopped. Start another."));
-    this.#updateStatus({ state: "stopped" });
   }
 
   /**
-   * What the page does with each message from the release that serves.
+   * What the page does with each message from the agent worker.
    * @param {ReturnType<typeof progressReporter>} reportProgress
    * @returns {Listener["handlers"]}
    */
@@ -248,8 +177,10 @@ export class Agent extends EventTarget {
         if (!this.plan) reportProgress(progress);
       },
       status: (status) => this.#updateStatus(status),
-      settings: (settings) =>
-        telemetry.learn({ ...settings, release: this.#rollout.deployment?.id }),
+      settings: (settings) => {
+        this.pollS = settings.pollS;
+        telemetry.learn({ ...settings, release: this.#release.deployment.id });
+      },
       plan: (change) => {
         telemetry.record((recorder) => recorder.planChanged(change));
         this.#dispatch("plan", change);
@@ -273,14 +204,6 @@ export class Agent extends EventTarget {
     };
   }
 
-  /** The app may have changed any of it while a new release was starting. */
-  #resendAppState() {
-    this.#rollout.call("changes", () => this.#changes).catch((error) => this.#dispatchError(error));
-    this.#sendSignals();
-    this.#setPaused(this.#isPaused);
-    this.#rollout.notify("watch", this.#describeFeed());
-  }
-
   /** @param {Error} [error] Why its replacement did not start. */
   #workerWentDown(error) {
     this.#updateStatus({ state: error ? "failed" : "recovering" });
@@ -291,11 +214,11 @@ export class Agent extends EventTarget {
   async #setPaused(isPaused) {
     this.#isPaused = isPaused;
     // If the worker is down, the next one finds it in the app's state.
-    await this.#rollout.call("pause", () => this.#isPaused).catch(() => {});
+    await this.#release.call("pause", () => this.#isPaused).catch(() => {});
   }
 
   #sendSignals() {
-    this.#rollout.notify("signal", this.#readSignals());
+    this.#release.notify("signal", this.#readSignals());
   }
 
   #describeFeed() {
@@ -318,9 +241,9 @@ export class Agent extends EventTarget {
    * @param {number} arrivedAt
    */
   #finish(answer, arrivedAt) {
-    const frame = { ...answer.frame, id: ++this.#lastFrameId };
+    const frame = { ...answer.frame, id: 0 }; // the loader numbers the frames
     const result = { ...answer, frame, latencyMs: performance.now() - arrivedAt };
-    this.#rollout.notify("delivered", { timestamp: frame.timestamp, latencyMs: result.latencyMs });
+    this.#release.notify("delivered", { timestamp: frame.timestamp, latencyMs: result.latencyMs });
     this.#telemetry.record((recorder) => recorder.frame(result));
     for (const event of result.events) this.#dispatch("event", event);
     return result;
@@ -335,8 +258,7 @@ export class Agent extends EventTarget {
 
   /** @param {Error & { code?: string }} error */
   #dispatchError(error) {
-    this.#telemetry.record((recorder) => recorder.incident("error", error.code, this.plan));
-    if (!this.#hasStarted && error.code === "update_failed") this.#unheard = error;
+    this.countError(error);
     this.#dispatch("error", error);
   }
 

@@ -5,24 +5,24 @@ import { unreadable } from "./unreadable.js";
 
 /** @import { Source } from "../index.js" */
 /** @import { Infer } from "../shared/messages.js" */
-/** @import { Rollout } from "./release/rollout.js" */
+/** @import { RunningRelease } from "./running-release.js" */
 /** @import { TimedResult } from "./watch/feed.js" */
 
 const MOST_PENDING_CALLS = 1_000;
 
 /** @template Published */
 export class InferCalls {
-  #rollout;
+  #running;
   #publish;
   #lastId = 0;
   #pending = 0;
 
   /**
-   * @param {Rollout} rollout
+   * @param {RunningRelease} running
    * @param {(result: TimedResult, arrivedAt: number) => Published} publish
    */
-  constructor(rollout, publish) {
-    this.#rollout = rollout;
+  constructor(running, publish) {
+    this.#running = running;
     this.#publish = publish;
   }
 
@@ -35,7 +35,7 @@ export class InferCalls {
     return abortable(
       signal,
       () => this.#infer(source, id, signal),
-      () => this.#rollout.notify("abort", id),
+      () => this.#running.notify("abort", id),
     );
   }
 
@@ -54,7 +54,7 @@ export class InferCalls {
     const ask = (mustBeOpaque) => this.#ask(source, { id, timestamp, mustBeOpaque }, signal);
     // Chromium darkens the translucent pixels of a bitmap that is wrapped in a VideoFrame. Python
     // refuses those, but a user's script could come upon them too late for that.
-    const mayWrap = source instanceof ImageBitmap && !this.#rollout.deployment?.release.script;
+    const mayWrap = source instanceof ImageBitmap && !this.#running.deployment.release.script;
     this.#pending++;
     try {
       const result = await ask(mayWrap).catch((error) => {
@@ -82,7 +82,7 @@ export class InferCalls {
       wanted.map((one) => snapshot(one, call.mustBeOpaque)),
     );
     try {
-      return await this.#rollout.call("infer", async () => {
+      return await this.#running.call("infer", async () => {
         signal?.throwIfAborted();
         return { ...call, source: spares.pop() ?? (await copyOf(held)) };
       });

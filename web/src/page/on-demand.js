@@ -1,34 +1,58 @@
-// Loads a script that not every page needs. The release pins it, as it does the workers.
+// Imports a script that a release pins.
 import { TierwiseError } from "../shared/errors.js";
 import { fetchPinned, integrityOf } from "../shared/files.js";
 
+/** @import { PinnedFile } from "../loader/contract.js" */
+
 /**
- * @typedef {object} Scripts By their names in a release's `agent.parts`.
- * @property {typeof import("./watch/watch.js")} watch
+ * @typedef {object} Scripts Those that not every page needs, by their names in `agent.parts`.
  * @property {typeof import("./overlay/overlay.js")} overlay
  * @property {typeof import("./background/background.js")} background
  */
 
+/** @type {Record<string, unknown>} By hash, since a browser never frees a module. */
+const imported = {};
+let tagCount = 0;
+
 /**
  * @template {keyof Scripts} Name
- * @param {import("./release/locator.js").Deployment} deployment
+ * @param {import("./running-release.js").Deployment} deployment
  * @param {Name} name
- * @returns {Promise<Scripts[Name]>}
  */
 export async function loadOnDemand({ release, base }, name) {
-  const file = release.agent.parts[name];
-  if (!file) {
-    const cure = "Build it again with this version of Tierwise.";
-    throw new TierwiseError("bad_release", `This release is too old for ${name}(). ${cure}`);
-  }
-  const blob = scriptUrl(await fetchPinned(file, base));
+  return /** @type {Scripts[Name]} */ (await importPinned(release.agent.parts[name], base));
+}
+
+/**
+ * @param {PinnedFile} file
+ * @param {string} base
+ */
+export async function importPinned(file, base) {
+  return (imported[file.sha256] ??= await runPinned(
+    fetchPinned(file, base),
+    new URL(file.uri, base).href,
+    async (src, isChecked) => {
+      // `import` cannot check a hash, but it reuses the load of a tag that has.
+      if (!isChecked) await loadByTag(src, { type: "module", integrity: integrityOf(file) });
+      return import(/* @vite-ignore */ /* webpackIgnore: true */ src);
+    },
+  ));
+}
+
+/**
+ * Runs a script from the bytes that were checked, or from its URL if script-src has no blob:.
+ * @template T
+ * @param {Promise<BlobPart>} bytes
+ * @param {string} url
+ * @param {(src: string, isChecked: boolean) => Promise<T>} run
+ */
+export async function runPinned(bytes, url, run) {
+  const blob = scriptUrl(await bytes);
   try {
-    return await import(/* @vite-ignore */ /* webpackIgnore: true */ blob);
+    return await run(blob, true);
   } catch {
-    // The policy has no blob: in script-src. A tag checks the hash, and `import` reuses its load.
-    const src = new URL(file.uri, base).href;
-    await loadByTag(src, integrityOf(file));
-    return await import(/* @vite-ignore */ /* webpackIgnore: true */ src);
+    // A browser remembers each module's URL with its outcome, even a failed or an unchecked one.
+    return await run(`${url}#${Date.now()}.${tagCount++}`, false);
   } finally {
     URL.revokeObjectURL(blob);
   }
@@ -36,16 +60,19 @@ export async function loadOnDemand({ release, base }, name) {
 
 /**
  * @param {string} src
- * @param {string} integrity
+ * @param {Record<string, string>} attributes
  */
-function loadByTag(src, integrity) {
+export function loadByTag(src, attributes) {
+  const tag = document.createElement("script");
   return new Promise((resolve, reject) => {
-    const tag = Object.assign(document.createElement("script"), { type: "module", src, integrity });
     tag.onload = resolve;
     tag.onerror = () =>
       reject(new TierwiseError("blocked_by_csp", `Add blob: to script-src, for ${src}.`));
+    for (const [name, value] of Object.entries({ ...attributes, crossorigin: "", src })) {
+      tag.setAttribute(name, value);
+    }
     document.head.append(tag);
-  });
+  }).finally(() => tag.remove());
 }
 
 /** @param {BlobPart} source */

@@ -10,12 +10,13 @@ export class TierwiseError extends Error {
    * @param {string} code
    * @param {string} message Names the cause and the cure.
    * @param {string} [sha256] The pinned file that is to blame, if one is.
+   * @param {string} [url] Of that file.
    */
-  constructor(code, message, sha256) {
+  constructor(code, message, sha256, url) {
     super(message);
     this.name = "TierwiseError";
     this.code = code;
-    if (sha256) this.sha256 = sha256;
+    if (sha256) Object.assign(this, { sha256, url });
   }
 }
 
@@ -31,7 +32,7 @@ export function toPlain(error, code) {
 
 /** @param {PlainError} plain */
 export function fromPlain(plain) {
-  return new TierwiseError(plain.code, plain.message, plain.sha256);
+  return new TierwiseError(plain.code, plain.message, plain.sha256, plain.url);
 }
 
 /**

@@ -3,6 +3,7 @@ import { SERVE_IT, TierwiseError } from "./errors.js";
 
 const CACHE_NAME = "tierwise-files-v1";
 const SMALL_FILE_TIMEOUT_MS = 60_000;
+const JSON_TIMEOUT_MS = 15_000;
 
 /** @typedef {{ uri: string, sha256: string, size?: number }} PinnedFile A release has no size. */
 /** @typedef {Uint8Array<ArrayBuffer>} Bytes */
@@ -57,6 +58,20 @@ export async function fetchSmall(url, cache, sha256, timeoutMs = SMALL_FILE_TIME
   return new Uint8Array(body);
 }
 
+/**
+ * @param {string} url
+ * @param {string} code Of the error, if it is not JSON.
+ * @returns {Promise<unknown>}
+ */
+export async function fetchJson(url, code) {
+  const bytes = await fetchSmall(url, "no-cache", undefined, JSON_TIMEOUT_MS);
+  try {
+    return JSON.parse(new TextDecoder().decode(bytes));
+  } catch (error) {
+    throw new TierwiseError(code, `${url} should be JSON, but is ${describe(bytes)}. ${error}`);
+  }
+}
+
 /** @param {PinnedFile} file */
 export function integrityOf({ sha256 }) {
   const binary = sha256.replace(/../g, (pair) => String.fromCharCode(parseInt(pair, 16)));
@@ -87,7 +102,7 @@ export async function request(url, init, sha256) {
   });
   if (response.ok) return response;
   const problem = `${url} answered ${response.status}. Check that all of dist/ is there.`;
-  throw Object.assign(new TierwiseError("fetch_failed", problem, sha256), { isRefusal: true });
+  throw Object.assign(new TierwiseError("fetch_failed", problem, sha256, url), { isRefusal: true });
 }
 
 /** @param {Bytes} bytes */
@@ -136,6 +151,7 @@ async function checked(bytes, url, file) {
       `SHA-256 ${file.sha256}, got ${describe(bytes)} with ${sha256 ?? "another hash"}. ` +
       "Deploy dist/ again, unchanged.",
     file.sha256,
+    url,
   );
 }
 
@@ -149,7 +165,8 @@ export function unreachable(url, cause, sha256) {
     ? SERVE_IT
     : "Check the network, that the host sends Access-Control-Allow-Origin, and that the page's " +
       "connect-src allows it.";
-  return new TierwiseError("fetch_failed", `Could not fetch ${url} (${cause}). ${cure}`, sha256);
+  const problem = `Could not fetch ${url} (${cause}). ${cure}`;
+  return new TierwiseError("fetch_failed", problem, sha256, url);
 }
 
 /** @param {Bytes} bytes */

@@ -34,12 +34,13 @@ export interface ToBytes {
   areLogits: boolean;
 }
 
-/** An error as JSON. If a pinned file caused the error, `sha256` names that file. */
+/** An error as JSON. If a pinned file caused the error, `sha256` and `url` name that file. */
 export interface PlainError {
   code: string;
   message: string;
   name?: string;
   sha256?: string;
+  url?: string;
   isRefusal?: boolean;
 }
 
@@ -209,7 +210,7 @@ export interface StartedRuntime {
 export interface AppState {
   attributes: Record<string, string>;
   options: Record<string, unknown>;
-  changes: Record<string, unknown>;
+  changes: Api.Config;
   signals: Signals;
   paused: boolean;
   feed: Feed | null;
@@ -220,7 +221,7 @@ export interface Start {
   modelsUrl?: string;
   attributes: Record<string, string>;
   options: Record<string, unknown>;
-  changes: Record<string, unknown>;
+  changes: Api.Config;
   signals: Signals;
   paused: boolean;
   feed: Feed | null;
@@ -367,10 +368,14 @@ export interface PlanChange {
   detail: string;
 }
 
-export interface PlanFailure {
-  plan: PlanName;
+export interface PlanError {
   code: string;
   message: string;
+  name?: string;
+  sha256?: string;
+  url?: string;
+  isRefusal?: boolean;
+  plan: PlanName;
 }
 
 export interface PageToAgent {
@@ -381,9 +386,8 @@ export interface PageToAgent {
   delivered: { request: Delivered };
   abort: { request: number };
   explain: { request: null; reply: Omit<Api.Explanation, "release"> };
-  configure: { request: unknown; reply: Record<string, unknown> };
+  configure: { request: unknown; reply: Api.Config };
   config_file: { request: unknown; reply: void };
-  changes: { request: Record<string, unknown>; reply: void };
   camera: { request: null; reply: Required<Api.Camera> };
   watch: { request: Feed | null };
   pause: { request: boolean; reply: void };
@@ -406,7 +410,7 @@ export interface AgentToPage {
   status: { request: Status };
   settings: { request: Settings };
   plan: { request: PlanChange };
-  plan_failed: { request: PlanFailure };
+  plan_failed: { request: PlanError };
   error: { request: PlainError };
 }
 

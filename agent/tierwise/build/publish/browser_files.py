@@ -20,7 +20,7 @@ from tierwise.build.publish.toolchain import (
 )
 from tierwise.build.publish.wheels import browser_wheel
 from tierwise.compiler import VERSION as COMPILER_VERSION
-from tierwise.formats.release import AgentFiles, Runtime
+from tierwise.formats.release import AgentFiles, PageFiles, Runtime
 from tierwise.published import LARGEST_HOSTED_BYTES
 
 COMPILER = Path(__file__).with_name("bytecode.py")
@@ -31,12 +31,14 @@ SNAPSHOT_TOOLS = (
     *sorted(WEB.glob("src/agent-worker/*.mjs")),
 )
 AGENT_WHEEL = f"tierwise-{__version__}-py3-none-any.whl"
-ON_DEMAND_SCRIPTS = ("watch", "overlay", "background")
+ON_DEMAND_SCRIPTS = ("overlay", "background")
 AGENT_SOURCES = (
     "__init__.py",
     "errors.py",
     *(f"{folder}/**/*.py" for folder in ("backends", "formats", "vision", "core", "browser")),
 )
+# The version of `web/src/loader/contract.d.ts` that the page code keeps.
+CONTRACT = 1
 ONNXRUNTIME = "onnxruntime-web"
 
 
@@ -68,8 +70,8 @@ RUNTIME_BUILDS = (
 COMPILED_BUILDS = {"compiled-relaxed": ("simd", "relaxed-simd"), "compiled-simd": ("simd",)}
 
 
-def page_script() -> bytes:
-    return (_bundles() / "tierwise.js").read_bytes()
+def stage_page(staging: Staging, agent: AgentFiles) -> PageFiles:
+    return PageFiles(CONTRACT, staging.add_file(bundles() / "page.js"), ahead=(agent.worker,))
 
 
 def stage_agent(staging: Staging, has_script: bool, has_packages: bool) -> AgentFiles:
@@ -83,11 +85,11 @@ def stage_agent(staging: Staging, has_script: bool, has_packages: bool) -> Agent
     wheels = [python / numpy.name, agent, *(_whole(wheel) / wheel.name for wheel in extras)]
     return AgentFiles(
         version=__version__,
-        worker=staging.add_file(_bundles() / "agent.js"),
+        worker=staging.add_file(bundles() / "agent.js"),
         python=staging.add_file(npm_packages() / "node_modules/pyodide/pyodide.asm.wasm"),
         stdlib=staging.add_file(stdlib),
         wheels=tuple(map(staging.add_file, wheels)),
-        parts={name: staging.add_file(_bundles() / f"{name}.js") for name in ON_DEMAND_SCRIPTS},
+        parts={name: staging.add_file(bundles() / f"{name}.js") for name in ON_DEMAND_SCRIPTS},
         snapshot=staging.add_file(_snapshot(stdlib, wheels)),
     )
 
@@ -99,7 +101,7 @@ def stage_runtimes(staging: Staging, backends: set[str]) -> tuple[Runtime, ...]:
             npm_version(ONNXRUNTIME),
             build.backends,
             build.needs,
-            worker=staging.add_file(_bundles() / f"ort-{build.name}.js"),
+            worker=staging.add_file(bundles() / f"ort-{build.name}.js"),
             wasm=staging.add_file(_hostable(build.binary)) if build.wasm else None,
         )
         for build in RUNTIME_BUILDS
@@ -107,7 +109,7 @@ def stage_runtimes(staging: Staging, backends: set[str]) -> tuple[Runtime, ...]:
     )
     compiled = (
         Runtime(
-            name, COMPILER_VERSION, (COMPILED,), needs, staging.add_file(_bundles() / "compiled.js")
+            name, COMPILER_VERSION, (COMPILED,), needs, staging.add_file(bundles() / "compiled.js")
         )
         for name, needs in COMPILED_BUILDS.items()
         if COMPILED in backends
@@ -127,7 +129,7 @@ def _hostable(binary: Path) -> Path:
     return cached(name.replace(".", "-"), NPM_PINS, make) / name
 
 
-def _bundles() -> Path:
+def bundles() -> Path:
     sources = sorted((WEB / "src").rglob("*.*js"))
     return cached(
         "scripts", [*NPM_PINS, Path(__file__), WEB / "tools/bundle.mjs", *sources], _bundle
@@ -145,7 +147,9 @@ def _bundle(folder: Path) -> None:
             "alias": alias,
         }
 
-    jobs = [job("page/tag.js", "tierwise.js", "iife"), job("agent-worker/main.js", "agent.js")]
+    jobs = [job("loader/tag.js", "tierwise.js", "iife"), job("index.js", "module.js")]
+    jobs += [job("page/main.js", "page.js"), job("page/format-1.js", "format-1.js")]
+    jobs.append(job("agent-worker/main.js", "agent.js"))
     jobs += [job(f"page/{name}/{name}.js", f"{name}.js") for name in ON_DEMAND_SCRIPTS]
     jobs += [
         job("runtime-worker/onnxruntime.js", f"ort-{build.name}.js", ort=build.name)

@@ -10,12 +10,11 @@ from pathlib import Path, PurePath
 from filelock import FileLock
 
 from tierwise.build.publish.compression import compressed_copies
-from tierwise.build.publish.hosts import header_files, script_name
-from tierwise.formats.release import FORMAT, PinnedFile, Release
+from tierwise.formats.release import PinnedFile, Release
 from tierwise.formats.schema import to_data
 from tierwise.published import HISTORY, POINTER, history, history_file, release_uri, short_id_uri
 
-SCRIPT = "tierwise.js"
+POINTER_FORMAT = 1
 NAME_HASH_LENGTH = 16
 
 
@@ -35,7 +34,7 @@ class Staging:
     def add(self, name: str, content: bytes, is_lasting: bool = False) -> PinnedFile:
         sha256, path = hashlib.sha256(content).hexdigest(), PurePath(name)
         uri = f"files/{path.stem}.{sha256[:NAME_HASH_LENGTH]}{path.suffix}"
-        self._write_with_copies(uri, content, is_lasting)
+        self.write_with_copies(uri, content, is_lasting)
         return PinnedFile(uri, sha256, len(content))
 
     def add_file(self, path: Path) -> PinnedFile:
@@ -58,19 +57,15 @@ class Staging:
         """Returns the path of a file that is staged, or that an earlier build published."""
         return (self._scratch if file.uri in self._staged else self._dist) / file.uri
 
-    def publish(self, release: Release, page_script: bytes, path: str = "/") -> str:
-        """Writes the release and returns its id. `path` is where `dist/` will be on its host."""
+    def publish(self, release: Release) -> str:
+        """Writes the release and returns its id."""
         content, release_id = _as_json(release), id_of(release)
-        pointer = {"format": FORMAT, "release": release_uri(release_id)}
-        self._write_with_copies(release_uri(release_id), content)
+        pointer = {"format": POINTER_FORMAT, "release": release_uri(release_id)}
+        self.write_with_copies(release_uri(release_id), content)
         earlier = [other for other in history(self._dist) if other != release_id]
         for one in (*earlier, release_id):
             self.write(short_id_uri(one), history_file([one]))
         self.write(HISTORY, history_file([*earlier, release_id]))
-        for name, text in header_files(path, script_name(page_script)).items():
-            self.write(name, text.encode())
-        for name in (script_name(page_script), SCRIPT):
-            self._write_with_copies(name, page_script)
         self.write(POINTER, f"{json.dumps(pointer)}\n".encode())
         # Each rename is atomic, and `release.json` moves last, so it never names a partial release.
         for uri in self._staged:
@@ -78,7 +73,7 @@ class Staging:
             (self._scratch / uri).replace(self._dist / uri)
         return release_id
 
-    def _write_with_copies(self, uri: str, content: bytes, is_lasting: bool = False) -> None:
+    def write_with_copies(self, uri: str, content: bytes, is_lasting: bool = False) -> None:
         if uri not in self._staged:
             self.write(uri, content)
             for suffix, copy in compressed_copies(content, is_lasting).items():

@@ -12,7 +12,8 @@ from tierwise.published import IMMUTABLE, SHARING_HEADERS
 
 LOCAL_URL = "http://127.0.0.1:8000/dist/"
 PINNED = r"/((files|releases)/[^/]+|tierwise\.[0-9a-f]+\.js)$"
-CHANGING = ("release.json", "tierwise.js")
+SCRIPT = "tierwise.js"
+CHANGING = ("release.json", SCRIPT, f"module/{SCRIPT}")
 
 
 def script_name(script: bytes) -> str:

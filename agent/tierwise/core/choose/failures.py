@@ -20,6 +20,7 @@ class Ban(NamedTuple):
     until_ms: float = math.inf
     at_ms: float = 0
     strikes: int = 1
+    url: str = ""  # of the file, if the ban is on one
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Failures:
         last = self.bans.get(key)
         strikes = last.strikes + 1 if last and now_ms < last.at_ms + 2 * LONGEST_BAN_MS else 1
         ban_ms = min(FIRST_BAN_MS * 2 ** min(strikes - 1, 10), LONGEST_BAN_MS)
-        ban = Ban(str(error), now_ms + ban_ms, now_ms, strikes)
+        url = error.url if isinstance(error, FileError) else ""
+        ban = Ban(str(error), now_ms + ban_ms, now_ms, strikes, url)
         return replace(self, bans={**self.bans, key: ban})
 
     def ruling_out(self, reasons: Mapping[str, str]) -> "Failures":
@@ -53,6 +55,13 @@ class Failures:
 
     def in_force(self, now_ms: float) -> dict[str, str]:
         return {key: ban.reason for key, ban in self.bans.items() if now_ms < ban.until_ms}
+
+    def blaming_a_file(self, error: TierwiseError, now_ms: float) -> TierwiseError:
+        """The error, with a file that is barred for now, whose upload may cure it."""
+        for sha256, ban in self.bans.items():
+            if ban.url and now_ms < ban.until_ms:
+                return FileError(error.code, str(error), sha256, ban.url)
+        return error
 
     def degraded(self, device: Descriptor, now_ms: float) -> Descriptor:
         """The device without whatever has failed."""

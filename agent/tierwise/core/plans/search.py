@@ -36,7 +36,7 @@ class Search(NamedTuple):
             ranking.sort(key=lambda candidate: not candidate.plan.shares_download_with(opening))
         usable = [c for c in ranking if c.status != "rejected" and c.plan.id not in failed]
         if not usable:
-            return no_plan(ranking)
+            return knowledge.failures.blaming_a_file(no_plan(ranking), knowledge.now_ms)
         best, tolerance = usable[0], knowledge.config.quality_tolerance
         for life in filter(None, (serving, standby)):
             own = next((candidate for candidate in usable if candidate.plan == life.plan), None)

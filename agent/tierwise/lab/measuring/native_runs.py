@@ -13,7 +13,7 @@ from tierwise import __version__
 from tierwise.assets import PHOTOS
 from tierwise.core.choose.plan import Plan
 from tierwise.core.serve.agent import Agent
-from tierwise.errors import TierwiseError
+from tierwise.errors import FileError, TierwiseError
 from tierwise.formats.baseline import Baseline, DeviceClass, Measured
 from tierwise.formats.config import Layer
 from tierwise.lab.measuring.envelope import (
@@ -29,7 +29,6 @@ from tierwise.lab.stage_figures import Served
 from tierwise.native.box import Box
 from tierwise.native.findings import Findings
 from tierwise.native.locate import Deployment
-from tierwise.native.service.updates import blamed_file
 from tierwise.vision.input.pillow import PillowFrame, open_image
 
 Say = Callable[[str], None]
@@ -77,7 +76,8 @@ async def baseline(
                 cold_ms = await _p95_over(agent, min(COLD_S, seconds))
             cold[plan] = cold_ms
         except TierwiseError as error:
-            if blamed_file(str(error)):  # the plan may well work, so a baseline must not lack it
+            # The plan may well work once its file is there, so a baseline must not lack it.
+            if isinstance(error, FileError):
                 raise
             say(f"  left out {plan.id}: {_own_reason(plan, error)}")
     say(f"Measuring {len(cold)} plans for {seconds:g} s each")

@@ -11,11 +11,11 @@ from tierwise.core.plans.platform import Frame
 from tierwise.core.serve.agent import Agent
 from tierwise.core.serve.loop import FrameSource
 from tierwise.core.serve.result import Result
-from tierwise.errors import TierwiseError
+from tierwise.errors import FileError, TierwiseError, error_from
 from tierwise.native.box import Box
 from tierwise.native.locate import Deployment, Locator, Version, stamp_of
 from tierwise.native.service.probation import CAMERA_ERRORS, Probation
-from tierwise.native.service.updates import Actions, News, Updater, blamed_file, news_at_take_over
+from tierwise.native.service.updates import Actions, News, Updater, news_at_take_over
 from tierwise.native.threads import in_thread
 
 # A poll tries a release that failed again after this long. SIGHUP tries it again at once.
@@ -80,7 +80,7 @@ class Rollout:
                     await self._begin(deployment)
                     self._updater.note_failure(error, latest)
                     return
-            if not (latest and is_new and blamed_file(str(error))):
+            if not (latest and is_new and isinstance(error, FileError)):
                 raise
             # With nothing to go back to, the plans whose files are there are better than none.
             await self._begin(latest)
@@ -103,8 +103,8 @@ class Rollout:
         def hear(name: str, detail: Any) -> None:
             emit(name, detail)
             is_on_trial = must_be_whole and not starting.done()
-            if is_on_trial and name == "plan_failed" and blamed_file(detail["message"]):
-                faults.append(TierwiseError(detail["code"], detail["message"]))
+            if is_on_trial and name == "plan_failed" and "url" in detail:
+                faults.append(error_from(detail))
                 starting.cancel()
 
         starting = asyncio.create_task(self._box.start(deployment, hear))

@@ -1,7 +1,6 @@
 """Decides what to do when the config has been read again. It does no I/O of its own.
 `page/release/updates.js` does the same for a page, and tests/cases/ tests the two alike."""
 
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -59,9 +58,10 @@ class Updater:
         """Records a failure, and reports it if it is new. `failed` is the deployment that did not
         start, or None if the config or release could not even be read. `stamp` belongs to the file
         that caused the previous failure."""
-        cause, last = as_plain(error)["message"], self._refused
+        plain, last = as_plain(error), self._refused
+        cause = plain["message"]
         if failed:
-            is_news, file = not last or last.version != _version_of(failed), blamed_file(cause)
+            is_news, file = not last or last.version != _version_of(failed), plain.get("url")
             stamp = stamp if last and last.file == file else None
             self._refused = Refusal(_version_of(failed), self._actions.now_ms(), file, stamp)
         else:
@@ -112,12 +112,6 @@ class Updater:
         starts_alike = all(getattr(old, name) == getattr(new, name) for name in READ_AT_THE_START)
         is_alike = latest.id == running.id and starts_alike
         await (self._actions.reconfigure if is_alike else self._actions.replace)(latest)
-
-
-def blamed_file(message: str) -> str | None:
-    """The URL of the release's file that an error is about."""
-    found = re.search(r"\w+://\S+\.[0-9a-f]{16}\.\S+", message)
-    return found[0] if found else None
 
 
 def _version_of(deployment: Deployment) -> object:

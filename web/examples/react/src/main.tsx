@@ -1,4 +1,4 @@
-// Run `tierwise serve` in your project, then `npm install && npm run dev` here.
+// Run `tierwise serve` in your project, then `npm install PROJECT/dist/module && npm run dev` here.
 import { StrictMode, useEffect, useRef, useState } from "react";
 import { createRoot } from "react-dom/client";
 import { type Result, start } from "tierwise";

@@ -1,5 +1,4 @@
-// The entry of the script behind `background()`, which loads on demand. It belongs to a release, and
-// any later release's `tierwise.js` may load it, so `Owner` and the export keep their names.
+// The entry of the script behind `background()`, which loads on demand.
 import { TierwiseError } from "../../shared/errors.js";
 import { newestForCall } from "../frames/video-reader.js";
 import { Compositor, closeBackdrop } from "./compositor.js";
@@ -9,26 +8,16 @@ import { readBackdrop, requireLiveVideo } from "./options.js";
 import { endAloud, openTrack } from "./tracks.js";
 
 /** @import { Agent, Background, BackgroundOptions } from "../../index.js" */
-/** @import { Release } from "../release/locator.js" */
-/** @import { FeedOptions } from "../watch/feed.js" */
+/** @import { BackgroundOwner, WatchOptions } from "../../loader/contract.js" */
+/** @import { Release } from "../running-release.js" */
 
 // A track that is stopped by its holder sends no event.
 const CHECK_TRACKS_MS = 250;
 
 /**
- * @typedef {object} Owner
- * @property {Agent} agent
- * @property {Release} release
- * @property {(stream: MediaStream, options: FeedOptions) =>
- *   Promise<{ signal: AbortSignal, end(): void }>} watch Starts a watch that goes on in a hidden
- *   tab. Its signal aborts when it is over, or replaced.
- * @property {(error: Error) => void} report
- */
-
-/**
  * @param {MediaStreamTrack} camera
  * @param {BackgroundOptions | undefined} options
- * @param {Owner} owner
+ * @param {BackgroundOwner & { release: Release }} owner
  * @returns {Promise<Background>}
  */
 export async function openBackground(camera, options, { agent, release, watch, report }) {
@@ -55,11 +44,11 @@ export async function openBackground(camera, options, { agent, release, watch, r
     const easel = new Easel(compositor, outlet, fail);
 
     requireLiveVideo(camera); // it may have ended meanwhile
-    const watching = await watch(new MediaStream([camera]), {
-      readFrames: (signal) => newestForCall(camera, signal),
-      onAnswer: answersTo(easel, report),
+    const own = {
+      onAnswer: /** @type {WatchOptions["onAnswer"]} */ (answersTo(easel, report)),
       takesDrawnMatte: () => compositor.isOnGpu,
-    });
+    };
+    const watching = await watch(new MediaStream([camera]), own);
     signal.addEventListener("abort", watching.end);
     whileUnanswered(agent, watching.signal, signal, (spell) =>
       showHidden(camera, easel, spell).catch(fail),

@@ -3,7 +3,7 @@ import { TierwiseError } from "../../shared/errors.js";
 import { release } from "../snapshot.js";
 
 /** @import { Agent, Mask } from "../../index.js" */
-/** @import { Release } from "../release/locator.js" */
+/** @import { Release } from "../running-release.js" */
 /** @import { OnAnswer } from "../watch/feed.js" */
 /** @import { Easel } from "./easel.js" */
 /** @typedef {{ task: string, mask?: Mask, ageMs?: number }} Answer One stage's part of a result. */
@@ -19,7 +19,7 @@ const ALPHA = Uint8ClampedArray.from(
 /**
  * Shows each frame that the agent answers, with the matte of that frame and of no other.
  * @param {Easel} easel
- * @param {(error: Error) => void} report
+ * @param {(error: TierwiseError) => void} report
  * @returns {OnAnswer}
  */
 export function answersTo(easel, report) {

@@ -1,17 +1,19 @@
 // Batches wait in storage until the collector has acknowledged them, and any tab or later visit
 // may send them. Sending one twice is harmless. `native/telemetry/outbox.py` is its twin.
 import { read, remove, storedKeys, write } from "../storage.js";
-import { MOST_OF_A_COUNT } from "./visit.js";
 
 // The collector recognises a repeated batch for eight days, so no batch is kept for that long.
 const LIFE_MS = 7 * 86_400_000;
 const LIMITS = { batches: 200, characters: 500_000 };
+const MOST_OF_A_COUNT = 100_000;
 const FIRST_PAUSE_MS = 1_000;
 const LONGEST_PAUSE_MS = 120_000;
 const TIMEOUT_MS = 20_000;
 const ACCEPTED = 204;
 const REFUSED_FOR_GOOD = [400, 413, 422];
 
+/** @typedef {import("../../index.js").StartOptions["onTelemetry"]} Veto */
+/** @typedef {{ visit: string, sequence: number } & Record<string, unknown>} Batch */
 /** @typedef {{ key: string, queued_ms: number, body: string }} Entry */
 /** @typedef {(url: string, body: string) => Promise<number | undefined>} Post Gives the status. */
 
@@ -20,6 +22,7 @@ export class Outbox {
   isOpen = true;
   #prefix;
   #lostKey;
+  #veto;
   #post;
   #nowMs;
   #limits;
@@ -29,12 +32,16 @@ export class Outbox {
 
   /**
    * @param {string} collector
-   * @param {{ post?: Post, nowMs?: () => number, limits?: typeof LIMITS }} [surroundings]
+   * @param {{ veto?: Veto, post?: Post, nowMs?: () => number, limits?: typeof LIMITS }} [surroundings]
    */
-  constructor(collector, { post = postBatch, nowMs = () => Date.now(), limits = LIMITS } = {}) {
+  constructor(
+    collector,
+    { veto, post = postBatch, nowMs = () => Date.now(), limits = LIMITS } = {},
+  ) {
     this.url = `${collector.replace(/\/+$/, "")}/v1/batches`;
     this.#prefix = `tierwise:batch:${this.url}:`;
     this.#lostKey = `tierwise:lost:${this.url}`;
+    this.#veto = veto;
     this.#post = post;
     this.#nowMs = nowMs;
     this.#limits = limits;
@@ -52,17 +59,22 @@ export class Outbox {
   }
 
   /**
-   * Returns the batch as it will be sent.
-   * @param {import("./recorder.js").Batch} batch
+   * @param {Batch} batch
+   * @param {boolean} [isLeaving] A beacon outlives the page, but gets no answer, so the batch stays.
    */
-  add(batch) {
+  add(batch, isLeaving) {
     const key = `${this.#prefix}${batch.visit}:${batch.sequence}`;
     const body = JSON.stringify({ ...batch, lost_batches: this.lost });
+    try {
+      if (this.#veto?.(JSON.parse(body)) === false) return;
+    } catch (error) {
+      return reportError(error); // an app's veto that throws counts as a veto
+    }
     const stored = { queued_ms: this.#nowMs(), body };
     this.#setLost(0);
     if (!write(key, stored)) this.#unsaved.set(key, { key, ...stored });
     this.#trim();
-    return body;
+    if (isLeaving) navigator.sendBeacon(this.url, body);
   }
 
   /** Sends the oldest first, and returns whether it met no trouble. */

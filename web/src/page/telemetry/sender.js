@@ -7,18 +7,20 @@ export class Sender {
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #retry;
 
-  /** @param {string} collector */
-  constructor(collector) {
-    this.outbox = new Outbox(collector);
+  /**
+   * @param {string} collector
+   * @param {import("./outbox.js").Veto} veto
+   */
+  constructor(collector, veto) {
+    this.outbox = new Outbox(collector, { veto });
   }
 
   /**
-   * @param {import("./recorder.js").Batch} batch
-   * @param {boolean} isLeaving A beacon outlives the page, but gets no answer, so the batch stays.
+   * @param {import("./outbox.js").Batch} batch
+   * @param {boolean} isLeaving
    */
   add(batch, isLeaving) {
-    const body = this.outbox.add(batch);
-    if (isLeaving) navigator.sendBeacon(this.outbox.url, body);
+    this.outbox.add(batch, isLeaving);
     if (!this.#pauseMs) this.sendNow();
   }
 

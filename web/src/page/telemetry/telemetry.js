@@ -1,26 +1,16 @@
 // Joins the recorder to the page: its timers, its closing, and the app's veto. Telemetry lives in
-// the page because the last seconds must leave while the page closes, and because a start that
-// fails before Python must be heard of too.
+// the page because the last seconds must leave while the page closes.
 import { Recorder } from "./recorder.js";
 import { Sender } from "./sender.js";
 
 /** @import { StartOptions } from "../../index.js" */
-/** @import { RawSettings } from "../raw-settings.js" */
 /** @import { Batch, Facts } from "./recorder.js" */
 
 const USUAL_INTERVAL_S = 30;
-const BROWSERS = {
-  CriOS: "Chrome-iOS",
-  FxiOS: "Firefox-iOS",
-  EdgiOS: "Edge-iOS",
-  "EdgA?": "Edge",
-  Firefox: "Firefox",
-  Chrome: "Chrome",
-  Version: "Safari",
-};
 
 export class Telemetry {
   #veto;
+  #isMuted;
   #recorder = new Recorder(
     Math.random(),
     () => Date.now(),
@@ -34,8 +24,10 @@ export class Telemetry {
   /**
    * @param {StartOptions["onTelemetry"]} veto
    * @param {AbortSignal} signal Aborts when the agent stops.
+   * @param {boolean} [isMuted] Until `serve()`.
    */
-  constructor(veto, signal) {
+  constructor(veto, signal, isMuted) {
+    this.#isMuted = isMuted;
     this.#veto = veto;
     addEventListener("pagehide", () => this.leave(), { signal });
     document.addEventListener("visibilitychange", () => document.hidden && this.leave(), {
@@ -50,7 +42,7 @@ export class Telemetry {
     this.#recorder.learn(facts); // first, since a visit that it ends belongs to the last collector
     if (facts.collector !== lastCollector) {
       if (this.#sender) this.#sender.outbox.isOpen = false;
-      this.#sender = facts.collector ? new Sender(facts.collector) : undefined;
+      this.#sender = facts.collector ? new Sender(facts.collector, this.#veto) : undefined;
     }
     if (!this.#sender) return;
     this.#sender.outbox.isOpen = this.#recorder.maySend;
@@ -64,14 +56,19 @@ export class Telemetry {
     this.#scheduleFlush();
   }
 
-  /**
-   * @param {unknown} error
-   * @param {RawSettings} setting Used if Python never got to read the settings.
-   * @param {string} [release]
-   */
-  failedToStart(error, setting, release) {
-    if (!this.#recorder.facts) this.learn({ ...factsBeforePython(setting), release });
-    this.#recorder.failedToStart(Object(error).code);
+  /** @param {number} [startupMs] Without it, the release has taken over from another. */
+  serve(startupMs) {
+    this.#isMuted = false;
+    if (startupMs) this.record((recorder) => recorder.started(startupMs));
+    else this.record((recorder) => recorder.incident("plan_change", "release"));
+  }
+
+  /** @param {{ code: string }} error */
+  failedToStart({ code }) {
+    if (!this.#recorder.facts) return false;
+    this.#recorder.failedToStart(code);
+    this.leave();
+    return true;
   }
 
   /** Sends what there is in a way that outlives the page. */
@@ -97,44 +94,6 @@ export class Telemetry {
    * @param {boolean} isLeaving
    */
   #queue(batch, isLeaving) {
-    const sender = this.#sender;
-    if (!sender) return;
-    try {
-      const verdict = this.#veto?.(structuredClone({ ...batch, lost_batches: sender.outbox.lost }));
-      if (verdict !== false) sender.add(batch, isLeaving);
-    } catch (error) {
-      reportError(error); // an app's veto that throws counts as a veto
-    }
-  }
-}
-
-/**
- * @param {RawSettings} setting
- * @returns {Facts}
- */
-function factsBeforePython(setting) {
-  /** @param {string} name */
-  const text = (name) => String(setting(name) ?? "");
-  const consent = setting("telemetry_consent") ?? true;
-  return {
-    collector: text("collector"),
-    cohort: text("cohort"),
-    deviceId: text("device_id"),
-    sample: Number(setting("telemetry_sample") ?? 1),
-    // An attribute without a value means yes.
-    consent: consent === true || consent === "true" || consent === "",
-    browser: browserName(),
-  };
-}
-
-/** As `browser/probe.py` names it for the visits that do start. */
-function browserName() {
-  try {
-    for (const [token, name] of Object.entries(BROWSERS)) {
-      const version = navigator.userAgent.match(`${token}/(\\d+)`);
-      if (version) return `${name} ${version[1]}`;
-    }
-  } catch {
-    // Privacy extensions install getters that throw.
+    if (!this.#isMuted) this.#sender?.add(batch, isLeaving);
   }
 }

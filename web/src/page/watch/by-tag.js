@@ -1,29 +1,17 @@
 // What `data-watch` does once the agent serves: it keeps the loop going on a video element, and
 // passes the agent's events on as DOM events.
-import { documentParsed, findVideo, noSuchVideo } from "../tag/video.js";
 import { isUnplayable } from "../unreadable.js";
 import { onCameraBack } from "./camera.js";
 
 /** @import { Agent, TierwiseError } from "../../index.js" */
-/** @typedef {{ status?: import("../tag/status.js").Status, restart?: () => void }} Tag */
+/** @import { PageCode, Tag } from "../../loader/contract.js" */
 
 const RELAYED = /** @type {const} */ (["result", "event", "plan", "state", "end", "error"]);
 const LOST = "The camera was unplugged, or is no longer allowed. Connect it, or allow it again.";
 
-/**
- * @param {Agent} agent
- * @param {string} selector
- * @param {string} [overlay] The value of `data-overlay`, if the tag has it.
- * @param {Tag} [tag] An older tag does not pass this.
- */
-export async function watchByTag(agent, selector, overlay, tag = {}) {
-  await documentParsed();
-  const video = findVideo(selector);
-  if (!video) {
-    agent.stop();
-    throw noSuchVideo(selector);
-  }
-  await new TagWatch(agent, video, overlay !== undefined && overlay !== "false", tag).begin();
+/** @type {PageCode["watchByTag"]} */
+export function watchByTag(agent, video, tag) {
+  return new TagWatch(agent, video, tag).begin();
 }
 
 class TagWatch {
@@ -40,10 +28,9 @@ class TagWatch {
   /**
    * @param {Agent} agent
    * @param {HTMLVideoElement} video
-   * @param {boolean} hasOverlay
    * @param {Tag} tag
    */
-  constructor(agent, video, hasOverlay, { status, restart }) {
+  constructor(agent, video, { hasOverlay, status, restart }) {
     this.#agent = agent;
     this.#video = video;
     this.#hasOverlay = hasOverlay;
@@ -55,14 +42,14 @@ class TagWatch {
     agent.addEventListener("end", ({ detail }) => detail.error && this.#fail(detail.error));
     // The reason why the agent has failed may come before or after the change of state.
     let reason = new Error("No model can run here now.");
-    const showIfFailed = () => agent.state === "failed" && restart && status?.fail(reason, restart);
+    const showIfFailed = () => agent.state === "failed" && status.fail(reason, restart);
     agent.addEventListener("error", ({ detail }) => {
       reason = detail;
       showIfFailed();
     });
     agent.addEventListener("state", ({ detail: { state, previous } }) => {
       if (state === "stopped") this.#life.abort();
-      if (state === "stopped" || previous === "failed") status?.clear();
+      if (state === "stopped" || previous === "failed") status.clear();
       if (state !== "stopped" && previous === "failed" && this.#failure) this.#fail(this.#failure);
       showIfFailed();
     });
@@ -94,7 +81,7 @@ class TagWatch {
       await (this.#hasOwnSource ? this.#watchOwnSource() : this.#watchCamera());
     } catch (caught) {
       const error = /** @type {TierwiseError} */ (caught);
-      if (error.code === "stopped") return this.#status?.clear(); // the page has taken over
+      if (error.code === "stopped") return this.#status.clear(); // the page has taken over
       console.error(error);
       this.#fail(error);
       this.#tell("error", error);
@@ -104,7 +91,7 @@ class TagWatch {
   async #watchOwnSource() {
     const video = this.#video;
     this.#camera = null;
-    this.#status?.clear();
+    this.#status.clear();
     if (isUnplayable(video)) video.load();
     const onVideoEnded = () => this.#agent.dispatchEvent(new CustomEvent("end", { detail: {} }));
     const options = { overlay: this.#hasOverlay, onVideoEnded };
@@ -114,11 +101,11 @@ class TagWatch {
 
   async #watchCamera() {
     const video = this.#video;
-    this.#status?.wait("camera", "Waiting for the camera…");
+    this.#status.wait("camera", "Waiting for the camera…");
     const { stream } = await this.#agent.watch(undefined, { overlay: this.#hasOverlay && video });
     this.#camera = stream;
     Object.assign(video, { srcObject: stream, muted: true, playsInline: true });
-    this.#status?.clear();
+    this.#status.clear();
     await video.play().catch((error) => {
       if (error.name !== "AbortError") throw error; // that one is the page's own pause() or load()
     });
@@ -129,7 +116,7 @@ class TagWatch {
     this.#failure = error;
     // The agent's own message is written for code that calls watch(), and not for the tag.
     const shown = error.code === "camera_lost" ? { ...error, message: LOST } : error;
-    this.#status?.fail(shown, () => this.#watch());
+    this.#status.fail(shown, () => this.#watch());
   }
 
   /**

@@ -28,11 +28,6 @@ export async function openCamera({ device, facing, width, height, fps }) {
   }
 }
 
-/** @param {MediaStream} stream */
-export function closeCamera(stream) {
-  for (const track of stream.getTracks()) track.stop();
-}
-
 /**
  * Calls `retry` at each sign that the camera can be had again. One that was refused is not asked
  * for until it is allowed.

@@ -2,25 +2,17 @@
 
 import { readOnDemand } from "../../shared/drawn-matte.js";
 import { TierwiseError } from "../../shared/errors.js";
-import { newestFrame, play } from "../frames/video-reader.js";
+import { newestForCall, newestFrame, play } from "../frames/video-reader.js";
 import { copyOf, isVideo, release } from "../snapshot.js";
 import { isUnplayable, unplayable, unreadable } from "../unreadable.js";
-import { closeCamera } from "./camera.js";
 import { everyFrame } from "./every-frame.js";
 
-/** @import { WatchOptions } from "../../index.js" */
+/** @import { WatchOptions } from "../../loader/contract.js" */
 /** @import { FeedFrame, FeedResult, Result } from "../../shared/messages.js" */
 /** @import { Snapshot } from "../snapshot.js" */
-/** @import { FrameReader, Taken } from "../frames/video-reader.js" */
+/** @import { Taken } from "../frames/video-reader.js" */
 /** @typedef {(frame: Taken, result: Result | null) => void} OnAnswer A failed frame has no result. */
-/**
- * @typedef {object} OwnOptions Those that only Tierwise passes.
- * @property {(signal: AbortSignal) => FrameReader} [readFrames] Stands in for playing the stream.
- * @property {OnAnswer} [onAnswer] It must close the frame's image.
- * @property {() => boolean} [takesDrawnMatte]
- * @property {() => void} [onVideoEnded] With it, the feed outlives the end of its video.
- */
-/** @typedef {WatchOptions & OwnOptions} FeedOptions */
+/** @typedef {WatchOptions & { takesDrawnMatte?: () => boolean }} FeedOptions */
 /** @typedef {Result & { frame: { timestamp: number, dropped?: number, image?: Snapshot } }} TimedResult */
 
 const LOST = "The camera was unplugged or its stream ended. When it is back, start watching again.";
@@ -44,22 +36,22 @@ export class Feed {
   /**
    * @param {number} id
    * @param {unknown} source A video element or a MediaStream.
-   * @param {boolean} isOwnCamera
    * @param {FeedOptions} options
    * @param {(error?: Error) => void} onEnd Not called after `close()`.
    */
-  constructor(id, source, isOwnCamera, options, onEnd) {
+  constructor(id, source, options, onEnd) {
     const { signal } = this.#over;
-    if (isOwnCamera && isStream(source))
-      signal.addEventListener("abort", () => closeCamera(source));
     this.id = id;
     this.signal = signal;
     this.isLive = !options.everyFrame;
     this.#includeFrame = options.includeFrame;
     this.#takesDrawnMatte = options.takesDrawnMatte;
-    this.#onAnswer = options.onAnswer;
+    this.#onAnswer = /** @type {OnAnswer | undefined} */ (options.onAnswer);
     this.#onEnd = onEnd;
-    this.#take = options.readFrames?.(signal) ?? this.#readVideo(videoOf(source, signal), options);
+    this.#take =
+      options.onAnswer && isStream(source)
+        ? newestForCall(source.getVideoTracks()[0], signal)
+        : this.#readVideo(videoOf(source, signal), options);
     this.stream = /** @type {MediaStream | null} */ (this.#video ? this.#video.srcObject : source);
 
     const lost = () => this.#end(new TierwiseError("camera_lost", LOST));

@@ -4,7 +4,7 @@ import { WorkerGroup } from "./worker-group.js";
 
 /** @import { CallOf, ReplyOf, RequestOf } from "../../shared/channel.js" */
 /** @import { AppState, HeadStart, PageToAgent } from "../../shared/messages.js" */
-/** @import { Deployment } from "../release/locator.js" */
+/** @import { Deployment } from "../running-release.js" */
 
 const MOST_RETRIES_OF_A_CALL = 2;
 const FIRST_PAUSE_MS = 1_000;
@@ -14,6 +14,7 @@ const LONGEST_PAUSE_MS = 30_000;
  * @typedef {object} Owner
  * @property {import("./worker-group.js").GroupHandlers} handlers
  * @property {() => AppState} appState What a new worker needs to carry on.
+ * @property {import("../../loader/contract.js").Order["ahead"]} ahead
  * @property {() => HeadStart | undefined} headStart
  * @property {(error?: Error) => void} onDown With an error, the restart has failed too.
  */
@@ -85,7 +86,7 @@ export class Supervisor {
   async #launch() {
     let isServing = false;
     const hungBefore = this.#hungSteps.length;
-    const workers = new WorkerGroup(this.#deployment, this.#owner.handlers, (step) => {
+    const workers = new WorkerGroup(this.#deployment, this.#owner, (step) => {
       if (step && !this.#hungSteps.includes(step)) this.#hungSteps.push(step);
       if (isServing) this.#restart(FIRST_PAUSE_MS);
     });

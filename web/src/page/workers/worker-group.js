@@ -9,7 +9,7 @@ import { Watchdog } from "./watchdog.js";
 
 /** @import { Handlers } from "../../shared/channel.js" */
 /** @import { AgentToPage, AppState, HeadStart, PageToAgent, PinnedFile, Places, RuntimeOrder, Spawn } from "../../shared/messages.js" */
-/** @import { Deployment } from "../release/locator.js" */
+/** @import { Deployment } from "../running-release.js" */
 /** @typedef {Handlers<Omit<AgentToPage, "spawn" | "kill" | "step" | "pong">>} GroupHandlers */
 
 // Python numbers the runtime workers that it asks for from 1.
@@ -18,6 +18,7 @@ const HEAD_START_ID = -1;
 
 export class WorkerGroup {
   #deployment;
+  #ahead;
   #onProgress;
   #watchdog;
   /** @type {Map<number, () => void>} What ends each worker, by its id. */
@@ -31,10 +32,11 @@ export class WorkerGroup {
 
   /**
    * @param {Deployment} deployment
-   * @param {GroupHandlers} handlers
+   * @param {import("./supervisor.js").Owner} owner
    * @param {(step?: string) => void} onDeath Gets the announced step that never ended, if any.
    */
-  constructor(deployment, handlers, onDeath) {
+  constructor(deployment, { handlers, ahead }, onDeath) {
+    this.#ahead = ahead;
     this.#deployment = deployment;
     this.#onProgress = handlers.progress;
     this.#watchdog = new Watchdog(
@@ -120,7 +122,7 @@ export class WorkerGroup {
     if (this.#hasEnded) return;
     this.#workers.set(id, () => {});
     const { base, modelsUrl } = this.#deployment;
-    const source = await fetchPinned(file, base);
+    const source = await (this.#ahead[file.sha256] ?? fetchPinned(file, base));
     if (!this.#workers.has(id)) return; // it was ended during the download
     const isAgent = id === AGENT_ID;
     const url = scriptUrl(source);

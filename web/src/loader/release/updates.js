@@ -1,8 +1,7 @@
 // What to do about a config that has been read again. It does no I/O of its own, and
 // `native/service/updates.py` is its twin: tests/cases/ holds the two to the same behaviour.
 
-/** @import { AgentToPage } from "../../shared/messages.js" */
-/** @import { Deployment } from "./locator.js" */
+/** @import { Deployment } from "../contract.js" */
 
 /** A running agent cannot take these up, so a change of one starts another agent. */
 const READ_AT_THE_START = ["models_url", "baseline", "remember_days"];
@@ -66,12 +65,11 @@ export class Updater {
    * @param {string} [stamp] Of the file that was to blame the last time.
    */
   noteFailure(error, failed, stamp) {
-    const cause = /** @type {Error} */ (error).message;
+    const { message: cause, url: file } = Object(error);
     const version = failed && versionOf(failed);
     const last = this.#refused;
     if (version ? version !== last?.version : cause !== this.#outage) this.#actions.report(cause);
     if (version) {
-      const file = blamedFile(cause);
       const atMs = this.#actions.nowMs();
       this.#refused = { version, atMs, file, stamp: file === last?.file ? stamp : undefined };
     } else this.#outage = cause;
@@ -118,35 +116,22 @@ export class Updater {
   }
 }
 
-/**
- * The URL of the release's file that an error is about. Agents of every age name it in the message.
- * @param {string} message
- */
-export function blamedFile(message) {
-  return /\w+:\/\/\S+\.[0-9a-f]{16}\.\S+/.exec(message)?.[0];
-}
-
 /** @param {Deployment} deployment */
 function versionOf({ id, configFile }) {
   return JSON.stringify([id, configFile]);
 }
 
-/** @typedef {"settings" | "status" | "plan" | "plan_failed" | "error"} NewsName */
-/** @typedef {{ [Name in NewsName]: [Name, AgentToPage[Name]["request"]] }[NewsName]} News */
+/** @typedef {[name: keyof import("../../index.js").Details, detail: any]} News */
 
 /**
- * Picks the messages to pass on when a new agent takes over, from all that it sent while it was
- * starting. Its settings come first, because they begin the visit that the rest is counted in.
+ * Picks the events to pass on when a release takes over, from all that it sent while it started.
  * @param {News[]} held
  * @param {string} releaseId
  * @returns {News[]}
  */
 export function newsAtTakeOver(held, releaseId) {
-  /** @param {NewsName} wanted */
-  const last = (wanted) => held.filter(([name]) => name === wanted).slice(-1);
-  const failures = held.filter(([name]) => name === "plan_failed" || name === "error");
+  const [, plan] = held.findLast(([name]) => name === "plan") ?? [];
   const detail = `release ${releaseId.slice(0, 12)} took over`;
-  return [...last("settings"), ...failures, ...last("status"), ...last("plan")].map((news) =>
-    news[0] === "plan" ? ["plan", { ...news[1], reason: "release", detail }] : news,
-  );
+  const errors = held.filter(([name]) => name === "error");
+  return [...errors, ["plan", { ...plan, reason: "release", detail }]];
 }

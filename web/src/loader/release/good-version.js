@@ -3,7 +3,8 @@
 import { fromVersion, isSame, toVersion } from "./locator.js";
 import { CAMERA_ERRORS, Probation } from "./probation.js";
 
-/** @import { Deployment, Locator, Version } from "./locator.js" */
+/** @import { Deployment } from "../contract.js" */
+/** @import { Locator, Version } from "./locator.js" */
 /** @typedef {{ code: string, message: string }} Fault */
 
 /**
@@ -38,8 +39,7 @@ export class GoodVersion {
     this.#locator.markStarted(version);
     this.#trial = { deployment, probation: new Probation(), goodBefore };
     this.#isLeaving = false;
-    // The tag tries a camera that did not open again when the devices change, whichever release its
-    // script is from.
+    // The tag tries a camera that did not open again when the devices change.
     if (this.#camera?.hasOpened === false && this.#hasOtherCamera) {
       navigator.mediaDevices?.dispatchEvent(new Event("devicechange"));
     }

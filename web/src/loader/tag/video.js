@@ -1,6 +1,6 @@
 // The video that `data-watch` names.
+import { isUnplayable } from "../../page/unreadable.js";
 import { TierwiseError } from "../../shared/errors.js";
-import { isUnplayable } from "../unreadable.js";
 import { addDefaultStyles } from "./styles.js";
 
 const POLL_MS = 20;

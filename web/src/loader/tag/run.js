@@ -1,10 +1,11 @@
 // The part of `data-watch` that cannot wait for a release: it finds the video, starts the agent,
 // and shows how that goes. The release's `watchByTag()` takes over from there.
-import { loadScriptOf } from "../agent.js";
-import { isUnplayable, unplayable } from "../unreadable.js";
+import { isUnplayable, unplayable } from "../../page/unreadable.js";
+import { pageCodeOf } from "../agent.js";
 import { Status } from "./status.js";
 import {
   documentParsed,
+  findVideo,
   fitToPage,
   noSuchVideo,
   sourceSettled,
@@ -20,8 +21,7 @@ const WAIT_FOR_VIDEO_MS = 1_000;
  * @param {string} [overlay] The value of `data-overlay`, if the tag has it.
  */
 export async function runTag(tag, selector, overlay) {
-  // Through the global, which the pytest plugin wraps, and before another tag replaces it.
-  const { start } = Tierwise;
+  const { start } = Tierwise; // before another tag replaces it
   const status = new Status(tag);
   /** @type {(detail: Error, retry: () => void) => void} */
   const fail = (detail, retry) => {
@@ -52,12 +52,18 @@ export async function runTag(tag, selector, overlay) {
         throw await unplayable(video);
       }
       const agent = await start({ signal, onProgress: (sum) => status.progress(sum) });
-      // An older release does not know of the status, and leaves it at this.
-      agent.addEventListener("end", ({ detail }) => detail.error && status.fail(detail.error, run));
-      const { watchByTag } = await loadScriptOf(/** @type {any} */ (agent), "watch");
+      await documentParsed();
+      // A framework may have replaced the element meanwhile.
+      const present = findVideo(selector);
+      if (!present) {
+        agent.stop();
+        throw noSuchVideo(selector);
+      }
       status.clear();
       hadOwnStream = !!video.srcObject;
-      await watchByTag(agent, selector, overlay, { status, restart: run });
+      const hasOverlay = overlay !== undefined && overlay !== "false";
+      const { watchByTag } = pageCodeOf(/** @type {any} */ (agent));
+      await watchByTag(agent, present, { hasOverlay, status, restart: run });
     } catch (error) {
       if (signal.aborted) return;
       addEventListener("online", run, { signal });

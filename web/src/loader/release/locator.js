@@ -1,32 +1,17 @@
 // Fetches the config file and the release that it names, and remembers pairs to fall back on.
+import { read, write } from "../../page/storage.js";
 import { TierwiseError } from "../../shared/errors.js";
-import { describe, fetchPinned, fetchSmall } from "../../shared/files.js";
-import { read, write } from "../storage.js";
+import { fetchJson, fetchPinned } from "../../shared/files.js";
 import { chooseRelease, urlOf } from "./choice.js";
 
+// Of what is stored.
 const FORMAT = 1;
 const TIMEOUT_MS = 15_000;
 const RELEASE_URL = /^(.*\/)releases\/([0-9a-f]{12,64})\.json(\?.*)?$/;
 const LOT_KEY = "tierwise:lot";
 const lotOfThisVisit = Math.random();
 
-/**
- * @typedef {object} Release What the page reads of one.
- * @property {number} format
- * @property {import("../../shared/messages.js").AgentFiles} agent
- * @property {Record<string, { output: { layout?: string | null } }>} models
- * @property {unknown} config
- * @property {import("../workers/head-start.js").FirstGuess | null} [first_guess]
- * @property {unknown} [script]
- */
-/**
- * @typedef {object} Deployment A release, with the config file that it runs under.
- * @property {string} id The release's hash.
- * @property {string} base The URL that the release's files are relative to.
- * @property {string} [modelsUrl]
- * @property {Release} release
- * @property {unknown} configFile
- */
+/** @import { Deployment } from "../contract.js" */
 /** @typedef {{ url: string, config: unknown }} Version What is stored of a deployment. */
 
 export class Locator {
@@ -185,12 +170,7 @@ async function open(url, configFile) {
     throw new TierwiseError("bad_release", problem);
   }
   const bytes = await fetchPinned({ uri: url, sha256: id }, base);
-  const release = JSON.parse(new TextDecoder().decode(bytes));
-  if (release.format !== FORMAT) {
-    const problem = `${url} has format ${release.format}. Load the tierwise.js built with it.`;
-    throw new TierwiseError("bad_release", problem);
-  }
-  return { id, base, release, configFile };
+  return { id, base, release: JSON.parse(new TextDecoder().decode(bytes)), configFile };
 }
 
 /** A browser keeps its random number, so that the same visitors stay on the canary release. */
@@ -199,18 +179,4 @@ function drawLot() {
   const drawn = read(LOT_KEY) ?? { format: FORMAT, lot: lotOfThisVisit };
   write(LOT_KEY, drawn);
   return drawn.lot;
-}
-
-/**
- * @param {string} url
- * @param {string} code Of the error, if it is not JSON.
- * @returns {Promise<unknown>}
- */
-export async function fetchJson(url, code) {
-  const bytes = await fetchSmall(url, "no-cache", undefined, TIMEOUT_MS);
-  try {
-    return JSON.parse(new TextDecoder().decode(bytes));
-  } catch (error) {
-    throw new TierwiseError(code, `${url} should be JSON, but is ${describe(bytes)}. ${error}`);
-  }
 }

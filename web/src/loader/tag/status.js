@@ -1,6 +1,5 @@
-// Tells a visitor why a video has no results yet. A release's `watchByTag()` is handed one of
-// these by any version of the tag, so the methods keep their names.
-import { keepOver } from "../layer.js";
+// Tells a visitor why a video has no results yet.
+import { keepOver } from "../../page/layer.js";
 import { addDefaultStyles } from "./styles.js";
 
 const STYLES =

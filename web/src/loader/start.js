@@ -22,7 +22,7 @@ export async function start(
   };
   const inDist = new URL(dist ? `${dist}`.replace(/\/?$/, "/") : url, document.baseURI);
   const locator = new Locator(named, new URL(".", inDist).href);
-  return Agent.start(locator, { attributes, options }, { signal, onProgress, onTelemetry });
+  return Agent.start(locator, { attributes, options, onProgress, onTelemetry }, signal);
 }
 
 function requireCurrentBrowser() {
