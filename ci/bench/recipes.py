@@ -1,4 +1,4 @@
-"""Each recipe's frames beside MediaPipe's, and `selfie`'s beside the bare runtime."""
+"""Each recipe's frames beside MediaPipe's, and `selfie`'s rate beside the bare runtime's."""
 
 from statistics import mean, median
 from typing import Any
@@ -16,9 +16,10 @@ from ci.bench.rig import at_least, at_most, paired_ratio, spread
 from ci.bench.scenes import HD, camera_flags, film
 from tierwise.lab.devices.camera import FPS
 
-TARGETS = {"selfie": 0.75, "face": 0.9, "face-mesh": 0.9, "hands": 0.9, "pose": 0.9}
+TARGETS = {"selfie": 0.5, "face": 0.75, "face-mesh": 0.4, "hands": 0.5, "pose": 0.5}
 # A block is as long as the detector's longest rest, so that each pays for the detector's runs.
 WARM_UP_FRAMES, BLOCK, BLOCKS = 15, 25, 3
+STEPS = ("queueMs", "preprocessMs", "runMs", "decodeMs", "decideMs")
 WAYS = ("mediapipe", "mediapipe_scaled")
 
 
@@ -30,8 +31,7 @@ def measure() -> dict[str, Any]:
 
 
 def _setup(recipe: str) -> dict[str, Any]:
-    bare = bare_setup(recipe) if recipe == "selfie" else {}
-    return {"recipe": recipe, "variant": best_variant(recipe), "film": film(recipe, HD), **bare}
+    return {"recipe": recipe, "variant": best_variant(recipe), "film": film(recipe, HD)}
 
 
 def _frames(recipe: str) -> dict[str, Any]:
@@ -50,18 +50,13 @@ def _frames(recipe: str) -> dict[str, Any]:
         **{f"{name}_ms": spread(times) for name, times in blocks.items()},
         "differences": {name: round(value, 4) for name, value in apart.items()},
         "backend": outcome["backend"],
+        "steps_ms": {
+            step: round(mean(frame["timings"][step] for frame in runs["tierwise"]), 2)
+            for step in STEPS
+        },
     }
     ratio = paired_ratio(blocks["tierwise"], blocks[peer])
-    figures = {
-        f"{recipe}: frame / MediaPipe": at_most(TARGETS[recipe], ratio, peer=peer, **details)
-    }
-    if "bare" in runs:
-        require_agreement(recipe, apart["bare"])
-        ratio = paired_ratio(blocks["tierwise"], blocks["bare"])
-        figures[f"{recipe}: frame / the bare runtime"] = at_most(
-            1.2, ratio, backend=details["backend"]
-        )
-    return figures
+    return {f"{recipe}: frame / MediaPipe": at_most(TARGETS[recipe], ratio, peer=peer, **details)}
 
 
 def _block_means(times: list[float]) -> list[float]:
@@ -75,7 +70,7 @@ def _apart(recipe: str, ours: list[Any], theirs: list[Any]) -> float:
 
 
 def _watch_rate() -> dict[str, Any]:
-    setup = _setup("selfie")
+    setup = _setup("selfie") | bare_setup("selfie")
     with recipe_page("selfie", camera_flags(setup["film"])) as (_, page):
         outcome = call(page, "frames", "rates", **setup)
     ours, bare = outcome["fps"]["tierwise"], outcome["fps"]["bare"]

@@ -108,13 +108,40 @@ POISON = """() => {
     ],
     ids=["killed", "hung", "crashed", "non-finite"],
 )
-@pytest.mark.parametrize("backend", ["compiled", "wasm"])
-def test_a_broken_runtime_gives_way_to_a_fresh_one(host, tiny, fault, cause, backend):
-    agent = host(tiny).start(**GENEROUS, run_timeout_ms=1500, backends=[backend])
+def test_a_broken_runtime_gives_way_to_a_fresh_one(host, tiny, fault, cause):
+    agent = host(tiny).start(**GENEROUS, run_timeout_ms=1500, backends=["wasm"])
     worker(agent, "runtime").evaluate(fault)
     agent.page.wait_for_timeout(100)
     agent.evaluate(SEND_FIVE)
-    assert cause in assert_all_answered(agent, tiny, backend)["detail"]
+    assert cause in assert_all_answered(agent, tiny)["detail"]
+
+
+# Setting `fault` breaks the compiled models that are open, and no later one.
+BREAKABLE = """const { instantiate } = WebAssembly;
+WebAssembly.instantiate = async (module, imports) => {
+  const instance = await instantiate(module, imports), isBreakable = !self.fault;
+  if (!imports?.tierwise) return instance;
+  const run = () => (isBreakable && self.fault ? fault(imports.tierwise.memory) : instance.exports.run());
+  return { exports: { ...instance.exports, run } };
+};"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("throw new WebAssembly.RuntimeError('trap')", "trap"),
+        ("new Float32Array(memory.buffer).fill(NaN)", "NaN"),
+        ("for (;;);", ""),
+    ],
+    ids=["crashed", "non-finite", "hung"],
+)
+def test_a_broken_compiled_model_gives_way_to_a_fresh_one(host, tiny, fault, cause):
+    hosting = host(tiny)
+    hosting.patch_workers("agent", BREAKABLE)
+    agent = hosting.start(**GENEROUS, backends=["compiled"])
+    worker(agent, "agent").evaluate(f"void (self.fault = (memory) => {{ {fault} }})")
+    agent.evaluate(SEND_FIVE)
+    assert cause in assert_all_answered(agent, tiny, "compiled")["detail"]
 
 
 def test_a_killed_agent_worker_comes_back_offline_with_its_calls_settings_and_watch(
@@ -141,7 +168,8 @@ def test_a_killed_agent_worker_comes_back_offline_with_its_calls_settings_and_wa
 @pytest.mark.parametrize("backend", ["compiled", "wasm"])
 def test_a_load_that_hangs_with_threads_is_done_without(host, tiny, backend):
     hosting = host(tiny, isolated=True)
-    hosting.patch_workers("runtime", "self.Worker = class { postMessage() {} }")
+    for name in ("agent", "runtime"):
+        hosting.patch_workers(name, "self.Worker = class { postMessage() {} terminate() {} }")
     agent = hosting.start(threads=2, load_timeout_ms=5000, backends=[backend])
     assert agent.infer(CAT)["plan"]["threads"] == 1
 
@@ -158,7 +186,7 @@ def test_a_backend_that_refuses_the_model_gives_way(host, tiny, tmp_path):
 
 def test_with_no_plan_left_it_says_why_and_recovers_with_the_network(host, tiny):
     hosting = host(tiny)
-    agent = hosting.start(**GENEROUS, run_timeout_ms=1000)
+    agent = hosting.start(**GENEROUS, run_timeout_ms=1000, backends=["wasm", "webgl"])
     hosting.context.new_cdp_session(agent.page).send("Network.clearBrowserCache")
     agent.evaluate(
         "async () => { for (const name of await caches.keys()) await caches.delete(name); }"
@@ -326,4 +354,7 @@ def test_frames_and_python_objects_do_not_pile_up(host, tiny, camera):
     )
     assert still_open == 0
     assert worker(agent, "agent").evaluate("closed_frames") >= results
-    assert len(agent.page.workers) == 2
+    assert [one.evaluate("name") for one in agent.page.workers] == [
+        "tierwise-agent",
+        *["tierwise-runtime"] * (agent.evaluate("() => agent.plan.backend") != "compiled"),
+    ]

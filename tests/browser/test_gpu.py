@@ -1,24 +1,19 @@
-"""Frames and mattes that stay on the GPU, which here is Chromium's software adapter."""
+"""Frames that stay on the GPU, which here is Chromium's software adapter."""
 
 from collections import Counter
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from playwright.sync_api import Error
 
-from tests.support.fleet import wait_until
 from tests.support.hosting import SHARING_WEBGPU, SOFTWARE_WEBGPU, Hosting
 from tests.support.projects import CAT, make_project
 from tests.support.tflite_models import Lite
-from tierwise import TierwiseError
 from tierwise.lab.devices.camera import fake_camera
-from tierwise.lab.devices.chromium import crash_gpu, launch
 
 WIDTH, HEIGHT = 64, 36
-ONE_MATTE, ONE_FLAG = "mapAsync of a tensor", "mapAsync of 4 bytes"
-PERSON = "#... ##.. ##.. ###."
+ONE_MATTE = "mapAsync"
 PATIENT = {"allow_software_gpu": True, "budget_ms": 60_000, "run_timeout_ms": 60_000}
 AS_IT_IS = {"region": [0, 0, 1, 1], "rotation": 0, "mirror": False}
 # Notes each way of getting pixels or tensors into main memory. `edit` spoils Tierwise's shaders.
@@ -28,10 +23,9 @@ const wrap = ({ prototype }, name, before) => {
   const real = prototype[name];
   prototype[name] = function (...given) { before.apply(this, given); return real.apply(this, given); };
 };
-wrap(GPUBuffer, "mapAsync", function () { reads.push(`mapAsync of ${this.size === 4 ? "4 bytes" : "a tensor"}`); });
+wrap(GPUBuffer, "mapAsync", () => reads.push("mapAsync"));
 wrap(VideoFrame, "copyTo", () => reads.push("copyTo"));
 wrap(OffscreenCanvasRenderingContext2D, "getImageData", () => reads.push("getImageData"));
-wrap(WebGL2RenderingContext, "readPixels", () => reads.push("readPixels"));
 wrap(GPUDevice, "createShaderModule", (shader) => { if (self.edit) shader.code = shader.code.replace(...edit); });
 wrap(GPU, "requestAdapter", (options) => (self.adapters ??= []).push(`${name} ${options?.powerPreference}`));
 wrap(GPUDevice, "importExternalTexture", () => { if (self.refuses) throw new Error("no import"); });
@@ -52,12 +46,19 @@ window.matteOf = async ({ format, ...init }) => {
   return [...(await agent.infer(frame).finally(() => frame.close())).mask.data];
 };
 """
+CAMERAS = [
+    {},
+    {"matrix": "smpte170m", "primaries": "smpte170m", "transfer": "smpte170m", "fullRange": False},
+    {"matrix": "bt470bg", "primaries": "bt470bg", "transfer": "smpte170m", "fullRange": True},
+]
 CASES = [
     ({"format": "RGBX"}, {}),
     ({"format": "RGBX"}, {"region": [0.2, 0.1, 0.5, 0.7], "rotation": 90, "mirror": True}),
     ({"format": "RGBX", "visibleRect": {"x": 20, "y": 10, "width": 100, "height": 90}}, {}),
     ({"format": "BGRA"}, {}),
     ({"format": "I420"}, {}),
+    # The GPU converts these to sRGB's primaries and gamma, and the CPU does not.
+    *(({"format": "I420", "colorSpace": space}, {}) for space in CAMERAS),
     ({"format": "NV12", "rotation": 90, "flip": True}, {}),
 ]
 
@@ -85,8 +86,7 @@ def matte(made_once):
 
 
 def started(hosting, backend):
-    scene = Path(__file__).with_name("background.js").read_text()
-    hosting.context.add_init_script(f"{scene}; {FRAMES}; {{ {SPY} }}")
+    hosting.context.add_init_script(f"{FRAMES}; {{ {SPY} }}")
     hosting.context.on("console", lambda message: print(message.text))  # it says why a check failed
     for name in ("agent", "runtime"):
         hosting.patch_workers(name, SPY)
@@ -114,25 +114,13 @@ def page(shared, on_cpu, backend):
     backend, _, capture = backend.partition("+")
     shared.configure({"backends": [backend], "camera": AS_IT_IS, "graph_capture": bool(capture)})
     yield shared
-    shared.evaluate("() => { window.out?.stop(); window.scene?.track.stop(); agent.unwatch(); }")
+    shared.evaluate("() => agent.unwatch()")
     assert shared.evaluate("() => [agent.plan.backend, seen.error]") == [backend, []]
 
 
 def matte_of(page, frame, camera):
     page.configure({"camera": AS_IT_IS | camera})
     return np.array(page.evaluate("(frame) => matteOf(frame)", frame))
-
-
-def open_background(page):
-    page.evaluate(
-        """async (person) => {
-          await takeWay(["gl", "streams"]);
-          window.scene = stripedCamera(person, 150);
-          window.out = await agent.background(scene.track);
-          await shows(out.track, person);
-        }""",
-        PERSON,
-    )
 
 
 def in_workers(page, source, kind=""):
@@ -169,7 +157,6 @@ def read_backs_of_a_watch(page):
         }"""
     )
     counts = read_backs(page)
-    del counts["readPixels"]  # a background's finished pictures, which go on during a pause
     page.evaluate("() => agent.resume()")
     return {name: total / count for name, total in counts.items()}
 
@@ -182,43 +169,6 @@ def test_a_frame_is_answered_as_on_the_cpu_and_only_its_answer_is_read_back(page
         assert reads == {ONE_MATTE: 1}, case
         assert np.abs(found - expected).max() <= 5 < expected.std(), case
         assert np.array_equal(first, found)
-
-
-@pytest.mark.parametrize("backend", ["webgpu"])
-def test_a_backgrounds_matte_stays_on_the_gpu_until_the_app_or_a_rule_reads_it(page):
-    open_background(page)
-    assert read_backs_of_a_watch(page) == {ONE_FLAG: 1}
-    page.evaluate("(person) => shows(out.track, person)", PERSON)  # the pause hid the person
-    assert page.evaluate("() => looks(out.track)") == [PERSON]
-
-    page.configure({"rules": {"here": {"when": "label", "label": "foreground"}}})
-    assert read_backs_of_a_watch(page) == {ONE_MATTE: 1}
-    page.configure({"rules": {"here": None}})
-
-    drawn, sent = page.evaluate(
-        """async () => {
-          await moreResults(2);
-          const drawn = seen.result.at(-1).mask;
-          if (!drawn.image) throw new Error("It came as bytes.");
-          const copy = structuredClone(drawn);
-          await moreResults(3);
-          return [copy, seen.result.at(-1).mask].map((mask) => ({ ...mask, data: [...mask.data] }));
-        }"""
-    )
-    assert np.abs(np.subtract(drawn.pop("data"), levels := sent.pop("data"))).max() <= 1
-    assert drawn == sent and np.ptp(levels) > 200
-    assert read_backs_of_a_watch(page) == {ONE_MATTE: 1}
-
-
-@pytest.mark.parametrize("backend", ["webgpu"])
-def test_an_earlier_matte_can_be_read_after_its_runtime_has_ended(page):
-    open_background(page)
-    page.evaluate("() => { out.stop(); window.kept = seen.result.at(-1).mask; }")
-    runtime = page.page.workers[-1]
-    page.configure({"backends": ["wasm"]})
-    wait_until(lambda: page.evaluate("() => true") and runtime not in page.page.workers)
-    page.configure({"backends": ["webgpu"]})
-    assert page.evaluate("() => [!!kept.image, Math.max(...kept.data) > 250]") == [True, True]
 
 
 @pytest.mark.parametrize("backend", ["webgpu"])
@@ -247,7 +197,7 @@ def test_a_shader_that_fails_beside_the_model_gives_way_to_the_cpu(page, on_cpu,
 def test_a_shader_that_fails_its_trial_or_fails_later_gives_way_to_the_cpu(page, on_cpu):
     by_the_cpu = {"copyTo": 1, ONE_MATTE: 1}
     # This fault shows only between pixels, and the kind of frame is new.
-    in_workers(page, "void (self.edit = ['share.x', 'share.y'])", "agent")
+    in_workers(page, "void (self.edit = ['low, share.x', 'low, share.y'])", "agent")
     matte_of(page, {"format": "BGRX"}, {})
     in_workers(page, "void (self.edit = undefined)", "agent")
     assert read_backs_of_a_frame(page, {"format": "BGRX"}, {})[1] == by_the_cpu
@@ -260,11 +210,18 @@ def test_a_shader_that_fails_its_trial_or_fails_later_gives_way_to_the_cpu(page,
 
 
 @pytest.mark.parametrize("backend", ["webgpu"])
-def test_a_matte_that_is_drawn_wrongly_comes_as_bytes(page):
-    in_workers(page, "void (self.edit = ['saturate(share)', '1 - share'])", "runtime")
-    open_background(page)
-    reads = read_backs_of_a_watch(page)
-    assert reads == {ONE_MATTE: 1}
+def test_a_gpu_with_another_gamma_is_corrected(page, on_cpu):
+    """As on macOS, where video has a gamma of its own. The kind of frame is new."""
+    frame = {"format": "NV12"}
+    page.configure({"backends": ["wasm"]})
+    expected = matte_of(page, frame, {})
+    page.configure({"backends": ["webgpu"]})
+    brighter = "shown = pow(saturate(pixel.rgb), vec3f(1 - 0.11 * hasAlpha))"  # but not for RGBX
+    in_workers(page, f"void (self.edit = ['shown = pixel.rgb', '{brighter}'])")
+    matte_of(page, frame, {})
+    found, reads = read_backs_of_a_frame(page, frame, {})
+    in_workers(page, "void (self.edit = undefined)")
+    assert reads == {ONE_MATTE: 1} and np.abs(found - expected).max() <= 5
 
 
 def test_a_gpu_that_cannot_import_frames_still_runs_the_model(host, matte, on_cpu):
@@ -274,26 +231,6 @@ def test_a_gpu_that_cannot_import_frames_still_runs_the_model(host, matte, on_cp
     assert np.abs(found - on_cpu[0]).max() <= 1
     assert reads == {"copyTo": 1, ONE_MATTE: 1}
     assert page.evaluate("() => [agent.plan.backend, seen.error]") == ["webgpu", []]
-
-
-@pytest.mark.slow
-def test_a_drawn_matte_is_lost_with_the_gpu_and_the_background_goes_on(playwright, matte):
-    with closing(launch(playwright, SHARING_WEBGPU)) as browser, Hosting(browser, matte) as hosting:
-        page = started(hosting, "webgpu")
-        open_background(page)
-        assert page.evaluate("() => !!(window.kept = seen.result.at(-1).mask).image")
-        crash_gpu(browser)
-        page.evaluate("() => until(() => !liveContexts())")
-        page.configure({"backends": ["compiled"]})
-        page.evaluate(
-            """async (person) => {
-              await moreResults(2);
-              await shows(out.track, person);
-            }""",
-            PERSON,
-        )
-        with pytest.raises(TierwiseError, match="no longer on the GPU"):
-            page.evaluate("async () => kept.data")
 
 
 @pytest.mark.parametrize("backend", ["webgpu"])

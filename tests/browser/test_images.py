@@ -8,11 +8,14 @@ import pytest
 from PIL import Image, ImageCms
 
 from tests.support import models
-from tests.support.fleet import wait_until
 from tests.support.hosting import Hosting
 from tests.support.projects import CAT, COFFEE, make_project, run_on_host
 from tierwise import TierwiseError
+from tierwise.formats.settings import Camera, VisionSettings
 from tierwise.vision.input.headers import declared_size
+
+AS_IT_IS = {"region": [0, 0, 1, 1], "rotation": 0, "mirror": False}
+TURNED = {"region": [0.2, 0.1, 0.5, 0.7], "rotation": 90, "mirror": True}
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +27,7 @@ def mirror(browsers, tmp_path_factory):
     corner = {"resize": "letterbox", "align": "top-left", "padding": [10, 20, 30]}
     others = [
         {"name": name, "source": "model.onnx", "input": {"interpolation": name, **corner}}
-        for name in ("linear", "nearest")
+        for name in ("linear", "nearest", "bilinear", "bicubic")
     ]
     folder = tmp_path_factory.mktemp("mirror")
     dist = make_project(folder, model, "raw", model=ladder, more_models=others, min_agreement=0)
@@ -85,7 +88,7 @@ def test_the_model_sees_what_it_would_on_the_host(mirror, tmp_path, name):
     (agent, dist), (change, options), path = mirror, FORMS[name], tmp_path / name
     change(Image.open(COFFEE)).save(path, **options)
     seen = np.reshape(agent.infer(path)["tensors"]["y"]["data"], (1, 3, 32, 32))
-    assert np.abs(seen - run_on_host(dist, "fp32-32", path).tensors["y"]).mean() < 6
+    assert np.abs(seen - run_on_host(dist, "fp32-32", path).tensors["y"]).mean() < 2
     assert sorted(declared_size(path.read_bytes())) == sorted(Image.open(path).size)
 
 
@@ -128,25 +131,31 @@ def test_a_translucent_canvas_or_bitmap_shows_white_through(mirror, variant, sou
 
 
 COUNT_READS = """() => {
-  self.reads = 0;
-  const ways = [[VideoFrame, "copyTo"], [OffscreenCanvasRenderingContext2D, "getImageData"]];
-  for (const [{ prototype }, name] of ways) {
-    const read = prototype[name];
-    prototype[name] = function (...given) { reads++; return read.apply(this, given); };
+  if (!self.reads) {
+    const ways = [[VideoFrame, "copyTo"], [OffscreenCanvasRenderingContext2D, "drawImage"]];
+    for (const [{ prototype }, name] of ways) {
+      const read = prototype[name];
+      prototype[name] = function (...given) {
+        reads.push(given[1]?.format ?? name);
+        return read.apply(this, given);
+      };
+    }
   }
+  self.reads = [];
 }"""
 
 
-@pytest.mark.parametrize("variant", ["linear-fp32-32"], indirect=True)
-def test_only_the_runtime_worker_reads_a_frame_that_is_warped(mirror, variant):
-    agent, _ = mirror
-    # The runtime of the plan before this one may still be closing.
-    wait_until(lambda: agent.evaluate("() => true") and len(agent.page.workers) == 2)
-    workers = agent.page.workers
-    for worker in workers:
-        worker.evaluate(COUNT_READS)
-    assert colour_seen(agent, "rgb(200 100 0)") == pytest.approx([200, 100, 0], abs=1)
-    assert [w.evaluate("name") for w in workers if w.evaluate("reads")] == ["tierwise-runtime"]
+def reads_during(agent, work):
+    work()  # the first picture of a kind is checked
+    [worker] = agent.page.workers
+    worker.evaluate(COUNT_READS)
+    return work(), worker.evaluate("reads")
+
+
+@pytest.mark.parametrize("variant", ["fp32-32", "linear-fp32-32"], indirect=True)
+def test_an_opaque_picture_is_copied_once_whatever_the_filter(mirror, variant):
+    seen, reads = reads_during(mirror[0], lambda: colour_seen(mirror[0], "rgb(200 100 0)"))
+    assert (seen, reads) == (pytest.approx([200, 100, 0], abs=1), ["copyTo"])
 
 
 @pytest.mark.parametrize("variant", ["fp32-32", "linear-fp32-32"], indirect=True)
@@ -158,28 +167,22 @@ def test_a_frame_with_no_colour_space_is_never_drawn(mirror, variant):
       const frame = new VideoFrame(new Uint8Array(64 * 72).fill(128), { format: "I420", colorSpace: {}, ...size });
       return (await agent.infer(frame).finally(() => frame.close())).tensors.y.data[0];
     }"""
-    agent.evaluate(infer)  # the first frame of a kind is checked, in every way
-    wait_until(lambda: agent.evaluate("() => true") and len(agent.page.workers) == 2)
-    for worker in agent.page.workers:
-        worker.evaluate(
-            """() => {
-              self.drawn = 0;
-              const { prototype } = OffscreenCanvasRenderingContext2D, { drawImage } = prototype;
-              prototype.drawImage = function (...given) { drawn += given[0] instanceof VideoFrame; drawImage.apply(this, given); };
-            }"""
-        )
-    assert agent.evaluate(infer) == pytest.approx(129, abs=3)
-    assert [worker.evaluate("drawn") for worker in agent.page.workers] == [0, 0]
+    assert reads_during(agent, lambda: agent.evaluate(infer)) == (
+        pytest.approx(129, abs=3),
+        ["copyTo"],
+    )
 
 
-@pytest.mark.parametrize("interpolation", ["linear", "nearest"])
-def test_a_resize_that_does_not_average_is_the_hosts(mirror, tmp_path, interpolation):
-    """On noise, which shows any averaging."""
+@pytest.mark.parametrize("interpolation", ["linear", "nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("camera", [AS_IT_IS, TURNED], ids=["as it is", "turned"])
+def test_every_filter_gives_the_hosts_pixels(mirror, tmp_path, interpolation, camera):
+    """On noise, which shows any other filter. Pillow clips between its two passes, so the noise
+    leaves room for the overshoot of "bicubic"."""
     (agent, dist), variant = mirror, f"{interpolation}-fp32-32"
-    agent.configure({"variant": variant})
+    agent.configure({"variant": variant, "camera": camera})
     try:
         for width, height in ((333, 210), (20, 13)):
-            noise = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+            noise = np.random.default_rng(0).integers(30, 226, (height, width, 3), np.uint8)
             Image.fromarray(noise).save(path := tmp_path / "noise.png")
             results = agent.evaluate(
                 """async (png) => {
@@ -189,12 +192,16 @@ def test_a_resize_that_does_not_average_is_the_hosts(mirror, tmp_path, interpola
                 }""",
                 b64encode(path.read_bytes()).decode(),
             )
-            expected = run_on_host(dist, variant, path).tensors["y"].ravel()
+            expected = (
+                run_on_host(dist, variant, path, VisionSettings(camera=Camera(**camera)))
+                .tensors["y"]
+                .ravel()
+            )
             for kind, result in results.items():
                 errors = np.abs(result["tensors"]["y"]["data"] - expected)
                 assert errors.mean() < 0.5 and errors.max() <= 2, kind
     finally:
-        agent.configure({"variant": "fp32-32"})
+        agent.configure({"variant": "fp32-32", "camera": AS_IT_IS})
 
 
 # Gives a frame in that format, and what the browser itself shows of it, as RGBA.
@@ -219,31 +226,37 @@ SD, HD = ({"matrix": name, "fullRange": False} for name in ("smpte170m", "bt709"
         ("NV12", HD, {"visibleRect": {"x": 10, "y": 6, "width": 71, "height": 51}}),
         ("I420", HD, {"rotation": 90}),
         ("I420", HD, {"displayWidth": 128, "displayHeight": 64}),
+        ("NV12", HD, {"rotation": 270, "flip": True}),
+        ("I420", {"matrix": None, "transfer": None, "primaries": None}, {}),
+        ("I420", {**HD, "primaries": "smpte432"}, {}),
+        ("I422", HD, {}),
         ("I444", HD, {}),
         ("BGRX", None, {}),
     ],
 )
+@pytest.mark.parametrize("variant", ["bicubic-fp32-32", "linear-fp32-32"], indirect=True)
 def test_a_video_frames_own_bytes_are_read_as_the_browser_shows_them(
-    mirror, layout, colours, extra
+    mirror, layout, colours, extra, variant
 ):
     agent, (rows, columns) = mirror[0], np.indices((64, 96))
     luma = 70 + 100 * ((rows // 5 + columns // 7) % 2)
+    if (
+        "displayWidth" in extra
+    ):  # the browser blurs a sharp edge as it scales, and Tierwise need not
+        luma = (120 + 70 * np.sin(rows / 3) * np.sin(columns / 4)).astype(int)
     blue, red = 85 + columns, 165 - rows
     planes = {
         "I420": [luma, blue[::2, ::2], red[::2, ::2]],
         "NV12": [luma, np.dstack([blue, red])[::2, ::2]],
+        "I422": [luma, blue[:, ::2], red[:, ::2]],
         "I444": [luma, blue, red],
         "BGRX": [np.dstack([blue, luma, red, np.full_like(red, 255)])],
     }[layout]
     frame = {"format": layout, "planes": np.concatenate([p.ravel() for p in planes]).tolist()}
     frame |= {"extra": extra} | (
-        {"colorSpace": {**colours, "transfer": "iec61966-2-1", "primaries": "bt709"}}
+        {"colorSpace": {"transfer": "iec61966-2-1", "primaries": "bt709", **colours}}
         if colours
         else {}
     )
-    agent.configure({"variant": "linear-fp32-32"})
-    try:
-        direct, shown = np.array(agent.evaluate(STORED_AS, frame))
-    finally:
-        agent.configure({"variant": "fp32-32"})
+    direct, shown = np.array(agent.evaluate(STORED_AS, frame))
     assert np.ptp(shown) > 0.5 * shown.max() and np.abs(direct - shown).mean() < shown.max() / 150

@@ -59,7 +59,9 @@ def test_what_a_real_agent_sends_and_receives_has_the_listed_types(host, tiny, c
     hosting.origin.answers["config.json"] = hosting.cdn.answers["baseline.json"] = b"{}"
     hosting.patch_workers("agent", TAP)
     hosting.context.add_init_script(LISTEN)
-    agent = hosting.start(baseline="baseline.json", max_fps=5, budget_ms=60_000, threads=1)
+    agent = hosting.start(
+        baseline="baseline.json", max_fps=5, budget_ms=60_000, threads=1, backends=["wasm"]
+    )
     hosting.origin.answers["config.json"] = b'{"top_k": 1}'
     [runtime, *_] = [w for w in agent.page.workers if w.evaluate("name") == "tierwise-runtime"]
     runtime.evaluate("setTimeout(() => { throw Error('abort'); })")

@@ -11,12 +11,11 @@ from tests.support.projects import CAT, make_project
 from tests.support.videos import save_turned_video
 from tierwise import TierwiseError
 
-# Each is switched on by its name in `faults`, in both kinds of worker.
+# Each is switched on by its name in `faults`.
 FAULTS = """
 self.faults = %s;
 const pen = OffscreenCanvasRenderingContext2D.prototype, { drawImage, getImageData } = pen;
 pen.drawImage = function (image, ...place) {
-  if (faults.includes("no filter")) this.imageSmoothingQuality = "low";
   if (image instanceof VideoFrame && faults.includes("no frames")) return;
   const ignores = image instanceof VideoFrame && faults.includes("no rectangle");
   return drawImage.call(this, image, ...(ignores ? place.slice(-4) : place));
@@ -28,8 +27,8 @@ pen.getImageData = function (...area) {
 };
 const { copyTo } = VideoFrame.prototype;
 VideoFrame.prototype.copyTo = function (bytes, options) {
-  if (!faults.includes("shifted copies")) return copyTo.call(this, bytes, options);
-  return copyTo.call(this, bytes, { ...options, rect: { ...options.rect, x: 0, y: 0 } });
+  const copying = copyTo.call(this, bytes, options);
+  return faults.includes("shifted copies") ? copying.finally(() => bytes.copyWithin(0, 20)) : copying;
 };"""
 ANSWERS = """async (png) => {
   const file = new Blob([Uint8Array.fromBase64(png)]), bitmap = await createImageBitmap(file);
@@ -53,7 +52,7 @@ ANSWERS = """async (png) => {
 
 @pytest.fixture(scope="module")
 def mirror(made_once):
-    """Its models give back their input: one that a canvas makes, and one that is warped."""
+    """Its models give back their input: one with a bicubic filter, and one with a linear one."""
 
     def make(folder):
         shape = [1, 3, 32, 32]
@@ -78,9 +77,8 @@ def answers(host, mirror, tmp_path):
     def get(*faults):
         hosting, notes = host(mirror), []
         hosting.context.on("console", lambda message: notes.append(message.text))
-        for kind in ("agent", "runtime"):
-            hosting.patch_workers(kind, FAULTS % list(faults))
-        agent = hosting.start(budget_ms=60_000, backends=["wasm"])
+        hosting.patch_workers("agent", FAULTS % list(faults))
+        agent = hosting.start(budget_ms=60_000)
         found = agent.evaluate(ANSWERS, b64encode((tmp_path / "picture.png").read_bytes()).decode())
         return np.array(found), " ".join(note for note in notes if "Tierwise reads" in note)
 
@@ -90,17 +88,17 @@ def answers(host, mirror, tmp_path):
 def test_a_way_that_reads_a_known_picture_wrongly_gives_way_to_one_that_passes(answers):
     expected, notes = answers()
     assert notes == ""
-    found, notes = answers("no rectangle", "no filter", "shifted copies")
+    found, notes = answers("no rectangle", "shifted copies")
     assert np.abs(found - expected).mean(1).max() < 2
-    for fault in ("source rectangle", "filter", "a warp of", "a copy of"):
-        assert fault in notes
-    found, _ = answers("no frames")
+    assert "when it is copied" in notes and "when it is converted" in notes
+    found, notes = answers("no frames", "shifted copies")
     assert np.abs(found - expected).mean(1).max() < 2
+    assert "when it is drawn" in notes
 
 
 def test_a_browser_with_no_sound_way_is_refused_by_name(answers):
     with pytest.raises(TierwiseError, match="wrong pixels when a known picture") as refusal:
-        answers("noise")
+        answers("noise", "shifted copies")
     assert refusal.value.code == "unsupported"
 
 
@@ -132,7 +130,7 @@ VIDEO_ANSWERS = """async (bytes) => {
 
 
 def test_a_turned_video_is_upright_where_frames_carry_no_rotation(host, mirror, tmp_path):
-    agent = host(mirror).start(budget_ms=60_000, backends=["wasm"], variant="linear-fp32-32")
+    agent = host(mirror).start(budget_ms=60_000, variant="linear-fp32-32")
     clips = [list(save_turned_video(tmp_path / "a.mp4", CAT, by).read_bytes()) for by in (90, 180)]
     expected = np.array([agent.evaluate(VIDEO_ANSWERS, clip) for clip in clips])
     agent.evaluate(f"() => {{ {UNTURNED_FRAMES} }}")

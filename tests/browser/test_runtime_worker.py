@@ -21,12 +21,12 @@ RUN_TWO_SESSIONS = """async ({ base, runtime, input, models: [first, second] }) 
   const run = async (channel, session) => {
     const data = new Float32Array(3 * 64 * 64).map((_, index) => Math.sin(index));
     const inputs = { [input]: { type: "float32", dims: [1, 3, 64, 64], data } };
-    return Object.values((await channel.call("run", { session, inputs })).outputs)[0].data;
+    return Object.values((await channel.call("run", { session, inputs, frames: {} })).outputs)[0].data;
   };
   const [both, alone] = await Promise.all([start(first), start(second)]);
   const before = await run(both, "main");
   await both.call("open", { session: "second", model: second, options });
-  return [before, ...(await Promise.all([run(both, "main"), run(both, "second"), run(alone, "main")]))];
+  return [before, await run(both, "main"), await run(both, "second"), await run(alone, "main")];
 }"""
 
 

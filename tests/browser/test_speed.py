@@ -29,7 +29,7 @@ def test_the_likely_plan_loads_before_python_and_a_second_visit_verifies_nothing
     hosting.cdn.answers["pyodide"] = hold_until_then
     first = hosting.open()
     assert "verify" in first.evaluate(STAGES, {"budgetMs": 60_000})
-    assert (len(hosting.fetched(".weights")), len(first.page.workers)) == (1, 2)
+    assert (len(hosting.fetched(".weights")), len(first.page.workers)) == (1, 1)
     first.page.close()
 
     hosting.cdn.requests.clear()

@@ -78,9 +78,9 @@ def test_a_camera_that_is_refused_withdrawn_or_unplugged_is_named_and_taken_up_a
 
 def test_an_agent_that_is_left_without_a_plan_says_so_and_can_start_afresh(host, tiny, camera):
     hosting = host(tiny, camera)
-    agent = visit(hosting, '<video id="camera"></video>', "data-overlay")
+    agent = visit(hosting, '<video id="camera"></video>', 'data-overlay data-backends="wasm"')
     page, overlay = agent.page, agent.page.locator(".tierwise-overlay")
-    expect(overlay).to_contain_text("on compiled", **PATIENTLY)
+    expect(overlay).to_contain_text("on wasm", **PATIENTLY)
     hosting.context.new_cdp_session(page).send("Network.clearBrowserCache")
     page.evaluate("caches.delete('tierwise-files-v1')")
     hosting.cdn.answers["/"] = drop_connection

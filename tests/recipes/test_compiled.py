@@ -25,12 +25,14 @@ NO_RELAXED_SIMD = """{
   WebAssembly.validate = (bytes) => !bytes.join().includes("253,128,2") && validate(bytes);
 }"""
 FAULTS = {
-    "CompileError": "WebAssembly.compile = () => new WebAssembly.Module(new Uint8Array(8));",
-    "failed verification": """const { customSections } = WebAssembly.Module, { slice } = Float32Array.prototype;
-        WebAssembly.Module.customSections = (...given) => {
-          Float32Array.prototype.slice = function () { return slice.call(this).reverse(); };
-          return customSections(...given);
-        }""",
+    "CompileError": """const { customSections } = WebAssembly.Module;
+        WebAssembly.Module.customSections = (module, name) =>
+          name === "tierwise" ? new WebAssembly.Module(new Uint8Array(8)) : customSections(module, name);""",
+    "failed verification": """const { instantiate } = WebAssembly;
+        WebAssembly.instantiate = async (module, imports) => {
+          const instance = await instantiate(module, imports);
+          return imports?.tierwise ? { exports: { ...instance.exports, run() {} } } : instance;
+        };""",
 }
 
 
@@ -105,10 +107,12 @@ def test_a_device_with_a_gpu_and_time_to_spare_downloads_no_other_runtime(recipe
     assert (plans, runtime_files_fetched(hosting, folder / "dist")) == ({"compiled"}, ["compiled"])
 
 
-def test_every_stage_downloads_while_python_has_yet_to(recipe, host):
+def test_every_stage_downloads_while_python_has_yet_to_start(recipe, host):
     dist = recipe("face-mesh") / "dist"
     hosting = host(dist, FLAGS)
-    hosting.patch_workers("agent", "await new Promise(() => {})")
+    hosting.patch_workers(
+        "agent", "WebAssembly.compile = WebAssembly.compileStreaming = () => new Promise(() => {})"
+    )
     page = hosting.open().page
     page.evaluate("() => { Tierwise.start(); }")
     for _ in range(600):
@@ -121,7 +125,7 @@ def test_every_stage_downloads_while_python_has_yet_to(recipe, host):
 def test_a_broken_module_gives_way_to_onnxruntime(recipe, host, fault):
     folder = recipe("selfie")
     hosting = host(folder / "dist", FLAGS)
-    hosting.patch_workers("runtime", FAULTS[fault])
+    hosting.patch_workers("agent", FAULTS[fault])
     agent, picture = hosting.start(**SETTLED), folder / "scenes/several.png"
     result = agent.infer(picture)
     assert (result["plan"]["variant"], result["plan"]["backend"]) == ("fp32-256", "wasm")

@@ -133,14 +133,15 @@ class World:
             height=1,
             timestamp=self.now_ms(),
             follows_jump=False,
+            was_held_up=False,
             close=lambda: None,
-            preload=self.preload,
+            load=self.load,
         )
 
-    async def preload(self):
+    async def load(self, for_gpu):
         await asyncio.sleep(self.prepare_ms / 1000)
 
-    def deliver(self, frame, result):
+    def deliver(self, frame, result, goes_on=False):
         self.frames.append((frame.timestamp / 1000, self.now_ms() - frame.timestamp, result))
 
     def now_ms(self):
@@ -188,8 +189,6 @@ class World:
 class FakeStage:
     """A frame names its picture. Those of verification are 0 and 1."""
 
-    can_prepare_early = True
-
     def __init__(self, release, variant, script):
         self.variant = variant
 
@@ -198,9 +197,6 @@ class FakeStage:
 
     def view(self, frame, settings):
         return frame
-
-    def pending_feeds(self, view):
-        return None
 
     def feeds(self, view, settings):
         return {"variant": self.variant, "picture": view.picture}

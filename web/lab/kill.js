@@ -1,14 +1,21 @@
 // Records the page's workers, so that `killWorkers(name)` can end them without telling the page.
 {
-  const workers = [];
+  const workers = new Map();
   window.Worker = class extends Worker {
     constructor(url, options) {
       super(url, options);
-      workers.push([options?.name, this]);
+      workers.set(this, options?.name);
+    }
+
+    terminate() {
+      workers.delete(this);
+      super.terminate();
     }
   };
   window.killWorkers = (wanted) => {
-    for (const [name, worker] of workers) if (name === wanted) worker.terminate();
+    // A compiled model runs in the agent's worker.
+    const target = [...workers.values()].includes(wanted) ? wanted : "tierwise-agent";
+    for (const [worker, name] of workers) if (name === target) worker.terminate();
     window.awaitsRecovery = true;
   };
 }

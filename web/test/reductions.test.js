@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { reduced } from "../src/runtime-worker/reductions.js";
+import { reduced } from "../src/shared/reductions.js";
 
 function cut(values, dims, order) {
   const outputs = { y: { type: "float32", dims, data: Float32Array.from(values) } };

@@ -16,6 +16,7 @@ for (const { entry, out, format, alias } of JSON.parse(jobs)) {
     outfile: out,
     format,
     alias,
+    loader: { ".wasm": "base64" },
     bundle: true,
     minify: true,
     target: "es2022",

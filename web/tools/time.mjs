@@ -5,7 +5,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
-import { ARRAYS } from "../src/runtime-worker/tensor-types.mjs";
+import { ARRAYS } from "../src/shared/tensor-types.mjs";
 
 /** @typedef {{ type: keyof typeof ARRAYS, dims: number[], data: string }} Input */
 /** @typedef {{ model: string, inputs: Record<string, Input> }} Job */

@@ -1,4 +1,4 @@
-"""Turns what the page sent into a frame, as Pillow would read it."""
+"""Decodes a file that the page has sent, as Pillow would."""
 
 from contextlib import closing
 from io import BytesIO
@@ -9,10 +9,10 @@ import numpy as np
 from pyodide.ffi import JsException
 
 from tierwise.browser import interop
-from tierwise.browser.pixel_trial import checked_frame
+from tierwise.browser.frames import WebFrame
+from tierwise.browser.trial import Trial
 from tierwise.core.plans.platform import Frame
 from tierwise.errors import TierwiseError
-from tierwise.vision.decide import hooks
 from tierwise.vision.input import headers
 
 # By EXIF orientation, the first four numbers of the canvas transform that sets a picture upright.
@@ -28,23 +28,13 @@ UPRIGHT = {
 }
 
 
-async def open_frame(
-    source: Any, timestamp: float, with_pillow: bool, must_be_opaque: bool = False
-) -> Frame:
-    if is_file := hasattr(source, "arrayBuffer"):
-        head = (await source.slice(0, headers.HEADER_BYTES).arrayBuffer()).to_bytes()
-        headers.require_within_limit(*headers.declared_size(head))
-        if with_pillow and (frame := await _decoded_by_pillow(source, timestamp)):
-            return frame
-        decode = _decoded_webp if headers.is_webp_with_exif(head) else _decoded_by_browser
-        source = await decode(source)
-    web_frame = await checked_frame(source, timestamp, must_be_opaque, is_photo=is_file)
-    if not with_pillow:
-        return web_frame
-    from tierwise.vision.input.pillow import PillowFrame
-
-    with closing(web_frame):
-        return PillowFrame(hooks.Frame(web_frame).to_pil(), timestamp)
+async def open_file(blob: Any, timestamp: float, trial: Trial, with_pillow: bool) -> Frame:
+    head = (await blob.slice(0, headers.HEADER_BYTES).arrayBuffer()).to_bytes()
+    headers.require_within_limit(*headers.declared_size(head))
+    if with_pillow and (frame := await _decoded_by_pillow(blob, timestamp)):
+        return frame
+    decode = _decoded_webp if headers.is_webp_with_exif(head) else _decoded_by_browser
+    return WebFrame(await decode(blob), timestamp, trial)
 
 
 async def _decoded_by_browser(blob: Any) -> Any:

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from tierwise.browser import cache
 from tierwise.browser.channel import Channel
-from tierwise.browser.decoding import open_frame
+from tierwise.browser.decoding import open_file
 from tierwise.browser.event_loop import batch_callbacks
 from tierwise.browser.feed import PageFeed
-from tierwise.browser.gpu_trial import GpuTrial
+from tierwise.browser.frames import WebFrame
 from tierwise.browser.packages import load_script
 from tierwise.browser.platform import WebPlatform
 from tierwise.browser.probe import probe
 from tierwise.browser.results import for_the_page
+from tierwise.browser.trial import Trial
 from tierwise.core.choose.facts import BaselineRead, Recalled
 from tierwise.core.choose.knowledge import Knowledge
 from tierwise.core.plans.platform import Frame
@@ -33,13 +34,13 @@ FILE_LAYER = 1
 class Visit:
     _agent: Agent
     _pillow: bool
+    _trial: Trial
 
     def __init__(self, port: Any, files: Any) -> None:
         """`files` is the worker's `{ load, cached }`."""
         batch_callbacks()
         self._files = files
-        self._feed_id = 0
-        self._wanted: set[int] = set()
+        self._feed: PageFeed | None = None
         self._evicting: asyncio.Task[None] | None = None
         self._watching: asyncio.Task[None] | None = None
         handlers: dict[str, Callable[[Any], Any]] = {
@@ -47,7 +48,7 @@ class Visit:
             "start": self._start,
             "infer": self._infer,
             "delivered": lambda it: self._agent.delivered(it["timestamp"], it["latencyMs"]),
-            "abort": lambda call_id: self._wanted.discard(call_id),
+            "frame": self._frame,
             "explain": lambda _: self._agent.explain(),
             "configure": self._configure,
             "config_file": self._replace_config_file,
@@ -70,9 +71,9 @@ class Visit:
             .add(request["options"], "the options of start()", camel_case)
             .add(request["changes"], "configure()", camel_case)
         )
-        gpu_trial = GpuTrial(self._page, request["hungSteps"])
+        self._trial = Trial(self._page, request["hungSteps"])
         platform = WebPlatform(
-            self._page, release, self._files, request.get("headStart"), gpu_trial
+            self._page, release, self._files, request.get("headStart"), self._trial
         )
         platform.read_ahead(release.pictures.file)
         platform.emit("progress", {"stage": "probe"})
@@ -97,20 +98,14 @@ class Visit:
         self._evicting = asyncio.create_task(cache.evict(knowledge.config.spare_cache_mb, hashes))
 
     async def _infer(self, call: "messages.Infer") -> dict[str, Any]:
-        source, must_be_opaque = call["source"], call["mustBeOpaque"]
+        source, timestamp = call["source"], call["timestamp"]
 
         async def opened() -> Frame:
-            if call["id"] not in self._wanted:
-                if hasattr(source, "close"):
-                    source.close()
-                raise TierwiseError("aborted", "The call was aborted before its turn.")
-            return await open_frame(source, call["timestamp"], self._pillow, must_be_opaque)
+            if call["isFile"]:
+                return await open_file(source, timestamp, self._trial, self._pillow)
+            return WebFrame(source, timestamp, self._trial, call["mustBeOpaque"])
 
-        self._wanted.add(call["id"])
-        try:
-            return for_the_page(await self._agent.infer(opened))
-        finally:
-            self._wanted.discard(call["id"])
+        return for_the_page(await self._agent.infer(opened, call["queuedMs"]))
 
     async def _configure(self, change: Any) -> Layer:
         layers = self._agent.knowledge.layers.amend(change, "configure()", camel_case)
@@ -131,12 +126,18 @@ class Visit:
             return BaselineRead(error)
 
     def _watch(self, feed: "messages.Feed | None") -> None:
-        # An earlier loop ends by itself: the page tells it that its feed is over.
-        if feed and feed["id"] != self._feed_id:
-            self._feed_id = feed["id"]
-            source = PageFeed(self._page, feed["id"], feed["isLive"], self._pillow)
-            watching = self._agent.watch(source, feed.get("continuesHidden", False))
+        if feed and not (self._feed and self._feed.id == feed["id"]):
+            if self._feed:
+                self._feed.end()
+            self._feed = PageFeed(self._page, feed["id"], feed["isLive"], self._trial)
+            watching = self._agent.watch(self._feed, feed["continuesHidden"])
             self._watching = asyncio.create_task(watching)
+
+    def _frame(self, offer: "messages.FeedFrame") -> None:
+        if self._feed and self._feed.id == offer["feed"]:
+            self._feed.receive(offer)
+        elif offer["image"]:
+            offer["image"].close()
 
     def _signal(self, signals: "messages.Signals") -> None:
         self._agent.signal(signals["hidden"], signals["pressure"], signals["online"])

@@ -1,125 +1,97 @@
-"""Decides, run by run, whether a frame and its matte stay on the GPU."""
+"""Decides, run by run, whether a frame goes to a model without leaving the GPU."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from dataclasses import replace
-from time import perf_counter
-from typing import Any, Literal
 
-import js
 import numpy as np
 from numpy.typing import NDArray
 from pyodide.ffi import JsException
 
-from tierwise.browser import interop
 from tierwise.browser.frames import WebFrame
-from tierwise.browser.gpu_trial import GpuTrial, say_why_not
+from tierwise.browser.gpu_colours import NO_CORRECTIONS
 from tierwise.browser.known_picture import video_frame
+from tierwise.browser.trial import Trial, say_why_not
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
-from tierwise.formats.reduction import REDUCED_MASK, Wanted
-from tierwise.vision.input.pending import Feeds, PendingInput, UnreadFrameError
-from tierwise.vision.input.preprocess import resize_exactly
+from tierwise.formats.reduction import Wanted
+from tierwise.vision.input.order import Feeds, Order
+from tierwise.vision.input.preprocess import resize_exactly, to_tensor
 from tierwise.vision.input.warp import Warp
 
-# The runtime survives these errors, so the run can be tried again without the shaders.
+# The runtime survives these errors, so the run can be tried again without the shader.
 SURVIVABLE = ("gpu_pixels", "runtime_error")
 # As a share of an output's length. The inputs differ by rounding only, which fp16 magnifies.
 TOLERANCE = 0.01
+SUBJECT = "this model's frames"
 
-# A run that draws its matte on the GPU also warps its frame there.
-Shaders = Literal["warp", "draw"]
-SUBJECTS: dict[Shaders, str] = {"warp": "this model's frames", "draw": "this model's mattes"}
-Run = Callable[[Feeds, Wanted, Shaders | None], Awaitable[Tensors]]
+# Its last argument says whether the GPU carries out the order.
+Run = Callable[[Feeds, Wanted, bool], Awaitable[Tensors]]
 
 
 class GpuWay:
-    """Chooses the shaders for one runtime's runs. A shader is used only after it has passed its
-    checks on this device and with this model."""
+    """For one runtime. The shader feeds a model only once that model has answered a known picture
+    alike with it and without it."""
 
-    def __init__(
-        self, trial: GpuTrial, pictures: Callable[[], Awaitable[NDArray[np.uint8]]]
-    ) -> None:
+    def __init__(self, trial: Trial, pictures: Callable[[], Awaitable[NDArray[np.uint8]]]) -> None:
         self._trial, self._pictures = trial, pictures
-        self._verdicts: dict[tuple[str, int, int, Shaders], bool] = {}
+        self._verdicts: dict[tuple[str, int, int], bool] = {}
 
     async def run(self, session: str, feeds: Feeds, wanted: Wanted, run: Run) -> Tensors:
-        pending = next(iter(feeds.values()))
-        if not isinstance(pending, PendingInput):
-            return await run(feeds, wanted, None)
-        model, chosen = (session, pending.warp.width, pending.warp.height), None
-        began, checks = perf_counter(), self._count_checks()
-        for shaders in await self._possible(pending, wanted):
-            if (*model, shaders) not in self._verdicts:
-                self._verdicts[*model, shaders] = await self._passes(feeds, wanted, run, shaders)
-            if not self._verdicts[*model, shaders]:
-                break
-            chosen = shaders
-        choosing_ms = 1000 * (perf_counter() - began)
-        try:
-            outputs = await run(feeds, wanted, chosen)
-        except TierwiseError as error:
-            if chosen is None or error.code not in SURVIVABLE:
-                raise
-            # If this fails too, the shaders were not to blame.
-            outputs = await run(feeds, wanted, None)
-            say_why_not(SUBJECTS[chosen], error)
-            self._verdicts[*model, chosen], pending.was_held_up = False, True
-        pending.took_ms += choosing_ms
-        pending.was_held_up |= checks != self._count_checks()
+        order = next(iter(feeds.values()))
+        if not isinstance(order, Order) or not isinstance(frame := order.frame, WebFrame):
+            return await run(feeds, wanted, False)
+        model, failure = (session, order.warp.width, order.warp.height), None
+        if frame.gpu_corrections is not None and order.spec.dtype == "float32":
+            if model not in self._verdicts:
+                frame.was_held_up = True
+                self._verdicts[model] = await self._passes(feeds, wanted, run)
+            try:
+                if self._verdicts[model]:
+                    return await run(feeds, wanted, True)
+            except TierwiseError as error:
+                if error.code not in SURVIVABLE:
+                    raise
+                failure = error
+        await frame.load()
+        outputs = await run(feeds, wanted, False)
+        if failure:  # only now is it clear that the shader was to blame
+            say_why_not(SUBJECT, failure)
+            self._verdicts[model], frame.was_held_up = False, True
         return outputs
 
-    def _count_checks(self) -> int:
-        return len(self._trial.verdicts) + len(self._verdicts)
-
-    async def _possible(self, pending: PendingInput, wanted: Wanted) -> tuple[Shaders, ...]:
-        frame = pending.frame
-        assert isinstance(frame, WebFrame)
-        is_readable = frame.for_the_gpu is not None and pending.spec.dtype == "float32"
-        if not is_readable or not await self._trial.warps(frame.for_the_gpu):
-            return ()
-        may_draw = frame.takes_drawn_matte and wanted.is_matte_unread
-        return ("warp", "draw") if may_draw and await self._trial.draws() else ("warp",)
-
-    async def _passes(self, feeds: Feeds, wanted: Wanted, run: Run, shaders: Shaders) -> bool:
-        """Whether the model answers a verification picture alike, with the shaders and without."""
-        wanted = wanted if shaders == "draw" else wanted._replace(reduction=None)
+    async def _passes(self, feeds: Feeds, wanted: Wanted, run: Run) -> bool:
         try:
             for picture in await self._pictures():
-                found, expected = await _both_ways(picture, feeds, wanted, run, shaders)
+                found, expected = await self._both_ways(picture, feeds, Wanted(wanted.outputs), run)
                 if not _are_alike(found, expected):
                     raise TierwiseError("gpu_pixels", "it answers a known picture differently")
                 if any(one.size and one.min() != one.max() for one in expected.values()):
                     return True
             raise TierwiseError("gpu_pixels", "its blank answers to known pictures prove nothing")
-        except (TierwiseError, UnreadFrameError, JsException) as error:
+        except (TierwiseError, JsException) as error:
             if type(error) is TierwiseError and error.code not in SURVIVABLE:
                 raise
-            say_why_not(SUBJECTS[shaders], error)
+            say_why_not(SUBJECT, error)
             return False
 
-
-async def _both_ways(
-    picture: NDArray[np.uint8], feeds: Feeds, wanted: Wanted, run: Run, shaders: Shaders
-) -> tuple[Tensors, Tensors]:
-    name, pending = next(iter(feeds.items()))
-    assert isinstance(pending, PendingInput)
-    width, height = pending.warp.width, pending.warp.height
-    stored = np.full((height, width, 4), 255, np.uint8)
-    stored[..., :3] = resize_exactly(picture, width, height)
-    # Mirrored, since verification may have left this very picture in the input's buffer.
-    mirror = Warp(np.array([[-1.0, 0, width], [0, 1, 0]]), width, height, (0, 0, width, height))
-    with closing(WebFrame(video_frame(stored, width, height, format="RGBX"), 0)) as frame:
-        known = replace(pending, frame=frame, warp=mirror)
-        found = await run({**feeds, name: known}, wanted, shaders)
-        if known.drawn_matte is not None:
-            with closing(known.drawn_matte) as image:
-                found[REDUCED_MASK] = _levels(image)
-        return found, await run({**feeds, name: known}, wanted, None)
-
-
-def _levels(image: Any) -> NDArray[np.uint8]:
-    return interop.numpy_array(js.gpuTrial.levelsOf(image), "uint8", (image.height, image.width))
+    async def _both_ways(
+        self, picture: NDArray[np.uint8], feeds: Feeds, wanted: Wanted, run: Run
+    ) -> tuple[Tensors, Tensors]:
+        name, order = next(iter(feeds.items()))
+        assert isinstance(order, Order)
+        width, height = order.warp.width, order.warp.height
+        stored = np.full((height, width, 4), 255, np.uint8)
+        stored[..., :3] = resize_exactly(picture, width, height)
+        # Mirrored, since verification may have left this very picture in the input's buffer.
+        mirror = Warp(np.array([[-1.0, 0, width], [0, 1, 0]]), width, height, (0, 0, width, height))
+        image = video_frame(stored, width, height, format="RGBX")
+        with closing(WebFrame(image, 0, self._trial)) as frame:
+            frame.gpu_corrections = NO_CORRECTIONS
+            known = replace(order, frame=frame, warp=mirror)
+            found = await run({**feeds, name: known}, wanted, True)
+        tensor = to_tensor(stored[:, ::-1, :3], order.spec)
+        return found, await run({**feeds, name: tensor}, wanted, False)
 
 
 def _are_alike(found: Tensors, expected: Tensors) -> bool:

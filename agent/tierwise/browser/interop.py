@@ -7,7 +7,7 @@ from typing import Any
 
 import js
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from pyodide.ffi import JsProxy, create_proxy, to_js
 
 ATTACHMENT = "__attachment__"
@@ -53,14 +53,18 @@ def member(parent: Any, *path: str) -> Any:
     return parent if isinstance(parent, JsProxy | str | int | float) else None
 
 
+def new_array(dtype: str, length: int) -> Any:
+    return _constructor(dtype)(length)
+
+
 def typed_array(array: NDArray[Any], spare: Any = None) -> Any:
     """`spare` is a typed array of the same kind and size, to fill instead of a new one."""
-    result = spare if spare is not None else _constructor(array.dtype.name)(array.size)
+    result = spare if spare is not None else new_array(array.dtype.name, array.size)
     result.assign(np.ascontiguousarray(array).ravel())
     return result
 
 
-def numpy_array(typed: Any, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
+def numpy_array(typed: Any, dtype: DTypeLike, shape: tuple[int, ...]) -> NDArray[Any]:
     array = np.empty(shape, dtype)
     typed.assign_to(array.reshape(-1))
     return array

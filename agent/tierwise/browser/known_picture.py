@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.browser import interop
+from tierwise.browser.storage import RGB_FORMATS, YUV_FORMATS, Kind
 
-RGB_FORMATS, YUV_FORMATS = ("RGBA", "RGBX", "BGRA", "BGRX"), ("I420", "NV12")
 SIDE = 64
-BT709 = {"matrix": "bt709", "primaries": "bt709", "transfer": "bt709", "fullRange": False}
-BT709_TO_RGB = np.array([[1.164, 0, 1.793], [1.164, -0.213, -0.533], [1.164, 2.112, 0]])
+# Its last rows are grey, and run from black to white.
+GREY_ROWS = 8
 
 
 def video_frame(stored: NDArray[np.uint8], width: int, height: int, **init: object) -> Any:
@@ -21,26 +21,49 @@ def video_frame(stored: NDArray[np.uint8], width: int, height: int, **init: obje
     )
 
 
-def known_picture(layout: str, is_opaque: bool = False) -> NDArray[np.uint8]:
-    """As it is stored. Neighbours differ in brightness and alpha, but little in colour."""
+def known_frame(kind: Kind, **init: object) -> Any:
+    """`kind` has one of the RGB or YUV formats."""
+    channels = _channels(kind)
+    if kind.format in RGB_FORMATS:
+        stored = _opaque(channels)
+    else:
+        across, down = YUV_FORMATS[str(kind.format)]
+        colour = channels[::down, ::across, 1:]
+        colour = colour if kind.format == "NV12" else colour.transpose(2, 0, 1)
+        stored = np.concatenate([channels[..., 0], colour], axis=None)
+    space = {key: value for key, value in kind.space._asdict().items() if value is not None}
+    init |= {"format": kind.format, "rotation": kind.rotation, "flip": kind.flip}
+    return video_frame(stored, SIDE, SIDE, colorSpace=interop.options(**space), **init)
+
+
+async def known_bitmap(kind: Kind) -> Any:
+    pixels = js.ImageData.new(SIDE, SIDE)
+    pixels.data.assign(_opaque(_channels(kind)).ravel())
+    return await js.createImageBitmap(pixels)
+
+
+def known_colours(kind: Kind) -> NDArray[Any]:
+    """The red, green and blue that the picture shows."""
+    shares = np.array(kind.colours, np.float64)
+    colours = np.rot90(_channels(kind) @ shares[:, :3].T + shares[:, 3], -kind.rotation // 90)
+    return colours[:, ::-1] if kind.flip else colours
+
+
+def _channels(kind: Kind) -> NDArray[np.uint8]:
+    """Neighbours differ in brightness, but little in colour."""
     rows, columns = np.indices((SIDE, SIDE))
     detail = (37 * columns + 101 * rows + 13 * rows * columns) % 256
-    if layout in RGB_FORMATS:
-        has_alpha = layout.endswith("A") and not is_opaque
-        fourth = detail.T if has_alpha else np.full_like(detail, 255)
-        return np.dstack([detail, 4 * columns, 4 * rows, fourth]).astype(np.uint8)
-    chroma = 96 + 2 * np.indices((SIDE // 2, SIDE // 2))
-    chroma = chroma if layout == "I420" else chroma.transpose(1, 2, 0)
-    luma = 84 + detail // 3  # no colour is out of range, since the ways clip those differently
-    return np.concatenate([luma.ravel(), chroma.ravel()]).astype(np.uint8)
+    if kind.format in RGB_FORMATS:
+        channels = np.dstack([detail, 4 * columns, 4 * rows])
+        channels[-GREY_ROWS:] = columns[0, :, None] * 255 // (SIDE - 1)
+    else:
+        # No colour is out of range, since the ways clip those differently.
+        channels = np.dstack([84 + detail // 3, 96 + rows // 2 * 2, 96 + columns // 2 * 2])
+        black, white = (0, 255) if kind.space.fullRange else (16, 235)
+        channels[-GREY_ROWS:] = 128
+        channels[-GREY_ROWS:, :, 0] = black + columns[0] * (white - black) // (SIDE - 1)
+    return channels.astype(np.uint8)
 
 
-def known_colours(layout: str) -> NDArray[Any]:
-    """The red, green and blue that the opaque picture shows. YUV is taken to be `BT709`."""
-    if layout in RGB_FORMATS:
-        stored = known_picture(layout)[..., :3]
-        return stored[..., ::-1] if layout.startswith("BGR") else stored
-    luma, chroma = np.split(known_picture("I420"), [SIDE * SIDE])
-    blue, red = chroma.reshape(2, SIDE // 2, SIDE // 2).repeat(2, 1).repeat(2, 2)
-    yuv = np.dstack([luma.reshape(SIDE, SIDE), blue, red])
-    return np.asarray((yuv - (16, 128, 128)) @ BT709_TO_RGB.T)
+def _opaque(channels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return np.dstack([channels, np.full((SIDE, SIDE), 255, np.uint8)])

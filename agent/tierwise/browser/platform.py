@@ -1,7 +1,8 @@
 """The agent's platform inside a worker."""
 
 import asyncio
-from contextlib import closing, suppress
+from contextlib import suppress
+from functools import partial
 from time import perf_counter, time
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +12,15 @@ from pyodide.ffi import JsException
 
 from tierwise.browser import interop
 from tierwise.browser.channel import Channel
-from tierwise.browser.gpu_trial import GpuTrial
+from tierwise.browser.compiled import CompiledSession
 from tierwise.browser.gpu_way import GpuWay
 from tierwise.browser.runtime import WebSession
-from tierwise.core.choose.head_start import head_start, load_request, session_request
+from tierwise.browser.trial import Trial
+from tierwise.core.choose.head_start import head_start, load_request
 from tierwise.core.choose.memory import serving_name
 from tierwise.core.choose.plan import Plan
 from tierwise.core.plans.trial_runs import verification_pictures
-from tierwise.errors import FileError, TierwiseError
+from tierwise.errors import FileError
 from tierwise.formats.release import ModelVariant, PinnedFile, Release
 from tierwise.formats.schema import to_data
 
@@ -37,10 +39,10 @@ class WebPlatform:
         release: Release,
         files: Any,
         head_start: "StartedRuntime | None",
-        gpu_trial: GpuTrial,
+        trial: Trial,
     ) -> None:
         self._page, self._release, self._files = page, release, files
-        self._head_start, self._gpu_trial = head_start, gpu_trial
+        self._head_start, self._trial = head_start, trial
         self._cached: set[str] = set(files.cached)
         self._ahead: dict[PinnedFile, Any] = {}
         self._serving: str | None = None
@@ -88,30 +90,32 @@ class WebPlatform:
                 return bytes((await ahead).to_bytes())
         return bytes((await self._load(file)).to_bytes())
 
-    async def open(self, plan: Plan, timeout_ms: float) -> WebSession:
-        if self._head_start and not self.has_head_start(plan):
-            unwanted, self._head_start = self._head_start, None
-            await self._end(unwanted, plan, timeout_ms)
-        gpu_way = GpuWay(self._gpu_trial, self._pictures) if plan.traits.takes_gpu_buffers else None
-        session, self._head_start = WebSession(self._page, self._head_start, gpu_way), None
+    async def open(self, plan: Plan, timeout_ms: float) -> CompiledSession | WebSession:
+        is_wanted, head_start, self._head_start = self.has_head_start(plan), self._head_start, None
+        if head_start and head_start["port"] and not is_wanted:
+            WebSession(self._page, head_start).close()
+        session: CompiledSession | WebSession
+        if plan.runtime.is_compiled:
+            session = CompiledSession(self._page, partial(self._load, by=self._files.takeModel))
+        else:
+            self._files.dropEarly()
+            gpu_way = GpuWay(self._trial, self._pictures) if plan.traits.takes_gpu_buffers else None
+            session = WebSession(self._page, head_start if is_wanted else None, gpu_way)
         try:
-            await session.load(load_request(plan), timeout_ms)
+            await session.load(plan, timeout_ms)
         except BaseException:
             session.close()
             raise
         return session
 
     async def add(
-        self, session: WebSession, plan: Plan, part: ModelVariant, timeout_ms: float
+        self,
+        session: CompiledSession | WebSession,
+        plan: Plan,
+        part: ModelVariant,
+        timeout_ms: float,
     ) -> None:
-        await session.add(part.session_name, session_request(plan, part), timeout_ms)
-
-    async def _end(self, unwanted: "StartedRuntime", plan: Plan, timeout_ms: float) -> None:
-        """A module for another size is left to load first, if it fetches this plan's weights."""
-        load, weights = unwanted["load"], plan.model_files[0]
-        with closing(WebSession(self._page, unwanted)) as session, suppress(TierwiseError):
-            if "module" in load and load["model"] == to_data(weights) and not self.has(weights):
-                await session.load(dict(load), timeout_ms)
+        await session.add(plan, part, timeout_ms)
 
     def _mark_serving(self, name: str | None) -> None:
         if name == self._serving:
@@ -126,8 +130,8 @@ class WebPlatform:
     async def _pictures(self) -> NDArray[np.uint8]:
         return await verification_pictures(self, self._release)
 
-    async def _load(self, file: PinnedFile) -> Any:
+    async def _load(self, file: PinnedFile, by: Any = None) -> Any:
         try:
-            return await self._files.load(interop.options(**to_data(file)))
+            return await (by or self._files.load)(interop.options(**to_data(file)))
         except JsException as error:
             raise FileError(error.code, error.message, file.sha256, error.url) from None

@@ -1,13 +1,13 @@
 """A result as it is sent to the page."""
 
-import json
 from typing import Any
 
 import numpy as np
 
-from tierwise.browser import interop
 from tierwise.core.serve.result import Result
 from tierwise.vision.tasks.objects.keypoints import Keypoints
+
+COLUMNS = "__columns__"
 
 
 def for_the_page(result: Result) -> dict[str, Any]:
@@ -15,8 +15,8 @@ def for_the_page(result: Result) -> dict[str, Any]:
 
 
 def _rows(keypoints: Keypoints, row: int, in_metres: bool) -> Any:
-    """Keypoints are sent as arrays, because writing a face's 468 points as JSON would take as long
-    as running its model."""
+    """Keypoints are sent as columns, which `channel.js` turns into rows. Writing a face's 468
+    points as JSON, or cloning them as objects, would take as long as running its model."""
     columns = keypoints.columns(row, in_metres)
-    values = interop.typed_array(np.array([*columns.values()], np.float32))
-    return interop.helper("keypointRows")(values, json.dumps([[*columns], keypoints.names]))
+    values = np.array([*columns.values()], np.float32)
+    return {COLUMNS: values, "keys": [*columns], "names": keypoints.names}

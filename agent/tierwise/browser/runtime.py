@@ -4,25 +4,27 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 from itertools import count
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import js
-from pyodide.ffi import JsException
 
 from tierwise.browser import interop
 from tierwise.browser.channel import Channel
-from tierwise.browser.frames import WebFrame
-from tierwise.browser.gpu_way import GpuWay, Shaders
+from tierwise.browser.frames import WebFrame, put
+from tierwise.browser.gpu_way import GpuWay
 from tierwise.browser.interop import member
-from tierwise.browser.warping import warp_order
+from tierwise.core.choose.head_start import load_request, session_request
+from tierwise.core.choose.plan import Plan
 from tierwise.errors import TierwiseError, error_from
 from tierwise.formats.model import Tensors
 from tierwise.formats.reduction import EVERYTHING, Wanted
+from tierwise.formats.release import ModelVariant
 from tierwise.formats.stages import FIRST_STAGE
-from tierwise.vision.input.pending import Feeds, PendingInput, UnreadFrameError
+from tierwise.vision.input.order import Feeds, Order, packed
 
 if TYPE_CHECKING:
-    from tierwise.formats.messages import FrameInput, Run, RunReply, StartedRuntime, Tensor
+    from tierwise.formats.messages import FrameInput, Run, RunReply, StartedRuntime
 
 TICK_MS = 250
 # A worker can hold several sessions. This is the one that it loads as it starts.
@@ -52,15 +54,14 @@ class WebSession:
         self._on_death: Callable[[TierwiseError], None] | None = None
         self._watchdog = asyncio.create_task(self._watch())
 
-    async def load(self, request: dict[str, Any], timeout_ms: float) -> None:
+    async def load(self, plan: Plan, timeout_ms: float) -> None:
         port = member(self._ports, "port2")
-        await self._page.call("spawn", {"id": self._id, "load": request, "port": port})
+        await self._page.call("spawn", {"id": self._id, "load": load_request(plan), "port": port})
         await self._call("ready", None, timeout_ms, "load_timeout")
 
-    async def add(self, session: str, request: dict[str, Any], timeout_ms: float) -> None:
-        await self._call(
-            "open", {"session": _in_the_worker(session), **request}, timeout_ms, "load_timeout"
-        )
+    async def add(self, plan: Plan, part: ModelVariant, timeout_ms: float) -> None:
+        request = {"session": _in_the_worker(part.session_name), **session_request(plan, part)}
+        await self._call("open", request, timeout_ms, "load_timeout")
 
     async def run(
         self, session: str, feeds: Feeds, timeout_ms: float, wanted: Wanted = EVERYTHING
@@ -69,47 +70,31 @@ class WebSession:
             return await self._gpu_way.run(
                 session, feeds, wanted, partial(self._run, session, timeout_ms)
             )
-        return await self._run(session, timeout_ms, feeds, wanted)
+        return await self._run(session, timeout_ms, feeds, wanted, False)
 
     async def _run(
-        self,
-        session: str,
-        timeout_ms: float,
-        feeds: Feeds,
-        wanted: Wanted,
-        gpu: Shaders | None = None,
+        self, session: str, timeout_ms: float, feeds: Feeds, wanted: Wanted, is_on_gpu: bool
     ) -> Tensors:
-        pending = {name: feed for name, feed in feeds.items() if isinstance(feed, PendingInput)}
-        arrays = {name: feed for name, feed in feeds.items() if not isinstance(feed, PendingInput)}
-        kinds = [(array.dtype.name, array.shape) for array in arrays.values()]
-        spares = self._spares.pop(session, {})
-        inputs: dict[str, Tensor] = {
-            name: {
-                "type": kind[0],
-                "dims": list(kind[1]),
-                "data": interop.typed_array(array, spares.pop(kind, None)),
-            }
-            for (name, array), kind in zip(arrays.items(), kinds, strict=True)
-        }
-        request: Run = {"session": _in_the_worker(session), "inputs": inputs}
-        if pending:
-            request["frames"] = {name: _frame_input(feed) for name, feed in pending.items()}
+        request: Run = {"session": _in_the_worker(session), "inputs": {}, "frames": {}}
+        spares, kinds = self._spares.pop(session, {}), []
+        for name, feed in feeds.items():
+            if is_on_gpu and isinstance(feed, Order):
+                request["frames"][name] = _frame_input(feed)
+                continue
+            dtype = feed.spec.dtype if isinstance(feed, Order) else feed.dtype.name
+            kinds.append(kind := (dtype, feed.shape))
+            data = spares.pop(kind, None) or interop.new_array(dtype, prod(feed.shape))
+            put(feed, data)
+            request["inputs"][name] = {"type": dtype, "dims": list(feed.shape), "data": data}
         if wanted.outputs:
             request["outputs"] = wanted.outputs
         if wanted.reduction:
             request["reduction"] = dict(wanted.reduction)
-        if gpu:
-            request["gpu"] = gpu
         # A cancelled caller must not free the session while the worker is still running.
-        reply: RunReply | None = await asyncio.shield(
+        reply: RunReply = await asyncio.shield(
             self._call("run", request, timeout_ms, "run_timeout")
         )
-        if reply is None:
-            raise UnreadFrameError
         self._spares[session] = dict(zip(kinds, reply["spent"], strict=True))
-        for feed in pending.values():
-            feed.took_ms = reply["warpMs"] / len(pending)
-            feed.drawn_matte = reply.get("matte")
         return {
             name: interop.numpy_array(tensor["data"], tensor["type"], tuple(tensor["dims"]))
             for name, tensor in reply["outputs"].items()
@@ -154,19 +139,14 @@ class WebSession:
         self._page.notify("kill", self._id)
 
 
-def _frame_input(pending: PendingInput) -> "FrameInput":
-    frame, warp, spec = pending.frame, pending.warp, pending.spec
+def _frame_input(order: Order) -> "FrameInput":
+    frame = order.frame
     assert isinstance(frame, WebFrame)
-    try:
-        handle, must_be_opaque = frame.handle()
-    except JsException:
-        raise UnreadFrameError from None
     return {
-        "type": spec.dtype,
-        "dims": list(spec.shape(warp.width, warp.height)),
-        "frame": handle,
-        "mustBeOpaque": must_be_opaque,
-        "warp": warp_order(warp, spec, frame.width, frame.height),
+        "dims": list(order.shape),
+        "frame": frame.image.clone(),
+        "order": packed(order.warp, order.spec, (frame.width, frame.height)),
+        "corrections": frame.gpu_corrections,
     }
 
 

@@ -52,6 +52,9 @@ class Int(Value):
     def __mul__(self, other: "Int | int") -> "Int":
         return self._with("mul", other) if other != 1 else self
 
+    def __rshift__(self, other: "Int | int") -> "Int":
+        return self._with("shr_s", other) if other != 0 else self
+
     def __lt__(self, other: "Int | int") -> "Int":
         return self._with("lt_s", other)
 
@@ -90,8 +93,10 @@ class Int(Value):
     def store(self, offset: int, vector: "Vector") -> None:
         self.code.lines.append(self.access("v128.store", offset, vector.text))
 
-    def store_lane(self, offset: int, vector: "Vector", lane: int) -> None:
-        self.code.lines.append(self.access("v128.store32_lane", offset, vector.text, lane))
+    def store_lane(self, offset: int, vector: "Vector", lane: int, size: int = 4) -> None:
+        """The lane's lowest `size` bytes."""
+        instruction = f"v128.store{8 * size}_lane"
+        self.code.lines.append(self.access(instruction, offset, vector.text, lane * 4 // size))
 
 
 class Vector(Value):
@@ -142,8 +147,19 @@ class Vector(Value):
     def __lshift__(self, bits: int) -> "Vector":
         return self._with(f"i32.const {bits} i32x4.shl")
 
-    def __rshift__(self, bits: int) -> "Vector":
-        return self._with(f"i32.const {bits} i32x4.shr_s")
+    def __rshift__(self, bits: Int | int) -> "Vector":
+        return self._with(f"{self.code.integer(bits).text} i32x4.shr_s")
+
+    def plus_ints(self, other: "Vector | Int") -> "Vector":
+        """Like the next two, it is for lanes that hold integers."""
+        spread = "i32x4.splat" if isinstance(other, Int) else ""
+        return self._with(f"{other.text} {spread} i32x4.add")
+
+    def times_ints(self, other: Int) -> "Vector":
+        return self._with(f"{other.text} i32x4.splat i32x4.mul")
+
+    def int_in_lane(self, lane: int) -> Int:
+        return Int(self.code, f"{self.text} i32x4.extract_lane {lane}")
 
     def equals(self, other: "Vector | float") -> "Vector":
         return self._with("f32x4.eq", other)
@@ -223,6 +239,9 @@ class Code:
         if isinstance(value, Vector):
             return value
         return self.bits(*struct.unpack("<I", struct.pack("<f", value)))
+
+    def floats(self, *lanes: float) -> Vector:
+        return self.integer(0).load(self._place(struct.pack("<4f", *lanes)))
 
     def bits(self, pattern: int) -> Vector:
         if not pattern:

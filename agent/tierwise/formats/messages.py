@@ -16,7 +16,7 @@ from tierwise.formats.reduction import ArgMax, BestRows, ToBytes
 Port = Annotated[Any, "MessagePort"]
 Picture = Annotated[Any, "Blob | ImageBitmap | VideoFrame"]
 VideoFrame = Annotated[Any, "VideoFrame"]
-ImageBitmap = Annotated[Any, "ImageBitmap"]
+Floats = Annotated[Any, "Float32Array<ArrayBuffer>"]
 TypedArray = Annotated[Any, "ArrayBufferView<ArrayBuffer>"]
 # What the page hands to the app unread is described in `index.d.ts`.
 Descriptor = Annotated[dict[str, Any], "Api.Descriptor"]
@@ -79,7 +79,7 @@ class Progress(TypedDict):
 
 
 class Model(TypedDict):
-    """An ONNX file, or the weights of a compiled `module`."""
+    """An ONNX file, or the weights of a compiled `module`, which the agent runs itself."""
 
     model: PinnedFile
     module: NotRequired[PinnedFile]
@@ -126,58 +126,36 @@ class Open(Model):
 REDUCTIONS = " | ".join(kind.__name__ for kind in (ToBytes, ArgMax, BestRows))
 
 
-class WarpOrder(TypedDict):
-    """What Python asks of `FramePixels`. `matrix` takes the tensor's columns and rows to the
-    frame's, and `area` and `inner` are left, top, right and bottom. The lists of three are for red,
-    green and blue: each is written as level * gain + bias, from its start on, `step` apart."""
+class FrameInput(TypedDict):
+    """An input of floats that the GPU makes. The runtime worker closes the frame."""
 
-    area: list[int]
-    matrix: list[float]
-    width: int
-    height: int
-    inner: list[int]
-    padding: list[int]
-    gains: list[float]
-    biases: list[float]
-    starts: list[int]
-    step: int
-
-
-class FrameInput(TensorShape):
-    """An input that the runtime worker makes. It closes the frame. If `mustBeOpaque`, the frame
-    wraps a bitmap, whose translucent pixels are stored darker than they show."""
-
+    dims: list[int]
     frame: VideoFrame
-    mustBeOpaque: bool
-    warp: WarpOrder
+    order: Floats
+    corrections: Floats
 
 
 class Run(TypedDict):
-    """Without the names of `outputs`, all are sent back. With `gpu`, a shader warps the frames,
-    and for "draw" another one draws the matte that `reduction` would make bytes of."""
+    """Without the names of `outputs`, all are sent back."""
 
     session: str
     inputs: dict[str, Tensor]
-    frames: NotRequired[dict[str, FrameInput]]
+    frames: dict[str, FrameInput]
     outputs: NotRequired[list[str]]
     reduction: NotRequired[Annotated[dict[str, Any], REDUCTIONS]]
-    gpu: NotRequired[Literal["warp", "draw"]]
 
 
 class RunReply(TypedDict):
-    """`spent` returns the inputs' buffers for reuse. If a frame could not be read, the reply is
-    null instead."""
+    """`spent` returns the inputs' buffers for reuse."""
 
     outputs: dict[str, Tensor]
     spent: list[TypedArray]
-    warpMs: float
-    matte: NotRequired[ImageBitmap]
 
 
 AGENT_TO_RUNTIME: Table = {
     "ready": Call(None, None),
     "open": Call(Open, None),
-    "run": Call(Run, RunReply | None),
+    "run": Call(Run, RunReply),
 }
 RUNTIME_TO_AGENT: Table = {
     "progress": Notice(None),
@@ -201,7 +179,10 @@ class AgentFiles(TypedDict):
 
 
 class Boot(Places):
+    """`likely` has the files of a compiled plan that will probably be chosen."""
+
     files: AgentFiles
+    likely: list[PinnedFile]
     hungSteps: NotRequired[list[str]]
 
 
@@ -214,7 +195,7 @@ class Signals(TypedDict):
 class Feed(TypedDict):
     id: int
     isLive: bool
-    continuesHidden: NotRequired[bool]
+    continuesHidden: bool
 
 
 class HeadStart(TypedDict):
@@ -227,11 +208,12 @@ class HeadStart(TypedDict):
 
 
 class StartedRuntime(TypedDict):
-    """A runtime worker that the page started early, while Python was still loading."""
+    """A runtime worker that the page started early, while Python was still loading. A compiled plan
+    needs none, and has no `port`."""
 
     id: int
     load: Load
-    port: Port
+    port: Port | None
 
 
 class AppState(TypedDict):
@@ -254,10 +236,13 @@ class Start(Places, AppState):
 
 
 class Infer(TypedDict):
-    id: int
+    """If `mustBeOpaque`, the source is a bitmap that is wrapped in a VideoFrame."""
+
     source: Picture
-    timestamp: float
+    isFile: bool
     mustBeOpaque: bool
+    timestamp: float
+    queuedMs: float
 
 
 class PlanName(TypedDict):
@@ -305,22 +290,22 @@ class Result(TypedDict):
 
 
 class FeedFrame(TypedDict):
-    """With `takesDrawnMatte`, the result's mask may have an `image` in place of its `data`.
-    `jumps` rises whenever the video has sought, looped or changed its source."""
+    """Without an `image`, the feed is over. `jumps` rises whenever the video has sought, looped or
+    changed its source."""
 
-    image: Picture
+    feed: int
+    image: Picture | None
     timestamp: float
-    jumps: NotRequired[int]
-    takesDrawnMatte: NotRequired[bool]
+    jumps: int
 
 
 class FeedResult(TypedDict):
-    """`result` is null if the frame failed. `timestamp` is null if the frame could not be
-    opened."""
+    """`result` is null if the frame failed. With `goesOn`, the next frame is wanted at once."""
 
     feed: int
-    timestamp: float | None
+    timestamp: float
     result: Result | None
+    goesOn: bool
 
 
 class Delivered(TypedDict):
@@ -399,7 +384,7 @@ PAGE_TO_AGENT: Table = {
     "start": Call(Start, None),
     "infer": Call(Infer, Result),
     "delivered": Notice(Delivered),
-    "abort": Notice(int),
+    "frame": Notice(FeedFrame),
     "explain": Call(None, Explanation),
     "configure": Call(Unread, Changes),
     "config_file": Call(Unread, None),
@@ -418,7 +403,7 @@ AGENT_TO_PAGE: Table = {
     "attempt": Call(str | None, None),
     "serving": Notice(str | None),
     "json": Call(str, Unread),
-    "frame": Call(int, FeedFrame | Literal["end"] | None),
+    "next_frame": Notice(int),
     "result": Notice(FeedResult),
     "progress": Notice(Progress),
     "status": Notice(Status),

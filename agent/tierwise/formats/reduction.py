@@ -51,8 +51,6 @@ class Wanted(NamedTuple):
 
     outputs: list[str] | None = None
     reduction: Reduction | None = None
-    # True if Python will pass the matte to the app without reading it, so it may stay on the GPU.
-    is_matte_unread: bool = False
 
 
 EVERYTHING = Wanted()

@@ -16,7 +16,7 @@ from tierwise.formats.stages import FIRST_STAGE, StageSpec
 from tierwise.vision.decide.decider import plain_copy
 from tierwise.vision.decide.hooks import Frame, Script
 from tierwise.vision.input.geometry import Picture, View
-from tierwise.vision.input.pending import Feeds, PendingInput
+from tierwise.vision.input.order import Feeds, Order, made
 from tierwise.vision.input.preprocess import resize_exactly, to_tensor
 from tierwise.vision.tasks import TASKS
 from tierwise.vision.tasks.embed import Embedding
@@ -33,9 +33,10 @@ class Stage:
     # A crop has already been turned and mirrored as the camera settings ask.
     sees_crops: bool = False
     clips_boxes: bool = True
-    is_alone: bool = True
     # A variant's id alone is not enough, since the next release may give it other weights.
     embedding_space: str = ""
+    # One frame is seen as the last one was, unless its size or the camera's settings have changed.
+    _last_view: dict[tuple[int, int], tuple[Any, ...]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, release: Release, variant: ModelVariant, script: Script) -> "Stage":
@@ -48,13 +49,7 @@ class Stage:
         is_refined = any(s.refines and s.crop and s.crop.of == name for s in specs.values())
         sees_crops = name != FIRST_STAGE and specs[name].crop is not None
         script = self.script.of_stage(name)
-        stage = replace(self, script=script, is_alone=False)
-        return replace(stage, sees_crops=sees_crops, clips_boxes=not is_refined)
-
-    @property
-    def can_prepare_early(self) -> bool:
-        """Not with a `preprocess` hook, which may store something about this frame for `decode`."""
-        return not self.script.hooks("preprocess")
+        return replace(self, script=script, sees_crops=sees_crops, clips_boxes=not is_refined)
 
     def wanted(self, settings: VisionSettings | None = None) -> Wanted:
         """The outputs that this stage reads. With `settings`, also how the runtime may shrink
@@ -66,35 +61,32 @@ class Stage:
         state = [state.output for state in self.model.state]
         is_fed_back = spec.name in state
         reduction = task.reduction(self.model, settings) if settings and not is_fed_back else None
-        is_matte = reduction is not None and reduction["kind"] == "bytes"
-        is_unread = settings is not None and is_matte and not self._is_result_read(settings)
-        return Wanted(list(dict.fromkeys(names + state)), reduction, is_unread)
+        return Wanted(list(dict.fromkeys(names + state)), reduction)
 
     def view(self, frame: Picture, settings: VisionSettings) -> View:
         camera = AS_IT_IS if self.sees_crops else settings.camera
-        view = View.of(frame, self.model.input, (self.width, self.height), camera)
-        return view if self.clips_boxes else replace(view, clips_boxes=False)
+        last = self._last_view.get(frame_size := (frame.width, frame.height))
+        if last and (view := View(frame, *last)).camera is camera:
+            return view
+        size = self.width, self.height
+        view = View.of(frame, self.model.input, size, camera, self.clips_boxes)
+        self._last_view.clear()
+        self._last_view[frame_size] = view[1:]
+        return view
 
     def prepare(self, frame: Picture, settings: VisionSettings) -> tuple[Tensors, View]:
         view = self.view(frame, settings)
-        return self.feeds(view, settings), view
+        return made(self.feeds(view, settings)), view
 
-    def pending_feeds(self, view: View) -> Feeds | None:
-        """None if the input has to be made here."""
-        spec = self.model.input
-        if self.script.hooks("preprocess") or not (pending := PendingInput.of(view, spec)):
-            return None
-        return {spec.name: pending, **self.model.first_state(self.width, self.height)}
-
-    def feeds(self, view: View, settings: VisionSettings) -> Tensors:
+    def feeds(self, view: View, settings: VisionSettings) -> Feeds:
         spec = self.model.input
         state = self.model.first_state(self.width, self.height)
         for hook in self.script.hooks("preprocess"):
             offered = {"frame": Frame(view.frame), "settings": settings.settings}
             offered["pixels"] = view.pixels() if "pixels" in hook.parameters else None
-            made = self.script.call(hook, settings.hook_timeout_ms, **offered)
-            return {spec.name: self._as_input(made), **state}
-        return {spec.name: view.tensor(spec), **state}
+            tensor = self.script.call(hook, settings.hook_timeout_ms, **offered)
+            return {spec.name: self._as_input(tensor), **state}
+        return {spec.name: Order.of(view.frame, view.warp, spec), **state}
 
     def decode(self, outputs: Tensors, view: View, settings: VisionSettings) -> Any:
         for hook in self.script.hooks("decode"):
@@ -102,7 +94,7 @@ class Stage:
                 hook,
                 settings.hook_timeout_ms,
                 outputs=self.model.without_state(outputs),
-                to_frame=view.to_frame,
+                to_frame=view.to_frame.copy(),
                 size=(self.width, self.height),
                 labels=self.model.labels,
                 frame=Frame(view.frame),
@@ -131,24 +123,16 @@ class Stage:
         is_unnamed = isinstance(result, Embedding) and not result.space
         return replace(result, space=self.embedding_space) if is_unnamed else result
 
-    def _is_result_read(self, settings: VisionSettings) -> bool:
-        """Whether the agent itself reads the result, rather than only passing it on. A camera
-        region counts, because a mask is cleared outside that region."""
-        has_readers = any(settings.rules.values()) or self.script.hooks("on_result")
-        return bool(
-            has_readers or not self.is_alone or tuple(settings.camera.region) != AS_IT_IS.region
-        )
-
-    def _as_input(self, made: Any) -> NDArray[Any]:
+    def _as_input(self, tensor: Any) -> NDArray[Any]:
         """Checked here, so that a hook's mistake is not blamed on the plan."""
         shape = self.model.input.shape(self.width, self.height)
-        if not isinstance(made, np.ndarray) or made.shape not in (shape, shape[1:]):
-            found = getattr(made, "shape", type(made).__name__)
+        if not isinstance(tensor, np.ndarray) or tensor.shape not in (shape, shape[1:]):
+            found = getattr(tensor, "shape", type(tensor).__name__)
             problem = f"The preprocess hook returned {found}. Return an array of shape {shape}."
             raise TierwiseError("hook_error", problem)
-        if not np.isfinite(made).all():
+        if not np.isfinite(tensor).all():
             raise TierwiseError("hook_error", "The preprocess hook returned NaN or infinity.")
-        return made.reshape(shape).astype(self.model.input.dtype, copy=False)
+        return tensor.reshape(shape).astype(self.model.input.dtype, copy=False)
 
 
 def _as_json(result: Any) -> Any:

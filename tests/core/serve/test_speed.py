@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
-from tests.support.ladders import OFFICE_LAPTOP, RELEASE, WITH_GPU, device
+from tests.support.ladders import RELEASE, WITH_GPU, device
 from tests.support.simulation import World, simulate, watched
 from tierwise import TierwiseError
 from tierwise.core.choose.facts import Recalled
@@ -22,20 +21,7 @@ def next_visit(world, *arguments, **options):
     return later
 
 
-def test_the_next_frame_is_prepared_during_a_run_and_is_still_fresh():
-    def rate_and_latency(cores):
-        world = World(replace(OFFICE_LAPTOP, cores=cores), noise=0.03, variant="int8-224")
-        world.take_ms, world.prepare_ms = 1, 15
-        frames = watched(world, 30).frames
-        assert [at for at, *_ in frames] == sorted(at for at, *_ in frames)
-        return len(frames) / 30, np.percentile([ms for _, ms, _ in frames], 95)
-
-    (in_turn, latency_in_turn), (overlapped, latency) = rate_and_latency(1), rate_and_latency(2)
-    assert in_turn < 8.6 < 9.6 < overlapped  # runs alone would give 9.9
-    assert latency < latency_in_turn + 12
-
-
-def test_a_frame_that_waited_for_a_stalled_run_is_dropped():
+def test_a_stalled_run_delays_no_other_frame():
     world = World(variant="int8-224")
     watched(world, 20, lambda seconds, _: 10 if 10 <= seconds < 10.1 else 1)
     assert sum(ms > 200 for _, ms, _ in world.frames) == 1

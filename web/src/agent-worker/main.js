@@ -3,9 +3,9 @@ import { Channel } from "../shared/channel.js";
 import { download, free } from "../shared/download.js";
 import { isOurs } from "../shared/errors.js";
 import { cachedHashes, written } from "../shared/files.js";
-import { FramePixels } from "../shared/frame-pixels.js";
-import { gpuTrial } from "./gpu-trial.js";
-import { keypointRows } from "./keypoint-rows.js";
+import { CompiledModels } from "./compiled-model.js";
+import { openGpuTrial } from "./gpu-trial.js";
+import { describePicture, Pixels } from "./pixels.js";
 import { bootPython, compilePython, requireWebAssembly, SITE_PACKAGES } from "./pyodide.js";
 import { listenForParts, postParts } from "./python-port.js";
 import { restorePython, unpackSnapshot } from "./snapshot.js";
@@ -16,23 +16,31 @@ import { restorePython, unpackSnapshot } from "./snapshot.js";
 
 const RESTORE_STEP = { name: "snapshot", timeoutMs: 20_000 };
 
-Object.assign(self, { FramePixels, gpuTrial, keypointRows, listenForParts, postParts }); // for Python
+Object.assign(self, {
+  CompiledModels,
+  describePicture,
+  Pixels,
+  openGpuTrial,
+  listenForParts,
+  postParts,
+}); // for Python
 
 self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { port } }) => {
   /** @type {Channel<AgentToPage, Pick<PageToAgent, "boot" | "ping">>} */
   const page = new Channel(port, { boot, ping: () => page.notify("pong", null) }, "unsupported");
 
   /** @param {Boot} request */
-  async function boot({ files, hungSteps = [], ...places }) {
+  async function boot({ files, hungSteps = [], likely, ...places }) {
     await requireWebAssembly();
-    /** @param {PinnedFile} file */
-    const load = (file) =>
-      download(file, places, (loaded) =>
-        page.notify("progress", { stage: "python", file, loaded }),
-      );
+    /** @type {(stage: "python" | "model") => (file: PinnedFile) => Promise<Bytes>} */
+    const loader = (stage) => (file) =>
+      download(file, places, (loaded) => page.notify("progress", { stage, file, loaded }));
+    const [load, loadModel] = [loader("python"), loader("model")];
     const binary = load(files.python);
     const python = binary.then(compilePython);
     const snapshot = hungSteps.includes(RESTORE_STEP.name) ? null : files.snapshot;
+    const early = new Map(likely.map((file) => [file.sha256, loadModel(file)]));
+    for (const bytes of early.values()) bytes.catch(() => {}); // Python hears of it, if it asks
     const pyodide =
       (snapshot && (await restored(python, unpacked(load(snapshot), binary)))) ||
       (await started(python, load(files.stdlib), files.wheels.map(load)));
@@ -40,7 +48,14 @@ self.onmessage = (/** @type {MessageEvent<{ port: MessagePort }>} */ { data: { p
     await written();
     /** @param {PinnedFile} file */
     const loadAndKeep = (file) => load(file).finally(written);
-    Visit(port, { load: loadAndKeep, cached: await cachedHashes() });
+    /** @param {PinnedFile} file */
+    const takeModel = (file) => {
+      const bytes = early.get(file.sha256) ?? loadModel(file);
+      early.delete(file.sha256);
+      return bytes;
+    };
+    const dropEarly = () => early.clear();
+    Visit(port, { load: loadAndKeep, takeModel, dropEarly, cached: await cachedHashes() });
   }
 
   /**

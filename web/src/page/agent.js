@@ -188,7 +188,7 @@ export class Agent extends EventTarget {
       plan_failed: ({ plan, code }) =>
         telemetry.record((recorder) => recorder.incident("plan_failed", code, plan)),
       error: (error) => this.#dispatchError(fromPlain(error)),
-      frame: (feedId) => (this.#feed?.id === feedId ? this.#feed.next() : "end"),
+      next_frame: (feedId) => this.#sendFrame(feedId),
       result: (answer) => this.#deliver(answer),
     };
   }
@@ -229,10 +229,19 @@ export class Agent extends EventTarget {
 
   /** @param {FeedResult} answer */
   #deliver(answer) {
-    if (this.#feed?.id !== answer.feed) return;
-    this.#feed.deliver(answer, (result, arrivedAt) => {
-      this.#dispatch("result", this.#finish(result, arrivedAt));
-    });
+    const isIdle =
+      this.#feed?.id !== answer.feed ||
+      this.#feed.deliver(answer, (result, arrivedAt) => {
+        this.#dispatch("result", this.#finish(result, arrivedAt));
+      });
+    if (isIdle && answer.goesOn) this.#sendFrame(answer.feed);
+  }
+
+  /** @param {number} feed */
+  #sendFrame(feed) {
+    if (this.#feed?.id === feed)
+      this.#feed.sendNext((frame) => this.#release.notify("frame", frame));
+    else this.#release.notify("frame", { feed, image: null, timestamp: 0, jumps: 0 });
   }
 
   /**

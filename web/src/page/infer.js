@@ -1,4 +1,6 @@
-// The calls of `infer()`: each holds its picture until Python has answered.
+// The calls of `infer()`: each holds its picture until Python has answered. They queue here, because
+// a worker that is busy with one call cannot tell how long the next has waited.
+import { isBlob } from "../shared/channel.js";
 import { abortable, isOurs, TierwiseError } from "../shared/errors.js";
 import { copyOf, release, snapshot } from "./snapshot.js";
 import { unreadable } from "./unreadable.js";
@@ -14,7 +16,8 @@ const MOST_PENDING_CALLS = 1_000;
 export class InferCalls {
   #running;
   #publish;
-  #lastId = 0;
+  /** @type {Promise<unknown>} */
+  #lastTurn = Promise.resolve();
   #pending = 0;
 
   /**
@@ -31,36 +34,42 @@ export class InferCalls {
    * @param {AbortSignal} [signal]
    */
   infer(source, signal) {
-    const id = ++this.#lastId;
-    return abortable(
-      signal,
-      () => this.#infer(source, id, signal),
-      () => this.#running.notify("abort", id),
-    );
+    return abortable(signal, () => this.#infer(source, signal));
   }
 
   /**
    * @param {Source} source
-   * @param {number} id
    * @param {AbortSignal} [signal]
    */
-  async #infer(source, id, signal) {
+  async #infer(source, signal) {
     const timestamp = performance.now();
     if (this.#pending === MOST_PENDING_CALLS) {
       const problem = `${MOST_PENDING_CALLS} calls of infer() are waiting. Await some first.`;
       throw new TierwiseError("busy", problem);
     }
+    const mustWait = this.#pending++ > 0;
     /** @param {boolean} mustBeOpaque */
-    const ask = (mustBeOpaque) => this.#ask(source, { id, timestamp, mustBeOpaque }, signal);
-    // Chromium darkens the translucent pixels of a bitmap that is wrapped in a VideoFrame. Python
-    // refuses those, but a user's script could come upon them too late for that.
-    const mayWrap = source instanceof ImageBitmap && !this.#running.deployment.release.script;
-    this.#pending++;
+    const hold = (mustBeOpaque) => {
+      // Two snapshots of a canvas share its pixels, where a copy of one would not.
+      const wanted = "getContext" in Object(source) ? [source, source] : [source];
+      return Promise.all(wanted.map((one) => snapshot(one, mustBeOpaque)));
+    };
+    // Chromium darkens the translucent pixels of a bitmap that is wrapped in a VideoFrame, so
+    // Python refuses those.
+    const mayWrap = source instanceof ImageBitmap;
+    const held = hold(mayWrap);
+    const turn = Promise.allSettled([held, this.#lastTurn]).then(async () => {
+      const call = { timestamp, queuedMs: mustWait ? performance.now() - timestamp : 0 };
+      return this.#ask(await held, { ...call, mustBeOpaque: mayWrap }, signal).catch(
+        async (error) => {
+          if (!isOurs(error) || error.code !== "translucent") throw error;
+          return this.#ask(await hold(false), { ...call, mustBeOpaque: false }, signal);
+        },
+      );
+    });
+    this.#lastTurn = turn.catch(() => {}).then(() => {});
     try {
-      const result = await ask(mayWrap).catch((error) => {
-        if (isOurs(error) && error.code === "translucent") return ask(false);
-        throw error;
-      });
+      const result = await turn;
       return this.#publish({ ...result, frame: { ...result.frame, timestamp } }, timestamp);
     } catch (error) {
       throw await unreadable(error, source);
@@ -70,21 +79,15 @@ export class InferCalls {
   }
 
   /**
-   * @param {Source} source
-   * @param {Omit<Infer, "source">} call
+   * @param {import("./snapshot.js").Snapshot[]} pictures They are released.
+   * @param {Omit<Infer, "source" | "isFile">} call
    * @param {AbortSignal} [signal]
    */
-  async #ask(source, call, signal) {
-    // Two snapshots of a canvas share its pixels, where a copy of one would not.
-    const isCanvas = "getContext" in Object(source);
-    const wanted = isCanvas ? [source, source] : [source];
-    const [held, ...spares] = await Promise.all(
-      wanted.map((one) => snapshot(one, call.mustBeOpaque)),
-    );
+  async #ask([held, ...spares], call, signal) {
     try {
       return await this.#running.call("infer", async () => {
         signal?.throwIfAborted();
-        return { ...call, source: spares.pop() ?? (await copyOf(held)) };
+        return { ...call, isFile: isBlob(held), source: spares.pop() ?? (await copyOf(held)) };
       });
     } finally {
       for (const picture of [held, ...spares]) release(picture);

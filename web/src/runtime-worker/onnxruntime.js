@@ -48,7 +48,7 @@ serve(({ binary, threads, onDeath }) => {
 function runnable(session, webglContexts, gpu, isCaptured) {
   return {
     gpu,
-    async run(inputs, wanted, keep) {
+    async run(inputs, wanted) {
       const feeds = Object.entries(inputs).map(([name, tensor]) => [
         name,
         inputOf(gpu && isCaptured && "data" in tensor ? gpu.uploaded(name, tensor) : tensor),
@@ -61,13 +61,8 @@ function runnable(session, webglContexts, gpu, isCaptured) {
       try {
         for (const [name, tensor] of Object.entries(results)) {
           if (wanted && !wanted.includes(name)) continue;
-          const shape = { type: tensor.type, dims: [...tensor.dims] };
-          const isOnGpu = tensor.location === "gpu-buffer";
-          if (isOnGpu && (await keep?.(name, { ...shape, buffer: tensor.gpuBuffer }))) continue;
-          outputs[name] = {
-            ...shape,
-            data: /** @type {Tensor["data"]} */ (await tensor.getData()),
-          };
+          const data = /** @type {Tensor["data"]} */ (await tensor.getData());
+          outputs[name] = { type: tensor.type, dims: [...tensor.dims], data };
         }
         return outputs;
       } finally {

@@ -4,8 +4,8 @@ import { Channel } from "../shared/channel.js";
 import { download, free } from "../shared/download.js";
 import { toPlain } from "../shared/errors.js";
 import { written } from "../shared/files.js";
+import { ARRAYS } from "../shared/tensor-types.mjs";
 import { Sessions } from "./sessions.js";
-import { ARRAYS } from "./tensor-types.mjs";
 
 /** @import { Bytes } from "../shared/files.js" */
 /** @import { AgentToRuntime, Open, PinnedFile, RuntimeOrder, RuntimeToAgent, TensorShape, WarmUpInput } from "../shared/messages.js" */
@@ -62,10 +62,9 @@ function followOrder({ port, load, input, later = [], base, modelsUrl }, startRu
   }
 
   /** @param {Open} request */
-  async function open({ session, model, module, options }) {
-    const loaded = await Promise.all([runtime, take(model), module && take(module)]);
-    const [openSession, bytes, code] = loaded;
-    await sessions.add(session, () => openSession(bytes, options, code));
+  async function open({ session, model, options }) {
+    const [openSession, bytes] = await Promise.all([runtime, take(model)]);
+    await sessions.add(session, () => openSession(bytes, options));
   }
 
   /** @param {PinnedFile} file */
@@ -84,7 +83,7 @@ function followOrder({ port, load, input, later = [], base, modelsUrl }, startRu
     if (isAwaited) return;
     const shapes = Object.entries({ [name]: { type, dims }, ...state });
     const inputs = Object.fromEntries(shapes.map(([input, shape]) => [input, zeros(shape)]));
-    await sessions.run({ session: FIRST_SESSION, inputs });
+    await sessions.run({ session: FIRST_SESSION, inputs, frames: {} });
   }
 
   async function fetchBinary() {

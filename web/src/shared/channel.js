@@ -5,6 +5,7 @@ import { fromPlain, toPlain } from "./errors.js";
 /** @import { PlainError } from "./messages.js" */
 
 const ATTACHMENT = "__attachment__";
+const COLUMNS = "__columns__";
 const MOVABLE = ["ImageBitmap", "VideoFrame", "MessagePort"];
 
 /**
@@ -178,5 +179,35 @@ function kindOf(value) {
 function unpack(attachments) {
   const text = /** @type {string} */ (attachments.pop());
   if (!attachments.length) return JSON.parse(text);
-  return JSON.parse(text, (_, value) => attachments[value?.[ATTACHMENT]] ?? value);
+  return restored(JSON.parse(text), attachments);
+}
+
+/**
+ * It is quicker than a reviver, which would be called for every number.
+ * @param {any} value
+ * @param {unknown[]} attachments
+ */
+function restored(value, attachments) {
+  if (ATTACHMENT in value) return attachments[value[ATTACHMENT]];
+  for (const key in value) {
+    if (value[key] && typeof value[key] === "object")
+      value[key] = restored(value[key], attachments);
+  }
+  return COLUMNS in value ? rowsOf(value[COLUMNS], value.keys, value.names) : value;
+}
+
+/**
+ * @param {Float32Array} values One column after another.
+ * @param {string[]} keys The columns'.
+ * @param {string[]} names The rows', if they have any.
+ */
+function rowsOf(values, keys, names) {
+  const count = values.length / keys.length;
+  return Array.from({ length: count }, (_, row) => {
+    /** @type {Record<string, number | string>} */
+    const point = {};
+    for (let i = 0; i < keys.length; i++) point[keys[i]] = values[i * count + row];
+    if (names.length) point.name = names[row];
+    return point;
+  });
 }

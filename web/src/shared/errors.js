@@ -56,17 +56,13 @@ export function aborted({ reason }) {
  * @template T
  * @param {AbortSignal | undefined} signal
  * @param {() => Promise<T>} work
- * @param {() => void} [onAbort]
  * @returns {Promise<T>}
  */
-export function abortable(signal, work, onAbort) {
+export function abortable(signal, work) {
   if (!signal) return work();
   return new Promise((resolve, reject) => {
     if (signal.aborted) throw aborted(signal);
-    const abort = () => {
-      reject(aborted(signal));
-      onAbort?.();
-    };
+    const abort = () => reject(aborted(signal));
     signal.addEventListener("abort", abort);
     work()
       .then(resolve, reject)

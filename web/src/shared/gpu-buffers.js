@@ -4,7 +4,6 @@ import { TierwiseError } from "./errors.js";
 // GPUBufferUsage is absent where there is no WebGPU, so its flags are given as numbers.
 // A graph may copy an input as it is, as Identity and Reshape do.
 const STORAGE_AND_COPIES = 0x8c;
-export const UNIFORM = 0x48;
 const READABLE = 0x09;
 const FOR_READING = 1;
 
@@ -12,8 +11,8 @@ const FOR_READING = 1;
  * @param {GPUDevice} device
  * @param {number} bytes
  */
-export function newBuffer(device, bytes, usage = STORAGE_AND_COPIES) {
-  return device.createBuffer({ size: 16 * Math.ceil(bytes / 16), usage });
+export function newBuffer(device, bytes) {
+  return device.createBuffer({ size: 16 * Math.ceil(bytes / 16), usage: STORAGE_AND_COPIES });
 }
 
 /**
@@ -69,7 +68,7 @@ export function collectErrors(device) {
 
 /**
  * @param {GPUDevice} device
- * @param {GPUComputePipeline | GPURenderPipeline} pipeline
+ * @param {GPUComputePipeline} pipeline
  * @param {GPUBindingResource[]} resources In the order of their bindings.
  */
 export function bindings(device, pipeline, resources) {

@@ -1,43 +1,78 @@
-// The shader that fills a tensor from a frame, without either leaving the GPU. It gives what the
-// loops of the CPU's warp give.
-import { bindings, newBuffer, UNIFORM } from "./gpu-buffers.js";
+// The GPU's executor of orders: a shader that fills a tensor from a frame, without either leaving
+// the GPU. `formats/order.py` describes an order, and `gpu_colours.py` the corrections.
+import { bindings, newBuffer } from "./gpu-buffers.js";
 
-/** @import { WarpOrder } from "./messages.js" */
+/** @import { FrameInput } from "./messages.js" */
 
 const SIDE = 8;
-const ORDER_BYTES = 8 * 16;
 const SHADER = `
   struct Order {
-    toX: vec4f, toY: vec4f, area: vec4f, inner: vec4f,
-    padding: vec3f, hasAlpha: f32, gains: vec4f, biases: vec4f, starts: vec3u, step: u32,
+    toX: vec4f, toY: vec4f, inner: vec4f, size: vec2f, taps: vec2f, colours: mat3x4f,
+    padding: vec3f, gains: vec3f, step: f32, biases: vec3f, starts: vec4f, tables: array<f32>,
   }
+  override hasAlpha: f32;
+  override isCorrected: bool;
   @group(0) @binding(0) var frame: texture_external;
-  @group(0) @binding(1) var<uniform> order: Order;
-  @group(0) @binding(2) var<storage, read_write> tensor: array<f32>;
+  @group(0) @binding(1) var<storage> order: Order;
+  @group(0) @binding(2) var<storage> corrections: array<f32, 9 + 64>;
+  @group(0) @binding(3) var<storage, read_write> tensor: array<f32>;
+
+  fn corrected(shown: vec3f) -> vec3f {
+    let light = select(pow((shown + 0.055) / 1.055, vec3f(2.4)), shown / 12.92, shown <= vec3f(0.04045));
+    var levels: vec3f;
+    for (var i = 0; i < 3; i++) {
+      let own = saturate(dot(light, vec3f(corrections[3 * i], corrections[3 * i + 1], corrections[3 * i + 2])));
+      let along = 63 * select(1.055 * pow(own, 1 / 2.4) - 0.055, 12.92 * own, own <= 0.0031308);
+      let below = min(floor(along), 62);
+      levels[i] = mix(corrections[9 + u32(below)], corrections[10 + u32(below)], along - below);
+    }
+    return levels;
+  }
 
   fn onWhite(at: vec2f) -> vec3f {
-    let pixel = saturate(textureLoad(frame, vec2u(at)));
-    return 255 * (pixel.rgb + order.hasAlpha * (1 - pixel.a)); // its colour is premultiplied
+    let pixel = textureLoad(frame, vec2u(at));
+    let shown = pixel.rgb + hasAlpha * (1 - pixel.a); // its colour is premultiplied
+    if (isCorrected) { return corrected(shown); }
+    return 255 * saturate(shown);
+  }
+
+  fn pixelAt(at: vec2f) -> vec3f {
+    if (order.taps.x == 0) { return onWhite(at); }
+    let column = u32(at.x) * u32(order.taps.x + 1);
+    let row = u32(order.size.x) * u32(order.taps.x + 1) + u32(at.y) * u32(order.taps.y + 1);
+    let first = vec2f(order.tables[column], order.tables[row]);
+    var total = vec3f(0);
+    for (var j = 0u; j < u32(order.taps.y); j++) {
+      for (var i = 0u; i < u32(order.taps.x); i++) {
+        let weight = order.tables[column + 1 + i] * order.tables[row + 1 + j];
+        total += weight * onWhite(first + vec2f(vec2u(i, j)));
+      }
+    }
+    return clamp(total, vec3f(0), vec3f(255));
+  }
+
+  fn alongRow(low: vec2f, share: f32) -> vec3f {
+    let first = pixelAt(low);
+    if (share < 0.002) { return first; }
+    return mix(first, pixelAt(low + vec2f(1, 0)), share);
   }
 
   @compute @workgroup_size(${SIDE}, ${SIDE})
   fn main(@builtin(global_invocation_id) id: vec3u) {
     let place = vec2f(id.xy);
-    let size = vec2f(order.toX.w, order.toY.w);
-    if (any(place >= size)) { return; }
+    if (any(place >= vec2f(order.toX.w, order.toY.w))) { return; }
     var levels = order.padding;
     if (all(place >= order.inner.xy) && all(place < order.inner.zw)) {
       let exact = vec2f(dot(order.toX.xyz, vec3f(place, 1)), dot(order.toY.xyz, vec3f(place, 1)));
-      let at = clamp(exact, order.area.xy, order.area.zw - 1);
-      let low = floor(at);
-      let high = ceil(at);
+      let at = clamp(exact, vec2f(0), order.size - 1);
+      let low = floor(at + 0.001);
       let share = at - low;
-      let upper = mix(onWhite(low), onWhite(vec2f(high.x, low.y)), share.x);
-      let lower = mix(onWhite(vec2f(low.x, high.y)), onWhite(high), share.x);
-      levels = floor(mix(upper, lower, share.y) + 0.5);
+      var mixed = alongRow(low, share.x);
+      if (share.y >= 0.002) { mixed = mix(mixed, alongRow(low + vec2f(0, 1), share.x), share.y); }
+      levels = floor(vec4f(mixed, 1) * order.colours + 0.5);
     }
-    let values = levels * order.gains.rgb + order.biases.rgb;
-    let to = order.starts + (id.y * u32(size.x) + id.x) * order.step;
+    let values = levels * order.gains + order.biases;
+    let to = vec3u(order.starts.xyz) + (id.y * u32(order.toX.w) + id.x) * u32(order.step);
     tensor[to.r] = values.r;
     tensor[to.g] = values.g;
     tensor[to.b] = values.b;
@@ -45,49 +80,50 @@ const SHADER = `
 
 export class GpuWarp {
   #device;
-  #pipeline;
+  #module;
+  /** @type {Map<string, GPUComputePipeline>} */
+  #pipelines = new Map();
   #order;
+  #corrections;
 
   /** @param {GPUDevice} device */
   constructor(device) {
-    const module = device.createShaderModule({ code: SHADER });
     this.#device = device;
-    this.#pipeline = device.createComputePipeline({ layout: "auto", compute: { module } });
-    this.#order = newBuffer(device, ORDER_BYTES, UNIFORM);
+    this.#module = device.createShaderModule({ code: SHADER });
+    this.#order = newBuffer(device, 256);
+    this.#corrections = newBuffer(device, 4 * (9 + 64));
   }
 
   /**
    * @param {GPUBuffer} tensor Of float32 values.
-   * @param {VideoFrame} frame
-   * @param {WarpOrder} order
+   * @param {FrameInput} input
    */
-  fill(tensor, frame, order) {
+  fill(tensor, { frame, order, corrections }) {
     const device = this.#device;
-    device.queue.writeBuffer(this.#order, 0, packed(order, !frame.format?.endsWith("X")));
-    const picture = device.importExternalTexture({ source: frame });
-    const resources = [picture, { buffer: this.#order }, { buffer: tensor }];
+    if (this.#order.size < order.byteLength) this.#order = newBuffer(device, 2 * order.byteLength);
+    device.queue.writeBuffer(this.#order, 0, order);
+    device.queue.writeBuffer(this.#corrections, 0, corrections);
+    const pipeline = this.#pipelineFor({
+      hasAlpha: Number(!frame.format?.endsWith("X")),
+      isCorrected: Number(corrections.length > 1),
+    });
+    const buffers = [this.#order, this.#corrections, tensor].map((buffer) => ({ buffer }));
+    const resources = [device.importExternalTexture({ source: frame }), ...buffers];
     const commands = device.createCommandEncoder();
     const pass = commands.beginComputePass();
-    pass.setPipeline(this.#pipeline);
-    pass.setBindGroup(0, bindings(device, this.#pipeline, resources));
-    pass.dispatchWorkgroups(Math.ceil(order.width / SIDE), Math.ceil(order.height / SIDE));
+    pass.setPipeline(pipeline);
+    pass.setBindGroup(0, bindings(device, pipeline, resources));
+    pass.dispatchWorkgroups(Math.ceil(order[3] / SIDE), Math.ceil(order[7] / SIDE));
     pass.end();
     device.queue.submit([commands.finish()]);
   }
-}
 
-/**
- * As the shader's `Order`.
- * @param {WarpOrder} order
- * @param {boolean} hasAlpha
- */
-function packed(order, hasAlpha) {
-  const { matrix, width, height, area, inner, padding, gains, biases, starts, step } = order;
-  const toX = [...matrix.slice(0, 3), width];
-  const toY = [...matrix.slice(3), height];
-  const rows = [toX, toY, area, inner, [...padding, Number(hasAlpha)], gains, biases];
-  const bytes = new ArrayBuffer(ORDER_BYTES);
-  for (const [index, row] of rows.entries()) new Float32Array(bytes, 16 * index).set(row);
-  new Uint32Array(bytes, 16 * rows.length).set([...starts, step]);
-  return bytes;
+  /** @param {Record<string, number>} constants */
+  #pipelineFor(constants) {
+    const [key, compute] = [JSON.stringify(constants), { module: this.#module, constants }];
+    const pipeline =
+      this.#pipelines.get(key) ?? this.#device.createComputePipeline({ layout: "auto", compute });
+    this.#pipelines.set(key, pipeline);
+    return pipeline;
+  }
 }

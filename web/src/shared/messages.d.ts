@@ -62,7 +62,7 @@ export interface Progress {
   loaded?: number;
 }
 
-/** An ONNX file, or the weights of a compiled `module`. */
+/** An ONNX file, or the weights of a compiled `module`, which the agent runs itself. */
 export interface Model {
   model: PinnedFile;
   module?: PinnedFile;
@@ -115,50 +115,27 @@ export interface Open {
   session: string;
 }
 
-/** What Python asks of `FramePixels`. `matrix` takes the tensor's columns and rows to the
-    frame's, and `area` and `inner` are left, top, right and bottom. The lists of three are for red,
-    green and blue: each is written as level * gain + bias, from its start on, `step` apart. */
-export interface WarpOrder {
-  area: Array<number>;
-  matrix: Array<number>;
-  width: number;
-  height: number;
-  inner: Array<number>;
-  padding: Array<number>;
-  gains: Array<number>;
-  biases: Array<number>;
-  starts: Array<number>;
-  step: number;
-}
-
-/** An input that the runtime worker makes. It closes the frame. If `mustBeOpaque`, the frame
-    wraps a bitmap, whose translucent pixels are stored darker than they show. */
+/** An input of floats that the GPU makes. The runtime worker closes the frame. */
 export interface FrameInput {
-  type: string;
   dims: Array<number>;
   frame: VideoFrame;
-  mustBeOpaque: boolean;
-  warp: WarpOrder;
+  order: Float32Array<ArrayBuffer>;
+  corrections: Float32Array<ArrayBuffer>;
 }
 
-/** Without the names of `outputs`, all are sent back. With `gpu`, a shader warps the frames,
-    and for "draw" another one draws the matte that `reduction` would make bytes of. */
+/** Without the names of `outputs`, all are sent back. */
 export interface Run {
   session: string;
   inputs: Record<string, Tensor>;
-  frames?: Record<string, FrameInput>;
+  frames: Record<string, FrameInput>;
   outputs?: Array<string>;
   reduction?: ToBytes | ArgMax | BestRows;
-  gpu?: "warp" | "draw";
 }
 
-/** `spent` returns the inputs' buffers for reuse. If a frame could not be read, the reply is
-    null instead. */
+/** `spent` returns the inputs' buffers for reuse. */
 export interface RunReply {
   outputs: Record<string, Tensor>;
   spent: Array<ArrayBufferView<ArrayBuffer>>;
-  warpMs: number;
-  matte?: ImageBitmap;
 }
 
 /** `parts` are the scripts that the page loads on demand. */
@@ -172,10 +149,12 @@ export interface AgentFiles {
   snapshot?: PinnedFile | null;
 }
 
+/** `likely` has the files of a compiled plan that will probably be chosen. */
 export interface Boot {
   base: string;
   modelsUrl?: string;
   files: AgentFiles;
+  likely: Array<PinnedFile>;
   hungSteps?: Array<string>;
 }
 
@@ -188,7 +167,7 @@ export interface Signals {
 export interface Feed {
   id: number;
   isLive: boolean;
-  continuesHidden?: boolean;
+  continuesHidden: boolean;
 }
 
 /** A plan that may begin to load before Python is up. `later` has its other stages' models. */
@@ -199,11 +178,12 @@ export interface HeadStart {
   later?: Array<PinnedFile>;
 }
 
-/** A runtime worker that the page started early, while Python was still loading. */
+/** A runtime worker that the page started early, while Python was still loading. A compiled plan
+    needs none, and has no `port`. */
 export interface StartedRuntime {
   id: number;
   load: Load;
-  port: MessagePort;
+  port: MessagePort | null;
 }
 
 /** What the app has asked for so far, from which a new agent carries on. */
@@ -232,11 +212,13 @@ export interface Start {
   headStart?: StartedRuntime;
 }
 
+/** If `mustBeOpaque`, the source is a bitmap that is wrapped in a VideoFrame. */
 export interface Infer {
-  id: number;
   source: Blob | ImageBitmap | VideoFrame;
-  timestamp: number;
+  isFile: boolean;
   mustBeOpaque: boolean;
+  timestamp: number;
+  queuedMs: number;
 }
 
 export interface PlanName {
@@ -285,21 +267,21 @@ export interface Result {
   plan: Plan;
 }
 
-/** With `takesDrawnMatte`, the result's mask may have an `image` in place of its `data`.
-    `jumps` rises whenever the video has sought, looped or changed its source. */
+/** Without an `image`, the feed is over. `jumps` rises whenever the video has sought, looped or
+    changed its source. */
 export interface FeedFrame {
-  image: Blob | ImageBitmap | VideoFrame;
+  feed: number;
+  image: Blob | ImageBitmap | VideoFrame | null;
   timestamp: number;
-  jumps?: number;
-  takesDrawnMatte?: boolean;
+  jumps: number;
 }
 
-/** `result` is null if the frame failed. `timestamp` is null if the frame could not be
-    opened. */
+/** `result` is null if the frame failed. With `goesOn`, the next frame is wanted at once. */
 export interface FeedResult {
   feed: number;
-  timestamp: number | null;
+  timestamp: number;
   result: Result | null;
+  goesOn: boolean;
 }
 
 /** The latency that the app saw for the frame with this timestamp. */
@@ -384,7 +366,7 @@ export interface PageToAgent {
   start: { request: Start; reply: void };
   infer: { request: Infer; reply: Result };
   delivered: { request: Delivered };
-  abort: { request: number };
+  frame: { request: FeedFrame };
   explain: { request: null; reply: Omit<Api.Explanation, "release"> };
   configure: { request: unknown; reply: Api.Config };
   config_file: { request: unknown; reply: void };
@@ -404,7 +386,7 @@ export interface AgentToPage {
   attempt: { request: string | null; reply: void };
   serving: { request: string | null };
   json: { request: string; reply: unknown };
-  frame: { request: number; reply: FeedFrame | "end" | null };
+  next_frame: { request: number };
   result: { request: FeedResult };
   progress: { request: Progress };
   status: { request: Status };
@@ -417,7 +399,7 @@ export interface AgentToPage {
 export interface AgentToRuntime {
   ready: { request: null; reply: void };
   open: { request: Open; reply: void };
-  run: { request: Run; reply: RunReply | null };
+  run: { request: Run; reply: RunReply };
 }
 
 export interface RuntimeToAgent {

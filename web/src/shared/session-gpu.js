@@ -1,10 +1,9 @@
-// A session's part of the GPU: the buffers of its inputs, and the shaders before and after it.
+// A session's part of the GPU: the buffers of its inputs, and the shader that fills them.
 import { TierwiseError } from "./errors.js";
 import { checked, collectErrors, newBuffer } from "./gpu-buffers.js";
-import { GpuMatte } from "./gpu-matte.js";
 import { GpuWarp } from "./gpu-warp.js";
 
-/** @import { FrameInput, Tensor, TensorShape, ToBytes } from "./messages.js" */
+/** @import { FrameInput, Tensor, TensorShape } from "./messages.js" */
 /** @typedef {TensorShape & { buffer: GPUBuffer }} GpuTensor */
 
 export class SessionGpu {
@@ -13,8 +12,6 @@ export class SessionGpu {
   #inputs = new Map();
   /** @type {GpuWarp | undefined} */
   #warp;
-  /** @type {GpuMatte | undefined} */
-  #matte;
 
   /** @param {GPUDevice} device */
   constructor(device) {
@@ -51,31 +48,21 @@ export class SessionGpu {
   /**
    * The model's run can be queued at once. Its answer counts only if `isFilled` then resolves.
    * @param {string} name
-   * @param {Pick<FrameInput, "type" | "dims" | "frame" | "warp">} input
+   * @param {FrameInput} input
    * @returns {GpuTensor & { isFilled: Promise<void> }}
    */
-  warped(name, { type, dims, frame, warp }) {
-    const buffer = this.#bufferOf(name, 4 * 3 * warp.width * warp.height);
+  warped(name, input) {
+    const { dims } = input;
+    const buffer = this.#bufferOf(
+      name,
+      dims.reduce((product, side) => product * side, 4),
+    );
     const isFilled = checked(this.#device, () => {
       this.#warp ??= new GpuWarp(this.#device);
-      this.#warp.fill(buffer, frame, warp);
+      this.#warp.fill(buffer, input);
     });
     isFilled.catch(() => {}); // it is awaited later
-    return { type, dims, buffer, isFilled };
-  }
-
-  /**
-   * @param {GpuTensor} output One plane, with any axes of length 1 around it.
-   * @param {Pick<ToBytes, "areLogits">} order
-   * @returns {Promise<ImageBitmap | undefined>} Nothing, if it has to be read back instead.
-   */
-  async drawn({ type, dims, buffer }, { areLogits }) {
-    const [height, width, ...more] = dims.filter((side) => side !== 1);
-    if (type !== "float32" || !width || more.length) return;
-    return checked(this.#device, () => {
-      this.#matte ??= new GpuMatte(this.#device);
-      return this.#matte.draw(buffer, { width, height, areLogits });
-    });
+    return { type: "float32", dims, buffer, isFilled };
   }
 
   /**

@@ -11,6 +11,7 @@ from tierwise.assets import PACKAGE, WEB
 from tierwise.backends import COMPILED, IN_BROWSERS
 from tierwise.build.publish.compression import COMPRESSORS
 from tierwise.build.publish.dist import Staging
+from tierwise.build.publish.pixel_kernels import pixel_kernels
 from tierwise.build.publish.toolchain import (
     NPM_PINS,
     cached,
@@ -29,6 +30,10 @@ SNAPSHOT_TOOLS = (
     Path(__file__).with_name("snapshot.py"),
     WEB / "tools/snapshot.mjs",
     *sorted(WEB.glob("src/agent-worker/*.mjs")),
+)
+KERNEL_SOURCES = tuple(
+    PACKAGE / path
+    for path in ("build/publish/pixel_kernels.py", "compiler/emitter.py", "formats/order.py")
 )
 AGENT_WHEEL = f"tierwise-{__version__}-py3-none-any.whl"
 ON_DEMAND_SCRIPTS = ("overlay", "background")
@@ -66,7 +71,7 @@ RUNTIME_BUILDS = (
     RuntimeBuild("webgpu", ("simd",), "dist/ort-wasm-simd-threaded.asyncify.wasm"),
     RuntimeBuild("webgl", (), None),
 )
-# These share one worker. They differ in which of a variant's two modules they load.
+# These share their threads' script. They differ in which of a variant's two modules they load.
 COMPILED_BUILDS = {"compiled-relaxed": ("simd", "relaxed-simd"), "compiled-simd": ("simd",)}
 
 
@@ -130,16 +135,19 @@ def _hostable(binary: Path) -> Path:
 
 
 def bundles() -> Path:
-    sources = sorted((WEB / "src").rglob("*.*js"))
+    sources = [*sorted((WEB / "src").rglob("*.*js")), *KERNEL_SOURCES]
     return cached(
         "scripts", [*NPM_PINS, Path(__file__), WEB / "tools/bundle.mjs", *sources], _bundle
     )
 
 
 def _bundle(folder: Path) -> None:
+    (kernels := folder / "pixels.wasm").write_bytes(pixel_kernels())
+
     def job(entry: str, out: str, form: str = "esm", ort: str = "wasm") -> dict[str, object]:
         # An alias is looked up in the toolchain, wherever the importing file lives.
         alias = {"pyodide": "pyodide", "onnxruntime-web": f"onnxruntime-web/{ort}"}
+        alias["pixel-kernels"] = str(kernels)
         return {
             "entry": str(WEB / "src" / entry),
             "out": str(folder / out),
@@ -155,7 +163,7 @@ def _bundle(folder: Path) -> None:
         job("runtime-worker/onnxruntime.js", f"ort-{build.name}.js", ort=build.name)
         for build in RUNTIME_BUILDS
     ]
-    jobs.append(job("runtime-worker/compiled.js", "compiled.js"))
+    jobs.append(job("runtime-worker/compiled-thread.js", "compiled.js"))
     node_tool("bundle.mjs", json.dumps(jobs))
 
 

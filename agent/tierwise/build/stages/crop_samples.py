@@ -14,9 +14,10 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 from tierwise.formats.settings import Camera, VisionSettings
 from tierwise.native.runtime.host import to_the_end
-from tierwise.vision.input.geometry import Picture, Placement, Rect
-from tierwise.vision.input.pending import Feeds, made
+from tierwise.vision.input.geometry import RGB_BYTES, Picture
+from tierwise.vision.input.order import Feeds, made
 from tierwise.vision.input.pillow import open_image
+from tierwise.vision.input.warp import Warp
 from tierwise.vision.pipeline.passage import Passage
 from tierwise.vision.pipeline.pipeline import Pipeline
 from tierwise.vision.pipeline.runner import Runner
@@ -76,8 +77,8 @@ def crop_samples(
 def _saved(crop: Picture, path: Path) -> Path:
     shrink = max(1, max(crop.width, crop.height) / LONGEST_SIDE)
     width, height = (max(1, round(side / shrink)) for side in (crop.width, crop.height))
-    whole = Rect(0, 0, crop.width, crop.height)
-    pixels = crop.render(Placement(width, height, whole, Rect(0, 0, width, height)))
+    whole = Warp.scaling((crop.width, crop.height), width, height, "bicubic")
+    pixels = crop.read(whole, RGB_BYTES)[0]
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path, compress_level=1)
     return path

@@ -109,9 +109,9 @@ class StepUps:
                 self._fitting_since.pop(plan_id, None)
                 is_due = (
                     candidate.cool_ms * USUAL_TAIL <= WORTH_A_LOOK * limit_ms
-                    # A baseline was measured under sustained load, which a short timing on a cool
+                    # These were measured under sustained load, which a short timing on a cool
                     # device cannot overrule.
-                    and candidate.source != "baseline"
+                    and not (candidate.source == "baseline" or history.is_marginal)
                     and is_at_hand(candidate)
                     and now_ms >= max(history.next_look_ms, self._calm_since_ms + FIRST_BACK_OFF_MS)
                 )

@@ -20,7 +20,7 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config
 from tierwise.formats.model import Tensors
 from tierwise.formats.release import ModelVariant
-from tierwise.vision.input.pending import Feeds
+from tierwise.vision.input.order import Feeds
 from tierwise.vision.pipeline.pipeline import Pipeline
 from tierwise.vision.stage import Stage
 

@@ -9,12 +9,18 @@ from tierwise.formats.model import Tensors
 from tierwise.formats.reduction import EVERYTHING, Wanted
 from tierwise.formats.release import ModelVariant, PinnedFile
 from tierwise.vision.input.geometry import Picture
-from tierwise.vision.input.pending import Feeds
+from tierwise.vision.input.order import Feeds
 
 
 class Frame(Picture, Protocol):
     # Whether its video has jumped in time since the last frame that was answered.
     follows_jump: bool
+    # Whether a one-off check has delayed it, so that its times say nothing of the plan.
+    was_held_up: bool
+
+    async def load(self, for_gpu: bool = False) -> None:
+        """Gets the pixels, so that `read` need not wait. Only one frame is loaded at a time. With
+        `for_gpu`, they may be left for a GPU to read."""
 
     def close(self) -> None: ...
 
@@ -25,7 +31,7 @@ class Session(Protocol):
     async def run(
         self, name: str, feeds: Feeds, timeout_ms: float, wanted: Wanted = EVERYTHING
     ) -> Tensors:
-        """`name` is a variant's `session_name`. It may raise `UnreadFrameError`."""
+        """`name` is a variant's `session_name`."""
 
     def on_death(self, listener: Callable[[TierwiseError], None]) -> None:
         """Sets the one listener for a death between runs. `close` is not a death."""

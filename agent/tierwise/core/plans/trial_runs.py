@@ -16,7 +16,7 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config
 from tierwise.formats.model import Tensors
 from tierwise.formats.release import Release
-from tierwise.vision.input.pending import Feeds
+from tierwise.vision.input.order import Feeds
 from tierwise.vision.pipeline.pipeline import Pipeline
 from tierwise.vision.pipeline.runner import stacked, unstacked
 
@@ -41,10 +41,6 @@ class LivePlan(NamedTuple):
         """Runs one stage. If `config` is given, the runtime may shrink the outputs to what a result
         under that config needs."""
         wanted = self.pipeline.stages[stage].wanted(None if stage in self.batching else config)
-        # With `give_up`, a result may be sent twice, but a picture on the GPU can be sent only
-        # once.
-        if config and config.give_up:
-            wanted = wanted._replace(is_matte_unread=False)
         name = self.life.plan.variant.by_stage[stage].session_name
         return await self.session.run(name, feeds, timeout_ms, wanted)
 

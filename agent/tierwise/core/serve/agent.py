@@ -82,16 +82,19 @@ class Agent:
         self._downloads.stop()
         self._driver.tell(events.Stop())
 
-    async def infer(self, open_frame: Callable[[], Awaitable[Frame]]) -> Result:
-        """The frame is opened when its turn comes, so that a long queue holds few pixels."""
+    async def infer(
+        self, open_frame: Callable[[], Awaitable[Frame]], queued_ms: float = 0
+    ) -> Result:
+        """The frame is opened when its turn comes, so that a long queue holds few pixels.
+        `queued_ms` is how long the call has waited already."""
         called_ms, must_wait = self._platform.now_ms(), self._serving.queue.locked()
         async with self._serving.queue:
             began_ms = self._platform.now_ms()
             frame = await open_frame()
-            queued_ms = began_ms - called_ms if must_wait else 0
+            queued_ms += began_ms - called_ms if must_wait else 0
             opening_ms = self._platform.now_ms() - began_ms
             try:
-                arrival = Arrival(frame, self._calls, None, queued_ms, opening_ms)
+                arrival = Arrival(frame, self._calls, queued_ms, opening_ms)
                 return await self._serving.answer(arrival)
             finally:
                 frame.close()
@@ -152,9 +155,9 @@ class Agent:
         self._is_starting = False
         self.signal(self.knowledge.hidden, self._pressure)
 
-    def _govern(self, plan: Plan, sample: Sample) -> None:
+    def _govern(self, plan: Plan, sample: Sample | None) -> None:
         news: list[events.Event] = []
-        for decision in self._governor.observe(self.knowledge, plan, sample):
+        for decision in self._governor.observe(self.knowledge, plan, sample) if sample else ():
             if isinstance(decision, Prefetch):
                 self._downloads.fetch(decision.plan)
             else:

@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -15,21 +14,14 @@ from tierwise.core.plans.driver import Driver
 from tierwise.core.plans.platform import Frame, Platform
 from tierwise.core.plans.trial_runs import LivePlan
 from tierwise.core.serve.delivery import Deliveries
-from tierwise.core.serve.overlap import beside
 from tierwise.core.serve.result import FrameFacts, PlanSummary, Result, StepTimes
-from tierwise.formats.config import Config
-from tierwise.formats.descriptor import known
-from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.decide.decider import Decider, Scenes
 from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity
 from tierwise.vision.pipeline.passage import Passage
-from tierwise.vision.pipeline.runner import Prepared, Runner, StageTimes
-
-# A frame that is prepared early waits a little, so it needs this much room in the budget.
-ROOM_TO_OVERLAP = 1.5
+from tierwise.vision.pipeline.runner import Runner, StageTimes
 
 
-@dataclass
+@dataclass(eq=False)
 class Source:
     """What is remembered of one source's frames. Only in a video does a frame follow from the one
     before, and only the frames of a live source may be skipped."""
@@ -45,21 +37,11 @@ class Source:
             scene.note_jump()
 
 
-class Early(NamedTuple):
-    """A frame that was prepared while the one before it ran."""
-
-    life: int
-    config: Config
-    prepared: Prepared
-    started_ms: float
-
-
 class Arrival(NamedTuple):
     """A frame, its source, and what it has been through already."""
 
     frame: Frame
     source: Source
-    early: Early | None = None
     # The time behind other calls, or in a pause. It is exactly 0 if the frame had no such wait.
     queued_ms: float = 0
     # No plan could decode a file faster, so the governor is not told of this part of the time.
@@ -73,12 +55,13 @@ class Serving:
         platform: Platform,
         decider: Decider,
         summarise: Callable[[Plan], PlanSummary],
-        on_sample: Callable[[Plan, Sample], None],
+        on_sample: Callable[[Plan, Sample | None], None],
     ) -> None:
-        """`on_sample` gets each frame's timing, if that was a fair one."""
+        """`on_sample` gets each frame's timing, if that was a fair one. It gets None for a frame
+        that a one-off check has held up."""
         self._driver, self._lifecycle, self._platform = driver, driver.lifecycle, platform
         self.decider, self._summarise, self._on_sample = decider, summarise, on_sample
-        self._last: tuple[LivePlan, float, float] | None = None
+        self._last_source: Source | None = None
         self.queue, self.deliveries = asyncio.Lock(), Deliveries()
         self.visibility_changes = 0
 
@@ -89,35 +72,11 @@ class Serving:
     async def ready(self) -> None:
         """Waits until a plan can take a frame. A frame that was taken while a plan is being found
         or timed would only go stale."""
+        if self._lifecycle.serving and not (self.queue.locked() or self.is_held_up):
+            return
         await self._driver.until(lambda: self._lifecycle.serving)
         async with self.queue:
             await self._driver.until(lambda: not self.is_held_up)
-
-    def pace(self) -> tuple[float, float] | None:
-        """The last frame's times to prepare and to run, if the two may overlap."""
-        if (
-            not self._last
-            or self._lifecycle.goal
-            or self._last[0].life is not self._lifecycle.serving
-        ):
-            return None
-        (live, prepare_ms, run_ms), knowledge = self._last, self._driver.knowledge
-        has_room = ROOM_TO_OVERLAP * (prepare_ms + run_ms) < knowledge.config.budget_ms
-        may_overlap = self._has_spare_core(live) and has_room and live.pipeline.can_prepare_early
-        return (prepare_ms, run_ms) if may_overlap else None
-
-    async def prepare_early(self, frame: Frame) -> Early | None:
-        """A frame that cannot be prepared now is left for `answer`, which reports why."""
-        with suppress(Exception):
-            if serving := self._lifecycle.serving:
-                live, started_ms = self._driver.live(serving), self._platform.now_ms()
-                config, stage = self._driver.knowledge.config, live.pipeline.stages[FIRST_STAGE]
-                # This thread has a core to itself, so it makes the tensor. For a GPU plan it does
-                # not, because the GPU is quicker at reading the frame itself.
-                runner = self._runner(live, config, defers=not serving.plan.is_on_cpu)
-                prepared = await runner.prepare(stage, frame)
-                return Early(serving.id, config, prepared, started_ms)
-        return None
 
     async def answer(self, arrival: Arrival) -> Result:
         """The caller holds `queue`."""
@@ -126,15 +85,12 @@ class Serving:
 
     async def _process(self, live: LivePlan, arrival: Arrival, arrived_ms: float) -> Result:
         now, calm_before, plan = self._platform.now_ms, self._calm_spell(), live.life.plan
-        frame, source, early, queued_ms, opening_ms = arrival
+        frame, source, queued_ms, opening_ms = arrival
         config, began = self._driver.knowledge.config, now()
-        runner, turn_ms = self._runner(live, config), began - arrived_ms
-        # A frame that was taken early has waited for the one before it.
-        ahead_ms = arrived_ms - queued_ms - early.started_ms if early else 0
-        if early and early.life == live.life.id and early.config is config:
-            runner.early[FIRST_STAGE] = early.prepared
-            began -= early.prepared.took_ms
-            ahead_ms = max(0, ahead_ms - early.prepared.took_ms)
+        is_read_here = live.batching or self.decider.reads_pixels
+        await frame.load(for_gpu=plan.traits.takes_gpu_buffers and not is_read_here)
+        loading_ms, turn_ms = now() - began, began - arrived_ms
+        runner = Runner(partial(self._driver.run, live, config), now, config, live.batching)
         effort = self._driver.knowledge.effort if source.is_live else FULL_EFFORT
         budget_ms = config.budget_ms if source.is_live else math.inf
         if frame.follows_jump:
@@ -152,22 +108,24 @@ class Serving:
         done = now()
 
         total = StageTimes(*map(sum, zip(*runner.times.values(), strict=True)))
-        self._last = None if effort.every else (live, total.preprocess_ms, total.run_ms)
-        is_fair = not (passage.carried or runner.was_held_up)
-        if is_fair and calm_before:
+        preprocess_ms = loading_ms + total.preprocess_ms
+        # The page's figure may hold a wait behind another source, which this thread cannot see.
+        has_waited, self._last_source = queued_ms or self._last_source not in (None, source), source
+        if frame.was_held_up:
+            self._on_sample(plan, None)
+        elif calm_before and not passage.carried:
             runs = {name: times.runs for name, times in runner.times.items()}
-            once_ms = total.run_ms / workload(plan, runs)
-            sample = Sample(done, ahead_ms + done - began, once_ms, runner.times)
+            sample = Sample(done, done - began, total.run_ms / workload(plan, runs), runner.times)
             judge = partial(self._judge, live, calm_before)
-            if queued_ms:  # the page's figure also holds its work on the other calls
+            if has_waited:
                 judge(sample)
             else:
                 self.deliveries.expect(frame.timestamp, sample, opening_ms + turn_ms, judge)
         times = StepTimes(
-            queue_ms=queued_ms + ahead_ms + turn_ms,
-            preprocess_ms=opening_ms + total.preprocess_ms,
+            queue_ms=queued_ms + turn_ms,
+            preprocess_ms=opening_ms + preprocess_ms,
             run_ms=total.run_ms,
-            decode_ms=max(0, decoded - began - total.preprocess_ms - total.run_ms),
+            decode_ms=max(0, decoded - began - preprocess_ms - total.run_ms),
             decide_ms=done - decoded,
         )
         facts = FrameFacts(frame.width, frame.height, frame.timestamp)
@@ -178,14 +136,6 @@ class Serving:
     def _judge(self, live: LivePlan, calm_spell: tuple[int, int], sample: Sample) -> None:
         if calm_spell == self._calm_spell() and live.life is self._lifecycle.serving:
             self._on_sample(live.life.plan, sample)
-
-    def _runner(self, live: LivePlan, config: Config, defers: bool = True) -> Runner:
-        run = partial(self._driver.run, live, config)
-        overlap = beside if self._has_spare_core(live) else None
-        return Runner(run, self._platform.now_ms, config, live.batching, defers, overlap)
-
-    def _has_spare_core(self, live: LivePlan) -> bool:
-        return known(self._driver.knowledge.device.cores, 1) > live.life.plan.threads
 
     def _calm_spell(self) -> tuple[int, int] | None:
         """Identifies the present period in which the tab is visible and no other plan is loading.

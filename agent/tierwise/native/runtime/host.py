@@ -11,7 +11,7 @@ from tierwise.formats.settings import VisionSettings
 from tierwise.native.runtime.cpu import CpuModel
 from tierwise.vision.decide.hooks import Script
 from tierwise.vision.input.geometry import Picture
-from tierwise.vision.input.pending import Feeds, made
+from tierwise.vision.input.order import Feeds, made
 from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity, Effort
 from tierwise.vision.pipeline.passage import Passage
 from tierwise.vision.pipeline.pipeline import Pipeline

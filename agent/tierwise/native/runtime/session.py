@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any
 
 from tierwise.errors import TierwiseError
@@ -17,7 +18,7 @@ from tierwise.formats.model import Tensors
 from tierwise.formats.reduction import EVERYTHING, Wanted
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.native import system
-from tierwise.vision.input.pending import Feeds, made
+from tierwise.vision.input.order import Feeds, Order, made
 
 LENGTH = struct.Struct("!Q")
 BUFFER_BYTES = 4_000_000
@@ -68,9 +69,12 @@ class ProcessSession:
     async def run(
         self, name: str, feeds: Feeds, timeout_ms: float, wanted: Wanted = EVERYTHING
     ) -> Tensors:
+        began, tensors = perf_counter(), made(feeds)
+        if isinstance(order := next(iter(feeds.values())), Order):
+            order.took_ms = 1000 * (perf_counter() - began)
         # A cancelled caller must not free the session while the process is still running.
         running = asyncio.create_task(
-            self.call("run", (name, made(feeds), wanted.outputs), timeout_ms, "run_timeout")
+            self.call("run", (name, tensors, wanted.outputs), timeout_ms, "run_timeout")
         )
         running.add_done_callback(lambda task: task.cancelled() or task.exception())
         return dict(await asyncio.shield(running))

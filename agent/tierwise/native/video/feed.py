@@ -52,7 +52,8 @@ class Feed:
         dropped before it. Before each frame of a file, `has_room` waits for the reader of the
         output."""
         self._frames, self._publish, self._has_room = frames, publish, has_room
-        self._unanswered: list[tuple[Frame, int, float]] = []
+        # With how many frames were dropped before it, and when it was taken.
+        self._unanswered: tuple[Frame, int, float] | None = None
         self._skipped = 0
         self.is_live = frames.is_live
         self.error: TierwiseError | None = None
@@ -62,10 +63,10 @@ class Feed:
             # A new release took over before this frame had its result. No frame of a file may be
             # skipped, so it is given again.
             if self._unanswered:
-                return self._unanswered[0][0]
+                return self._unanswered[0]
             await self._has_room()
-        # The loop works on at most one earlier frame, so any older ones will never get a result.
-        self._skip(len(self._unanswered) - 1)
+        elif self._unanswered:
+            self._skipped, self._unanswered = self._skipped + self._unanswered[1] + 1, None
         try:
             taken = await self._frames.take()
         except TierwiseError as error:
@@ -74,18 +75,13 @@ class Feed:
             self.error, taken = error, None
         if not taken:
             raise StopAsyncIteration
-        self._unanswered.append((*taken, time.monotonic()))
+        self._unanswered = (*taken, time.monotonic())
         return taken[0]
 
-    def deliver(self, frame: Frame | None, result: Result | None) -> None:
-        if frame is None:
+    def deliver(self, frame: Frame | None, result: Result | None, goes_on: bool = False) -> None:
+        if not self._unanswered or self._unanswered[0] is not frame:
             return
-        self._skip(next((i for i, (one, *_) in enumerate(self._unanswered) if one is frame), 0))
-        _, dropped, taken_at = self._unanswered.pop(0)
+        (_, dropped, taken_at), self._unanswered = self._unanswered, None
         if result:
             dropped, self._skipped = dropped + self._skipped, 0
             self._publish(result, taken_at, dropped)
-
-    def _skip(self, count: int) -> None:
-        for _ in range(count):
-            self._skipped += self._unanswered.pop(0)[1] + 1

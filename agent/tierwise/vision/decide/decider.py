@@ -34,7 +34,7 @@ class Decider:
 
     def __init__(self, script: Script, report: Callable[[TierwiseError], None]) -> None:
         self._script, self._report = script, report
-        self._hooks = script.hooks("on_result")
+        self._hooks, self.reads_pixels = script.hooks("on_result"), script.reads_pixels
         self._timed_out: set[tuple[Hook, float]] = set()
         self._run_id, self._numbers, self._track_ids = os.urandom(4).hex(), count(1), count(1)
         self.state: dict[str, Any] = {}

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from tierwise.errors import TierwiseError
 from tierwise.formats.schema import nearest
 from tierwise.formats.stages import FIRST_STAGE
-from tierwise.vision.input.geometry import Picture, Placement, Rect
+from tierwise.vision.input.geometry import RGB_BYTES, Picture
+from tierwise.vision.input.warp import Warp
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Guard = Callable[[str, float], AbstractContextManager[None]]
@@ -95,8 +96,8 @@ class Frame:
     @cached_property
     def pixels(self) -> NDArray[np.uint8]:
         """RGB, as (height, width, 3)."""
-        whole = Rect(0, 0, self.width, self.height)
-        return np.array(self._picture.render(Placement(self.width, self.height, whole, whole)))
+        size = self.width, self.height
+        return np.asarray(self._picture.read(Warp.scaling(size, *size, "nearest"), RGB_BYTES)[0])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.pixels, dtype, copy=copy)
@@ -147,6 +148,10 @@ class Script:
             is_twice = len(self.of_stage(hook.stage).hooks(hook.kind)) > 1
             if is_twice and hook.kind in ("preprocess", "decode"):
                 raise TierwiseError("hook_error", f"{name} has two {hook.kind} hooks. Keep one.")
+
+    @cached_property
+    def reads_pixels(self) -> bool:
+        return any({"frame", "pixels"}.intersection(hook.parameters) for hook in self._hooks)
 
     def of_stage(self, stage: str) -> "Script":
         """A copy of the script whose `hooks()` returns the hooks of this stage."""

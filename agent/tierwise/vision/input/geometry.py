@@ -1,8 +1,6 @@
 """Which part of a frame goes where in the model's input."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,11 +8,8 @@ from numpy.typing import NDArray
 
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.settings import Camera
-from tierwise.vision.input.preprocess import to_tensor
-from tierwise.vision.input.warp import Warp, composed, inverse
+from tierwise.vision.input.warp import Matrix, Warp, composed, inverse
 
-# These read only the four nearest pixels, however much the picture shrinks.
-WARPED = ("linear", "warp")
 RGB_BYTES = InputSpec(layout="NHWC", dtype="uint8")
 
 
@@ -25,8 +20,7 @@ class Rect(NamedTuple):
     height: float
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """`source`, in the frame, is scaled onto `target`, in a padded `width` by `height` picture."""
 
     width: int
@@ -40,8 +34,8 @@ class Placement:
         (x, y, width, height), source = map(int, self.target), self.source
         across, down = source.width / width, source.height / height
         matrix = np.array([[across, 0, source.x - across * x], [0, down, source.y - down * y]])
-        inner, reads_corners = (x, y, x + width, y + height), self.interpolation == "warp"
-        return Warp(matrix, self.width, self.height, inner, self.padding, reads_corners)
+        inner = (x, y, x + width, y + height)
+        return Warp(matrix, self.width, self.height, inner, self.padding, self.interpolation)
 
 
 class Picture(Protocol):
@@ -53,14 +47,8 @@ class Picture(Protocol):
     def height(self) -> int: ...
     @property
     def timestamp(self) -> float: ...
-    def render(self, placement: Placement) -> NDArray[np.uint8]:
-        """RGB pixels, as (height, width, 3). They may be overwritten by the next call."""
-
-    def warped(self, warp: Warp, spec: InputSpec) -> NDArray[Any]:
+    def read(self, warp: Warp, spec: InputSpec) -> NDArray[Any]:
         """As the input tensor that `spec` describes."""
-
-    async def preload(self, wanted: Placement | Warp) -> None:
-        """A chance to read the pixels that a stage will want, where waiting makes it quicker."""
 
 
 def place(region: Rect, spec: InputSpec, width: int, height: int) -> Placement:
@@ -110,69 +98,39 @@ def _middle(region: Rect, width: float, height: float) -> Rect:
     return Rect(left, top, width, height)
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """How the model sees a frame: a placement, turned clockwise and then mirrored."""
 
     frame: Picture
     placement: Placement
     camera: Camera
+    size: tuple[int, int]
+    warp: Warp
+    # The 2 by 3 matrix from shares of the model's input to the frame's pixels.
+    to_frame: Matrix
     # Whether boxes are clipped to what the model saw. A box that a later stage crops around must be
     # able to reach beyond that.
     clips_boxes: bool = True
 
     @classmethod
-    def of(cls, frame: Picture, spec: InputSpec, size: tuple[int, int], camera: Camera) -> "View":
+    def of(
+        cls,
+        frame: Picture,
+        spec: InputSpec,
+        size: tuple[int, int],
+        camera: Camera,
+        clips_boxes: bool = True,
+    ) -> "View":
         x, y, width, height = camera.region
         region = Rect(x * frame.width, y * frame.height, width * frame.width, height * frame.height)
-        before_turning = size[::-1] if camera.rotation % 180 else size
-        return cls(frame, place(region, spec, *before_turning), camera)
-
-    @property
-    def size(self) -> tuple[int, int]:
-        width, height = self.placement.width, self.placement.height
-        return (height, width) if self.camera.rotation % 180 else (width, height)
-
-    @cached_property
-    def warp(self) -> Warp | None:
-        """The whole way from the frame to the input as one warp, or None if one warp cannot do
-        it."""
-        if self.placement.interpolation not in WARPED:
-            return None
-        warp, (width, height) = self.placement.as_warp(), self.size
-        if not (self.camera.rotation or self.camera.mirror):
-            return warp
-        matrix = self.to_frame / (width, height, 1)
-        turning = composed(inverse(matrix), warp.matrix)
-        corners = np.reshape(warp.inner, (2, 2)) @ turning[:, :2].T + turning[:, 2]
-        inner = tuple(np.sort(np.rint(corners), axis=0).astype(int).ravel().tolist())
-        return warp._replace(matrix=matrix, width=width, height=height, inner=inner)
-
-    async def preload(self) -> None:
-        await self.frame.preload(self.warp or self.placement)
-
-    def tensor(self, spec: InputSpec) -> NDArray[Any]:
-        return self.frame.warped(self.warp, spec) if self.warp else to_tensor(self.pixels(), spec)
+        placement = place(region, spec, *(size[::-1] if camera.rotation % 180 else size))
+        warp, to_frame = placement.as_warp(), _to_frame(placement, camera)
+        if camera.rotation or camera.mirror:
+            warp = _turned(warp, to_frame / (*size, 1), size)
+        return cls(frame, placement, camera, size, warp, to_frame, clips_boxes)
 
     def pixels(self) -> NDArray[np.uint8]:
-        if self.warp:
-            return np.asarray(self.frame.warped(self.warp, RGB_BYTES)[0])
-        pixels = self.frame.render(self.placement)
-        if self.camera.rotation:
-            pixels = np.rot90(pixels, -int(self.camera.rotation) // 90)
-        return pixels[:, ::-1] if self.camera.mirror else pixels
-
-    @property
-    def to_frame(self) -> NDArray[np.float64]:
-        """The 2 by 3 matrix from shares of the model's input to the frame's pixels."""
-        source, target = self.placement.source, self.placement.target
-        across, down = source.width / target.width, source.height / target.height
-        width, height = across * self.placement.width, down * self.placement.height
-        x, y = source.x - across * target.x + width / 2, source.y - down * target.y + height / 2
-        # For so few numbers, numpy is several times slower than this, and every frame needs them.
-        (a, d), (b, e) = _orientation(self.camera)
-        a, b, d, e = width * a, width * b, height * d, height * e
-        return np.array([[a, b, x - (a + b) / 2], [d, e, y - (d + e) / 2]])
+        return np.asarray(self.frame.read(self.warp, RGB_BYTES)[0])
 
     def boxes_to_frame(self, xyxy: NDArray[Any]) -> NDArray[np.float32]:
         """Boxes in shares of the input become pixels, clipped to what the model saw."""
@@ -180,6 +138,24 @@ class View:
         corners = xyxy.reshape(-1, 2, 2) @ matrix[:, :2].T + matrix[:, 2]
         corners = np.clip(np.sort(corners, axis=1), (x, y), (x + width, y + height))
         return np.asarray(corners.reshape(-1, 4), np.float32)
+
+
+def _to_frame(placement: Placement, camera: Camera) -> Matrix:
+    source, target = placement.source, placement.target
+    across, down = source.width / target.width, source.height / target.height
+    width, height = across * placement.width, down * placement.height
+    x, y = source.x - across * target.x + width / 2, source.y - down * target.y + height / 2
+    (a, d), (b, e) = _orientation(camera)
+    a, b, d, e = width * a, width * b, height * d, height * e
+    return np.array([[a, b, x - (a + b) / 2], [d, e, y - (d + e) / 2]])
+
+
+def _turned(warp: Warp, matrix: Matrix, size: tuple[int, int]) -> Warp:
+    """The same part of the picture, read through a matrix that turns or mirrors it."""
+    turning = composed(inverse(matrix), warp.matrix)
+    corners = np.reshape(warp.inner, (2, 2)) @ turning[:, :2].T + turning[:, 2]
+    inner = tuple(np.sort(np.rint(corners), axis=0).astype(int).ravel().tolist())
+    return warp._replace(matrix=matrix, width=size[0], height=size[1], inner=inner)
 
 
 def orientation(camera: Camera) -> NDArray[np.float64]:

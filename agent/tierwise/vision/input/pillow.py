@@ -13,41 +13,40 @@ from PIL import Image, ImageOps
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.model_input import InputSpec
-from tierwise.vision.input.geometry import Placement
 from tierwise.vision.input.headers import MOST_PIXELS, require_within_limit
 from tierwise.vision.input.preprocess import to_tensor
 from tierwise.vision.input.warp import Warp, warp_pixels
 
 
 class PillowFrame:
-    follows_jump = False
+    follows_jump = was_held_up = False
 
     def __init__(self, image: Image.Image, timestamp: float = 0) -> None:
         self.image, self.timestamp = image, timestamp
         self.width, self.height = image.size
 
-    def render(self, placement: Placement) -> NDArray[np.uint8]:
-        source, target = placement.source, placement.target
-        right = min(source.x + source.width, self.width)
-        bottom = min(source.y + source.height, self.height)
-        size, box = (int(target.width), int(target.height)), (source.x, source.y, right, bottom)
-        scaled = self.image.resize(size, Image.Resampling[placement.interpolation.upper()], box)
-        if scaled.size == (placement.width, placement.height):
-            return np.asarray(scaled)
-        fill = (placement.padding,) * 3 if isinstance(placement.padding, int) else placement.padding
-        padded = Image.new("RGB", (placement.width, placement.height), fill)
-        padded.paste(scaled, (int(target.x), int(target.y)))
-        return np.asarray(padded)
-
-    def warped(self, warp: Warp, spec: InputSpec) -> NDArray[Any]:
-        area = warp.area(self.width, self.height)
-        return to_tensor(warp_pixels(np.asarray(self.image.crop(area)), warp, area[:2]), spec)
-
-    async def preload(self, wanted: Placement | Warp) -> None:
+    async def load(self, for_gpu: bool = False) -> None:
         """Does nothing, because the pixels are already in memory."""
+
+    def read(self, warp: Warp, spec: InputSpec) -> NDArray[Any]:
+        image = self.image
+        if patch := warp.patch(self.width, self.height):
+            resample = Image.Resampling[warp.filter.upper()]
+            image, warp = image.resize((patch.width, patch.height), resample, patch.box), patch.warp
+            if patch.is_exact:
+                return to_tensor(_arranged(image, warp), spec)
+        area = warp.area(*image.size)
+        return to_tensor(warp_pixels(np.asarray(image.crop(area)), warp, area[:2]), spec)
 
     def close(self) -> None:
         """Nothing to free: the garbage collector owns the pixels."""
+
+
+def _arranged(image: Image.Image, warp: Warp) -> NDArray[np.uint8]:
+    """Carries out a warp that only pads, mirrors and turns by right angles."""
+    fill = (warp.padding,) * 3 if isinstance(warp.padding, int) else warp.padding
+    size, matrix = (warp.width, warp.height), warp.matrix.round().ravel().tolist()
+    return np.asarray(image.transform(size, Image.Transform.AFFINE, matrix, fillcolor=fill))
 
 
 def open_image(file: Path | BinaryIO, timestamp: float = 0) -> PillowFrame:

@@ -1,18 +1,33 @@
 """Reads a picture through a matrix. One such step crops, turns, mirrors, scales and pads."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.float64]
+# These filters read only the four nearest pixels, however much the picture shrinks.
+FOUR_PIXELS = ("linear", "warp")
+ROUNDING = 1e-6
+
+
+class Patch(NamedTuple):
+    """An upright `box` of a picture, scaled to `width` by `height`, and the warp that reads it."""
+
+    box: tuple[float, float, float, float]
+    width: int
+    height: int
+    warp: "Warp"
+    # Whether the warp only pads, mirrors and turns by right angles.
+    is_exact: bool
 
 
 class Warp(NamedTuple):
     """`matrix` maps each pixel of a `width` by `height` result to a position in the picture.
 
-    Each result pixel mixes the four nearest pixels, and beyond the picture its edge is repeated.
-    Everything outside `inner`, which is (left, top, right, bottom), is filled with `padding`.
+    Beyond the picture its edge is repeated. Everything outside `inner`, which is (left, top, right,
+    bottom), is filled with `padding`. `filter` is the `interpolation` of an `InputSpec`.
     """
 
     matrix: Matrix
@@ -20,15 +35,47 @@ class Warp(NamedTuple):
     height: int
     inner: tuple[int, int, int, int]
     padding: int | tuple[int, ...] = 0
-    # As OpenCV's warps do, which puts the result half a pixel off centre.
-    reads_corners: bool = False
+    filter: str = "linear"
+
+    @classmethod
+    def scaling(
+        cls, size: tuple[int, int], width: int, height: int, filter: str = "linear"
+    ) -> "Warp":
+        """Of a whole picture of this size."""
+        matrix = np.array([[size[0] / width, 0, 0], [0, size[1] / height, 0]])
+        return cls(matrix, width, height, (0, 0, width, height), filter=filter)
+
+    def through(self, to_other: Matrix) -> "Warp":
+        """The same warp on another picture, given the matrix from this picture to that one."""
+        return Warp(composed(to_other, self.matrix), *self[1:])
+
+    def patch(self, width: int, height: int) -> Patch | None:
+        """Pillow's filters scale along a picture's axes only. So they scale the part that is wanted
+        of a picture of this size, and a linear warp does the rest. None for the other filters."""
+        if self.filter in FOUR_PIXELS:
+            return None
+        (a, b, c), (d, e, f) = self.matrix.tolist()
+        corners = [(x, y) for x in self.inner[::2] for y in self.inner[1::2]]
+        xs, ys = [a * x + b * y + c for x, y in corners], [d * x + e * y + f for x, y in corners]
+        is_within = min(*xs, *ys, width - max(xs), height - max(ys)) > -ROUNDING
+        is_exact = is_within and (b == d == 0 or a == e == 0)
+        if is_exact:
+            box = max(min(xs), 0), max(min(ys), 0), min(max(xs), width), min(max(ys), height)
+            across, down = self.inner[2] - self.inner[0], self.inner[3] - self.inner[1]
+            across, down = (across, down) if a else (down, across)
+        else:
+            box, shrink = self.area(width, height), max(1, min(math.hypot(a, d), math.hypot(b, e)))
+            across, down = (math.ceil((box[axis + 2] - box[axis]) / shrink) for axis in (0, 1))
+        zoom_x, zoom_y = across / (box[2] - box[0]), down / (box[3] - box[1])
+        to_patch = np.array([[zoom_x, 0, -zoom_x * box[0]], [0, zoom_y, -zoom_y * box[1]]])
+        return Patch(box, across, down, self.through(to_patch)._replace(filter="linear"), is_exact)
 
     @property
     def to_indices(self) -> tuple[float, ...]:
         """From a result's column and row to the picture's, where whole numbers are centres. It
         gives the matrix's six numbers, row by row."""
         (a, b, c), (d, e, f) = self.matrix.tolist()
-        if self.reads_corners:
+        if self.filter == "warp":  # as OpenCV's warps do, which is half a pixel off centre
             return a, b, c, d, e, f
         return a, b, c + (a + b - 1) / 2, d, e, f + (d + e - 1) / 2
 
@@ -44,9 +91,10 @@ class Warp(NamedTuple):
 
 def composed(outer: Matrix, inner: Matrix) -> Matrix:
     """Two 2 by 3 matrices as one. `inner` acts first."""
-    matrix = outer[:, :2] @ inner
-    matrix[:, 2] += outer[:, 2]
-    return matrix
+    # For so few numbers, numpy is several times slower than this.
+    ((a, b, c), (d, e, f)), ((p, q, r), (s, t, u)) = outer.tolist(), inner.tolist()
+    first = a * p + b * s, a * q + b * t, a * r + b * u + c
+    return np.array([first, (d * p + e * s, d * q + e * t, d * r + e * u + f)], np.float64)
 
 
 def inverse(matrix: Matrix) -> Matrix:

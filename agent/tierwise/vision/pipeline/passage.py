@@ -206,7 +206,7 @@ class Passage:
         return rows[_has_label(objects, crop.label)[rows]] if crop.label else rows
 
     def _room(self, name: str) -> int:
-        most = self._wiring.crops[name].at_most
+        most = min(self._wiring.crops[name].at_most, self._settings.max_detections)
         return min(most, self.effort.objects or most)
 
     def _regions(self, name: str, subjects: Detections) -> Regions:

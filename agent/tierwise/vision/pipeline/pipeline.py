@@ -90,9 +90,3 @@ class Pipeline:
     ) -> "Pipeline":
         stages = {name: stage_of(part) for name, part in variant.by_stage.items()}
         return cls(Wiring(release.stages), stages)
-
-    @property
-    def can_prepare_early(self) -> bool:
-        """Whether the next frame can be prepared during this frame's run. With several stages it
-        cannot, because its work depends on this frame's result."""
-        return len(self.stages) == 1 and self.stages[FIRST_STAGE].can_prepare_early

@@ -21,10 +21,14 @@ function loadScript(src) {
   );
 }
 
-/** Tierwise chooses its own backend. The budget is so wide that it gives up nothing. */
-export async function tierwise({ variant, config }) {
+/**
+ * Tierwise chooses its own backend. The budget is so wide that it gives up nothing. Like MediaPipe,
+ * it is told the number of subjects.
+ */
+export async function tierwise({ variant, config, count = 1 }) {
   await loadScript("/dist/tierwise.js");
-  window.agent = await Tierwise.start({ variant, threads: 1, budgetMs: 10_000, ...config });
+  const usual = { variant, threads: 1, budgetMs: 10_000, maxDetections: count };
+  window.agent = await Tierwise.start({ ...usual, ...config });
   return (frame) => agent.infer(frame);
 }
 

@@ -12,7 +12,6 @@ export async function byTurns(setup) {
     mediapipe_scaled: await mediapipe(setup, contenders.scaler(setup.recipe)),
   };
   const { backend } = agent.plan;
-  if (setup.model) turns.bare = await bare({ ...setup, backend });
   const names = Object.keys(turns);
   const runs = Object.fromEntries(names.map((name) => [name, []]));
   for (let step = 0; step < setup.frames; step++) {
@@ -34,7 +33,7 @@ export async function rates(setup) {
 async function timed(work, read) {
   const started = performance.now();
   const result = await work();
-  return { ms: performance.now() - started, answer: read(result) };
+  return { ms: performance.now() - started, answer: read(result), timings: result.timings };
 }
 
 async function inferring(setup) {
@@ -65,7 +64,7 @@ async function watching(setup) {
 
   return async (frame) => {
     const [{ detail, ms }] = await Promise.all([nextResult(), show(frame)]);
-    return { ms, answer: ofTierwise(setup.recipe, detail) };
+    return { ms, answer: ofTierwise(setup.recipe, detail), timings: detail.timings };
   };
 }
 
@@ -79,13 +78,5 @@ async function mediapipe(setup, prepare) {
       () => answer((given = prepare(frame, pixels))),
       (result) => ofMediapipe(setup.recipe, result, frame, given),
     );
-  };
-}
-
-async function bare(setup) {
-  const run = await contenders.bare(setup);
-  return (frame) => {
-    run.prepare(frame);
-    return timed(() => run(frame), (matte) => ofMediapipe(setup.recipe, matte, frame));
   };
 }

@@ -4,12 +4,16 @@
 const bytesOf = async (url) => new Uint8Array(await (await fetch(url)).arrayBuffer());
 let liteRt;
 
-export async function compiled({ input, weights, module, shape, threads = 1 }) {
-  const { startCompiled } = await import("/src/runtime-worker/compiled-sessions.js");
-  const open = startCompiled({ threads, onDeath: reportError });
-  const session = await open(await bytesOf(weights), {}, await bytesOf(module));
-  return async (data) =>
-    Object.values(await session.run({ [input]: { type: "float32", dims: shape, data } }))[0].data;
+export async function compiled({ input, weights, module, threads = 1 }) {
+  const { CompiledModels } = await import("/src/agent-worker/compiled-model.js");
+  const script = await bytesOf("/src/runtime-worker/compiled-thread.js");
+  const models = new CompiledModels(threads, script, reportError);
+  const { inputs, outputs, run } = await models.open(await bytesOf(weights), await bytesOf(module));
+  return async (values) => {
+    inputs[input].data.set(values);
+    run();
+    return Object.values(outputs).map(({ data }) => data.slice())[0];
+  };
 }
 
 export async function wasm({ model, shape }) {

@@ -46,7 +46,6 @@ export async function openBackground(camera, options, { agent, release, watch, r
     requireLiveVideo(camera); // it may have ended meanwhile
     const own = {
       onAnswer: /** @type {WatchOptions["onAnswer"]} */ (answersTo(easel, report)),
-      takesDrawnMatte: () => compositor.isOnGpu,
     };
     const watching = await watch(new MediaStream([camera]), own);
     signal.addEventListener("abort", watching.end);

@@ -43,8 +43,7 @@ export class CanvasPainter {
   async paint(frame, matte) {
     const pen = this.#pen;
     await this.#copier.copy(frame, pen);
-    // A matte that is on the GPU may have been lost with the GPU. The next matte comes as bytes.
-    const stencil = matte && "alpha" in matte ? this.#stencilOf(matte) : undefined;
+    const stencil = matte && this.#stencilOf(matte);
     const backdrop = this.#image ?? this.#blurred(stencil);
     if (stencil) this.#stamp(pen, stencil, "destination-in");
     fill(pen, backdrop, stencil ? "destination-over" : "copy");
@@ -86,7 +85,7 @@ export class CanvasPainter {
   }
 
   /**
-   * @param {Matte & { alpha: Uint8Array }} matte
+   * @param {Matte} matte
    * @returns {Stencil}
    */
   #stencilOf({ width, height, alpha, transform }) {

@@ -45,10 +45,6 @@ export class Compositor {
     }
   }
 
-  get isOnGpu() {
-    return this.#hasGpu;
-  }
-
   /** @param {Backdrop} backdrop It serves from the next frame on. */
   replaceBackdrop(backdrop) {
     closeBackdrop(this.#backdrop);

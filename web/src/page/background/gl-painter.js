@@ -1,6 +1,5 @@
 // Composites with WebGL 2. The first row of a texture, and of what is read back, is the top.
 import { covering, newPen, SHUNNING, shrinkingSteps, WEIGHTS } from "./canvases.js";
-import { HIDDEN_UP_TO, SHOWN_FROM } from "./mattes.js";
 
 /** @import { Size } from "./canvases.js" */
 /** @import { Frame } from "./compositor.js" */
@@ -52,14 +51,6 @@ const BLUR = `
     }
     colour = vec4(sum.rgb / sum.a, (sqrt(total / sum.a) - 1.0) / SHUNNING);
   }`;
-const TO_ALPHA = `
-  uniform sampler2D picture;
-  in vec2 at;
-  out vec4 colour;
-  void main() {
-    float level = 255.0 * texture(picture, at).r;
-    colour = vec4((level - float(${HIDDEN_UP_TO})) / float(${SHOWN_FROM - HIDDEN_UP_TO}));
-  }`;
 const MIX = `${PERSON}
   uniform sampler2D picture, backdrop;
   in vec2 at;
@@ -76,7 +67,6 @@ export class GlPainter {
   #frame;
   /** @type {Target | undefined} */
   #stencil;
-  #drawnMatte;
   /** @type {WebGLTexture | { steps: Target[], spare: Target }} */
   #backdrop;
 
@@ -95,11 +85,10 @@ export class GlPainter {
     this.#pixels = new ImageData(width, height);
     this.canvas = this.#pen.canvas;
     gl.pixelStorei(gl.UNPACK_ALIGNMENT, 1);
-    const shaders = [MARK, SHRINK, BLUR, TO_ALPHA, MIX];
-    const [mark, shrink, blur, toAlpha, mix] = shaders.map((one) => link(gl, one));
-    this.#programs = { mark, shrink, blur, toAlpha, mix };
+    const shaders = [MARK, SHRINK, BLUR, MIX];
+    const [mark, shrink, blur, mix] = shaders.map((one) => link(gl, one));
+    this.#programs = { mark, shrink, blur, mix };
     this.#frame = newTexture(gl);
-    this.#drawnMatte = newTexture(gl);
     if ("image" in backdrop) {
       this.#backdrop = newTexture(gl);
       upload(gl, this.#backdrop, covering(backdrop.image, size));
@@ -153,14 +142,8 @@ export class GlPainter {
       gl.deleteFramebuffer(this.#stencil?.buffer ?? null);
       this.#stencil = newTarget(gl, matte, gl.R8);
     }
-    if ("image" in matte) {
-      upload(gl, this.#drawnMatte, matte.image);
-      this.#draw(this.#programs.toAlpha, { picture: this.#drawnMatte }, this.#stencil);
-    } else {
-      const { alpha } = matte;
-      gl.bindTexture(gl.TEXTURE_2D, this.#stencil.texture);
-      gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, width, height, gl.RED, gl.UNSIGNED_BYTE, alpha);
-    }
+    gl.bindTexture(gl.TEXTURE_2D, this.#stencil.texture);
+    gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, width, height, gl.RED, gl.UNSIGNED_BYTE, matte.alpha);
     return this.#stencil.texture;
   }
 

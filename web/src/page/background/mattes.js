@@ -7,10 +7,10 @@ import { release } from "../snapshot.js";
 /** @import { OnAnswer } from "../watch/feed.js" */
 /** @import { Easel } from "./easel.js" */
 /** @typedef {{ task: string, mask?: Mask, ageMs?: number }} Answer One stage's part of a result. */
-/** @typedef {Pick<Mask, "width" | "height" | "transform"> & ({ image: ImageBitmap } | { alpha: Uint8Array })} Matte */
+/** @typedef {Pick<Mask, "width" | "height" | "transform"> & { alpha: Uint8Array }} Matte */
 
 // Where the model is unsure, the room is hidden fully, since even a faint trace could be read.
-export const [HIDDEN_UP_TO, SHOWN_FROM] = [0.5 * 255, 0.8 * 255];
+const [HIDDEN_UP_TO, SHOWN_FROM] = [0.5 * 255, 0.8 * 255];
 const ALPHA = Uint8ClampedArray.from(
   { length: 256 },
   (_, value) => (255 * (value - HIDDEN_UP_TO)) / (SHOWN_FROM - HIDDEN_UP_TO),
@@ -36,13 +36,10 @@ export function answersTo(easel, report) {
 }
 
 /**
- * @param {Mask & { image?: ImageBitmap }} mask With an `image`, its `data` is still on the GPU.
+ * @param {Mask} mask
  * @returns {Matte}
  */
-function matteOf(mask) {
-  const { width, height, transform, image } = mask;
-  if (image) return { width, height, transform, image };
-  const { data } = mask;
+function matteOf({ width, height, transform, data }) {
   const alpha = new Uint8Array(data.length);
   for (let i = 0; i < data.length; i++) alpha[i] = ALPHA[data[i]];
   return { width, height, transform, alpha };

@@ -1,6 +1,4 @@
-// One call of `watch()`: hands frames to Python when it asks, and matches its results to them.
-
-import { readOnDemand } from "../../shared/drawn-matte.js";
+// One call of `watch()`: hands frames to Python, one at a time, and matches its results to them.
 import { TierwiseError } from "../../shared/errors.js";
 import { newestForCall, newestFrame, play } from "../frames/video-reader.js";
 import { copyOf, isVideo, release } from "../snapshot.js";
@@ -10,9 +8,8 @@ import { everyFrame } from "./every-frame.js";
 /** @import { WatchOptions } from "../../loader/contract.js" */
 /** @import { FeedFrame, FeedResult, Result } from "../../shared/messages.js" */
 /** @import { Snapshot } from "../snapshot.js" */
-/** @import { Taken } from "../frames/video-reader.js" */
+/** @import { FrameReader, Taken } from "../frames/video-reader.js" */
 /** @typedef {(frame: Taken, result: Result | null) => void} OnAnswer A failed frame has no result. */
-/** @typedef {WatchOptions & { takesDrawnMatte?: () => boolean }} FeedOptions */
 /** @typedef {Result & { frame: { timestamp: number, dropped?: number, image?: Snapshot } }} TimedResult */
 
 const LOST = "The camera was unplugged or its stream ended. When it is back, start watching again.";
@@ -23,20 +20,19 @@ export class Feed {
   #video;
   #take;
   #includeFrame;
-  #takesDrawnMatte;
   #onAnswer;
   #onEnd;
   #skipped = 0;
-  #hasRunOut = false;
+  #isTaking = false;
   /** When the picture that now shows was first taken. Infinite once it has had its answer. */
   #owedSince = 0;
-  /** @type {(Taken & { arrivedAt: number })[]} Oldest first. */
-  #unanswered = [];
+  /** @type {(Taken & { arrivedAt: number }) | undefined} */
+  #unanswered;
 
   /**
    * @param {number} id
    * @param {unknown} source A video element or a MediaStream.
-   * @param {FeedOptions} options
+   * @param {WatchOptions} options
    * @param {(error?: Error) => void} onEnd Not called after `close()`.
    */
   constructor(id, source, options, onEnd) {
@@ -45,7 +41,6 @@ export class Feed {
     this.signal = signal;
     this.isLive = !options.everyFrame;
     this.#includeFrame = options.includeFrame;
-    this.#takesDrawnMatte = options.takesDrawnMatte;
     this.#onAnswer = /** @type {OnAnswer | undefined} */ (options.onAnswer);
     this.#onEnd = onEnd;
     this.#take =
@@ -62,7 +57,7 @@ export class Feed {
 
   /**
    * @param {HTMLVideoElement} video
-   * @param {FeedOptions} options
+   * @param {WatchOptions} options
    */
   #readVideo(video, { onVideoEnded }) {
     const { signal } = this.#over;
@@ -79,73 +74,67 @@ export class Feed {
     return newestFrame(video, signal, { endsWithVideo: !onVideoEnded, isOwed });
   }
 
-  /** @returns {Promise<FeedFrame | "end" | null>} Null means "ask again". */
-  async next() {
-    const waiting = this.#unanswered;
+  /**
+   * Sends the next frame as soon as there is one. A frame that has had no answer was dropped, or
+   * was lost with a worker. Where every frame counts, it is sent again.
+   * @param {(frame: FeedFrame) => void} send
+   */
+  async sendNext(send) {
+    if (this.#isTaking) return;
+    this.#isTaking = true;
+    /** @type {FeedFrame} */
+    let offer = { feed: this.id, image: null, timestamp: 0, jumps: 0 };
     try {
-      // Python holds two frames at most: one that runs, and the one to follow it.
-      this.#skip(waiting.splice(0, waiting.length - 1));
-      // A worker died with the last frame. Where every frame counts, it is offered again.
-      if (this.isLive || !waiting.length) {
-        const taken = await this.#take();
-        if (taken === "end") {
-          if (this.#hasRunOut || !waiting.length) this.#end();
-          this.#hasRunOut = true; // the last result may still come
-        } else if (taken) {
-          if (!taken.isRepeat) this.#owedSince = taken.timestamp;
-          waiting.push({ ...taken, arrivedAt: this.isLive ? taken.timestamp : performance.now() });
-        }
-        if (!this.#over.signal.aborted && (!taken || taken === "end")) return null;
-      }
-      const frame = waiting.at(-1);
-      if (frame && !this.#over.signal.aborted) {
-        const takesDrawnMatte = this.#takesDrawnMatte?.();
-        const { timestamp, jumps = 0 } = frame;
-        return { image: await copyOf(frame.image), timestamp, jumps, takesDrawnMatte };
+      if (this.isLive) this.#skip();
+      while (!this.#unanswered && !this.signal.aborted) this.#hold(await this.#take());
+      if (this.signal.aborted) this.#skip();
+      if (this.#unanswered) {
+        const { image, timestamp, jumps = 0 } = this.#unanswered;
+        offer = { feed: this.id, image: await copyOf(image), timestamp, jumps };
       }
     } catch (error) {
       this.#end(await unreadable(error, this.#video));
     }
-    this.#skip(waiting.splice(0));
-    return "end";
+    this.#isTaking = false;
+    send(offer);
   }
 
   /**
    * @param {FeedResult} answer
    * @param {(result: TimedResult, arrivedAt: number) => void} publish
+   * @returns {boolean} Whether no frame is now waiting for its answer.
    */
   deliver({ timestamp, result }, publish) {
-    const waiting = this.#unanswered;
-    const index =
-      timestamp === null
-        ? waiting.length - 1
-        : waiting.findIndex((frame) => frame.timestamp === timestamp);
-    if (index < 0) return;
-    const [frame] = waiting.splice(index, 1);
+    const frame = this.#unanswered;
+    if (frame?.timestamp !== timestamp) return !frame;
+    this.#unanswered = undefined;
     if (frame.timestamp >= this.#owedSince) this.#owedSince = Infinity;
     // It comes before the app's listeners, which may change a mask or give its buffer away.
     this.#onAnswer?.(frame, result);
     if (result) {
-      this.#skip(waiting.splice(0, index));
       const { image, dropped, arrivedAt } = frame;
-      const place = { timestamp: frame.timestamp, dropped: dropped + this.#skipped };
+      const place = { timestamp, dropped: dropped + this.#skipped };
       this.#skipped = 0;
-      // An app that reads one matte's bytes will read the next too. So later mattes come as bytes
-      // from the worker, which can wait for the GPU without blocking the page.
-      readOnDemand(Object(result).mask, () => {
-        this.#takesDrawnMatte = undefined;
-      });
       publish(
         { ...result, frame: { ...result.frame, ...place, ...(this.#includeFrame && { image }) } },
         arrivedAt,
       );
     }
     if (!this.#onAnswer) release(frame.image);
+    return true;
   }
 
   close() {
     this.#over.abort();
-    this.#skip(this.#unanswered.splice(0));
+    this.#skip();
+  }
+
+  /** @param {Awaited<ReturnType<FrameReader>>} taken */
+  #hold(taken) {
+    if (taken === "end") return this.#end();
+    if (!taken) return;
+    if (!taken.isRepeat) this.#owedSince = taken.timestamp;
+    this.#unanswered = { ...taken, arrivedAt: this.isLive ? taken.timestamp : performance.now() };
   }
 
   /** @param {Error} [error] */
@@ -155,12 +144,11 @@ export class Feed {
     this.#onEnd(error);
   }
 
-  /** @param {Taken[]} frames */
-  #skip(frames) {
-    for (const { image, dropped } of frames) {
-      release(image);
-      this.#skipped += dropped + 1;
-    }
+  #skip() {
+    if (!this.#unanswered) return;
+    release(this.#unanswered.image);
+    this.#skipped += this.#unanswered.dropped + 1;
+    this.#unanswered = undefined;
   }
 }
 

@@ -76,9 +76,20 @@ export class WorkerGroup {
   async start(readState, hungSteps, likely) {
     const { base, modelsUrl, release } = this.#deployment;
     const spawned = this.#spawn(AGENT_ID, release.agent.worker, { port: this.#ports.port2 });
-    const headStart = likely && this.#beginHeadStart(likely);
+    // A compiled model runs in the agent's worker, which therefore downloads it.
+    const { load, later = [] } = likely ?? {};
+    const files = load?.module ? [load.worker, load.model, load.module, ...later] : [];
+    const headStart = load?.module
+      ? { id: HEAD_START_ID, load, port: null }
+      : likely && this.#beginHeadStart(likely);
     await spawned;
-    await this.channel.call("boot", { base, modelsUrl, files: release.agent, hungSteps });
+    await this.channel.call("boot", {
+      base,
+      modelsUrl,
+      files: release.agent,
+      hungSteps,
+      likely: files,
+    });
     this.#hasBooted = true;
     this.#downloadOrder.stopWaiting();
     await this.channel.call("start", { ...this.#deployment, ...readState(), hungSteps, headStart });

@@ -2,7 +2,7 @@
 // so that Python can refuse it.
 
 /** @import { ArgMax, BestRows, Tensor, ToBytes } from "../shared/messages.js" */
-/** @import { Tensors } from "./sessions.js" */
+/** @typedef {Record<string, Tensor>} Tensors */
 
 /**
  * @param {Tensors} outputs
