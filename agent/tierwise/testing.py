@@ -1,6 +1,6 @@
 """Runs a decision file and rules on CPython, with no browser and no model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -76,14 +76,22 @@ def classification(scores: Mapping[str, float]) -> Classification:
     return Classification(values, np.argsort(-values), tuple(scores))
 
 
-def detections(*objects: tuple[str, float, tuple[float, float, float, float]]) -> Detections:
-    """Each object is (label, score, (left, top, right, bottom)), in pixels."""
+def detections(
+    *objects: tuple[str, float, tuple[float, float, float, float]],
+    measures: Sequence[Mapping[str, float | None]] = (),
+    gestures: Sequence[str] = (),
+) -> Detections:
+    """Each object is (label, score, (left, top, right, bottom)), in pixels. `measures` and
+    `gestures` have an entry for each object."""
+    signs = [{"label": label, "score": 1.0} for label in gestures]
     labels = tuple(sorted({label for label, _, _ in objects}))
     return Detections(
         np.array([box for _, _, box in objects], np.float32).reshape(-1, 4),
         np.array([score for _, score, _ in objects], np.float32),
         np.array([labels.index(label) for label, _, _ in objects], np.intp),
         labels,
+        measures=np.array(measures, object) if measures else None,
+        gestures=np.array(signs, object) if signs else None,
     )
 
 

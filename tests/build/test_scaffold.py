@@ -3,6 +3,9 @@ import json
 import pytest
 
 from tests.support import models
+from tests.support.anatomy import declared_in
+from tests.support.families import FAMILIES
+from tests.support.models import save
 from tierwise import TierwiseError
 from tierwise.build.labels import read_labels
 from tierwise.build.project import load_project
@@ -15,6 +18,13 @@ def scaffold(folder, model):
         folder / "project", str(models.save(model, folder / "model.onnx")), None, None
     )
     return load_project(folder / "project").model, assumed
+
+
+def test_a_model_with_cocos_joints_gets_their_skeleton_and_measures(tmp_path):
+    init(tmp_path, str(save(FAMILIES["pose"].model(), tmp_path / "model.onnx")), None, None)
+    anatomy = declared_in(tmp_path).anatomy()
+    assert anatomy.skeleton["left_leg"]["bones"] == [[11, 13], [13, 15]]
+    assert anatomy.measures["right_knee"].ends == ((14,), (12,), (14,), (16,))
 
 
 def test_a_fixed_graph_gets_the_sizes_that_it_allows_and_named_assumptions(tmp_path):

@@ -14,7 +14,17 @@ from tierwise.formats.model_input import InputSpec
 from tierwise.formats.schema import Reader
 from tierwise.formats.stages import CropSpec
 
-GUIDES = ["compiled", "config", "decisions", "inputs", "models", "pipelines", "project", "sizes"]
+GUIDES = [
+    "compiled",
+    "config",
+    "decisions",
+    "inputs",
+    "measures",
+    "models",
+    "pipelines",
+    "project",
+    "sizes",
+]
 
 
 @pytest.mark.parametrize("page", GUIDES)

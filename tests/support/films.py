@@ -4,6 +4,7 @@ import math
 from functools import cache
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from tests.support.people import GREY, mediapipe_answers, sample, subjects
@@ -76,9 +77,13 @@ class Viewer:
         release = release_of(folder / "dist")
         self.host = HostPipeline.of(folder / "dist", release, release.variants[0])
         self.config = Layers((release.config,)).add(config, "a test").resolve()
-        self._decider = Decider(Script(), print)
+        self._decider = Decider(Script(), print, release.anatomy)
         self._scenes, self._continuity = self._decider.new_scenes(is_video=True), None
         self._frame_ms, self._now_ms, self.events = frame_ms, 0, []
+
+    def cut(self):
+        """The next picture does not follow from the last."""
+        self._continuity = None
 
     def see(self, picture, effort=FULL_EFFORT):
         self._now_ms += self._frame_ms
@@ -88,3 +93,18 @@ class Viewer:
         results, events = self._decider.decide(self._scenes, self.found, frame, self.config)
         self.events += events
         return results["model"]
+
+
+def with_eyes_shut(picture, mesh, eyes):
+    """Paints each eye over with the skin under it, and adds a line of lashes. `eyes` has the numbers
+    of the points around each."""
+    shut = picture.copy()
+    for eye in (mesh[points] for points in eyes):
+        centre, width = eye.mean(0), float(np.ptp(eye[:, 0]))
+        skin = picture.getpixel((int(centre[0]), int(centre[1] + 0.7 * width)))
+        lid = Image.new("L", picture.size)
+        ImageDraw.Draw(lid).polygon((centre + (eye - centre) * (1.3, 2)).ravel().tolist(), 255)
+        shut.paste(skin, mask=lid.filter(ImageFilter.GaussianBlur(width / 20)))
+        lashes = np.vstack([eye[8:], eye[:1]]).ravel().tolist()
+        ImageDraw.Draw(shut).line(lashes, (50, 30, 25), round(width / 10))
+    return shut

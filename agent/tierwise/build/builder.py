@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
+from tierwise.build.anatomy.anatomies import Anatomies
+from tierwise.build.anatomy.tables import declarations
 from tierwise.build.causes import machine_faults_explained
 from tierwise.build.project import Project, for_stage, load_project, parse_sizes
 from tierwise.build.publish import browser_files
@@ -42,10 +44,13 @@ from tierwise.formats.release import (
     Release,
     Variant,
 )
+from tierwise.formats.settings import Camera
 from tierwise.formats.stages import FIRST_STAGE
-from tierwise.native.runtime.host import host_model
+from tierwise.native.runtime.host import HostPipeline, host_model
+from tierwise.vision.input.geometry import Picture
 from tierwise.vision.pipeline.pipeline import Pipeline, Wiring
 from tierwise.vision.stage import Stage
+from tierwise.vision.tasks.stage_results import StageResults
 
 # What a pipeline may give up to hold its budget, unless its project says otherwise.
 PIPELINE_CONFIG = {"give_up": ["objects", "frames"]}
@@ -59,7 +64,8 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     specs = {FIRST_STAGE: project.model.spec(folder)}
     specs |= {name: entry.spec(folder) for name, entry in project.stages.items()}
     wiring = wiring_of(project, specs)
-    wiring.require_fit(Layers((project.config,)).resolve(), specs)
+    anatomies = Anatomies(declarations(project, wiring, specs), folder, say)
+    wiring.require_fit(Layers((project.config,)).resolve(), specs, anatomies.promised)
     samples = gather_samples(project, folder)
     source = read_script(folder / project.script) if project.script else ""
     wheels = resolve_packages(project.packages, folder)
@@ -80,6 +86,7 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
                 problem = f'In the stage "{name}": {for_stage(name, str(error))}'
                 raise TierwiseError(error.code, problem) from error
         variants = made.variants()
+        anatomy = anatomies.learned(made.find)
         say("Adding Python and the runtimes (the first build downloads and compiles them)")
         backends = {backend for variant in variants for backend in variant.backends}
         pictures = staging.add("pictures.rgb", samples.verification.tobytes())
@@ -99,6 +106,7 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
             packages=tuple(Package(wheel.name, staging.add_file(wheel)) for wheel in wheels),
             config=(PIPELINE_CONFIG if wiring.specs else {}) | project.config,
             stages=dict(wiring.specs),
+            anatomy=anatomy,
         )
         release = replace(release, first_guess=first_guess(release))
         stage_notices(staging, folder / "dist", release, notices)
@@ -157,6 +165,23 @@ class _Stages:
             for v in drafts
         )
 
+    def find(self, picture: Picture) -> StageResults:
+        """What the best variants find in a still picture, which no camera setting applies to."""
+        return self._best(
+            picture, replace(Layers((self.project.config,)).resolve(), camera=Camera())
+        )
+
+    @cached_property
+    def _best(self) -> HostPipeline:
+        best = self._best_so_far()
+        stages = {name: self._stage(name, variant) for name, variant in best.items()}
+        return HostPipeline(self._pipeline(stages), _loaded(best))
+
+    def _best_so_far(self) -> dict[str, Variant]:
+        return {
+            name: max(f.variants, key=lambda v: v.quality) for name, f in self._findings.items()
+        }
+
     def _samples_for(self, name: str, scratch: Path) -> Samples:
         if name == FIRST_STAGE:
             return self.samples
@@ -164,9 +189,7 @@ class _Stages:
         samples = self.samples.without_labels()
         if name not in self.wiring.crops:
             return samples
-        best = {
-            done: max(f.variants, key=lambda v: v.quality) for done, f in self._findings.items()
-        }
+        best = self._best_so_far()
         stages = {done: self._stage(done, variant) for done, variant in best.items()}
         entry = self.project.stages[name]
         size, script = parse_sizes(entry.sizes)[0], stages[FIRST_STAGE].script

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from tierwise.backends.backend import Precision
+from tierwise.build.anatomy_entry import ANATOMY_KEYS, AnatomyEntry
 from tierwise.build.labels import read_labels
 from tierwise.build.state_entry import StateEntry
 from tierwise.errors import TierwiseError
@@ -23,14 +24,14 @@ LICENCE_KEYS = ("licence", "licence_file", "credit")
 # A model under [[more_models]] inherits the keys of its stage's table, except for these.
 OWN_KEYS = ("name", "source", "sha256", "constants", "state", "webgl_sizes", *LICENCE_KEYS)
 # These keys describe the stage as a whole, so such a model does not inherit them either.
-STAGE_KEYS = ("crop", "track", "helper_keypoints")
+STAGE_KEYS = ("crop", "track", "helper_keypoints", *ANATOMY_KEYS)
 LANDMARK_LAYOUTS = ("landmarks", "heatmaps")
 LARGEST_SIDE = 4096
 Size = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class ModelEntry:
+class ModelEntry(AnatomyEntry):
     source: str
     sizes: tuple[Count | str, ...]
     name: str = MAIN
@@ -51,6 +52,7 @@ class ModelEntry:
     credit: str | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.sizes:
             raise ValueError("sizes is empty. Give the model's input size, as in sizes = [224].")
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", self.name):
@@ -73,6 +75,11 @@ class ExtraEntry(ModelEntry):
     """Another model for the same job."""
 
     stage: str = FIRST_STAGE
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if keys := self.anatomy_keys:
+            raise ValueError(f"a stage's models share their {keys[0]}. Move that to the stage.")
 
 
 @dataclass(frozen=True)

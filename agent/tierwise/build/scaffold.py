@@ -25,8 +25,10 @@ from tierwise.build.variants.sample_files import find_files
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_toml
 from tierwise.vision.tasks import TASKS, TaskName
+from tierwise.vision.tasks.objects.families import COCO_JOINTS
 
 LABELS_FILE = "labels.txt"
+COCO_TABLES = Path(__file__).parent / "anatomy" / "coco_joints.toml"
 QUESTION = "SET THIS"
 # Each step saves about a third of the work. Most networks need sides that are multiples of 32.
 LADDER_STEPS = (1, 6 / 7, 5 / 7, 4 / 7)
@@ -105,6 +107,8 @@ def init(
     if samples:
         samples_line = tomlkit.dumps({"samples": _relative(samples, folder)}).strip()
     body, config = tomlkit.dumps({"model": table}), dict(chosen.reading.config) if chosen else {}
+    if chosen and tuple(chosen.reading.output.get("keypoint_names", ())) == COCO_JOINTS:
+        body += COCO_TABLES.read_text(encoding="utf-8")
     text = HEADER.format(samples=samples_line) + body + FOOTER + tomlkit.dumps(config)
     path.write_text(text, encoding="utf-8")
     assumed = re.findall(r"^(\S+) = .* # assumed", body, re.MULTILINE)

@@ -7,6 +7,7 @@ from typing import Any
 from tierwise.backends import COMPILED
 from tierwise.backends.backend import Precision
 from tierwise.errors import TierwiseError
+from tierwise.formats.anatomy import Anatomy
 from tierwise.formats.model import ModelSpec
 from tierwise.formats.schema import Reader
 from tierwise.formats.stages import FIRST_STAGE, StageSpec
@@ -259,6 +260,8 @@ class Release:
     # The stages after the first.
     stages: dict[str, StageSpec] = field(default_factory=dict)
     page: PageFiles | None = None
+    # By the name of the stage in whose result the keypoints appear.
+    anatomy: dict[str, Anatomy] = field(default_factory=dict)
 
     @property
     def files(self) -> set[PinnedFile]:

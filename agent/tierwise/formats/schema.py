@@ -16,7 +16,10 @@ from tierwise.errors import TierwiseError
 T = TypeVar("T")
 Spelling = Callable[[str], str]
 # The tables under these keys are never respelled, because a user or a browser chose their keys.
-VERBATIM = {"limits", "data", "tensors", "settings", "thresholds", "backendOptions"}
+VERBATIM = {
+    *("limits", "data", "tensors", "settings", "thresholds", "backendOptions"),
+    *("measures", "below", "above", "until"),
+}
 # The names directly under these keys are never respelled, but the keys one level deeper are.
 BY_NAME = {"rules", "tierOverrides", "stages", "every"}
 LARGEST = 2**63

@@ -1,9 +1,14 @@
 """The settings that shape results and decisions: the camera, thresholds and rules."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
+from tierwise.formats.anatomy import Limits
 from tierwise.formats.schema import Between, Count, NonNegative, Share
+from tierwise.formats.stages import FIRST_STAGE
+
+ON_MEASURES = ("measure", "repetition")
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,10 @@ class Camera:
 
 
 @dataclass(frozen=True)
-class Rule:
+class Rule(Limits):
     """Points are [x, y], as shares of the frame's width and height."""
 
-    when: Literal["label", "enter", "leave", "cross", "count"]
+    when: Literal["label", "enter", "leave", "cross", "count", "measure", "repetition", "gesture"]
     label: str | None = None
     threshold: Share = 0.5
     hysteresis: Share = 0.1
@@ -59,6 +64,13 @@ class Rule:
     overlap: Annotated[float, Between(0.01, 1)] | None = None
     at_least: Annotated[int, Between(0)] | None = None
     at_most: Annotated[int, Between(0)] | None = None
+    # The values to which measures must return before the rule can fire again.
+    until: dict[str, float] = field(default_factory=dict)
+    # Whether those limits are shares of what is usual for each object.
+    relative: bool = False
+    gesture: str | None = None
+    # The stage whose result the rule watches.
+    stage: str = FIRST_STAGE
 
     def __post_init__(self) -> None:
         if any(len(point) != 2 for point in (*self.zone, *self.line)):
@@ -73,6 +85,29 @@ class Rule:
             raise ValueError('when = "count" needs at_least or at_most.')
         if self.overlap and (not self.zone or self.keypoint is not None):
             raise ValueError("overlap needs a zone, and no keypoint.")
+        if (self.when == "gesture") != bool(self.gesture):
+            raise ValueError('when = "gesture" and a gesture need each other. Give both.')
+        if self.when in ON_MEASURES:
+            self.require_limits()
+            self._require_way_back()
+        elif self.below or self.above or self.until or self.relative:
+            raise ValueError('limits on measures need when = "measure" or "repetition".')
+
+    def _require_way_back(self) -> None:
+        if self.relative and max(self.below.values(), default=0) >= 1 > max(
+            self.above.values(), default=0
+        ):
+            raise ValueError(
+                "a relative limit is a share of the usual value, so 0.8 is a fifth less."
+            )
+        for name, value in self.until.items():
+            if name not in self.below | self.above:
+                raise ValueError(f"until names {name}, so below or above must name it too.")
+            if self.above.get(name, 0) < value < self.below.get(name, math.inf) or value <= 0:
+                raise ValueError(
+                    f"until gives {name} the value {value:g}, which is not on its way back. Give "
+                    "one outside its limit, such as 150 for a measure that must be below 110."
+                )
 
 
 @dataclass(frozen=True)

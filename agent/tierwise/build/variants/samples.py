@@ -93,10 +93,8 @@ def gather_samples(project: Project, folder: Path) -> Samples:
     public = {hash_file(path) for path in published}
     private = [path for path in annotations if hash_file(path) not in public]
     # The bundled photos are few, so all of them calibrate, and scenes of people judge.
-    calibration = _spread(private[::2] if project.samples else private, MOST_CALIBRATION_IMAGES)
-    judging = _spread(
-        [path for path in annotations if path not in calibration], MOST_JUDGING_IMAGES
-    )
+    calibration = spread(private[::2] if project.samples else private, MOST_CALIBRATION_IMAGES)
+    judging = spread([path for path in annotations if path not in calibration], MOST_JUDGING_IMAGES)
     judging += [] if project.samples else scene_files()
     if not calibration or not judging:
         problem = (
@@ -121,7 +119,7 @@ def _readable_in(root: Path) -> tuple[dict[Path, AnnotationFiles], list[str]]:
     taken = {file for pair in paired.values() for file in (pair.text_file, pair.mask_file)}
     found.unused["no picture has its name"] = [path for path in found.labels if path not in taken]
     readable, most = {}, MOST_CALIBRATION_IMAGES + MOST_JUDGING_IMAGES
-    for path in _spread(found.images, most):
+    for path in spread(found.images, most):
         try:
             readable[path] = replace(paired[path], known_size=open_image(path).image.size)
         except TierwiseError as error:
@@ -138,6 +136,6 @@ def _readable_in(root: Path) -> tuple[dict[Path, AnnotationFiles], list[str]]:
     return readable, notes
 
 
-def _spread(items: list[T], most: int) -> list[T]:
+def spread(items: list[T], most: int) -> list[T]:
     taken = min(most, len(items))
     return [items[index * len(items) // taken] for index in range(taken)]

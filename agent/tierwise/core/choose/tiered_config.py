@@ -29,7 +29,7 @@ class TieredConfig(NamedTuple):
         sets = sets or [{FIRST_STAGE: model} for model in release.models.values()]
         for config in (base, *by_tier.values()):
             for models in sets:
-                wiring.require_fit(config, models)
+                wiring.require_fit(config, models, release.anatomy)
         return cls(layers, base, by_tier)
 
 

@@ -49,7 +49,9 @@ class Agent:
         self._lifecycle, self._governor = driver.lifecycle, Governor()
         self._downloads = OptionalDownloads(driver, platform)
         self._reporter = Reporter(driver, platform, is_paused=lambda: self._loop.is_paused)
-        decider = Decider(script, lambda error: platform.emit("error", as_plain(error)))
+        decider = Decider(
+            script, lambda error: platform.emit("error", as_plain(error)), release.anatomy
+        )
         self._serving = Serving(driver, platform, decider, self._reporter.summary_of, self._govern)
         self._loop: Loop = Loop(driver, platform, self._serving)
         # Calls of `infer` are one source, and each watch is another.

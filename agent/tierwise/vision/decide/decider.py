@@ -2,23 +2,30 @@
 
 import json
 import os
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any, TypedDict
 
 from tierwise.errors import TierwiseError
+from tierwise.formats.anatomy import Anatomy
 from tierwise.formats.settings import VisionSettings
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.decide.hooks import Frame, Hook, Script
+from tierwise.vision.decide.interpreter import Interpreter
 from tierwise.vision.decide.scene import Scene
 from tierwise.vision.input.geometry import Picture
 from tierwise.vision.tasks.boxes import NO_BOXES
 from tierwise.vision.tasks.stage_results import StageResults
 
-# What is remembered of one source of frames: a scene for each stage that sees the whole frame.
-Scenes = defaultdict[str, Scene]
+
+class Scenes(dict[str, Scene]):
+    """What is remembered of one source: a scene for each stage that sees the whole frame."""
+
+    def __init__(self, new_scene: Callable[[str], Scene]) -> None:
+        self._new_scene = new_scene
+
+    def __missing__(self, stage: str) -> Scene:
+        return self.setdefault(stage, self._new_scene(stage))
 
 
 class DecisionEvent(TypedDict):
@@ -32,7 +39,13 @@ class Decider:
     """All sources of frames share the script, its `state` and the counters for ids. Each source has
     its own scenes."""
 
-    def __init__(self, script: Script, report: Callable[[TierwiseError], None]) -> None:
+    def __init__(
+        self,
+        script: Script,
+        report: Callable[[TierwiseError], None],
+        anatomy: Mapping[str, Anatomy] | None = None,
+    ) -> None:
+        self._interpreters = {stage: Interpreter(one) for stage, one in (anatomy or {}).items()}
         self._script, self._report = script, report
         self._hooks, self.reads_pixels = script.hooks("on_result"), script.reads_pixels
         self._timed_out: set[tuple[Hook, float]] = set()
@@ -40,7 +53,9 @@ class Decider:
         self.state: dict[str, Any] = {}
 
     def new_scenes(self, is_video: bool = False) -> Scenes:
-        return defaultdict(lambda: Scene(self._track_ids, is_video))
+        return Scenes(
+            lambda stage: Scene(self._track_ids, is_video, stage, self._interpreters.get(stage))
+        )
 
     def decide(
         self,
@@ -52,9 +67,8 @@ class Decider:
         variant: str = "",
         took_ms: float = 0,
     ) -> tuple[StageResults, list[DecisionEvent]]:
-        """Returns the results with their track ids, and the events. Rules act only on the first
-        stage's result. A result that was reused from an earlier frame holds nothing new, so it is
-        not tracked again."""
+        """Returns the results with their track ids, and the events. A result that was reused from
+        an earlier frame holds nothing new, so it is not tracked again."""
         events: list[DecisionEvent] = []
 
         def emit(name: str, /, **data: Any) -> None:
@@ -66,9 +80,8 @@ class Decider:
         results = StageResults(ages_ms=found.ages_ms)
         for stage, result in found.items():
             if stage not in found.ages_ms:
-                own = settings if stage == FIRST_STAGE else replace(settings, rules={})
                 skipped = found.skipped.get(stage, NO_BOXES)
-                due = scenes[stage].update(result, frame, own, queued_ms, took_ms, skipped)
+                due = scenes[stage].update(result, frame, settings, queued_ms, took_ms, skipped)
                 for name, data in due:
                     emit(name, **data)
             results[stage] = scenes[stage].result

@@ -10,9 +10,11 @@ import numpy as np
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, OutputSpec
 from tierwise.formats.schema import nearest
-from tierwise.formats.settings import Rule, VisionSettings
+from tierwise.formats.settings import ON_MEASURES, Rule, VisionSettings
+from tierwise.vision.decide.posture import Posture
 from tierwise.vision.decide.track import Track
 from tierwise.vision.tasks import task_of
+from tierwise.vision.tasks.objects.detections import Detections
 from tierwise.vision.tasks.objects.masks import in_polygon
 
 Point = Sequence[float]
@@ -59,6 +61,7 @@ class Follower:
     last_point: Point | None = None
     passed_through: bool = False
     is_confident: bool = False
+    posture: Posture | None = None
 
     def is_inside(self, rule: Rule) -> bool | None:
         return self.is_confident and _is_inside(rule, self.track)
@@ -98,6 +101,8 @@ class Watcher:
             yield from self._count(rule, now_ms)
         elif rule.when == "cross":
             yield from self._crossings(rule, now_ms)
+        elif rule.when in (*ON_MEASURES, "gesture"):
+            yield from self._postures(rule, result, now_ms)
         else:
             yield from self._visits(rule, gone, now_ms)
 
@@ -111,7 +116,7 @@ class Watcher:
         before, self.followers = self.followers, {}
         for track in tracks:
             if rule.label in (None, track.name):
-                unplaced = Latch(None if rule.when == "cross" else False)
+                unplaced = Latch(None if rule.when in ("cross", "repetition") else False)
                 follower = self.followers[track.id] = before.pop(
                     track.id, Follower(track, unplaced)
                 )
@@ -148,6 +153,22 @@ class Watcher:
             is_wanted = follower.place.state == (rule.when == "enter")
             if is_wanted and follower.place.may_fire(now_ms, rule.cooldown_ms):
                 yield _about(follower.track)
+
+    def _postures(self, rule: Rule, result: Any, now_ms: float) -> Iterator[EventData]:
+        """A repetition counts only from rest, so someone first seen sitting has made none."""
+        if not isinstance(result, Detections) or result.track_ids is None:
+            return
+        for row, follower in enumerate(map(self.followers.get, result.track_ids.tolist())):
+            if not (follower and follower.is_confident):
+                continue
+            place, was_placed = follower.place, follower.place.state is not None
+            posture = follower.posture = follower.posture or Posture()
+            reading, data = posture.read(rule, result, row, now_ms, is_first=not was_placed)
+            has_changed = place.flips(reading, now_ms, rule.for_ms if was_placed else 0)
+            is_due = has_changed and was_placed and place.state
+            if is_due and place.may_fire(now_ms, rule.cooldown_ms):
+                posture.repetitions += 1
+                yield {**_about(follower.track), **data, "count": posture.repetitions}
 
     def _crossings(self, rule: Rule, now_ms: float) -> Iterator[EventData]:
         start, end = rule.line

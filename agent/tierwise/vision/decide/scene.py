@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tierwise.formats.settings import VisionSettings
+from tierwise.formats.stages import FIRST_STAGE
+from tierwise.vision.decide.interpreter import Interpreter
 from tierwise.vision.decide.rules import EventData, Watcher
 from tierwise.vision.decide.smoothing import Smoother
 from tierwise.vision.decide.tracker import Delays, Tracker
@@ -17,7 +19,14 @@ LONGEST_GAP_MS = 5_000
 
 
 class Scene:
-    def __init__(self, track_ids: Iterator[int], is_video: bool = False) -> None:
+    def __init__(
+        self,
+        track_ids: Iterator[int],
+        is_video: bool = False,
+        stage: str = FIRST_STAGE,
+        interpreter: Interpreter | None = None,
+    ) -> None:
+        self._stage, self._interpreter = stage, interpreter
         self._is_video, self._smoother = is_video, Smoother()
         self._tracker = Tracker(track_ids, is_video)
         self._watchers: dict[tuple[str, str], Watcher] = {}
@@ -39,12 +48,18 @@ class Scene:
         self._tracker.expire(frame.timestamp, queued_ms, settings)
         if isinstance(result, Detections):
             result = self._tracker.update(result, frame, Delays(queued_ms, took_ms), skipped)
+            if self._interpreter:  # before the smoothing, which would flatten a blink
+                result = self._interpreter.interpret(result, settings.camera)
             if self._is_video:
                 result = self._smoother.update(result, frame, settings.smoothing)
         else:  # a decode hook may return objects on some frames only
             self._tracker.note_missed(1)
         self.result = result
-        rules = {(name, rule.when): rule for name, rule in settings.rules.items() if rule}
+        rules = {
+            (name, rule.when): rule
+            for name, rule in settings.rules.items()
+            if rule and rule.stage == self._stage
+        }
         self._watchers = {key: self._watchers.get(key) or Watcher() for key in rules}
         return [
             (key[0], data)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tierwise.errors import TierwiseError
+from tierwise.formats.anatomy import Anatomy
 from tierwise.formats.model import ModelSpec
 from tierwise.formats.release import ModelVariant, Release, Variant
 from tierwise.formats.schema import nearest
 from tierwise.formats.settings import VisionSettings
 from tierwise.formats.stages import FIRST_STAGE, CropSpec, StageSpec
+from tierwise.vision.decide.limits import require_postures
 from tierwise.vision.decide.rules import require_fit
 from tierwise.vision.stage import Stage
 
@@ -60,17 +62,30 @@ class Wiring:
             names = own.output.keypoint_names[:count]
             model = replace(
                 model,
-                output=replace(model.output, keypoints=count, keypoint_names=names),
+                output=replace(own.output, keypoints=count, keypoint_names=names),
                 labels=model.labels if self.crops[name].label else own.labels or model.labels,
             )
         return model
 
-    def require_fit(self, settings: VisionSettings, models: Mapping[str, ModelSpec]) -> None:
-        """Refuses settings that could never act. Rules must fit the first stage, while a threshold
-        may name a label of any stage."""
+    def require_fit(
+        self,
+        settings: VisionSettings,
+        models: Mapping[str, ModelSpec],
+        anatomy: Mapping[str, Anatomy],
+    ) -> None:
+        """Refuses settings that could never act. A rule must fit its stage, while a threshold may
+        name a label of any stage."""
+        rules = {name: rule for name, rule in settings.rules.items() if rule}
+        for name, rule in rules.items():
+            if rule.stage not in self.roots:
+                problem = f'The rule {name} is for "{rule.stage}", and rules can watch only'
+                cure = f'Did you mean "{nearest(rule.stage, self.roots)}"?'
+                raise TierwiseError("bad_config", f"{problem} {', '.join(self.roots)}. {cure}")
+            require_postures(name, rule, anatomy.get(rule.stage, Anatomy(0)))
         if not self.specs:
             return require_fit(settings, models[FIRST_STAGE])
-        require_fit(replace(settings, thresholds={}), self.as_refined(FIRST_STAGE, models))
+        for name, rule in rules.items():
+            require_fit(VisionSettings(rules={name: rule}), self.as_refined(rule.stage, models))
         labels = [label for model in models.values() for label in model.labels]
         for label in settings.thresholds if all(m.labels for m in models.values()) else ():
             if label not in labels:

@@ -1,7 +1,7 @@
 """The objects in one frame."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,11 @@ from tierwise.vision.tasks.scores import indices_of, label_of
 from tierwise.vision.tasks.segment import mask_from_plain, plain_mask
 
 POINTS_A_SIDE = 12
+
+
+class Gesture(TypedDict):
+    label: str
+    score: float
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,9 @@ class Detections:
     masks: InstanceMasks | None = None
     # For each object, a dict with the results of later stages, by stage name.
     stages: NDArray[np.object_] | None = None
+    # For each object, a dict of the declared measures, and a `Gesture`.
+    measures: NDArray[np.object_] | None = None
+    gestures: NDArray[np.object_] | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -83,6 +91,10 @@ class Detections:
                 prediction["keypoints"] = write(self.keypoints, row, False)
                 if self.keypoints.world is not None:
                     prediction["worldKeypoints"] = write(self.keypoints, row, True)
+                if self.measures is not None:
+                    prediction["measures"] = self.measures[row]
+                if self.gestures is not None:
+                    prediction["gesture"] = self.gestures[row]
             if self.oriented_boxes:
                 prediction["orientedBox"] = self.oriented_boxes.to_plain(row)
             if self.masks:

@@ -1,0 +1,52 @@
+"""Holds measures against the limits of a gesture or of a rule."""
+
+import math
+from collections.abc import Mapping
+
+from tierwise.errors import TierwiseError
+from tierwise.formats.anatomy import Anatomy, Limits
+from tierwise.formats.schema import nearest
+from tierwise.formats.settings import Rule
+
+STRAIGHT = 180
+
+
+def room(limits: Limits, values: Mapping[str, float | None]) -> float | None:
+    """By what share of itself the closest limit is met. It is negative if a limit is not met, and
+    None if a measure is unknown."""
+    least = math.inf
+    for sign, named in ((1, limits.below), (-1, limits.above)):
+        for name, limit in named.items():
+            if (value := values.get(name)) is None:
+                return None
+            if (share := sign * (1 - value / limit)) < least:
+                least = share
+    return least
+
+
+def require_postures(name: str, rule: Rule, anatomy: Anatomy) -> None:
+    """Refuses a rule that names a measure or a gesture that its stage does not give."""
+    require_measures(f"The rule {name}", anatomy, rule.below, rule.above, rule.until)
+    if rule.gesture and rule.gesture not in (labels := anatomy.gesture_labels):
+        cure = "Declare gestures in tierwise.toml, or set the rule's stage to one that has them."
+        cure = f'Did you mean "{nearest(rule.gesture, labels)}"?' if labels else cure
+        problem = (
+            f'The rule {name} names the gesture "{rule.gesture}", which its stage never gives.'
+        )
+        raise TierwiseError("bad_config", f"{problem} {cure}")
+
+
+def require_measures(subject: str, anatomy: Anatomy, *tables: dict[str, float]) -> None:
+    """Refuses limits on measures that do not exist, or that could never be passed."""
+    for name, limit in (item for table in tables for item in table.items()):
+        if not (measure := anatomy.measures.get(name)):
+            cure = "Declare it in the `measures` of the model or stage in tierwise.toml."
+            if anatomy.measures:
+                cure = f'Did you mean "{nearest(name, anatomy.measures)}"?'
+            problem = f'{subject} names the measure "{name}", which its stage does not have.'
+            raise TierwiseError("bad_config", f"{problem} {cure}")
+        while measure.of:
+            measure = anatomy.measures[measure.of[0]]
+        if measure.kind in ("angle", "tilt") and limit >= STRAIGHT:
+            problem = f"{subject} gives {name} the limit {limit:g}, which no angle passes."
+            raise TierwiseError("bad_config", f"{problem} Give degrees under {STRAIGHT}.")
