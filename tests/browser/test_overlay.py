@@ -28,7 +28,7 @@ SET_UP = """async (url) => {
   }
   await video.play();
   video.pause();
-  const { show } = await import(url);
+  const { show } = await import((window.overlayUrl = url));
   const outOfSight = { label: "", score: 1, box: { x: -99, y: -99, width: 9, height: 9 } };
   const mask = { kind: "matte", data: new Uint8Array(4800).fill(255), width: 80, height: 60, transform: [1, 0, 0, 1, 340, 250] };
   window.draw = (label = "Wm.........ll") => {
@@ -180,6 +180,62 @@ def test_it_follows_a_video_into_full_screen_and_back(plain_label, page, element
     finally:
         page.evaluate("document.exitFullscreen()")
     wait_until(lambda: not faults(page, plain_label), 20)
+
+
+# Draws on a bare canvas. It gives the colours at some points, and the area of each label.
+ON_A_CANVAS = """async ([url, predictions, skeleton, points]) => {
+  const pen = new OffscreenCanvas(375, 280).getContext("2d"), { fillRect } = pen, labels = [];
+  pen.fillRect = (...area) => (labels.push(area), fillRect.apply(pen, area));
+  const result = { task: "detect", predictions, frame: { width: 375, height: 280 } };
+  (await import(url)).drawResult(pen, result, undefined, skeleton ? { model: skeleton } : {});
+  return [points.map((at) => [...pen.getImageData(...at, 1, 1).data]), labels];
+}"""
+SKELETON = {
+    "face": {"points": [0, 1], "bones": [[0, 1]], "side": None},
+    "left_arm": {"points": [2, 3, 4], "bones": [[2, 3], [3, 4]], "side": "left"},
+    "right_arm": {"points": [5, 6], "bones": [[5, 6]], "side": "right"},
+}
+
+
+def on_a_canvas(page, predictions, skeleton=None, points=()):
+    url = page.evaluate("overlayUrl").replace("overlay.js", "draw.js")
+    return page.evaluate(ON_A_CANVAS, [url, predictions, skeleton, points])
+
+
+def thing(label, x, y, width, height):
+    box = {"x": x, "y": y, "width": width, "height": height}
+    return {"index": 0, "label": label, "score": 1, "box": box}
+
+
+def person(top):
+    points = [(170, 0, 1), (200, 0, 1), (220, 40, 1), (220, 110, 1), (220, 180, 0.1)]
+    points += [(150, 40, 1), (150, 110, 1)]
+    keypoints = [{"x": x, "y": top + y, "score": score} for x, y, score in points]
+    return {**thing("person", 150, top, 70, 180), "keypoints": keypoints}
+
+
+def test_bones_have_the_colour_of_their_side_and_are_faint_where_hidden(page):
+    points = [(220, 140), (150, 140), (220, 210), (185, 140)]
+    (left, right, hidden, between), _ = on_a_canvas(page, [person(60)], SKELETON, points)
+    assert (left, right) == ([255, 159, 46, 255], [64, 200, 255, 255])
+    assert 30 < hidden[3] < 100 and between[3] == 0
+
+
+@pytest.mark.parametrize(
+    ("predictions", "face"),
+    [
+        ([person(60)], (165, 35, 205, 85)),
+        ([person(10)], (165, 0, 205, 35)),
+        ([thing("face", 120, 0, 130, 150)], (120, 0, 250, 150)),
+        ([thing("face", 120, 40, 130, 150), thing("hand", 130, 180, 60, 60)], (120, 40, 250, 190)),
+    ],
+)
+def test_no_label_covers_a_face(page, predictions, face):
+    _, labels = on_a_canvas(page, predictions, SKELETON)
+    assert len(labels) == len(predictions)
+    for x, y, width, height in np.round(labels):
+        assert x >= face[2] or y >= face[3] or x + width <= face[0] or y + height <= face[1]
+        assert x >= 0 and y >= 0 and x + width <= 375 and y + height <= 280
 
 
 def test_a_long_label_is_shortened_to_the_picture(page):

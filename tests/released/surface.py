@@ -121,11 +121,17 @@ def typescript():
     package = json.loads((ROOT / "web/package.json").read_text())
     declarations = (ROOT / "web" / package["exports"]["."]["types"]).read_text()
     text = re.sub(r"/\*.*?\*/", "", declarations, flags=re.DOTALL)
-    exports = re.findall(r"^export \w+ (\w+)(.*?)(?=^export |\Z)", text, re.DOTALL | re.MULTILINE)
-    return {
-        name: names(re.findall(r'(\w+(?=\??[:(<])|"\w+")', re.sub(r"\([^)]*\)", "(", body)))
-        for name, body in exports
-    }
+    pattern = r"^(export )?(?:type|interface|function) (\w+)(.*?)(?=^(?:export|type|interface) |\Z)"
+    declared = re.findall(pattern, text, re.DOTALL | re.MULTILINE)
+    private = {name: body for is_exported, name, body in declared if not is_exported}
+
+    def members(body):
+        """With those of the private types that it is made of. A member may be named in quotes."""
+        found = re.findall(r'\w+(?=\??[:(<])|(?<=")\w+(?=")', re.sub(r"\([^)]*\)", "(", body))
+        parts = private.keys() & re.findall(r"\w+", body)
+        return [*found, *(member for part in sorted(parts) for member in members(private[part]))]
+
+    return {name: names(members(body)) for is_exported, name, body in declared if is_exported}
 
 
 def plain(value):

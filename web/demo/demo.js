@@ -52,7 +52,7 @@ function show(result, image) {
   const visible = new DOMRect(0, 0, result.frame.width, result.frame.height);
   const matrix = new DOMMatrix().scale(scale);
   const textSize = Math.max(SMALLEST_TEXT * shrunk, canvas.width / 36);
-  drawResult(pen, result, { matrix, visible, textSize });
+  drawResult(pen, result, { matrix, visible, textSize }, agent.skeletons);
   byId("hint").hidden = true;
   showPredictions(result.predictions ?? []);
   chart.add(result.latencyMs, Boolean(result.carried));

@@ -4,7 +4,13 @@ export function start(options?: StartOptions): Promise<Agent>;
 declare global {
   /** Defined by the script tag. */
   var Tierwise: { start: typeof start };
+  interface GlobalEventHandlersEventMap extends TagEvents {}
 }
+
+/** With `data-watch`, these bubble up from the video element. */
+type TagEvents = { [Name in keyof Details as `tierwise:${Name}`]: CustomEvent<Details[Name]> } & {
+  "tierwise:start": CustomEvent<{ agent: Agent }>;
+};
 
 export type Backend = "webgpu" | "webgl" | "compiled" | "wasm" | "webnn";
 export type State = "serving" | "recovering" | "paused" | "failed" | "stopped";
@@ -114,7 +120,9 @@ export interface Camera {
 }
 
 export interface Rule {
-  when: "label" | "enter" | "leave" | "cross" | "count";
+  when: "label" | "enter" | "leave" | "cross" | "count" | "measure" | "repetition" | "gesture";
+  /** The stage whose result the rule watches. Default: "model". */
+  stage?: string;
   label?: string;
   threshold?: number;
   hysteresis?: number;
@@ -130,12 +138,22 @@ export interface Rule {
   overlap?: number;
   atLeast?: number;
   atMost?: number;
+  /** Limits on measures, by their names. All must hold. */
+  below?: Record<string, number>;
+  above?: Record<string, number>;
+  /** The values to which measures must return before the rule can fire again. */
+  until?: Record<string, number>;
+  /** Whether those limits are shares of what is usual for each object. */
+  relative?: boolean;
+  gesture?: string;
 }
 
 export interface Agent extends EventTarget {
   readonly state: State;
   readonly plan: Plan;
   readonly capabilities: Descriptor;
+  /** By the stage whose predictions they describe. The result's own are under "model". */
+  readonly skeletons: Record<string, Skeleton>;
   infer(source: Source, options?: { signal?: AbortSignal }): Promise<Result>;
   /** Without a source, it opens the camera of the config. */
   watch(
@@ -214,19 +232,42 @@ export interface Plan {
   overBudget: boolean;
 }
 
-/** Which of the optional members are there depends on `task`. */
-export interface Result {
-  task: "classify" | "detect" | "segment" | "embed" | "raw" | "custom";
-  predictions?: Prediction[];
-  mask?: Mask;
-  embedding?: Float32Array;
-  /** Compare only embeddings for which this is the same. It changes with the variant or model. */
-  embeddingSpace?: string;
-  tensors?: Record<string, { type: string; dims: number[]; data: ArrayBufferView }>;
-  transform?: number[];
-  data?: unknown;
+/** Test `task` to learn which members it has. */
+export type Result = Found & FrameFacts;
+
+/** What one stage found. Test `task` to learn which members it has. */
+export type StageResult = Found;
+
+type Found =
+  | Answer<"classify", { predictions: Prediction[] }>
+  | Answer<"detect", { predictions: Detection[] }>
+  | Answer<"segment", { predictions: Prediction[]; mask: Mask }>
+  | Answer<"embed", Embedding>
+  | Answer<"raw", RawOutputs>
+  | Answer<"custom", { data: unknown }>;
+
+type TaskMember = "predictions" | "mask" | "data" | keyof Embedding | keyof RawOutputs;
+
+/** The members of other tasks are `undefined`, so they can be read with `?.` before any test. */
+type Answer<Task, Members> = Members & {
+  task: Task;
   /** Only on a result that was carried forward: the age of the frame that it came from. */
   ageMs?: number;
+} & { [Name in Exclude<TaskMember, keyof Members>]?: undefined };
+
+interface Embedding {
+  embedding: Float32Array;
+  /** Compare only embeddings for which this is the same. It changes with the variant or model. */
+  embeddingSpace: string;
+}
+
+interface RawOutputs {
+  tensors: Record<string, { type: string; dims: number[]; data: ArrayBufferView }>;
+  transform: number[];
+}
+
+/** What every result has, whatever its task. */
+interface FrameFacts {
   /** The results of other stages that see the whole frame. */
   stages?: Record<string, StageResult>;
   /** The stages that were skipped on this frame, and whose last results stand in. */
@@ -250,19 +291,6 @@ export interface Result {
   plan: Plan;
 }
 
-export type StageResult = Pick<
-  Result,
-  | "task"
-  | "predictions"
-  | "mask"
-  | "embedding"
-  | "embeddingSpace"
-  | "tensors"
-  | "transform"
-  | "data"
-  | "ageMs"
->;
-
 export interface Prediction {
   index: number;
   label: string;
@@ -273,6 +301,10 @@ export interface Prediction {
   keypoints?: Keypoint[];
   /** The same points in metres from the subject's centre: x right, y down, z away from the camera. */
   worldKeypoints?: { x: number; y: number; z: number; name?: string }[];
+  /** The measures that the project declares. One is null while a point of it is hidden. */
+  measures?: Record<string, number | null>;
+  /** If the project declares gestures. The label is "none" if no gesture fits. */
+  gesture?: { label: string; score: number };
   /** Its size is that before turning, and its angle is in degrees, clockwise. */
   orientedBox?: { cx: number; cy: number; width: number; height: number; angle: number };
   /** A matte of this object alone. */
@@ -281,6 +313,16 @@ export interface Prediction {
   stages?: Record<string, StageResult>;
   ageMs?: number;
 }
+
+export interface Detection extends Prediction {
+  box: NonNullable<Prediction["box"]>;
+}
+
+/** Named groups of keypoints. Each number is an index into a prediction's `keypoints`. */
+export type Skeleton = Record<
+  string,
+  { points: number[]; bones: [from: number, to: number][]; side: "left" | "right" | null }
+>;
 
 export interface Keypoint {
   x: number;

@@ -90,6 +90,10 @@ export class Agent extends EventTarget {
     return this.#rollout.running.plan;
   }
 
+  get skeletons() {
+    return this.#rollout.running.skeletons ?? {};
+  }
+
   get capabilities() {
     return this.#rollout.running.capabilities;
   }

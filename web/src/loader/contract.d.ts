@@ -53,6 +53,7 @@ type AsForTheApp = "addEventListener" | "state" | "plan" | "capabilities" | "inf
 export interface Running extends Pick<Api.Agent, AsForTheApp | "pause" | "resume" | "stop"> {
   /** Resolves when a verified plan is serving. If a file is to blame, the error has its `url`. */
   ready: Promise<unknown>;
+  readonly skeletons?: Api.Agent["skeletons"];
   /** Its `config_poll_s`. */
   readonly pollS?: number | null;
   /** It now answers the app. Without a time, it has taken over from another release. */

@@ -83,6 +83,12 @@ export class Agent extends EventTarget {
     return this.#status.plan;
   }
 
+  get skeletons() {
+    const stages = Object.entries(this.#release.deployment.release.anatomy ?? {});
+    const drawn = stages.filter(([, { skeleton }]) => Object.keys(skeleton).length);
+    return Object.fromEntries(drawn.map(([stage, { skeleton }]) => [stage, skeleton]));
+  }
+
   get capabilities() {
     return this.#status.capabilities;
   }
@@ -105,7 +111,7 @@ export class Agent extends EventTarget {
     const id = this.#watchId;
     const feed = await openFeed(source, options, {
       id,
-      agent: /** @type {Pick<Api.Agent, "addEventListener">} */ (this),
+      agent: /** @type {Pick<Api.Agent, "addEventListener" | "skeletons">} */ (this),
       loadOverlay: () => loadOnDemand(this.#release.deployment, "overlay"),
       isWanted: () => id === this.#watchId,
       onEnd: (error) => {
@@ -255,7 +261,7 @@ export class Agent extends EventTarget {
     this.#release.notify("delivered", { timestamp: frame.timestamp, latencyMs: result.latencyMs });
     this.#telemetry.record((recorder) => recorder.frame(result));
     for (const event of result.events) this.#dispatch("event", event);
-    return result;
+    return /** @type {Api.Result} */ (result);
   }
 
   /** @param {Status} change */

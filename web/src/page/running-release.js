@@ -17,6 +17,7 @@ import { Supervisor } from "./workers/supervisor.js";
  * @property {unknown} config
  * @property {import("./workers/head-start.js").FirstGuess | null} [first_guess]
  * @property {unknown} [script]
+ * @property {Record<string, { skeleton: import("../index.js").Skeleton }>} [anatomy]
  */
 /** @typedef {Contract.Deployment & { release: Release, modelsUrl?: string }} Deployment */
 /** @typedef {"settings" | "status" | "plan" | "plan_failed" | "error" | "progress"} News */

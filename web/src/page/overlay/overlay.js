@@ -9,7 +9,7 @@ const LONGEST_CANVAS_SIDE = 1920;
 const TEXT_SIZE = 15;
 
 /**
- * @param {Pick<Agent, "addEventListener">} agent
+ * @param {Pick<Agent, "addEventListener" | "skeletons">} agent
  * @param {HTMLVideoElement} video
  * @param {AbortSignal} signal Aborts when the watch ends.
  */
@@ -46,7 +46,7 @@ export function show(agent, video, signal) {
     // A screen reader gets what is written inside a canvas.
     canvas.textContent = `${variant} on ${backend}, ${Math.round(latencyMs)} ms${warning}`;
     if (!(size.width && size.height && visible.width > 0 && visible.height > 0)) return;
-    drawResult(pen, result, view);
+    drawResult(pen, result, view, agent.skeletons);
     drawFooter(pen, canvas.textContent, view);
   }
 

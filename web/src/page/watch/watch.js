@@ -9,7 +9,7 @@ import { Feed } from "./feed.js";
 /**
  * @typedef {object} Owner
  * @property {number} id For the feed.
- * @property {Pick<Agent, "addEventListener">} agent
+ * @property {Pick<Agent, "addEventListener" | "skeletons">} agent
  * @property {() => Promise<import("../on-demand.js").Scripts["overlay"]>} loadOverlay
  * @property {() => boolean} isWanted False once a later call has replaced this one.
  * @property {(error?: Error) => void} onEnd

@@ -1,0 +1,1 @@
+../src/page/overlay/labels.js

@@ -1,0 +1,1 @@
+../src/page/overlay/skeleton.js
