@@ -35,7 +35,16 @@ STUDIO = """{
 
 @pytest.mark.parametrize(
     "folder",
-    ["demo", "starter", "recipes", SCENE_CHANGE, "examples/background-blur", "examples/offline"],
+    [
+        "demo",
+        "starter",
+        "recipes",
+        SCENE_CHANGE,
+        *(
+            f"examples/{name}"
+            for name in ("background-blur", "gesture-control", "offline", "squat-counter")
+        ),
+    ],
 )
 def test_a_missing_script_is_named_with_its_cure(show, tmp_path, folder):
     body = show(folder, tmp_path).locator("body")

@@ -7,6 +7,7 @@ from io import BytesIO
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
 from tests.support.films import SIZE, staged, subject
 from tests.support.hosting import NO_GPU, OPTIMISING, Hosting, typed
@@ -19,6 +20,7 @@ from tierwise.native.runtime.host import HostPipeline
 from tierwise.vision.input.pillow import PillowFrame, open_image
 
 pytestmark = pytest.mark.slow
+EYES = ("left_eye", "right_eye")
 FRAMES = """async (count) => {
   seen.result.length = 0;
   await moreResults(count);
@@ -75,6 +77,16 @@ def test_faces_keep_their_ids_while_the_detector_rests(agent, recipe):
     ]
     assert abs(offsets[:, 0].mean()) < 5 and abs(offsets[:, 1].mean()) < 1.5
     assert offsets.std(0).max() < 1.5
+
+
+def test_a_page_has_the_skeleton_once_and_the_measures_with_each_frame(agent):
+    skeleton = agent.evaluate("() => agent.skeletons.model")
+    assert (len(skeleton["lips"]["bones"]), skeleton["left_eye"]["side"]) == (40, "left")
+    [result] = agent.evaluate(FRAMES, 1)
+    assert "bones" not in json.dumps(result)
+    for face in result["predictions"]:
+        left, right = (face["keypoints"][skeleton[eye]["points"][0]] for eye in EYES)
+        assert left["x"] > right["x"] and 0.25 < face["measures"]["eyes_open"] < 0.4
 
 
 def test_objects_and_then_frames_are_given_up_and_come_back(agent):
@@ -135,6 +147,9 @@ def test_the_recipes_page_shows_what_it_finds(hosting, recipe):
     page = hosting.open(f"{server.url}/").page
     page.get_by_text("Found: face").wait_for(timeout=120_000)
     assert page.locator("canvas").count() == 1
+    expect(page.locator("dt").first).to_have_text("left eye open")
+    expect(page.locator("#speed")).to_contain_text("the budget of 100 ms")
+    expect(page.locator("video")).to_have_css("scale", "-1 1")
     page.close()
 
 
@@ -147,6 +162,7 @@ def test_a_box_gives_what_the_host_does(recipe):
     expected = on_host(open_image(picture), Layers((release.config,)).resolve())["model"]
     points = [[(k["x"], k["y"]) for k in p["keypoints"]] for p in result["predictions"]]
     np.testing.assert_allclose(points, expected.keypoints.xy, atol=0.01)
+    assert all(0.25 < p["measures"]["left_eye_open"] < 0.4 for p in result["predictions"])
     assert result["timings"]["stages"]["mesh"].keys() == {
         "runs",
         "preprocess_ms",
