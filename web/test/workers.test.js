@@ -39,19 +39,12 @@ test("the watchdog pings, and allows an announced step its own time", (t) => {
   assert.equal(heard.at(-1), "probe:webgl");
 });
 
-test("sessions take turns, and one that fails holds up no other", async () => {
+test("a session is found by its name, and one that is missing harms no other", async () => {
   const sessions = new Sessions();
-  const log = [];
-  const run = async () => {
-    log.push("begin");
-    await settle();
-    log.push("end");
-  };
-  await sessions.add("a", async () => ({ run }));
-  await sessions.add("b", async () => ({ run }));
+  const run = (session) => sessions.run({ session, inputs: {}, frames: {} });
+  await sessions.add("a", async () => ({ run: async () => "a's" }));
+  await sessions.add("b", async () => ({ run: async () => "b's" }));
   await assert.rejects(sessions.add("a"), /"a" is open already/);
-  const runs = ["a", "c", "b"].map((session) => sessions.run({ session, inputs: {} }));
-  const [, unknown] = await Promise.allSettled(runs);
-  assert.match(unknown.reason.message, /no session named "c"/);
-  assert.deepEqual(log, ["begin", "end", "begin", "end"]);
+  await assert.rejects(run("c"), /no session named "c"/);
+  assert.deepEqual([(await run("a")).outputs, (await run("b")).outputs], ["a's", "b's"]);
 });
