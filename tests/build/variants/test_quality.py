@@ -160,7 +160,10 @@ def overflowing():
 
 @pytest.mark.parametrize(
     ("make", "in_browsers"),
-    [(lambda: to_fp16(heat_map()), ("webgpu", "wasm", "webnn")), (overflowing, ("wasm",))],
+    [
+        (lambda: to_fp16(heat_map()), ("webgpu", "wasm", "webnn", "compiled")),
+        (overflowing, ("wasm", "compiled")),
+    ],
 )
 def test_an_fp16_source_runs_on_cpus_and_on_gpus_unless_it_overflows(tmp_path, make, in_browsers):
     [variant] = lamps(tmp_path, source=make(), sizes=[32]).variants
