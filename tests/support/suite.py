@@ -1,15 +1,24 @@
 """A pytest plugin for the suite as a whole: what is slow, what runs first, and what may skip."""
 
+import gc
+import os
+import sys
+
 import pytest
 
 SLOW_FIXTURES = {"browsers", "tiny", "resnet"}
 # A worker takes a whole file, so one of these at the end would leave the others idle.
 LONGEST_FILES = ("test_install.py", "test_built_in_tiers.py", "test_faults.py", "test_audit.py")
 
+# Hundreds of processes start in a run. Without these, each would compile its Python again,
+# and numpy would start threads that spin.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 
 def pytest_addoption(parser):
     parser.addoption("--fail-skipped", action="store_true", help="A test that skips fails.")
-    parser.addoption("--demo", help="The built demo project, for the tiers to run on.")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -19,6 +28,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
     slow_files = {item.path for item in items if item.get_closest_marker("slow")}
     items.sort(key=lambda item: (item.path.name not in LONGEST_FILES, item.path not in slow_files))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what has been imported stays, so the garbage collector need not visit it again
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
