@@ -11,7 +11,7 @@ NPM := web/node_modules/.package-lock.json web/tools/node_modules/.package-lock.
 PEERS := ci/bench/peers/node_modules/.package-lock.json
 RECIPES := $(patsubst %,build/recipes/%/dist/release.json,selfie face face-mesh hands pose face-mesh-alone pose-alone)
 
-.PHONY: bench-ready bench-exports tools matrix detr sizes processors yolo openvino run demo test quick quick-tests lint bench browser
+.PHONY: bench-ready bench-exports tools matrix detr sizes processors yolo openvino run demo test all-tests quick quick-tests lint bench browser
 
 run: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise run $(PHOTOS) --tier webgpu --tier webgl --tier wasm --tier low-memory
@@ -24,8 +24,10 @@ demo: $(VENV)
 PYTEST := .venv/bin/pytest --dist loadfile --no-loadscope-reorder
 
 test:
-	$(MAKE) --jobs=4 tools $(DEMO)/dist/release.json lint
-	$(PYTEST) -n 3 --demo=$(DEMO) $(PYTEST_FLAGS)
+	$(MAKE) --jobs=4 all-tests lint
+
+all-tests: tools $(NPM)
+	$(PYTEST) -n 3 $(PYTEST_FLAGS)
 
 matrix: browser $(DEMO)/dist/release.json
 	cd $(DEMO) && tierwise matrix
@@ -95,9 +97,11 @@ build/openvino-venv/installed: pyproject.toml
 	$(@D)/bin/pip install --quiet onnxruntime-openvino
 	touch $@
 
+# pip would compile the packages on one core, and their own tests too.
 $(VENV): pyproject.toml
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --editable '.[dev]'
+	.venv/bin/pip install --quiet --no-compile --editable '.[dev]'
+	-.venv/bin/python -m compileall -qq -j 0 -x /tests/ .venv/lib
 	touch $@
 
 %/node_modules/.package-lock.json: %/package-lock.json

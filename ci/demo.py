@@ -21,7 +21,7 @@ from tierwise.lab.devices.server import Site
 from tierwise.listening import listen
 
 ROOT = Path(__file__).parents[1]
-# `make run` and `make test` build the classifier too, so it is kept where they look.
+# `make run` and `make matrix` build the classifier too, so it is kept where they look.
 PROJECTS = {name: Path("build/recipes", name) for name in recipes()} | {
     "classify": Path("build/demo")
 }

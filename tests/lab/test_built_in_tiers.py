@@ -1,7 +1,6 @@
 """Every tier of the built-in matrix passes, as `tierwise matrix` runs it."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -21,13 +20,12 @@ def run_tier(project, name, out, **environment):
     assert (result["status"], result["problems"], outcome.returncode) == ("passed", [], 0)
 
 
-@pytest.mark.parametrize("name", [name for name, tier in TIERS.items() if tier.gpu == "none"])
-def test_the_demo_passes_without_a_gpu(request, tmp_path, name):
-    demo = request.config.getoption("demo") or request.getfixturevalue("resnet").parent
-    run_tier(Path(demo), name, tmp_path, CHROMIUM_JS_FLAGS="")
-
-
-@pytest.mark.parametrize("name", [name for name, tier in TIERS.items() if tier.gpu != "none"])
-def test_a_tiny_model_passes_on_a_software_gpu(tiny, tmp_path, name):
-    """ResNet-18 takes seconds a frame there. tests/browser/test_start.py has its answers."""
+@pytest.mark.parametrize("name", [n for n, tier in TIERS.items() if not tier.expect.steps_down])
+def test_a_tiny_model_passes(tiny, tmp_path, name):
+    """tests/browser/test_start.py has a real model's answers on each backend."""
     run_tier(tiny.parent, name, tmp_path)
+
+
+@pytest.mark.parametrize("name", [n for n, tier in TIERS.items() if tier.expect.steps_down])
+def test_a_real_model_passes_where_a_lighter_plan_must_help(resnet, tmp_path, name):
+    run_tier(resnet.parent, name, tmp_path, CHROMIUM_JS_FLAGS="")
