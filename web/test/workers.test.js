@@ -3,7 +3,6 @@ import { test } from "node:test";
 import { chooseHeadStart } from "../src/page/workers/head-start.js";
 import { Watchdog } from "../src/page/workers/watchdog.js";
 import { Sessions } from "../src/runtime-worker/sessions.js";
-import { settle } from "./fake-page.js";
 
 test("the head start is the last visit's plan, or a guess that costs no second model", () => {
   const headStart = (plan, sha256) => ({ plan, load: { worker: {}, model: { sha256 } } });
