@@ -24,7 +24,10 @@ def test_a_model_with_cocos_joints_gets_their_skeleton_and_measures(tmp_path):
     init(tmp_path, str(save(FAMILIES["pose"].model(), tmp_path / "model.onnx")), None, None)
     anatomy = declared_in(tmp_path).anatomy()
     assert anatomy.skeleton["left_leg"]["bones"] == [[11, 13], [13, 15]]
-    assert anatomy.measures["right_knee"].ends == ((14,), (12,), (14,), (16,))
+    assert (anatomy.measures[1].name, anatomy.measures[1].ends) == (
+        "right_knee",
+        ((14,), (12,), (14,), (16,)),
+    )
 
 
 def test_a_fixed_graph_gets_the_sizes_that_it_allows_and_named_assumptions(tmp_path):

@@ -14,6 +14,7 @@ class Measure:
     and the end of each line, each as the points whose centre it is. The other kinds choose among
     the measures in `of`."""
 
+    name: str
     kind: Literal["distance", "ratio", "angle", "tilt", "largest", "smallest"]
     ends: tuple[tuple[int, ...], ...] = ()
     space: Space = "xy"
@@ -57,7 +58,8 @@ class Anatomy:
     keypoints: int
     # The named groups, in the form in which a page gets them. The agent does not read them.
     skeleton: dict[str, Any] = field(default_factory=dict)
-    measures: dict[str, Measure] = field(default_factory=dict)
+    # A list, because a release sorts a table's keys, and a measure may rest on those before it.
+    measures: tuple[Measure, ...] = ()
     gestures: dict[str, Limits] = field(default_factory=dict)
     examples: Examples | None = None
 

@@ -11,7 +11,7 @@ from tests.support.anatomy import anatomy_of, body, hand, seen, turned
 from tierwise import TierwiseError
 from tierwise.formats.anatomy import Anatomy, Measure
 from tierwise.formats.config import Layers
-from tierwise.formats.schema import snake_keys
+from tierwise.formats.schema import Reader, snake_keys, to_data
 from tierwise.formats.settings import Camera
 from tierwise.testing import Harness, detections
 from tierwise.vision.decide.interpreter import Interpreter
@@ -53,19 +53,23 @@ def knees(*angles):
 
 def test_each_kind_of_measure_has_its_value_in_each_space():
     corner = seen([(0, 0, 0), (0.3, 0, 0), (0.3, -0.4, 1.2), (0.3, 0.4, 0)])
-    kinds = {
-        "metres": Measure("distance", ((0,), (2,)), "world"),
-        "pixels": Measure("distance", ((0,), (2,))),
-        "to_a_centre": Measure("distance", ((0,), (2, 3)), "world"),
-        "flat": Measure("ratio", ((0,), (2,), (0,), (1,))),
-        "deep": Measure("ratio", ((0,), (2,), (0,), (1,)), "xyz"),
-        "corner": Measure("angle", ((1,), (0,), (1,), (2,)), "world"),
-        "downhill": Measure("tilt", ((0,), (3,))),
-        "least": Measure("smallest", of=("flat", "deep")),
-    }
-    [measures] = Interpreter(Anatomy(4, measures=kinds)).interpret(corner, Camera()).measures
-    right = [1.3, 62.5, 0.45**0.5, 5 / 3, 13 / 3, 90, 143.13, 5 / 3]
-    assert measures == pytest.approx(dict(zip(kinds, right, strict=True)), rel=1e-4)
+    kinds = (
+        Measure("metres", "distance", ((0,), (2,)), "world"),
+        Measure("pixels", "distance", ((0,), (2,))),
+        Measure("to_a_centre", "distance", ((0,), (2, 3)), "world"),
+        Measure("flat", "ratio", ((0,), (2,), (0,), (1,))),
+        Measure("deep", "ratio", ((0,), (2,), (0,), (1,)), "xyz"),
+        Measure("corner", "angle", ((1,), (0,), (1,), (2,)), "world"),
+        Measure("downhill", "tilt", ((0,), (3,))),
+        Measure("least", "smallest", of=("flat", "deep")),
+        Measure("a_choice_of_choices", "largest", of=("least", "metres")),
+    )
+    stored = json.dumps(to_data(Anatomy(4, measures=kinds)), sort_keys=True)  # as in a release
+    anatomy = Reader("a test").read(Anatomy, json.loads(stored))
+    [measures] = Interpreter(anatomy).interpret(corner, Camera()).measures
+    right = [1.3, 62.5, 0.45**0.5, 5 / 3, 13 / 3, 90, 143.13, 5 / 3, 5 / 3]
+    assert list(measures) == [kind.name for kind in kinds]
+    assert list(measures.values()) == pytest.approx(right, rel=1e-4)
 
 
 @pytest.mark.parametrize("turn", [0, 40, 90])

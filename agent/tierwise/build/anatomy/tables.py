@@ -33,11 +33,11 @@ class Declared:
     def anatomy(self) -> Anatomy:
         entry, measures = self.entry, dict[str, Measure]()
         for name, one in entry.measures.items():
-            measures[name] = self._measure(f"measures.{name}", one, earlier=measures)
+            measures[name] = self._measure(name, one, earlier=measures)
         anatomy = Anatomy(
             self.model.output.keypoints,
             {name: self._group(name, paths) for name, paths in entry.skeleton.items()},
-            measures,
+            tuple(measures.values()),
             {name: Limits(below=g.below, above=g.above) for name, g in entry.gestures.items()},
         )
         for name, limits in anatomy.gestures.items():
@@ -76,14 +76,15 @@ class Declared:
             "side": sides.pop() if len(sides) == 1 else None,
         }
 
-    def _measure(self, key: str, entry: MeasureEntry, earlier: Mapping[str, Measure]) -> Measure:
+    def _measure(self, name: str, entry: MeasureEntry, earlier: Mapping[str, Measure]) -> Measure:
+        key = f"measures.{name}"
         if among := entry.largest or entry.smallest:
-            for name in (name for name in among if name not in earlier):
+            for other in (other for other in among if other not in earlier):
                 cure = "Move it below that one."
-                if name not in self.entry.measures:
-                    cure = f'Did you mean "{nearest(name, self.entry.measures)}"?'
-                raise self.error(key, f'names "{name}", which is no measure above it. {cure}')
-            return Measure("largest" if entry.largest else "smallest", of=among)
+                if other not in self.entry.measures:
+                    cure = f'Did you mean "{nearest(other, self.entry.measures)}"?'
+                raise self.error(key, f'names "{other}", which is no measure above it. {cure}')
+            return Measure(name, "largest" if entry.largest else "smallest", of=among)
         written = entry.angle or entry.tilt or (*entry.distance, *entry.per)
         ends = [tuple(sorted(set(self.numbers(key, end)))) for end in written]
         if len(ends) == 3:
@@ -91,11 +92,14 @@ class Declared:
         if ends[0] == ends[1] or ends[-2] == ends[-1]:
             raise self.error(key, "has a line from a keypoint to itself. Name two different ones.")
         if entry.tilt:
-            return Measure("tilt", tuple(ends))
+            return Measure(name, "tilt", tuple(ends))
         space = entry.space or self.best_space
         self._require_space(key, space)
         return Measure(
-            "angle" if entry.angle else "ratio" if entry.per else "distance", tuple(ends), space
+            name,
+            "angle" if entry.angle else "ratio" if entry.per else "distance",
+            tuple(ends),
+            space,
         )
 
     def _require_space(self, key: str, space: Space) -> None:

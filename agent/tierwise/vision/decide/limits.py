@@ -38,15 +38,16 @@ def require_postures(name: str, rule: Rule, anatomy: Anatomy) -> None:
 
 def require_measures(subject: str, anatomy: Anatomy, *tables: dict[str, float]) -> None:
     """Refuses limits on measures that do not exist, or that could never be passed."""
+    known = {measure.name: measure for measure in anatomy.measures}
     for name, limit in (item for table in tables for item in table.items()):
-        if not (measure := anatomy.measures.get(name)):
+        if not (measure := known.get(name)):
             cure = "Declare it in the `measures` of the model or stage in tierwise.toml."
-            if anatomy.measures:
-                cure = f'Did you mean "{nearest(name, anatomy.measures)}"?'
+            if known:
+                cure = f'Did you mean "{nearest(name, known)}"?'
             problem = f'{subject} names the measure "{name}", which its stage does not have.'
             raise TierwiseError("bad_config", f"{problem} {cure}")
         while measure.of:
-            measure = anatomy.measures[measure.of[0]]
+            measure = known[measure.of[0]]
         if measure.kind in ("angle", "tilt") and limit >= STRAIGHT:
             problem = f"{subject} gives {name} the limit {limit:g}, which no angle passes."
             raise TierwiseError("bad_config", f"{problem} Give degrees under {STRAIGHT}.")

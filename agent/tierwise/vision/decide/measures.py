@@ -1,7 +1,7 @@
 """Computes the declared angles, distances and ratios of all objects in a frame."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,20 +47,20 @@ class Ruler:
     """One product of matrices gives every line of every object. The few numbers that are left are
     quicker to work out one by one than with numpy."""
 
-    def __init__(self, measures: Mapping[str, Measure]) -> None:
-        self._names = dict.fromkeys(measures)
-        self._choices = [(name, CHOICES[m.kind], m.of) for name, m in measures.items() if m.of]
-        used = sorted({point for m in measures.values() for end in m.ends for point in end})
+    def __init__(self, measures: Sequence[Measure]) -> None:
+        self._names = dict.fromkeys(measure.name for measure in measures)
+        self._choices = [(m.name, CHOICES[m.kind], m.of) for m in measures if m.of]
+        used = sorted({point for m in measures for end in m.ends for point in end})
         self._used = np.array(used, np.intp)
         # Each row of weights turns the points into one line.
         weights: list[NDArray[Any]] = []
         self._formulas: dict[Space, list[tuple[str, Callable[..., float], int, int]]] = {}
-        for name, measure in measures.items():
+        for measure in measures:
             if not measure.of:
                 centres = [np.isin(used, end) / len(end) for end in measure.ends]
                 first = len(weights)
                 weights += [centres[end] - centres[end - 1] for end in range(1, len(centres), 2)]
-                formula = name, FORMULAS[measure.kind], first, len(weights) - 1
+                formula = measure.name, FORMULAS[measure.kind], first, len(weights) - 1
                 self._formulas.setdefault(measure.space, []).append(formula)
         self._weights = np.array(weights, np.float32)
         self._touches = self._weights.T != 0
