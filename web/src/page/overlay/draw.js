@@ -1,5 +1,5 @@
 // Draws a result over its frame. Shapes turn and mirror with the picture, and text stays upright.
-import { boundsOf, boxAround, drawLabel, drawLines, overlap, wholeOf } from "./labels.js";
+import { boundsOf, boxAround, drawLabel, drawLines, overlap, roomIn, wholeOf } from "./labels.js";
 import { drawKeypoints, drawSkeleton, facesOf, sideColour } from "./skeleton.js";
 
 /** @import { Agent, Prediction, StageResult } from "tierwise" */
@@ -80,13 +80,15 @@ export function drawResult(pen, result, view = fillingView(pen, result.frame), s
  * A line of small print at the bottom of the picture.
  * @param {CanvasRenderingContext2D} pen
  * @param {string} text
+ * @param {string} brief For a picture that is too narrow for `text`.
  * @param {View} view
  */
-export function drawFooter(pen, text, view) {
+export function drawFooter(pen, text, brief, view) {
   const textSize = FOOTER_SHARE * view.textSize;
   pen.font = `${textSize}px system-ui, sans-serif`;
   const corner = { x: 0, y: pen.canvas.height };
-  drawLines(pen, [text], corner, { ...view, textSize }, "#101318cc", "#fff");
+  const fits = pen.measureText(text).width + textSize <= roomIn(pen.canvas, view);
+  drawLines(pen, [fits ? text : brief], corner, { ...view, textSize }, "#101318cc", "#fff");
 }
 
 /**

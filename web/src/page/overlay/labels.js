@@ -61,13 +61,18 @@ export function drawLines(pen, lines, corner, view, ground, ink) {
  * @param {string[]} lines
  * @param {View} view
  */
-function setText(pen, lines, { matrix, visible, textSize }) {
+function setText(pen, lines, view) {
+  const { textSize } = view;
   const widthOf = (/** @type {string} */ line) => pen.measureText(line).width + textSize;
-  const room = Math.min(pen.canvas.width, boundsOf(visible, matrix).width);
+  const room = roomIn(pen.canvas, view);
   const fitted = lines.map((line) => shortened(line, (text) => widthOf(text) <= room));
   const height = lines.length * LINE_HEIGHT * textSize;
   return { fitted, size: { width: Math.max(0, ...fitted.map(widthOf)), height } };
 }
+
+/** @type {(canvas: { width: number }, view: View) => number} The width that text may have. */
+export const roomIn = (canvas, { matrix, visible }) =>
+  Math.min(canvas.width, boundsOf(visible, matrix).width);
 
 /** @type {(block: Box, canvas: { width: number, height: number }, view: View) => Box} */
 function onPicture(block, canvas, { matrix, visible }) {

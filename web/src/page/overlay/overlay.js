@@ -42,12 +42,12 @@ export function show(agent, video, signal) {
     drawnView = wantedView;
     Object.assign(canvas, size);
     const { variant, backend, overBudget } = result.plan;
-    const warning = overBudget ? ", over budget" : "";
+    const speed = `${backend}, ${Math.round(latencyMs)} ms${overBudget ? ", over budget" : ""}`;
     // A screen reader gets what is written inside a canvas.
-    canvas.textContent = `${variant} on ${backend}, ${Math.round(latencyMs)} ms${warning}`;
+    canvas.textContent = `${variant} on ${speed}`;
     if (!(size.width && size.height && visible.width > 0 && visible.height > 0)) return;
     drawResult(pen, result, view, agent.skeletons);
-    drawFooter(pen, canvas.textContent, view);
+    drawFooter(pen, canvas.textContent, speed, view);
   }
 
   /** @param {CustomEvent<Result>} event */
