@@ -172,6 +172,14 @@ def test_older_resizing_with_the_channels_first_or_last(kind, opset, scales):
     assert_alike([resize], {"x": values(1, 4, 5, 6)}, {"scales": np.float32(scales)}, opset=opset)
 
 
+@given(
+    sizes, pair(1, 6), few, st.integers(1, 2), st.sampled_from(["zeros", "border"]), st.booleans()
+)
+def test_sampling_at_computed_places(size, grid, channels, batch, padding, aligns):
+    sample = node("GridSample", "x at", "y", padding_mode=padding, align_corners=int(aligns))
+    assert_alike([sample], {"x": values(batch, channels, *size), "at": values(batch, *grid, 2)})
+
+
 def test_the_oldest_resizing_whose_scales_are_an_attribute():
     resize = node("Upsample", "x", "y", mode="linear", scales=[1.0, 1.0, 2.0, 3.0])
     assert_alike([resize], {"x": values(1, 4, 5, 6)}, opset=7)

@@ -2,13 +2,18 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support.hosting import NO_GPU, OPTIMISING
 from tests.support.people import WORLD_LIMITS, distance, matte_iou, paired
 from tests.support.projects import release_of
+from tierwise.formats.config import Layers
+from tierwise.native.runtime.host import HostPipeline
+from tierwise.vision.input.pillow import open_image
 from tierwise.vision.tasks import TASKS
 from tierwise.vision.tasks.boxes import iou
 
@@ -16,6 +21,7 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(sys.version_info >= (3, 13), reason="MediaPipe 0.10.14 has no wheel"),
 ]
+IRIS_CENTRES = [468, 473]
 
 
 @pytest.fixture(params=["compiled", "wasm"])
@@ -59,7 +65,8 @@ def test_faces(answers):
 
 
 @pytest.mark.parametrize(
-    ("name", "points", "limit"), [("face-mesh", 468, 0.01), ("hands", 21, 0.02), ("pose", 33, 0.02)]
+    ("name", "points", "limit"),
+    [("face-mesh", 468, 0.01), ("iris", 478, 0.01), ("hands", 21, 0.02), ("pose", 33, 0.02)],
 )
 def test_landmarks(answers, name, points, limit):
     distances, metres = [], []
@@ -71,6 +78,14 @@ def test_landmarks(answers, name, points, limit):
             distances.append(distance(found.keypoints.xy[row], xy, visibility > 0.5))
             if side := said.get("side"):  # MediaPipe names it as in a mirror
                 assert predictions[row]["label"] == {"Left": "right", "Right": "left"}[side]
+                assert predictions[row]["labelScore"] == pytest.approx(said["side_score"], abs=0.02)
+            if name == "iris":
+                apart = np.linalg.norm(found.keypoints.xy[row] - xy, axis=1)[IRIS_CENTRES]
+                print(f"{scene}: iris centres {apart.max():.2f} px")
+                assert apart.max() < 1
+                z = np.multiply(said["z"], Image.open(picture).width)
+                ours = [p["z"] for p in predictions[row]["keypoints"]]
+                np.testing.assert_allclose(ours[468:], z[468:], atol=0.02 * np.ptp(z))
             if said["world"]:
                 world = [[p[axis] for axis in "xyz"] for p in predictions[row]["worldKeypoints"]]
                 metres.append(np.linalg.norm(np.subtract(world, said["world"]), axis=1).mean())
@@ -81,3 +96,26 @@ def test_landmarks(answers, name, points, limit):
     if name in WORLD_LIMITS:
         print(f"{name}: {1000 * np.mean(metres):.1f} mm on average")
         assert np.mean(metres) < WORLD_LIMITS[name]
+
+
+def test_a_poses_mask(recipe):
+    """On the host, where asking for it needs no second build."""
+    folder = recipe("pose")
+    release = release_of(folder / "dist")
+    best = release.variants[0]
+    body = release.models[key := best.by_stage["body"].model]
+    asking = replace(body, output=replace(body.output, mask="Identity_2"))
+    host = HostPipeline.of(
+        folder / "dist", replace(release, models=release.models | {key: asking}), best
+    )
+    ious, config = [], Layers((release.config,)).resolve()
+    for scene, theirs in json.loads((folder / "scenes/mediapipe.json").read_text()).items():
+        picture = folder / "scenes" / f"{scene}.png"
+        found = host(open_image(picture), config)["model"]
+        for row, *_ in paired(found, theirs, picture):
+            right = np.load(f"{picture}.npy") > 0.5
+            pixels = np.dstack(np.indices(right.shape)[::-1]) + 0.5
+            ours = found.masks.covers(row, pixels)
+            ious.append((ours & right).sum() / (ours | right).sum())
+    print(f"pose: mask IoU {np.round(ious, 3)}")
+    assert len(ious) == 6 and min(ious) >= 0.95

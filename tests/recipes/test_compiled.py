@@ -43,7 +43,7 @@ def runtime_files_fetched(hosting, dist):
     )
 
 
-@pytest.mark.parametrize("name", ["selfie", "face", "face-mesh", "hands", "pose"])
+@pytest.mark.parametrize("name", ["selfie", "face", "face-mesh", "iris", "hands", "pose"])
 def test_every_variant_of_a_recipe_is_compiled_and_a_visit_begins_there(recipe, name):
     release = release_of(recipe(name) / "dist")
     assert all("compiled" in variant.backends for variant in release.variants)

@@ -6,8 +6,17 @@ import numpy as np
 import pytest
 from PIL import ImageOps
 
-from tests.support.films import SIZE, Viewer, cut_out, on_mediapipe, staged, subject, swaying
-from tests.support.people import WORLD_LIMITS, distance
+from tests.support.films import (
+    SIZE,
+    Viewer,
+    cut_out,
+    on_mediapipe,
+    staged,
+    subject,
+    swaying,
+    turned_heads,
+)
+from tests.support.people import WORLD_LIMITS, distance, subjects
 from tierwise.vision.pipeline.continuity import Effort
 
 pytestmark = [
@@ -117,3 +126,19 @@ def test_a_face_that_is_given_up_causes_no_event_until_it_really_goes(recipe):
     for _ in range(32):
         viewer.see(staged(faces[before.index(kept)]), one)
     assert [event["name"] for event in viewer.events] == ["left", "few"]
+
+
+@pytest.mark.parametrize(("name", "limit"), [("face-mesh", 5), ("iris", 7)])
+def test_a_head_that_is_turned_by_known_angles(recipe, name, limit):
+    viewer, picture = Viewer(recipe(name), smoothing=False), subjects(name)[0]
+    found = viewer.see(picture)
+    mesh, own = np.dstack([found.keypoints.xy, found.keypoints.z])[0], found.head_poses[0]
+    poses = [(30, 0, 0), (-30, 0, 0), (15, 0, 0), (0, 25, 0), (0, -25, 0), (0, 0, 40)]
+    poses += [(20, -10, -15), (-20, 12, 20)]
+    errors = []
+    for pose, head in zip(poses, turned_heads(picture, mesh, [*own.values()], poses), strict=True):
+        viewer.cut()
+        [prediction] = [viewer.see(head) for _ in range(3)][-1].to_plain()["predictions"]
+        errors.append(np.subtract([*prediction["headPose"].values()], pose))
+    print(f"{name}: {np.abs(errors).max(0).round(1)} degrees at most, from {own}")
+    assert np.abs(errors).max() < limit

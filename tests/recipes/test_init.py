@@ -10,7 +10,15 @@ from tierwise.errors import TierwiseError
 def test_init_alone_lists_the_recipes_with_sizes_and_licences(tmp_path):
     done = tierwise_in_process("init", cwd=tmp_path)
     rows = [line.split() for line in done.stdout.splitlines() if " MB " in line]
-    assert [row[0] for row in rows] == ["selfie", "face", "face-mesh", "hands", "pose", "classify"]
+    assert [row[0] for row in rows] == [
+        "selfie",
+        "face",
+        "face-mesh",
+        "iris",
+        "hands",
+        "pose",
+        "classify",
+    ]
     assert done.returncode == 0 and all("Apache-2.0," in row for row in rows)
 
 

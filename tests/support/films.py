@@ -6,6 +6,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
+from scipy.interpolate import griddata
+from scipy.spatial.transform import Rotation
 
 from tests.support.people import GREY, mediapipe_answers, sample, subjects
 from tests.support.projects import release_of
@@ -93,6 +95,28 @@ class Viewer:
         results, events = self._decider.decide(self._scenes, self.found, frame, self.config)
         self.events += events
         return results["model"]
+
+
+def turned_heads(picture, mesh, own, poses):
+    """Draws the head at each (yaw, pitch, roll). It is wrapped on `mesh`, its points with their
+    depth, in which it has the pose `own`."""
+
+    def rotation(angles):
+        return Rotation.from_euler("YXZ", np.multiply(angles, (-1, -1, 1)), degrees=True)
+
+    middle, around = mesh.mean(0), np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    hair = np.column_stack([np.cos(around), np.sin(around)]) * np.ptp(mesh[:, :2], axis=0) * 0.8
+    shape = np.vstack([mesh, np.column_stack([middle[:2] + hair, np.full(24, mesh[:, 2].max())])])
+    low, high = shape[:, :2].min(0).clip(0), shape[:, :2].max(0)
+    xy = np.mgrid[low[0] : high[0] : 0.5, low[1] : high[1] : 0.5].reshape(2, -1).T
+    surface = np.column_stack([xy, griddata(shape[:, :2], shape[:, 2], xy)])
+    surface = surface[~np.isnan(surface[:, 2])]
+    colours = np.asarray(picture)[surface[:, 1].astype(int), surface[:, 0].astype(int)]
+    for pose in poses:
+        x, y, z = (rotation(pose) * rotation(own).inv()).apply(surface - middle).T
+        frame, order = np.full((512, 512, 3), GREY, np.uint8), np.argsort(-z)
+        frame[(y[order] + 256).astype(int), (x[order] + 256).astype(int)] = colours[order]
+        yield Image.fromarray(frame)
 
 
 def with_eyes_shut(picture, mesh, eyes):

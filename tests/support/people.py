@@ -52,6 +52,9 @@ def face(found, path):
         for one in found.detections or () for b in [one.location_data.relative_bounding_box]
     ]
 
+def meshes(found, path):
+    return [described(one) for one in found.multi_face_landmarks or ()]
+
 def hands(found, path):
     parts = found.multi_hand_landmarks, found.multi_hand_world_landmarks, found.multi_handedness
     return [
@@ -63,17 +66,17 @@ def hands(found, path):
 def pose(found, path):
     if not found.pose_landmarks:
         return []
+    if is_still:
+        np.save(path + ".npy", found.segmentation_mask)
     return [described(found.pose_landmarks, found.pose_world_landmarks)]
 
 make, read = {
     "selfie": (lambda: solutions.selfie_segmentation.SelfieSegmentation(0), selfie),
     "face": (lambda: solutions.face_detection.FaceDetection(0.5, 0), face),
-    "face-mesh": (
-        lambda: solutions.face_mesh.FaceMesh(is_still, 4),
-        lambda found, _: [described(one) for one in found.multi_face_landmarks or ()],
-    ),
+    "face-mesh": (lambda: solutions.face_mesh.FaceMesh(is_still, 4), meshes),
+    "iris": (lambda: solutions.face_mesh.FaceMesh(is_still, 4, refine_landmarks=True), meshes),
     "hands": (lambda: solutions.hands.Hands(is_still, 4, 1), hands),
-    "pose": (lambda: solutions.pose.Pose(is_still, 1), pose),
+    "pose": (lambda: solutions.pose.Pose(is_still, 1, enable_segmentation=is_still), pose),
 }[recipe]
 with make() as solution:
     print(json.dumps([read(solution.process(np.asarray(Image.open(p))), p) for p in paths]))

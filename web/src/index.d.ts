@@ -88,6 +88,8 @@ export interface Config {
   topK?: number;
   threshold?: number;
   thresholds?: Record<string, number | null>;
+  presenceThreshold?: number | null;
+  trackingThreshold?: number;
   nmsIou?: number;
   maxDetections?: number;
   trackTimeoutMs?: number;
@@ -301,6 +303,10 @@ export interface Prediction {
   keypoints?: Keypoint[];
   /** The same points in metres from the subject's centre: x right, y down, z away from the camera. */
   worldKeypoints?: { x: number; y: number; z: number; name?: string }[];
+  /** In degrees: to the right of the picture, upwards, and clockwise. All 0 faces the camera. */
+  headPose?: { yaw: number; pitch: number; roll: number };
+  /** How sure a landmark model is of the label, such as a hand's side. */
+  labelScore?: number;
   /** The measures that the project declares. One is null while a point of it is hidden. */
   measures?: Record<string, number | null>;
   /** If the project declares gestures. The label is "none" if no gesture fits. */

@@ -57,10 +57,14 @@ class AnatomyEntry:
     # A folder that has a folder of pictures for each label.
     gesture_pictures: str | None = None
     gesture_points: tuple[Keypoint, ...] = ()
+    # The x, y and z of some keypoints on a head that faces the camera, by their names or numbers.
+    head: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if NO_GESTURE in self.gestures:
             raise ValueError(f'"{NO_GESTURE}" is what fits no gesture. Give yours another name.')
+        if any(len(place) != 3 for place in self.head.values()):
+            raise ValueError("each point of head needs x, y and z, as in nose = [0, 0.5, -7.6].")
         if self.gesture_points and not self.gesture_pictures:
             raise ValueError("gesture_points is for gesture_pictures. Set that, or remove it.")
 

@@ -11,7 +11,7 @@ from tierwise.build.labels import read_labels
 from tierwise.build.state_entry import StateEntry
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
-from tierwise.formats.model import ModelSpec, OutputSpec
+from tierwise.formats.model import LANDMARK_LAYOUTS, ModelSpec, OutputSpec
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.schema import Between, Count, Reader, Share, merge, nearest
 from tierwise.formats.stages import FIRST_STAGE, MOST_STAGES, CropSpec, Region, StageSpec
@@ -25,7 +25,6 @@ LICENCE_KEYS = ("licence", "licence_file", "credit")
 OWN_KEYS = ("name", "source", "sha256", "constants", "state", "webgl_sizes", *LICENCE_KEYS)
 # These keys describe the stage as a whole, so such a model does not inherit them either.
 STAGE_KEYS = ("crop", "track", "helper_keypoints", *ANATOMY_KEYS)
-LANDMARK_LAYOUTS = ("landmarks", "heatmaps")
 LARGEST_SIDE = 4096
 Size = tuple[int, int]
 

@@ -54,6 +54,15 @@ class Examples:
 
 
 @dataclass(frozen=True)
+class Head:
+    """`fit` has a row of weights for each of the head's three axes. The weighted sum of `points`
+    is that axis as the picture shows it, by least squares."""
+
+    points: tuple[int, ...]
+    fit: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
 class Anatomy:
     keypoints: int
     # The named groups, in the form in which a page gets them. The agent does not read them.
@@ -62,6 +71,7 @@ class Anatomy:
     measures: tuple[Measure, ...] = ()
     gestures: dict[str, Limits] = field(default_factory=dict)
     examples: Examples | None = None
+    head: Head | None = None
 
     @property
     def gesture_labels(self) -> list[str]:

@@ -1,8 +1,11 @@
 """What a model's input and output mean."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.formats.model_input import InputSpec
@@ -11,7 +14,23 @@ from tierwise.formats.schema import Between, Count
 
 Tensors = dict[str, NDArray[Any]]
 # The keys of `OutputSpec` that may name an output, beside those that a layout needs.
-OPTIONAL_TENSORS = ("scores", "classes", "count", "prototypes", "heatmaps", "world")
+OPTIONAL_TENSORS = ("scores", "classes", "count", "prototypes", "heatmaps", "world", "mask")
+LANDMARK_LAYOUTS = ("landmarks", "heatmaps")
+Number = Annotated[int, Between(0)]
+
+
+@dataclass(frozen=True)
+class Part:
+    """An output with a finer x and y for some keypoints, or with keypoints of its own. Those take
+    the mean z of the keypoints in `z_from`."""
+
+    name: str
+    points: tuple[Number, ...]
+    z_from: tuple[Number, ...] = ()
+
+    @cached_property
+    def indices(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        return np.array(self.points, np.intp), np.array(self.z_from, np.intp)
 
 
 @dataclass(frozen=True)
@@ -51,6 +70,9 @@ class OutputSpec:
     heatmaps: str = ""
     # The name of an output with each keypoint's x, y and z in metres.
     world: str = ""
+    # The name of an output with the logits of the subject's matte.
+    mask: str = ""
+    parts: tuple[Part, ...] = ()
     oriented: bool = False
     prototypes: str = ""
     prototype_layout: Literal["NCHW", "NHWC"] = "NCHW"
@@ -63,8 +85,14 @@ class OutputSpec:
         if len(self.keypoint_names) not in (0, self.keypoints):
             problem = f"there are {len(self.keypoint_names)} keypoint_names"
             raise ValueError(f"{problem} for {self.keypoints} keypoints. Give one for each.")
-        if self.world and self.layout != "landmarks":
-            raise ValueError('world needs layout = "landmarks".')
+        if (self.world or self.mask or self.parts) and self.layout != "landmarks":
+            raise ValueError('world, mask and parts need layout = "landmarks".')
+        for part in self.parts:
+            if max((*part.points, *part.z_from), default=0) >= self.keypoints:
+                problem = f"the part {part.name} names a keypoint that does not exist"
+                raise ValueError(f"{problem}. Give numbers from 0 to {self.keypoints - 1}.")
+            if self.keypoint_values[: 2 + bool(part.z_from)] not in (("x", "y"), ("x", "y", "z")):
+                raise ValueError('parts need keypoint_values to begin with "x", "y" and any "z".')
         if not self.strides or len(self.anchors_per_cell) not in (0, len(self.strides)):
             raise ValueError("give strides, and one number in anchors_per_cell for each of them.")
         if self.anchor_sizes and list(map(len, self.anchor_sizes)) != [2] * sum(
@@ -73,6 +101,17 @@ class OutputSpec:
             raise ValueError("anchor_sizes needs one [width, height] for each of anchors_per_cell.")
         if len(self.variances) != 2:
             raise ValueError("variances needs two numbers: for the centre, and for the size.")
+
+    def tensor_names(self, keys: Iterable[str]) -> dict[str, str]:
+        """The outputs that these keys name, and those of the parts, by their keys."""
+        parts = {f"parts[{place}].name": part.name for place, part in enumerate(self.parts)}
+        return {key: getattr(self, key) for key in keys} | parts
+
+    @cached_property
+    def points_before_parts(self) -> int:
+        """How many keypoints the main output must give."""
+        in_parts = {point for part in self.parts for point in part.points}
+        return max(set(range(self.keypoints)) - in_parts, default=-1) + 1
 
 
 @dataclass(frozen=True)
@@ -91,6 +130,6 @@ class ModelSpec:
         all stay if there would otherwise be none."""
         if not self.state:
             return outputs
-        named = {getattr(self.output, key) for key in ("name", "boxes", *OPTIONAL_TENSORS)}
+        named = set(self.output.tensor_names(("name", "boxes", *OPTIONAL_TENSORS)).values())
         hidden = {spec.output for spec in self.state} - named
         return {name: tensor for name, tensor in outputs.items() if name not in hidden} or outputs

@@ -126,6 +126,8 @@ class VisionSettings:
     top_k: Count = 5
     threshold: Share = 0.3
     thresholds: dict[str, Share | None] = field(default_factory=dict)
+    presence_threshold: Share | None = None
+    tracking_threshold: Share = 0
     nms_iou: Share = 0.45
     max_detections: Count = 100
     track_timeout_ms: NonNegative = 1_000

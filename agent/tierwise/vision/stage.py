@@ -57,7 +57,7 @@ class Stage:
         task, spec = TASKS[self.model.task], self.model.output
         if task.reads_every_output or self.script.hooks("decode"):
             return EVERYTHING
-        names = [getattr(spec, key) for key in task.tensor_keys(spec)]
+        names = [*spec.tensor_names(task.tensor_keys(spec)).values()]
         state = [state.output for state in self.model.state]
         is_fed_back = spec.name in state
         reduction = task.reduction(self.model, settings) if settings and not is_fed_back else None

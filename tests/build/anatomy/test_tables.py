@@ -39,6 +39,8 @@ def rule(**keys):
         ({"model": {**DETECTOR, "gestures": {"kick": {}}}}, "needs below or above"),
         ({"model": {**DETECTOR, "gesture_pictures": "absent"}}, "absent, which is no folder"),
         ({"model": {**DETECTOR, "gesture_pictures": "."}}, "a folder each"),
+        ({"model": {**DETECTOR, "head": {"hip": [0, 1]}}}, "needs x, y and z"),
+        ({"model": {**DETECTOR, "head": {"hip": [0, 1, 2], "1": [1, 1, 0]}}}, "head is flat"),
         ({"model": {**MODEL, "measures": KNEE}}, "the model gives none"),
         ({**rule(when="count", at_least=1), "stages": {"a": LANDMARKS}}, r"to \[stages.a\]"),
         (

@@ -122,6 +122,14 @@ def test_the_detector_rests_and_wakes_for_a_loss_and_for_newcomers():
     assert [seen(first, second) for _ in range(2)] == [(2, True), (2, False)]
 
 
+@pytest.mark.parametrize(("least", "searches"), [(0, False), (0.7, False), (0.99, True)])
+def test_the_detector_wakes_when_a_crop_overlaps_the_last_too_little(least, searches):
+    rig = Rig(points=TRACKING)
+    for x in (100, 100, 100, 105, 105):
+        rig.show(pair(x, 100), detect_every=100, tracking_threshold=least)
+    assert ("model" in rig.runs) == searches
+
+
 def test_the_search_for_a_lost_subject_ends_with_its_id():
     rig, searched = Rig(points=TRACKING), []
     rig.show(pair(100, 100), pair(400, 400))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.special import expit, softmax
 
-from tierwise.formats.model import ModelSpec, OutputSpec
+from tierwise.formats.model import ModelSpec, OutputSpec, Part
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.settings import Camera, Intrinsics, VisionSettings
 from tierwise.vision.input.pillow import PillowFrame
@@ -127,3 +127,39 @@ def test_a_hand_whose_handedness_is_low_has_the_second_label_as_in_mediapipe():
     outputs = {"out": np.arange(63) + 100, "scores": [0.99], "classes": [0.152]}
     hand = {"keypoints": 21, "keypoint_values": ("x", "y", "z"), "activation": "none"}
     assert decode(outputs, "landmarks", output=hand).classes.tolist() == [1]
+
+
+TWO_POINTS = {"keypoints": 2, "keypoint_values": ("x", "y", "z"), "activation": "none"}
+FAINT = {"out": [1, 2, 3, 4, 5, 7], "scores": [0.6], "classes": [0.2]}
+
+
+def test_a_side_has_a_score_of_its_own():
+    [hand] = decode(FAINT, "landmarks", output=TWO_POINTS).to_plain()["predictions"]
+    assert (hand["score"], hand["labelScore"]) == pytest.approx((0.6, 0.8))
+
+
+@pytest.mark.parametrize(
+    ("settings", "subjects", "boxes"),
+    [
+        ({"threshold": 0.7}, 0, 0),
+        ({"threshold": 0.7, "presence_threshold": 0}, 1, 0),
+        ({"threshold": 0.5, "presence_threshold": 0.7}, 0, 1),
+    ],
+)
+def test_presence_has_a_threshold_of_its_own(settings, subjects, boxes):
+    assert len(decode(FAINT, "landmarks", output=TWO_POINTS, **settings)) == subjects
+    assert len(decode({"out": [[1, 1, 9, 9, 0.6, 0]]}, "yolov10", **settings)) == boxes
+
+
+def test_parts_replace_some_points_and_add_others():
+    parts = Part("finer", (1,)), Part("more", (2,), z_from=(0, 1))
+    output = {**TWO_POINTS, "keypoints": 3, "parts": parts}
+    outputs = {**FAINT, "finer": [40, 50], "more": [60, 70]}
+    points = decode(outputs, "landmarks", output=output).keypoints
+    assert np.dstack([points.xy, points.z]).tolist() == [[[1, 2, 3], [40, 50, 7], [60, 70, 5]]]
+    with pytest.raises(ValueError, match="more has 3 values"):
+        decode({**outputs, "more": [1, 2, 3]}, "landmarks", output=output)
+    with pytest.raises(ValueError, match="do not give the rest"):
+        decode(outputs, "landmarks", output={**output, "keypoints": 4})
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        decode(outputs, "landmarks", output={**output, "keypoints": 2})

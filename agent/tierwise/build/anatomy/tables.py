@@ -6,15 +6,20 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from tierwise.build.anatomy_entry import AnatomyEntry, MeasureEntry, Points
 from tierwise.build.project import PROJECT_FILE, Project, for_stage
 from tierwise.errors import TierwiseError
-from tierwise.formats.anatomy import Anatomy, Limits, Measure, Space
+from tierwise.formats.anatomy import Anatomy, Head, Limits, Measure, Space
 from tierwise.formats.model import ModelSpec
 from tierwise.formats.schema import nearest
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.decide.limits import require_measures
 from tierwise.vision.pipeline.pipeline import Wiring
+
+# A head whose depth is under this share of its size cannot show which way it is turned.
+FLAT = 0.02
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Declared:
             {name: self._group(name, paths) for name, paths in entry.skeleton.items()},
             tuple(measures.values()),
             {name: Limits(below=g.below, above=g.above) for name, g in entry.gestures.items()},
+            head=self._head() if entry.head else None,
         )
         for name, limits in anatomy.gestures.items():
             require_measures(self._place(f"gestures.{name}"), anatomy, limits.below, limits.above)
@@ -75,6 +81,15 @@ class Declared:
             "bones": [list(bone) for path in paths for bone in pairwise(path)],
             "side": sides.pop() if len(sides) == 1 else None,
         }
+
+    def _head(self) -> Head:
+        keys = tuple(int(key) if key.isdecimal() else key for key in self.entry.head)
+        places = np.array([*self.entry.head.values()])
+        places = places - places.mean(0)
+        if np.linalg.matrix_rank(places, FLAT * np.abs(places).max()) < 3:
+            raise self.error("head", "is flat. Give four or more points, with the nose and an ear.")
+        fit = np.linalg.pinv(places / np.abs(places).max()).round(6)
+        return Head(self.numbers("head", keys), tuple(map(tuple, fit.tolist())))
 
     def _measure(self, name: str, entry: MeasureEntry, earlier: Mapping[str, Measure]) -> Measure:
         key = f"measures.{name}"

@@ -25,8 +25,8 @@ def with_output_names(spec: ModelSpec, outputs: Tensors, size: Size) -> ModelSpe
     )
     if task.needs_a_layout and output.layout not in task.layouts:
         raise _ask(f"Set model.output.layout to one of {', '.join(task.layouts)}", outputs)
-    for key in task.tensor_keys(output):
-        if getattr(output, key) not in outputs:
+    for key, name in output.tensor_names(task.tensor_keys(output)).items():
+        if name not in outputs:
             raise _ask(f"Set model.output.{key} to the name of an output", outputs)
     try:
         count = task.class_count(outputs, output, size)

@@ -9,7 +9,7 @@ import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from tierwise.compiler.operations import Apply, Formula, Graph, UnsupportedError
-from tierwise.compiler.read import elementwise, layers, movement, reductions, resize
+from tierwise.compiler.read import elementwise, layers, movement, reductions, resize, sampling
 from tierwise.compiler.read.node import FLOATS, Node, Value, as_tensor
 from tierwise.compiler.read.pruning import prune
 from tierwise.compiler.tensors import Array, Shape, Tensor
@@ -20,6 +20,7 @@ OPERATORS: dict[str, Callable[[Node], Value | list[Value]]] = {
     **movement.OPERATORS,
     **reductions.OPERATORS,
     **resize.OPERATORS,
+    **sampling.OPERATORS,
 }
 RANDOM = ("Random", "Bernoulli", "Multinomial")
 INPUT_TYPES: dict[int, str] = {TensorProto.FLOAT: "float32", TensorProto.UINT8: "uint8"}

@@ -1,4 +1,4 @@
-"""Adds measures and a gesture to each object that has keypoints."""
+"""Adds measures, a gesture and a head pose to each object that has keypoints."""
 
 import math
 from dataclasses import replace
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tierwise.errors import TierwiseError
 from tierwise.formats.anatomy import NO_GESTURE, Anatomy
 from tierwise.formats.settings import Camera
+from tierwise.vision.decide.head_pose import HeadFitter
 from tierwise.vision.decide.likeness import Likeness
 from tierwise.vision.decide.limits import room
 from tierwise.vision.decide.measures import Ruler, Values, coordinates
@@ -28,12 +29,13 @@ class Interpreter:
     def __init__(self, anatomy: Anatomy) -> None:
         self._anatomy, self._ruler = anatomy, Ruler(anatomy.measures)
         self._has_gestures = bool(anatomy.gesture_labels)
+        self._head = anatomy.head and HeadFitter(anatomy.head)
         if examples := anatomy.examples:
             self._likeness, self._compared = Likeness(examples), np.array(examples.points, np.intp)
 
     def interpret(self, found: Detections, camera: Camera) -> Detections:
         points, anatomy = found.keypoints, self._anatomy
-        if not (points and len(found) and (anatomy.measures or self._has_gestures)):
+        if not (points and len(found) and (anatomy.measures or self._has_gestures or self._head)):
             return found
         if points.xy.shape[1] != anatomy.keypoints:
             problem = f"The decode hook gave {points.xy.shape[1]} keypoints for each object"
@@ -44,7 +46,8 @@ class Interpreter:
             learned = self._learned(points, camera) if anatomy.examples else [UNKNOWN] * len(found)
             gestures = np.array(list(map(self._gesture, measures, learned)), object)
         values = np.array(measures, object) if anatomy.measures else None
-        return replace(found, measures=values, gestures=gestures)
+        poses = np.array(self._head.poses(points, camera), object) if self._head else None
+        return replace(found, measures=values, gestures=gestures, head_poses=poses)
 
     def _gesture(self, values: Values, learned: tuple[str, float]) -> Gesture:
         """The user's own examples come before the declared gestures."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.formats.settings import Camera, Smoothing
+from tierwise.formats.settings import Smoothing, VisionSettings
 from tierwise.formats.stages import Region
 from tierwise.vision.decide.smoothing import Steadied, steadied
 from tierwise.vision.pipeline.refining import around, joined
@@ -92,7 +92,12 @@ class Followed(NamedTuple):
         return self._keeping(by_prominence(self.subjects), room)
 
     def moved_to(
-        self, found: Detections, rows: list[int], track: Region, camera: Camera, now_ms: float
+        self,
+        found: Detections,
+        rows: list[int],
+        track: Region,
+        settings: VisionSettings,
+        now_ms: float,
     ) -> "Followed":
         """Places the next frame's crops. `found` has the keypoints of the subjects in `rows`, and
         the other subjects have gone."""
@@ -106,12 +111,16 @@ class Followed(NamedTuple):
             ]
             motions = [old._replace(filter=new) for old, new in zip(motions, filters, strict=True)]
             placing = around(found, replace(points, xy=np.array([one.smooth for one in filters])))
-        regions = regions_of(placing, track, camera)
+        regions = regions_of(placing, track, settings.camera)
         are_quick = np.linalg.norm((regions - before) @ CORNERS.T, axis=1).mean(1) > QUICK * sides
         motions = [
             Motion(motion.filter, is_quick, has_lurched=is_quick and not motion.is_quick)
             for motion, is_quick in zip(motions, are_quick.tolist(), strict=True)
         ]
+        if settings.tracking_threshold:
+            overlaps = iou(upright_boxes(regions), upright_boxes(before)).diagonal()
+            for row in np.flatnonzero(overlaps < settings.tracking_threshold).tolist():
+                motions[row] = motions[row]._replace(has_lurched=True)
         return Followed(found, regions, motions, self.skipped)
 
     def _keeping(self, order: NDArray[Any], room: int) -> "Followed":

@@ -112,7 +112,7 @@ class Passage:
             detected = await self._detect(detector, name)
             known = (known.with_detected(detected) if known else detected).first(room)
         found, rows = await self._landmarks(name, known.subjects, known.regions)
-        known = known.moved_to(found, rows, spec.track, self._settings.camera, now_ms)
+        known = known.moved_to(found, rows, spec.track, self._settings, now_ms)
         found = without_helpers(found, spec.helper_keypoints)
         search = search.after(detector in self.runner.times, known.in_view, now_ms, self._settings)
         self.continuity.tracked[name] = known._replace(subjects=found), search

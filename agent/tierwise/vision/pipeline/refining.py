@@ -11,6 +11,7 @@ from tierwise.errors import TierwiseError
 from tierwise.vision.tasks.boxes import bounds
 from tierwise.vision.tasks.objects.detections import Detections
 from tierwise.vision.tasks.objects.keypoints import Keypoints
+from tierwise.vision.tasks.objects.masks import NO_MATTE, InstanceMasks
 
 # Two crops hold the same subject if the mean distance between their keypoints is at most this share
 # of the subject's diagonal.
@@ -35,8 +36,12 @@ def refined(
         return Detections(kept.xyxy, kept.scores, kept.classes, labels), []
     points = _stacked([part.keypoints for part in parts if part.keypoints])
     takes_labels = not keeps_labels and parts[0].labels
+    sure = [part.label_scores for part in parts if takes_labels and part.label_scores is not None]
+    mattes = tuple(part.masks.mattes[0] for part in parts if part.masks)
     kept = replace(
         kept,
+        label_scores=np.concatenate(sure) if len(sure) == len(parts) else None,
+        masks=InstanceMasks(mattes) if len(mattes) == len(parts) else kept.masks,
         scores=np.concatenate([part.scores for part in parts]),
         classes=np.concatenate([part.classes for part in parts]) if takes_labels else kept.classes,
         labels=labels,
@@ -59,12 +64,14 @@ def joined(first: Detections, second: Detections) -> Detections:
     """Concatenates two sets of objects. Only `first` has keypoints, so the objects of `second` get
     NaN for theirs."""
     points = first.keypoints and first.keypoints.changed(lambda _, own: _padded(own, len(second)))
+    others = second.masks.mattes if second.masks else (NO_MATTE,) * len(second)
     return Detections(
         np.concatenate([first.xyxy, second.xyxy]),
         np.concatenate([first.scores, second.scores]),
         np.concatenate([first.classes, second.classes]),
         second.labels,
         keypoints=points,
+        masks=first.masks and InstanceMasks(first.masks.mattes + others),
     )
 
 

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.formats.model import OPTIONAL_TENSORS, ModelSpec, OutputSpec, Tensors
-from tierwise.formats.reduction import BestRows
+from tierwise.formats.model import (
+    LANDMARK_LAYOUTS,
+    OPTIONAL_TENSORS,
+    ModelSpec,
+    OutputSpec,
+    Tensors,
+)
+from tierwise.formats.reduction import REDUCED_MASK, BestRows, Reduction, ToBytes
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View, bearings
 from tierwise.vision.tasks.objects import comparing, decoding
@@ -61,10 +67,12 @@ class Detect(Task[Detections]):
         table = read_table(outputs, output, size)
         return table.first_class + table.scores.shape[1] if table.classes is None else None
 
-    def reduction(self, model: ModelSpec, settings: VisionSettings) -> BestRows | None:
+    def reduction(self, model: ModelSpec, settings: VisionSettings) -> Reduction | None:
         """Lets the runtime drop weak boxes. This cannot be done for layouts with a grid or anchors,
         because there a row's position in the output says where its box is."""
         spec, own = model.output, [t for t in settings.thresholds.values() if t is not None]
+        if spec.mask:
+            return ToBytes(kind="bytes", output=spec.mask, result=REDUCED_MASK, areLogits=True)
         if spec.layout not in ("yolov5", "yolov8", "rows") or not model.labels:
             return None
         return BestRows(
@@ -83,8 +91,10 @@ class Detect(Task[Detections]):
     ) -> Detections:
         spec, size = model.output, view.size
         by_label = [own for own in settings.thresholds.values() if own is not None]
-        found = read_candidates(outputs, spec, size, min([settings.threshold, *by_label]))
-        rows = np.flatnonzero(_pass(found.scores, found.classes, model.labels, settings))
+        is_presence = spec.layout in LANDMARK_LAYOUTS and settings.presence_threshold is not None
+        usual = (settings.presence_threshold or 0) if is_presence else settings.threshold
+        found = read_candidates(outputs, spec, size, min([usual, *by_label]))
+        rows = np.flatnonzero(_pass(found.scores, found.classes, model.labels, settings, usual))
         rows = rows[np.argsort(-found.scores[rows], kind="stable")[:MOST_CANDIDATES]]
         found = decoding.suppressed(
             decoding.picked(found, rows), spec, size, settings.nms_iou, settings.max_detections
@@ -112,10 +122,12 @@ class Detect(Task[Detections]):
         sorted."""
         spec = model.output
         boxes, scores, classes, extras = read_candidates(outputs, spec, size, floor=0)
-        if spec.layout in ("landmarks", "heatmaps"):  # their points count, however faint
+        if spec.layout in LANDMARK_LAYOUTS:  # their points count, however faint
             points = decoding.keypoints_of(extras, spec, size).xy / size
             parts: list[NDArray[Any]] = [sketch(points - 0.5), scores / 4]
-            for values in (outputs[name] for name in (spec.heatmaps, spec.world) if name):
+            for values in (
+                outputs[name] for name in (spec.heatmaps, spec.world, spec.mask) if name
+            ):
                 parts.append(sketch(values) / (np.linalg.norm(values) + 1e-9))
             return np.concatenate(parts)
         weights = scores.astype(np.float64) ** 2
@@ -162,10 +174,14 @@ class Detect(Task[Detections]):
 
 
 def _pass(
-    scores: NDArray[Any], classes: NDArray[Any], labels: tuple[str, ...], settings: VisionSettings
+    scores: NDArray[Any],
+    classes: NDArray[Any],
+    labels: tuple[str, ...],
+    settings: VisionSettings,
+    usual: float | None = None,
 ) -> NDArray[np.bool_]:
-    """Says for each score whether it reaches the threshold of its class."""
-    least = np.full(len(scores), settings.threshold, np.float32)
+    """Says for each score whether it reaches the threshold of its class, or else the usual one."""
+    least = np.full(len(scores), settings.threshold if usual is None else usual, np.float32)
     for label, threshold in settings.thresholds.items():
         if threshold is not None:
             least[np.isin(classes, indices_of(labels, label))] = threshold

@@ -159,22 +159,19 @@ class Segment(Task[Mask]):
     def decode(
         self, outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings
     ) -> Mask:
-        name = REDUCED_MASK if REDUCED_MASK in outputs else model.output.name
-        output, layout = outputs[name], model.output.layout
-        if name == REDUCED_MASK:
-            data = _plane(output) if layout == "matte" else output
-        elif layout == "matte":
-            alpha = activate(_plane(output), model.output.activation)
-            data = alpha * 255
-            data += 0.5
-            np.clip(data, 0, 255, out=data)
+        name, layout = model.output.name, model.output.layout
+        if layout == "matte":
+            data = matte_bytes(outputs, name, model.output.activation)
+        elif REDUCED_MASK in outputs:
+            data = outputs[REDUCED_MASK]
         else:
+            output = outputs[name]
             data = _plane(output) if layout == "indices" else output[0].argmax(-(layout == "NHWC"))
         height, width = data.shape
         to_frame = view.to_frame / (width, height, 1)
         if layout == "matte":
             _clear_beyond_region(data, to_frame, view)
-            return Mask("matte", data.astype(np.uint8, copy=False), to_frame, model.labels)
+            return Mask("matte", data, to_frame, model.labels)
         compact = data.astype(np.uint8) if data.max() < 256 else data.astype(np.uint16)
         return Mask("classes", compact, to_frame, model.labels)
 
@@ -214,6 +211,15 @@ class Segment(Task[Mask]):
 
     def from_plain(self, plain: dict[str, Any]) -> Mask:
         return mask_from_plain(plain["mask"])
+
+
+def matte_bytes(outputs: Tensors, name: str, activation: str) -> NDArray[Any]:
+    """A matte from 0 to 255. The runtime may have made it already."""
+    if REDUCED_MASK in outputs:
+        return _plane(outputs[REDUCED_MASK])
+    data = activate(_plane(outputs[name]), activation) * 255
+    data += 0.5
+    return np.clip(data, 0, 255, out=data).astype(np.uint8)
 
 
 def plain_mask(mask: Mask) -> dict[str, Any]:

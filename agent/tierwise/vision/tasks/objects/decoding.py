@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.formats.model import OutputSpec, Tensors
+from tierwise.formats.model import LANDMARK_LAYOUTS, OutputSpec, Tensors
 from tierwise.vision.tasks.boxes import bounds, iou
 from tierwise.vision.tasks.objects.detections import Detections
 from tierwise.vision.tasks.objects.keypoints import Keypoints
@@ -23,6 +23,7 @@ from tierwise.vision.tasks.objects.masks import InstanceMasks
 from tierwise.vision.tasks.objects.oriented import OrientedBoxes, rotated_iou
 from tierwise.vision.tasks.objects.suppression import Rows, clusters, nms, weighted_nms
 from tierwise.vision.tasks.scores import activate
+from tierwise.vision.tasks.segment import Mask, matte_bytes
 
 # How many heatmap cells around a keypoint are searched, and the least probability of a clear peak.
 PEAK_REACH, CLEAR_PEAK = 4, 0.5
@@ -72,6 +73,15 @@ def objects_in_input(
         objects = replace(
             objects, masks=InstanceMasks.from_prototypes(weights, prototypes, xyxy, size)
         )
+    if spec.mask:
+        data = matte_bytes(outputs, spec.mask, "sigmoid")
+        to_input = np.array([[size[0] / data.shape[1], 0, 0], [0, size[1] / data.shape[0], 0]])
+        masks = InstanceMasks((Mask("matte", data, to_input),) * len(objects))
+        objects = replace(objects, masks=masks)
+    if spec.classes and spec.layout in LANDMARK_LAYOUTS:
+        first = outputs[spec.classes].item(0)
+        sure = np.array([max(first, 1 - first)] * len(objects), np.float32)
+        objects = replace(objects, label_scores=sure)
     return objects
 
 

@@ -21,6 +21,14 @@ class Gesture(TypedDict):
     score: float
 
 
+class HeadPose(TypedDict):
+    """In degrees: to the right of the picture, upwards, and clockwise."""
+
+    yaw: float
+    pitch: float
+    roll: float
+
+
 @dataclass(frozen=True)
 class Detections:
     """One row for each object, best first. `xyxy` is in the frame's pixels, and `bearings` in
@@ -37,9 +45,12 @@ class Detections:
     masks: InstanceMasks | None = None
     # For each object, a dict with the results of later stages, by stage name.
     stages: NDArray[np.object_] | None = None
-    # For each object, a dict of the declared measures, and a `Gesture`.
+    # For each object, a dict of the declared measures, a `Gesture`, and a `HeadPose` or None.
     measures: NDArray[np.object_] | None = None
     gestures: NDArray[np.object_] | None = None
+    head_poses: NDArray[np.object_] | None = None
+    # How sure a landmark model is of each label, where `scores` say that a subject is there.
+    label_scores: NDArray[np.float32] | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -82,6 +93,8 @@ class Detections:
         for row, (left, top, right, bottom) in enumerate(self.xyxy.tolist()):
             prediction = predictions[row]
             prediction["box"] = {"x": left, "y": top, "width": right - left, "height": bottom - top}
+            if self.label_scores is not None:
+                prediction["labelScore"] = self.label_scores.item(row)
             if self.track_ids is not None:
                 prediction["trackId"] = int(self.track_ids[row])
             if self.bearings is not None:
@@ -95,6 +108,8 @@ class Detections:
                     prediction["measures"] = self.measures[row]
                 if self.gestures is not None:
                     prediction["gesture"] = self.gestures[row]
+                if self.head_poses is not None and (pose := self.head_poses[row]):
+                    prediction["headPose"] = pose
             if self.oriented_boxes:
                 prediction["orientedBox"] = self.oriented_boxes.to_plain(row)
             if self.masks:

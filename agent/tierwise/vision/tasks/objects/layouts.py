@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tierwise.formats.model import OutputSpec, Tensors
 from tierwise.vision.tasks.boxes import Boxes, bounds, to_xyxy
 from tierwise.vision.tasks.objects.anchors import anchor_grid, cell_counts
+from tierwise.vision.tasks.objects.parts import with_parts
 from tierwise.vision.tasks.scores import activate
 
 Size = tuple[int, int]
@@ -160,12 +161,16 @@ def _landmarks(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
     """Reads the points of one subject that fills the picture. If the model gives more points than
     `keypoints` says, the rest are ignored."""
     points = outputs[spec.name].reshape(-1, len(spec.keypoint_values))[: spec.keypoints]
+    if spec.parts:
+        points = with_parts(points, outputs, spec)
     if not 0 < len(points) == spec.keypoints:
         raise ValueError(
             f"it gives {outputs[spec.name].size} values, and keypoints is {spec.keypoints}"
         )
     if spec.world and ((values := outputs[spec.world].size) % 3 or values < 3 * spec.keypoints):
         raise ValueError(f"world has {values} values, which is not three for each keypoint")
+    if spec.mask in outputs and sum(side > 1 for side in outputs[spec.mask].shape) != 2:
+        raise ValueError("its mask is not one plane")
     return _one_subject(points, outputs, spec)
 
 

@@ -17,6 +17,8 @@ GRID = 32
 # A matte has one value for each input pixel, up to this many a side. It never has fewer values than
 # the prototypes have cells under the box.
 FINE_SIDE = 64
+# That of an object which has no mask, among others that have.
+NO_MATTE = Mask("matte", np.zeros((1, 1), np.uint8), np.eye(2, 3))
 
 
 @dataclass(frozen=True)

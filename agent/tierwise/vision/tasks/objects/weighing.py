@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.formats.model import OutputSpec
+from tierwise.formats.model import LANDMARK_LAYOUTS, OutputSpec
 from tierwise.vision.tasks.objects.decoding import keypoints_of, picked
 from tierwise.vision.tasks.objects.layouts import (
     LAYOUTS,
@@ -28,7 +28,6 @@ SMALLEST_BOX = 0.004
 # second, there is no reason to expect most of them to be background.
 MOST_READY_ROWS, FEWEST_DENSE_ROWS = 1_000, 50
 CONFIDENT = 0.5
-ONE_SUBJECT = ("landmarks", "heatmaps")
 
 
 def weigh(spec: OutputSpec, evidence: Evidence) -> Verdict:
@@ -36,6 +35,8 @@ def weigh(spec: OutputSpec, evidence: Evidence) -> Verdict:
         tables = [read_table(outputs, spec, evidence.size) for outputs in evidence.runs]
         if objection := _score_objection(tables, spec, evidence):
             return Verdict(objection)
+        if spec.mask and evidence.values(spec.mask).min() >= 0:
+            return Verdict("its mask is never negative, so it holds no logits")
         best = [_best(outputs, spec, evidence) for outputs in evidence.runs]
         few = Candidates(
             *map(np.concatenate, zip(*(picked(b, slice(BEST_FEW)) for b in best), strict=True))
@@ -50,7 +51,7 @@ def weigh(spec: OutputSpec, evidence: Evidence) -> Verdict:
         pairs = list(zip(evidence.trials, best[::2], best[1::2], strict=True))
         moves = sum(_has_moved(*pair) for pair in pairs)
         confident = sum(before.scores.max(initial=0) >= CONFIDENT for _, before, _ in pairs)
-        if spec.layout in ONE_SUBJECT:
+        if spec.layout in LANDMARK_LAYOUTS:
             return Verdict(doubt=_subject_doubt(few, spec, evidence), moves=moves)
         if confident >= 2 and not moves:
             return Verdict(doubt="its boxes do not move with the picture")
@@ -65,7 +66,7 @@ def weigh(spec: OutputSpec, evidence: Evidence) -> Verdict:
 def _best(outputs: Any, spec: OutputSpec, evidence: Evidence) -> Candidates:
     """The best candidates. Rows with a score of 0 only pad a list, so they are skipped."""
     found = read_candidates(
-        outputs, spec, evidence.size, floor=0 if spec.layout in ONE_SUBJECT else 1e-12
+        outputs, spec, evidence.size, floor=0 if spec.layout in LANDMARK_LAYOUTS else 1e-12
     )
     return picked(found, np.argsort(-found.scores, kind="stable")[:BEST_FEW_WHEN_MOVED])
 
