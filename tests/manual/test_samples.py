@@ -97,7 +97,6 @@ def test_the_samples_for_users_of_other_libraries_find_the_face(host, recipe):
 def test_the_module_starts_and_stops(host, tiny):
     hosting, [sample] = host(tiny), blocks("docs/embedding.md", "js")
     hosting.origin.site.mounts["/package/"] = WEB / "src"
-    del hosting.origin.answers["/page"]  # it would also answer for src/page/
     hosting.origin.answers["/sample"] = f"""
         <script type="importmap">{{"imports": {{"tierwise": "/package/index.js"}}}}</script>
         <script type="module">{sample.replace("https://cdn.example.com", hosting.cdn.url)}

@@ -27,6 +27,7 @@ PATIENT = {"probe_timeout_ms": 60_000}
     " ".join(text.split()).replace("https://cdn.example.com", "CDN")
     for text in blocks("docs/deploying.md", "csp")
 )
+PAGE = "/page"
 PRELUDE = """
 window.photo = async (name) => (await fetch(`/photos/${name}.jpg`)).blob();
 window.until = async (test) => { while (!(await test())) await new Promise((r) => setTimeout(r, 20)); };
@@ -42,7 +43,8 @@ window.sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 class ScriptedServer(Server):
     """`answers` maps a part of a URL to a body, or to a function of the request. That gives a
-    Response, or None for the usual answer."""
+    Response, or None for the usual answer. `PAGE` alone is a whole path, since a release has a file
+    of that name too."""
 
     other_names = ("site.test",)
 
@@ -54,7 +56,7 @@ class ScriptedServer(Server):
         url = request.environ["REQUEST_URI"]
         self.requests.append(url)
         for part, answer in list(self.answers.items()):
-            if part in url:
+            if request.path == part if part == PAGE else part in url:
                 given = answer(request) if callable(answer) else typed(answer, "text/html")
                 return given or super().answer(request)
         return super().answer(request)
@@ -79,7 +81,7 @@ class Hosting(ExitStack):
         )
         if csp:
             self.origin.site.headers["Content-Security-Policy"] = csp.replace("CDN", self.cdn.url)
-        self.origin.answers["/page"] = (
+        self.origin.answers[PAGE] = (
             f'<!doctype html><script src="{self.cdn.url}/dist/tierwise.js" crossorigin {attributes}>'
             '</script><input id="file" type="file">'
         ).encode()
@@ -91,7 +93,7 @@ class Hosting(ExitStack):
 
     def open(self, url=None):
         page = self.context.new_page()
-        page.goto(url or f"{self.origin.url}/page")
+        page.goto(url or self.origin.url + PAGE)
         return AgentPage(page, deadline_ms=90_000)
 
     def start(self, **config):
