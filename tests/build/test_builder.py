@@ -40,9 +40,10 @@ def test_the_ladder_has_every_form_and_sizes_share_a_file(tiny):
     assert variants["int8-64"].file == variants["int8-32"].file
     assert variants["fp16-64"].needs == ("shader-f16",)
     assert variants["fp32-64"].quality == 1 > variants["fp32-32"].quality
+    published = hashes(tiny)
     for variant in variants.values():
         onnx.checker.check_model(tiny / variant.file.uri)
-        assert hashes(tiny)[variant.file.uri] == variant.file.sha256
+        assert published[variant.file.uri] == variant.file.sha256
 
 
 def test_the_converted_resnet_knows_the_cat_and_the_coffee(resnet):

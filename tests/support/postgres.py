@@ -34,7 +34,8 @@ def running_postgres():
             "--encoding=UTF8",
             "--locale=C",
         )
-        run("pg_ctl", "start", "-l", f"{folder}/log", "-o", f"-p {port} -h 127.0.0.1 -k {folder}")
+        options = f"-p {port} -h 127.0.0.1 -k {folder} -c fsync=off"
+        run("pg_ctl", "start", "-l", f"{folder}/log", "-o", options)
         try:
             yield f"postgresql://test@127.0.0.1:{port}"
         finally:
