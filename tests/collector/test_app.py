@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
-from tests.support.fleet import Collector, batch, free_port, pipeline_batches, request, wait_until
+from tests.support.fleet import Collector, batch, free_port, pipeline_batch, request, wait_until
 from tests.support.projects import tierwise
 
 pytestmark = pytest.mark.slow
 GOOD = batch(1)
 FRAMES = GOOD["frames"][0]
-STAGED = pipeline_batches(1, fresh=1, carried=2)[1]
+STAGED = pipeline_batch(1, fresh=1, carried=2)
 PIPELINE = STAGED["pipelines"][0]
 STAGE = PIPELINE["stages"]["model"]
 

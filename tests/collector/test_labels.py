@@ -84,7 +84,7 @@ def test_every_label_overflows_into_other(store, small_limits, field):
 
 def test_stages_and_reasons_overflow_and_leave_the_metrics_when_idle(store, small_limits):
     def named(visit, names):
-        staged = recorded(visit, [staged_result(9, **dict.fromkeys(names, (1, 5)))])[1]
+        staged = recorded(visit, [staged_result(9, **dict.fromkeys(names, (1, 5)))])
         return {**staged, "incidents": [{"plan": {}, "kind": "error", "reason": n} for n in names]}
 
     write(store, named(1, "xy"), days_ago=2)

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.support.fleet import Collector, batch, free_port, pipeline_batches, request, wait_until
+from tests.support.fleet import Collector, batch, free_port, pipeline_batch, request, wait_until
 from tests.support.manual import ROOT
 from tests.support.projects import tierwise_in_process
 from tierwise.collector.totals import INSTRUMENTS
@@ -88,8 +88,7 @@ def test_the_receiver_gets_exact_totals_through_duplicates_restarts_and_an_outag
             assert slow_low < 250 <= slow_high < 1.023 * slow_low
             assert receiver.latest("frame.duration_sum") == {COHORT: pytest.approx(6100, rel=0.011)}
 
-        for one in pipeline_batches(2, fresh=2, carried=5, cohort=COHORT):
-            assert second.post(one) == 204
+        assert second.post(pipeline_batch(2, fresh=2, carried=5, cohort=COHORT)) == 204
         next(line for line in second.process.stdout if "Could not forward" in line)
         assert request(f"{second.url}/health")[0] == 200
         first.kill(), second.kill()

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.fleet import Collector, batch, pipeline_batches, write
+from tests.support.fleet import Collector, batch, pipeline_batch, write
 from tests.support.projects import tierwise_in_process
 from tierwise.collector.metrics import FleetMetrics
 from tierwise.collector.report import Selection, report
@@ -17,8 +17,8 @@ def about(ms):
 
 
 def test_carried_frames_are_counted_apart_and_each_stage_has_its_times(store):
-    first, second = pipeline_batches(1, fresh=2, carried=98)
-    write(store, second, first, second)
+    staged = pipeline_batch(1, fresh=2, carried=98)
+    write(store, staged, staged)
     [row] = report(store, [], Selection(), detailed=True)
     assert (row["count"], row["p50_ms"], row["late_share"]) == (2, about(300), 1)
     assert (row["visits"], row["visits_within_budget"], row["visit_p95_ms"]) == (1, 0, about(300))
@@ -31,7 +31,7 @@ def test_carried_frames_are_counted_apart_and_each_stage_has_its_times(store):
 
 
 def test_prometheus_gets_stages_and_carried_frames_apart(store):
-    write(store, *pipeline_batches(1, fresh=2, carried=5, carried_ms=250))
+    write(store, pipeline_batch(1, fresh=2, carried=5, carried_ms=250))
     families = text_string_to_metric_families(FleetMetrics(store).text().decode())
     found = {(s.name, s.labels.get("stage")): s.value for f in families for s in f.samples}
     assert {
@@ -54,7 +54,7 @@ def test_prometheus_gets_stages_and_carried_frames_apart(store):
 def test_carried_frames_can_fail_a_report_but_never_pass_it(
     store, db, tmp_path, fresh, fresh_ms, carried_ms, status
 ):
-    write(store, *pipeline_batches(1, fresh, 99, fresh_ms, carried_ms))
+    write(store, pipeline_batch(1, fresh, 99, fresh_ms, carried_ms))
     outcome = tierwise_in_process("report", "--db", db, "--fail-over-budget", cwd=tmp_path)
     assert outcome.returncode == status
     assert "mesh" in outcome.stdout
@@ -64,7 +64,7 @@ def test_carried_frames_can_fail_a_report_but_never_pass_it(
 
 @pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 def test_the_dashboard_shows_stages_only_where_there_are_any(store, db, browsers):
-    write(store, *pipeline_batches(1, fresh=1, carried=3, cohort="faces"), batch(2, cohort="plain"))
+    write(store, pipeline_batch(1, fresh=1, carried=3, cohort="faces"), batch(2, cohort="plain"))
     with Collector(db) as collector, browsers().new_context() as context:
         page = context.new_page()
         page.goto(collector.url)

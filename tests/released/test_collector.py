@@ -7,7 +7,7 @@ from urllib.request import urlopen
 from tests.collector.conftest import db, postgres  # noqa: F401
 from tests.released.comparing import lost
 from tests.released.versions import TODAY
-from tests.support.fleet import pipeline_batches, request, wait_until
+from tests.support.fleet import pipeline_batch, request, wait_until
 
 ROUTES = """
 import json
@@ -76,22 +76,16 @@ def test_its_releases_are_put_in_the_order_in_which_they_came(released, db):  # 
     assert [sum(n for _, n in row["late_distribution"]) for row in rows] == [1, 1, 1]
 
 
-def test_it_takes_a_pipelines_frames_and_today_adds_the_stages(released, db):  # noqa: F811
-    first, second = (pipeline_batches(visit, fresh=2, carried=6) for visit in (1, 2))
-    with released.collector(db) as old:
-        assert [old.post(one) for one in (first[0], *second)] == [204, 204, 400]
-        with TODAY.collector(db) as today:
-            assert [collector.post(first[0]) for collector in (old, today)] == [503, 204]
-            assert today.post(first[1]) == 204
-            [then], [now] = old.report(""), today.report("")
-            metrics = readings(today)
-    assert (then["count"], then["visits"], then["late_share"]) == (4, 2, 1)
-    assert lost(then, now) == []
-    assert (now["carried_frames"], [stage["runs"] for stage in now["stages"]]) == (6, [8, 6])
-    assert (
-        metrics['tierwise_stage_runs_total{backend="wasm",cohort="",stage="mesh",tier="mid"}']
-        == "6.0"
-    )
+def test_a_pipelines_two_batches_count_as_todays_one(collector):
+    """A released script sends the stages in a batch of their own."""
+    one = pipeline_batch(1, fresh=2, carried=6, cohort="one")
+    two = pipeline_batch(2, fresh=2, carried=6, cohort="two")
+    frames = {**two, "format": 1, "pipelines": []}
+    stages = {**two, "sequence": 1, "frames": []}
+    assert {collector.post(sent) for sent in (one, stages, frames)} == {204}
+    rows = {row.pop("cohort"): row for row in collector.report("cohort")}
+    assert (rows["two"]["count"], rows["two"]["carried_frames"]) == (2, 6)
+    assert rows["two"] == rows["one"]
 
 
 def test_each_of_its_routes_answers(released, collector):

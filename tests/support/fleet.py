@@ -73,7 +73,7 @@ def staged_result(ms, carried=(), variant="int8-224", **stages):
 
 
 def recorded(visit, results, **facts):
-    """The batches that a box makes of these results, under a budget of 200 ms."""
+    """The batch that a box makes of these results, under a budget of 200 ms."""
     batches = []
     recorder = Recorder(0, lambda: 0, lambda one: batches.append(json.loads(json.dumps(one))))
     usual = {"collector": "x", "consent": True, "sample": 1, "budgetMs": 200, "tier": "mid"}
@@ -82,10 +82,11 @@ def recorded(visit, results, **facts):
     for result in results:
         recorder.frame(result)
     recorder.flush()
-    return [{**one, "visit": f"{visit:032x}"} for one in batches]
+    [one] = batches
+    return {**one, "visit": f"{visit:032x}"}
 
 
-def pipeline_batches(visit, fresh, carried, fresh_ms=300, carried_ms=20, **facts):
+def pipeline_batch(visit, fresh, carried, fresh_ms=300, carried_ms=20, **facts):
     """A detector on each frame, and a mesh of three faces on those that are not carried."""
     results = [staged_result(fresh_ms, model=(1, 16), mesh=(3, 256))] * fresh
     results += [staged_result(carried_ms, ["mesh"], model=(1, 16))] * carried

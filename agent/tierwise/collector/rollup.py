@@ -15,8 +15,7 @@ HOUR_S, DAY_S = 3_600, 86_400
 MOST_GAPS = 200
 
 # Maps a metric's name to its counts. The counts of a frame's steps, "late", "carried", "stage:*",
-# "startup" and "*_p95" are histograms, whose keys are buckets. Older collectors keep metrics that
-# they do not know, so adding a metric needs no migration.
+# "startup" and "*_p95" are histograms, whose keys are buckets. Adding a metric needs no migration.
 MetricCounts = dict[str, dict[Any, int]]
 STAGE_TIMES = "stage:"
 # What a label's value is counted as when the label has too many values.

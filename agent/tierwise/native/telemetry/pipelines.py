@@ -12,14 +12,26 @@ MOST_BUCKETS = 2_000
 PlanKey = tuple[tuple[str, Any], ...]
 
 
-class Pipelines:
+class Buckets:
+    """Fills the histograms of one batch, and knows how much room they take."""
+
     def __init__(self) -> None:
-        self._by_plan: dict[PlanKey, dict[str, Any]] = defaultdict(_no_pipeline)
-        self._bucket_count = 0
+        self._count = 0
 
     @property
-    def is_full(self) -> bool:
-        return self._bucket_count >= MOST_BUCKETS
+    def are_full(self) -> bool:
+        return self._count >= MOST_BUCKETS
+
+    def add(self, histogram: Counter[int], ms: float) -> None:
+        bucket = nearest_bucket(ms)
+        self._count += bucket not in histogram
+        histogram[bucket] += 1
+
+
+class Pipelines:
+    def __init__(self, buckets: Buckets) -> None:
+        self._by_plan: dict[PlanKey, dict[str, Any]] = defaultdict(_no_pipeline)
+        self._add = buckets.add
 
     def count(self, plan: PlanKey, result: Mapping[str, Any], is_late: bool) -> None:
         timings, carried = result["timings"], result.get("carried", ())
@@ -36,17 +48,8 @@ class Pipelines:
             self._add(pipeline["carried"], result["latencyMs"])
             pipeline["carried_late"] += is_late
 
-    def take(self) -> list[dict[str, Any]]:
-        """What has been counted since the last call."""
-        taken = [{"plan": dict(plan), **pipeline} for plan, pipeline in self._by_plan.items()]
-        self._by_plan.clear()
-        self._bucket_count = 0
-        return taken
-
-    def _add(self, histogram: Counter[int], ms: float) -> None:
-        bucket = nearest_bucket(ms)
-        self._bucket_count += bucket not in histogram
-        histogram[bucket] += 1
+    def to_plain(self) -> list[dict[str, Any]]:
+        return [{"plan": dict(plan), **pipeline} for plan, pipeline in self._by_plan.items()]
 
 
 def _no_pipeline() -> dict[str, Any]:

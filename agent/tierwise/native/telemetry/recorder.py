@@ -94,7 +94,7 @@ class Recorder:
         )
 
     def _make_batch(self) -> None:
-        for counts in self._visit.take_counts():
+        if counts := self._visit.take_counts():
             labels = {
                 "release": self.facts["release"],
                 "tier": _label(self._visit_tier or "unknown"),
@@ -103,7 +103,7 @@ class Recorder:
                 "device_id": _label(self.facts["deviceId"]),
                 "device": self.facts.get("device"),
             }
-            self._on_batch({"format": 1, **labels, **counts})
+            self._on_batch({"format": 2, **labels, **counts})
 
 
 def _ends_visit(before: Facts, after: Facts) -> bool:

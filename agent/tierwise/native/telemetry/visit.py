@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tierwise.formats.histogram import nearest_bucket
-from tierwise.native.telemetry.pipelines import Pipelines, PlanKey
+from tierwise.native.telemetry.pipelines import Buckets, Pipelines, PlanKey
 
 STEPS = ("preprocess", "run", "decode", "decide")
 # These keep a batch within the collector's limits.
@@ -30,7 +30,8 @@ class Visit:
         self._unsent_frame_count = 0
         self._frames: dict[tuple[PlanKey, float], dict[str, Any]] = {}  # by plan and budget
         self._incidents = Counter[tuple[str, str, PlanKey]]()
-        self._pipelines = Pipelines()
+        self._buckets = Buckets()
+        self._pipelines = Pipelines(self._buckets)
 
     @property
     def is_full(self) -> bool:
@@ -40,7 +41,7 @@ class Visit:
             len(self._frames) >= PLANS_OF_A_FULL_BATCH
             or len(self._incidents) >= MOST_INCIDENTS
             or self._unsent_frame_count >= MOST_FRAMES
-            or self._pipelines.is_full
+            or self._buckets.are_full
         )
 
     def count_startup(self, ms: float) -> None:
@@ -49,7 +50,7 @@ class Visit:
     def count_frame(self, result: Mapping[str, Any], budget_ms: float) -> None:
         plan, latency_ms = _key(result["plan"]), result["latencyMs"]
         has_room = (plan, budget_ms) in self._frames or len(self._frames) < MOST_PLANS
-        if not has_room or self._unsent_frame_count >= MOST_FRAMES or self._pipelines.is_full:
+        if not has_room or self._unsent_frame_count >= MOST_FRAMES or self._buckets.are_full:
             return
         frames = self._frames.setdefault(
             (plan, budget_ms),
@@ -66,7 +67,7 @@ class Visit:
         frames["late"] += is_late
         times = {"total": latency_ms, **{s: result["timings"][f"{s}Ms"] for s in STEPS}}
         for step, ms in times.items():
-            frames["stages"].setdefault(step, Counter())[nearest_bucket(ms)] += 1
+            self._buckets.add(frames["stages"].setdefault(step, Counter()), ms)
         self._latencies[nearest_bucket(latency_ms)] += 1
         self._late_count += is_late
 
@@ -82,11 +83,10 @@ class Visit:
         self._plans_given_up.add(_key(plan))
         return is_first
 
-    def take_counts(self) -> list[dict[str, Any]]:
-        """What has happened since the last call, for up to two batches. A collector of format 1
-        refuses a batch with a key that it does not know, so pipelines go in one of their own."""
+    def take_counts(self) -> dict[str, Any] | None:
+        """What has happened since the last call, if anything has."""
         if not self._frames and not self._incidents and self._startup_bucket is None:
-            return []
+            return None
         counts = {
             "visit": self._id,
             "sequence": self._sequence,
@@ -97,15 +97,14 @@ class Visit:
                 {"kind": kind, "reason": reason, "plan": dict(plan), "count": count}
                 for (kind, reason, plan), count in self._incidents.items()
             ],
+            "pipelines": self._pipelines.to_plain(),
         }
         self._sequence += 1
         self._startup_bucket, self._unsent_frame_count = None, 0
         self._frames, self._incidents = {}, Counter()
-        if not (pipelines := self._pipelines.take()):
-            return [counts]
-        second = {"format": 2, "visit": self._id, "sequence": self._sequence}
-        self._sequence += 1
-        return [counts, {**second, "summary": counts["summary"], "pipelines": pipelines}]
+        self._buckets = Buckets()
+        self._pipelines = Pipelines(self._buckets)
+        return counts
 
     def _summary(self) -> dict[str, Any]:
         main_plan = max(self._frames_by_plan, key=self._frames_by_plan.__getitem__, default=())

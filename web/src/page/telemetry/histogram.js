@@ -11,6 +11,26 @@ export function bucketOf(ms) {
   return Math.min(Math.max(bucket, LOWEST_BUCKET), HIGHEST_BUCKET);
 }
 
+// With the names, this keeps a batch within the collector's limit.
+const MOST_BUCKETS = 2_000;
+
+/** Fills the histograms of one batch, and knows how much room they take. */
+export class Buckets {
+  #count = 0;
+
+  get areFull() {
+    return this.#count >= MOST_BUCKETS;
+  }
+
+  /**
+   * @param {Histogram} histogram
+   * @param {number} ms
+   */
+  add(histogram, ms) {
+    if (increment(histogram, bucketOf(ms)) === 1) this.#count++;
+  }
+}
+
 /**
  * Returns the new count.
  * @param {Record<string | number, number>} counts

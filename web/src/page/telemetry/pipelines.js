@@ -1,23 +1,20 @@
 // Counts each stage of a pipeline, and the frames whose result was carried forward.
 // `native/telemetry/pipelines.py` is its twin.
-import { bucketOf, increment } from "./histogram.js";
 
-/** @import { Histogram } from "./histogram.js" */
+/** @import { Buckets, Histogram } from "./histogram.js" */
 /** @typedef {Record<"runs" | "preprocessMs" | "runMs" | "decodeMs", number>} StageTimes */
 /** @typedef {{ latencyMs: number, timings: { stages?: Record<string, StageTimes> }, carried?: string[] }} Staged */
 /** @typedef {{ times: Histogram, runs: number, carried: number }} Stage */
 /** @typedef {{ carried: Histogram, carried_late: number, stages: Map<string, Stage> }} Pipeline */
 
-// With the names, this keeps a batch within the collector's limit.
-const MOST_BUCKETS = 2_000;
-
 export class Pipelines {
   /** @type {Map<string, Pipeline>} */
   #byPlan = new Map();
-  #bucketCount = 0;
+  #buckets;
 
-  get isFull() {
-    return this.#bucketCount >= MOST_BUCKETS;
+  /** @param {Buckets} buckets */
+  constructor(buckets) {
+    this.#buckets = buckets;
   }
 
   /**
@@ -36,32 +33,20 @@ export class Pipelines {
     for (const [name, times] of Object.entries(timings.stages ?? {})) {
       const stage = stageOf(pipeline, name);
       stage.runs += times.runs;
-      this.#add(stage.times, times.preprocessMs + times.runMs + times.decodeMs);
+      this.#buckets.add(stage.times, times.preprocessMs + times.runMs + times.decodeMs);
     }
     for (const name of carried) stageOf(pipeline, name).carried++;
     if (!carried.length) return;
-    this.#add(pipeline.carried, latencyMs);
+    this.#buckets.add(pipeline.carried, latencyMs);
     if (isLate) pipeline.carried_late++;
   }
 
-  /** What has been counted since the last call. */
-  take() {
-    const taken = [...this.#byPlan].map(([planKey, pipeline]) => ({
+  toPlain() {
+    return [...this.#byPlan].map(([planKey, pipeline]) => ({
       plan: JSON.parse(planKey),
       ...pipeline,
       stages: Object.fromEntries(pipeline.stages),
     }));
-    this.#byPlan.clear();
-    this.#bucketCount = 0;
-    return taken;
-  }
-
-  /**
-   * @param {Histogram} histogram
-   * @param {number} ms
-   */
-  #add(histogram, ms) {
-    if (increment(histogram, bucketOf(ms)) === 1) this.#bucketCount++;
   }
 }
 

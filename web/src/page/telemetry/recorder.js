@@ -125,7 +125,8 @@ export class Recorder {
       device_id: label(deviceId),
       device,
     };
-    for (const counts of this.#visit.takeCounts()) onBatch({ format: 1, ...labels, ...counts });
+    const counts = this.#visit.takeCounts();
+    if (counts) onBatch({ format: 2, ...labels, ...counts });
   }
 }
 

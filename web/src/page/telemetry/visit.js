@@ -1,7 +1,7 @@
 // Counts one visit's frames and incidents: timings, counts and codes, and never pixels,
 // predictions or messages. `native/telemetry/visit.py` is its twin.
 import { hex } from "../../shared/files.js";
-import { bucketOf, increment } from "./histogram.js";
+import { Buckets, bucketOf, increment } from "./histogram.js";
 import { Pipelines } from "./pipelines.js";
 
 /** @import { PlanName, Timings } from "../../shared/messages.js" */
@@ -24,7 +24,7 @@ const PLANS_OF_A_FULL_BATCH = 4;
 const MOST_PLANS = 32;
 const MOST_INCIDENTS = 32;
 const MOST_FRAMES = 20_000;
-export const MOST_OF_A_COUNT = 100_000;
+const MOST_OF_A_COUNT = 100_000;
 export const LONGEST_LABEL = 64;
 
 export class Visit {
@@ -50,7 +50,8 @@ export class Visit {
   #frames = new Map();
   /** @type {Map<string, Incident>} */
   #incidents = new Map();
-  #pipelines = new Pipelines();
+  #buckets = new Buckets();
+  #pipelines = new Pipelines(this.#buckets);
 
   /** A full visit goes on counting only as far as one batch can hold. */
   get isFull() {
@@ -58,7 +59,7 @@ export class Visit {
       this.#frames.size >= PLANS_OF_A_FULL_BATCH ||
       this.#incidents.size >= MOST_INCIDENTS ||
       this.#unsentFrameCount >= MOST_FRAMES ||
-      this.#pipelines.isFull
+      this.#buckets.areFull
     );
   }
 
@@ -76,7 +77,7 @@ export class Visit {
     const key = keyOf(plan);
     const framesKey = key + budgetMs;
     const hasRoom = this.#frames.has(framesKey) || this.#frames.size < MOST_PLANS;
-    if (!hasRoom || this.#unsentFrameCount >= MOST_FRAMES || this.#pipelines.isFull) return;
+    if (!hasRoom || this.#unsentFrameCount >= MOST_FRAMES || this.#buckets.areFull) return;
     const frames = this.#frames.get(framesKey) ?? noFrames(key, budgetMs);
     this.#frames.set(framesKey, frames);
     const late = latencyMs > budgetMs ? 1 : 0;
@@ -86,8 +87,8 @@ export class Visit {
     this.#pipelines.count(key, result, late > 0);
     if (carried?.length) return; // it skipped work, so it would flatter the p95
     frames.late += late;
-    increment(frames.stages.total, bucketOf(latencyMs));
-    for (const step of STEPS) increment(frames.stages[step], bucketOf(timings[`${step}Ms`]));
+    this.#buckets.add(frames.stages.total, latencyMs);
+    for (const step of STEPS) this.#buckets.add(frames.stages[step], timings[`${step}Ms`]);
     increment(this.#latencies, bucketOf(latencyMs));
     this.#lateCount += late;
     this.#frameCount++;
@@ -116,28 +117,25 @@ export class Visit {
     return isFirst;
   }
 
-  /**
-   * What has happened since the last call, for up to two batches. A collector of format 1 refuses
-   * a batch with a key that it does not know, so pipelines go in one of their own.
-   */
+  /** What has happened since the last call, if anything has. */
   takeCounts() {
-    if (!this.#frames.size && !this.#incidents.size && this.#startupBucket === undefined) return [];
-    const summary = this.#summary();
+    if (!this.#frames.size && !this.#incidents.size && this.#startupBucket === undefined) return;
     const counts = {
       visit: this.#id,
       sequence: this.#sequence++,
       startup_bucket: this.#startupBucket,
-      summary,
+      summary: this.#summary(),
       frames: [...this.#frames.values()],
       incidents: [...this.#incidents.values()],
+      pipelines: this.#pipelines.toPlain(),
     };
     this.#startupBucket = undefined;
     this.#unsentFrameCount = 0;
     this.#frames.clear();
     this.#incidents.clear();
-    const pipelines = this.#pipelines.take();
-    if (!pipelines.length) return [counts];
-    return [counts, { format: 2, visit: this.#id, sequence: this.#sequence++, summary, pipelines }];
+    this.#buckets = new Buckets();
+    this.#pipelines = new Pipelines(this.#buckets);
+    return counts;
   }
 
   #summary() {
