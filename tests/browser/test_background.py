@@ -336,7 +336,7 @@ def test_a_new_track_has_the_cameras_size_at_once_and_the_person_from_its_first_
     assert page.evaluate(
         """async () => {
           out.stop();
-          out = await agent.background(scene.track, { maxAgeMs: 1 });
+          out = await agent.background(scene.track, { maxAgeMs: 10_000 });
           const { width, height } = out.track.getSettings();
           const isBlank = (pen) => !pen.getImageData(0, 0, 1, 1).data[0];
           return [width, height, await eachFrame(out.track, (pen) => !isBlank(pen) && sharpCells(pen))];
@@ -551,6 +551,7 @@ def test_every_ending_releases_the_context_the_worker_and_the_watch(
         ("scene.track, 12", "bad_config", "as an object"),
         ("scene.track, { radius: 12 }", "bad_config", 'no option "radius"'),
         ("scene.track, { blur: 0 }", "bad_config", "from 4 to 100 as blur, not 0"),
+        ("scene.track, { maxAgeMs: 0 }", "bad_config", "as maxAgeMs, not 0"),
         ("scene.track, { blur: NaN }", "bad_config", "not NaN"),
         ("scene.track, { blur: '12' }", "bad_config", "type string"),
         ("scene.track, { blur: 12, image: scene.canvas }", "bad_config", "either"),

@@ -196,14 +196,14 @@ export interface BackgroundOptions {
   blur?: number;
   /** Stands in for the room, instead of a blur. It is copied once. */
   image?: Source;
-  /** @deprecated It has no effect, because each frame is drawn with its own matte. */
+  /** Hides the whole of a frame whose matte comes later than this, from 1 to 10,000. */
   maxAgeMs?: number;
 }
 
 export interface Background {
   track: MediaStreamTrack;
   /** Changes the blur or the image on the same track. If it rejects, nothing has changed. */
-  update(options: BackgroundOptions): Promise<void>;
+  update(options: Omit<BackgroundOptions, "maxAgeMs">): Promise<void>;
   /** Ends `track`, its clones and its watch. The camera's track stays yours to stop. */
   stop(): void;
 }

@@ -4,7 +4,7 @@ import { newestForCall } from "../frames/video-reader.js";
 import { Compositor, closeBackdrop } from "./compositor.js";
 import { Easel } from "./easel.js";
 import { answersTo, requireMatteModel } from "./mattes.js";
-import { readBackdrop, requireLiveVideo } from "./options.js";
+import { readBackdrop, readNumber, requireLiveVideo } from "./options.js";
 import { endAloud, openTrack } from "./tracks.js";
 
 /** @import { Agent, Background, BackgroundOptions } from "../../index.js" */
@@ -26,7 +26,9 @@ export async function openBackground(camera, options, { agent, release, watch, r
   const stop = () => life.abort();
   try {
     requireLiveVideo(camera);
-    const compositor = new Compositor(await readBackdrop(options), signal);
+    const maxAgeMs = readNumber(options, "maxAgeMs") ?? Infinity;
+    const backdrop = await readBackdrop(options, ["blur", "image", "maxAgeMs"]);
+    const compositor = new Compositor(backdrop, signal);
     await requireMatteModel(agent, release);
     await compositor.tryPainters(agent.capabilities.backends.webgl);
     const outlet = await openTrack(camera.getSettings(), signal);
@@ -45,7 +47,7 @@ export async function openBackground(camera, options, { agent, release, watch, r
 
     requireLiveVideo(camera); // it may have ended meanwhile
     const own = {
-      onAnswer: /** @type {WatchOptions["onAnswer"]} */ (answersTo(easel, report)),
+      onAnswer: /** @type {WatchOptions["onAnswer"]} */ (answersTo(easel, maxAgeMs, report)),
     };
     const watching = await watch(new MediaStream([camera]), own);
     signal.addEventListener("abort", watching.end);

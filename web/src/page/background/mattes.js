@@ -19,13 +19,14 @@ const ALPHA = Uint8ClampedArray.from(
 /**
  * Shows each frame that the agent answers, with the matte of that frame and of no other.
  * @param {Easel} easel
+ * @param {number} maxAgeMs A frame whose answer takes longer is hidden whole.
  * @param {(error: TierwiseError) => void} report
  * @returns {OnAnswer}
  */
-export function answersTo(easel, report) {
+export function answersTo(easel, maxAgeMs, report) {
   let hasReported = false;
   return (taken, result) => {
-    if (!result) return easel.show(taken);
+    if (!result || performance.now() - taken.timestamp > maxAgeMs) return easel.show(taken);
     const { mask, ageMs } = answerWithMatte(result) ?? {};
     if (!mask && !hasReported) report(noMatte(result));
     hasReported = !mask;

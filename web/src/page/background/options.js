@@ -6,9 +6,8 @@ import { newPen } from "./canvases.js";
 /** @import { BackgroundOptions, Source } from "../../index.js" */
 /** @typedef {{ blur: number } | { image: ImageBitmap }} Backdrop What stands in for the room. */
 
-const BLUR = { usual: 12, least: 4, most: 100 };
-const NAMES = ["blur", "image"];
-const IGNORED_NAMES = ["maxAgeMs"];
+const NUMBERS = { blur: [4, 100], maxAgeMs: [1, 10_000] };
+const USUAL_BLUR = 12;
 
 /** @param {unknown} track */
 export function requireLiveVideo(track) {
@@ -24,25 +23,30 @@ export function requireLiveVideo(track) {
 
 /**
  * @param {BackgroundOptions | undefined} options
+ * @param {string[]} names Of the options that this call takes.
  * @returns {Promise<Backdrop>} The caller closes its image.
  */
-export async function readBackdrop(options = {}) {
+export async function readBackdrop(options = {}, names = ["blur", "image"]) {
   if (Object.prototype.toString.call(options) !== "[object Object]") {
     throw refusal("takes its options as an object, such as { blur: 12 } or { image }.");
   }
-  const unknown = Object.keys(options).find((name) => ![...NAMES, ...IGNORED_NAMES].includes(name));
-  if (unknown) throw refusal(`has no option "${unknown}". It has ${NAMES.join(" and ")}.`);
-  if (options.image === undefined) return { blur: readBlur(options) };
+  const unknown = Object.keys(options).find((name) => !names.includes(name));
+  if (unknown) throw refusal(`has no option "${unknown}". It has ${names.join(", ")}.`);
+  if (options.image === undefined) return { blur: readNumber(options, "blur") ?? USUAL_BLUR };
   if (options.blur !== undefined) throw refusal("takes either blur or image. Leave one out.");
   return { image: await copyImage(options.image) };
 }
 
-/** @param {BackgroundOptions} options */
-function readBlur({ blur: value = BLUR.usual }) {
-  const { least, most } = BLUR;
+/**
+ * @param {BackgroundOptions | undefined} options
+ * @param {keyof typeof NUMBERS} name
+ */
+export function readNumber(options, name) {
+  const [value, [least, most]] = [options?.[name], NUMBERS[name]];
+  if (value === undefined) return;
   if (typeof value === "number" && value >= least && value <= most) return value;
   const given = typeof value === "number" ? value : `a value of type ${typeof value}`;
-  throw refusal(`needs a number from ${least} to ${most} as blur, not ${given}.`);
+  throw refusal(`needs a number from ${least} to ${most} as ${name}, not ${given}.`);
 }
 
 /** @param {Source} source */
