@@ -10,10 +10,9 @@ function connect(t, handlers) {
   return new Channel(port1, {}, "fallback");
 }
 
-test("an array is moved, not copied, and an unknown notice is ignored", async (t) => {
+test("an array is moved, not copied", async (t) => {
   const channel = connect(t, { echo: (data) => data });
   const pixels = new Uint8Array([1, 2]);
-  channel.notify("from_a_newer_release", null);
   assert.deepEqual(await channel.call("echo", { pixels }), { pixels: new Uint8Array([1, 2]) });
   assert.equal(pixels.length, 0);
 });

@@ -63,8 +63,8 @@ class Channel:
             task = asyncio.create_task(self._answer(message))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
-        elif handle := self._handlers.get(message["method"]):  # a newer page may say more
-            handle(message.get("data"))
+        else:
+            self._handlers[message["method"]](message.get("data"))
 
     def _settle(self, message: dict[str, Any]) -> None:
         reply = self._waiting.get(message["id"])

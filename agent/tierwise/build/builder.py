@@ -109,7 +109,7 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
             anatomy=anatomy,
         )
         release = replace(release, first_guess=first_guess(release))
-        stage_notices(staging, folder / "dist", release, notices)
+        stage_notices(staging, release, notices)
         stage_loader(staging, folder / "dist", path, say)
         return staging.publish(release)
 

@@ -1,7 +1,6 @@
 """`dist/` has the licence notices of all that it redistributes."""
 
 import re
-import shutil
 import zipfile
 from dataclasses import replace
 
@@ -110,13 +109,12 @@ def test_each_release_keeps_its_own_notices_until_it_is_pruned(tmp_path):
     ladder = {"sizes": [32], "precisions": ["fp32"], "webgl_sizes": [], "licence": "MIT"}
     dist = make_project(tmp_path, models.save_timm_resnet(tmp_path), model=ladder)
     ids = [current_id(dist)]
-    shutil.rmtree(dist / "notices")  # as an older Tierwise left it
     for budget_ms, licence in ((70, "ISC"), (80, "Apache-2.0")):
         edit_project(tmp_path, model={"licence": licence}, config={"budget_ms": budget_ms})
         ids.append(build(tmp_path))
     oldest, middle, newest = ((dist / f"notices/{one}.txt").read_bytes() for one in ids)
     assert "NumPy Developers" in entry_for(oldest, "numpy ")
-    assert "before Tierwise recorded" in entry_for(oldest, "The models")
+    assert "Licence: MIT" in entry_for(oldest, "The model ")
     assert "Licence: ISC" in entry_for(middle, "The model ")
     assert "Licence: Apache-2.0" in entry_for(newest, "The model ")
     assert (dist / "NOTICES.txt").read_bytes() == newest

@@ -93,8 +93,7 @@ export class Channel {
   /** @param {Message} message */
   async #receive({ id, method, data, error }) {
     if (method && id) await this.#answer(id, method, data);
-    // A newer release may send notices that this end does not know.
-    else if (method) await this.#handlerOf(method)?.(data);
+    else if (method) await this.#handlerOf(method)(data);
     else if (id) this.#settle(id, data, error);
   }
 

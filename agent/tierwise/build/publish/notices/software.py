@@ -12,7 +12,6 @@ from tierwise.build.publish.browser_files import ONNXRUNTIME
 from tierwise.build.publish.notices.notice import Notice, as_text
 from tierwise.build.publish.notices.packages import of_npm_folder, of_wheel
 from tierwise.build.publish.toolchain import NPM_PINS, npm_packages
-from tierwise.build.read.sources import hash_file
 from tierwise.formats.release import PinnedFile, Release
 from tierwise.textfiles import read_toml
 
@@ -26,18 +25,10 @@ def software_notices(release: Release, path_of: Callable[[PinnedFile], Path]) ->
     wheels = [file for file in release.agent.wheels if not file.uri.startswith("files/tierwise-")]
     wheels += [package.file for package in release.packages]
     yield from (of_wheel(path_of(file)) for file in wheels)
-    # A release does not record its version of Pyodide, and an old release may have a different
-    # version from the installed one.
-    is_ours = release.agent.python.sha256 == hash_file(_folder("pyodide") / "pyodide.asm.wasm")
-    versions = {"pyodide": None if is_ours else "(an earlier version)"}
-    for runtime in release.runtimes:
-        if runtime.name.startswith("ort-"):
-            versions[ONNXRUNTIME] = runtime.version
+    has_onnxruntime = any(runtime.name.startswith("ort-") for runtime in release.runtimes)
     compiled_in = read_toml(COMPILED_IN)
-    for package, version in versions.items():
-        own, *dependencies = map(_of_npm, _with_dependencies(package))
-        yield replace(own, name=f"{package} {version}") if version else own
-        yield from dependencies
+    for package in ("pyodide", ONNXRUNTIME) if has_onnxruntime else ("pyodide",):
+        yield from map(_of_npm, _with_dependencies(package))
         yield from (Notice(**keys) for keys in compiled_in.get(package, ()))
 
 
