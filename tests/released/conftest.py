@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.released.projects import build_project
+from tests.released.projects import build_project, said_by_a_build
 from tests.released.versions import RELEASED, TODAY, check_out
 from tests.support.projects import edit_project
 
@@ -38,7 +38,7 @@ def upgraded(project, tmp_path_factory):
     shutil.copytree(project, folder, copy_function=copy, dirs_exist_ok=True)
     # The two releases must differ, also while today's code is the released code.
     edit_project(folder, config={"settings": {"built": "today"}})
-    TODAY.tierwise("build", cwd=folder)
+    (folder / "said.txt").write_text("\n".join(said_by_a_build(folder)))
     return folder
 
 

@@ -4,6 +4,7 @@ import json
 
 from tests.support import models
 from tests.support.projects import edit_project, painted, republish
+from tierwise.build.builder import build
 
 RED_BOX = {"x": 0, "y": 0, "width": 64, "height": 64}
 WRONG = "int8-256"
@@ -32,6 +33,12 @@ def build_project(version, folder):
     edit_project(folder, **CHANGES)
     version.tierwise("build", cwd=folder)
     return folder
+
+
+def said_by_a_build(folder):
+    said = []
+    build(folder, said.append)
+    return said
 
 
 def with_a_wrong_plan(dist, target, without_model=None):

@@ -67,13 +67,19 @@ def choices(kind):
     return found
 
 
+def shown(value):
+    return value.__qualname__ if inspect.isfunction(value) else repr(value)
+
+
 def signature(function):
     parameters = inspect.signature(function).parameters.values()
     found = {
         parameter.name if parameter.kind.name[:3] != "VAR" else parameter.kind.name: {
             "position": index if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else None,
             **(
-                {} if parameter.default is parameter.empty else {"default": repr(parameter.default)}
+                {}
+                if parameter.default is parameter.empty
+                else {"default": shown(parameter.default)}
             ),
         }
         for index, parameter in enumerate(parameters)
@@ -117,9 +123,8 @@ def pytest_plugin():
 
 
 def typescript():
-    """The npm package's exported types, with each one's members and literal choices."""
-    package = json.loads((ROOT / "web/package.json").read_text())
-    declarations = (ROOT / "web" / package["exports"]["."]["types"]).read_text()
+    """The module's exported types, with each one's members and literal choices."""
+    declarations = (ROOT / "web/src/index.d.ts").read_text()
     text = re.sub(r"/\*.*?\*/", "", declarations, flags=re.DOTALL)
     pattern = r"^(export )?(?:type|interface|function) (\w+)(.*?)(?=^(?:export|type|interface) |\Z)"
     declared = re.findall(pattern, text, re.DOTALL | re.MULTILINE)
@@ -127,7 +132,7 @@ def typescript():
 
     def members(body):
         """With those of the private types that it is made of. A member may be named in quotes."""
-        found = re.findall(r'\w+(?=\??[:(<])|(?<=")\w+(?=")', re.sub(r"\([^)]*\)", "(", body))
+        found = re.findall(r'\w+(?=\??[:(<])|(?<=")\w+(?=")', re.sub(r"\([^)]*\)|Pick<", "(", body))
         parts = private.keys() & re.findall(r"\w+", body)
         return [*found, *(member for part in sorted(parts) for member in members(private[part]))]
 

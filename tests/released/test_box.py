@@ -76,6 +76,6 @@ def test_it_falls_back_on_its_last_good_release_and_remembers_each_plan(box):
     assert explanation["release"] == box.config["release"]
     candidates = {row["id"]: row for row in explanation["candidates"]}
     # The plan that serves was timed again as it was verified.
-    [spare] = [r for r in candidates.values() if r["status"] == "fits" and not r["serving"]]
-    assert spare["source"] == "remembered"
+    spares = [r for r in candidates.values() if r["status"] == "fits" and not r["serving"]]
+    assert {spare["source"] for spare in spares} == {"remembered"}
     assert "on an earlier visit" in candidates[f"{WRONG}@cpu"]["reason"]

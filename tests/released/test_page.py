@@ -1,7 +1,9 @@
-"""A released page script and today's work with each other's releases, and share one storage."""
+"""Today's loader runs a released commit's release, and takes up what its script stored."""
 
 import json
+import os
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,8 +11,9 @@ from playwright.sync_api import expect
 
 from tests.released.comparing import lost, shape
 from tests.released.projects import WRONG, assert_finds_the_red_square, with_a_wrong_plan
+from tests.released.versions import RETIRED
 from tests.support.fleet import wait_until
-from tests.support.hosting import Hosting
+from tests.support.hosting import Hosting, reasons
 from tierwise import TierwiseError
 from tierwise.published import current_id
 
@@ -57,6 +60,7 @@ API = """async () => {
 UNPLUG = (
     "document.querySelector('video').srcObject.getTracks()[0].dispatchEvent(new Event('ended'))"
 )
+LOT = "() => JSON.parse(localStorage['tierwise:lot']).lot"
 QUEUED = "() => Object.keys(localStorage).filter((key) => key.startsWith('tierwise:batch:'))"
 
 
@@ -85,6 +89,9 @@ def api_of(page):
     explanation["candidates"].sort(key=lambda row: not row["serving"])
     explanation["config"] = dict.fromkeys(explanation["config"], "set")  # each visit has its own
     explanation["p95Ms"] = explanation["p95Ms"] or 0  # it is null for the first few frames
+    del api["values"]["infer"]["events"]  # whether it has any depends on the frames before it
+    for device in (api["values"]["capabilities"], explanation["descriptor"]):
+        device["backends"] = {k: v for k, v in device["backends"].items() if k not in RETIRED}
     return {"members": api["members"], "values": shape(api["values"])}
 
 
@@ -94,127 +101,112 @@ def frames_by(collector, cohort, dimension):
 
 
 @pytest.fixture(scope="module")
-def past_visit(browsers, project, upgraded, collector, tmp_path_factory):
-    """The released script ran its own release here, and could not reach the collector."""
+def past_visit(browsers, camera, project, upgraded, collector, tmp_path_factory):
+    """The released script ran its own release here, and could not reach the collector. Then
+    today's build was uploaded."""
     dist = tmp_path_factory.mktemp("site") / "dist"
     with_a_wrong_plan(project / "dist", dist, without_model="twin")  # so that one plan is left
-    shutil.copy(upgraded / "dist/tierwise.js", dist / "today.js")
-    with Site(browsers(), dist) as site:
-        release = current_id(dist)
+    with Site(browsers(camera), dist) as site:
+        release, cohort = current_id(dist), f"queued-{current_id(dist)[:8]}"
         site.publish(release=release, canary={"release": "0" * 64, "share": 0}, max_detections=7)
         site.context.route(f"{collector.url}/**", lambda route: route.abort())
-        page, _ = site.visit(pinned_script(project), collector=collector.url, cohort="queued")
+        page, _ = site.visit(pinned_script(project), collector=collector.url, cohort=cohort)
         page.evaluate(WATCH)
         api = api_of(page)
         page.evaluate("async () => { navigator.sendBeacon = () => false; await agent.stop(); }")
         frames = page.evaluate("() => seen.result.length + 1")
-        lot = page.evaluate("() => JSON.parse(localStorage['tierwise:lot']).lot")
+        lot = page.evaluate(LOT)
         assert page.evaluate(QUEUED)
         page.page.close()
         site.context.unroute_all()
-        yield SimpleNamespace(site=site, release=release, api=api, frames=frames, lot=lot)
+
+        def upload(source, target):
+            Path(target).unlink(missing_ok=True)  # it may be a link to the original
+            os.link(source, target)
+
+        shutil.copytree(upgraded / "dist", dist, copy_function=upload, dirs_exist_ok=True)
+        yield SimpleNamespace(
+            site=site, release=release, api=api, cohort=cohort, frames=frames, lot=lot
+        )
 
 
-@pytest.mark.parametrize("script", ["released", "today"])
-def test_a_script_serves_the_others_release_and_follows_a_rollback_both_ways(
-    browsers, released, project, upgraded, collector, past_visit, script
-):
-    old, new = (current_id(folder / "dist") for folder in (project, upgraded))
-    name, own, other = (pinned_script(project), old, new)
-    if script == "today":
-        name, own, other = ("tierwise.js", new, old)
-    cohort = f"{script}-{released.name}"
+def test_its_tag_fails_by_name_on_todays_release_and_the_build_says_so(browsers, project, upgraded):
+    assert f"A tag that pins {pinned_script(project)} cannot" in (upgraded / "said.txt").read_text()
     with Site(browsers(), upgraded / "dist") as site:
-        site.publish(release=other)
-        page, explanation = site.visit(name, collector=collector.url, cohort=cohort)
-        assert explanation["release"] == other
-        assert {"python", "model"} <= set(page.evaluate("() => [...stages]"))
-        page.evaluate(WATCH)
-        assert page.evaluate("() => seen.event[0].name") == "any-red"
-
-        page.evaluate("() => agent.configure({ thresholds: { red: 1 }, variant: 'fp32-256' })")
-        assert page.evaluate("() => agent.infer(canvas)")["predictions"] == []
-        page.evaluate("() => agent.configure({ thresholds: { red: 0.6 } })")
-        page.evaluate("async () => { await agent.pause(); await agent.resume(); }")
-        page.evaluate("() => until(() => agent.plan.variant === 'fp32-256')")
-
-        for release in (other, own, other):
-            site.publish(release=release)
-            page.evaluate(
-                "(id) => until(async () => seen.error.length || (await agent.explain()).release === id)",
-                release,
-            )
-            assert page.evaluate("() => seen.error") == []
-            page.evaluate("() => until(async () => (await agent.explain()).config.thresholds.red)")
-            page.evaluate("() => until(() => agent.plan.variant === 'fp32-256')")
-            page.evaluate("() => moreResults(3)")
-            assert_finds_the_red_square(page.evaluate("() => seen.result.at(-1)"))
-            assert_finds_the_red_square(page.evaluate("() => agent.infer(canvas)"))
-            overlay = page.evaluate(OVERLAY)
-            backend = "compiled" if release == new else "wasm"
-            assert overlay["isDrawn"] and overlay["caption"].startswith(f"fp32-256 on {backend}")
-            assert lost(past_visit.api, api_of(page)) == []
-
-        assert page.evaluate("() => seen.plan.filter((p) => p.reason === 'release').length") == 2
-        assert page.evaluate("() => seen.state.map(({ state }) => state)") == ["paused", "serving"]
-        page.evaluate("() => agent.stop()")
-        frames = page.evaluate("() => seen.result.length") + 7  # and the calls of infer()
-        wait_until(lambda: sum(frames_by(collector, cohort, "release").values()) >= frames, 20)
-    counted = frames_by(collector, cohort, "release")
-    assert (counted.keys(), sum(counted.values())) == ({old, new}, frames)
+        site.publish()
+        with pytest.raises(TierwiseError, match=r"Load the tierwise\.js built with it") as refusal:
+            site.visit(pinned_script(project))
+    assert refusal.value.code == "bad_release"
 
 
-def test_todays_script_takes_up_all_that_the_released_one_stored(past_visit, collector):
+def test_a_tag_alone_draws_with_its_release_and_with_all_that_its_script_stored(past_visit):
     site, release = past_visit.site, past_visit.release
     site.context.route("**/config.json", lambda route: route.abort())
-    page, explanation = site.visit("today.js", collector=collector.url, cohort="later")
+    site.origin.answers["/page"] = f"""<!doctype html><video></video>
+        <script src="{site.cdn.url}/dist/tierwise.js" data-config="/config.json" data-watch="video"
+          data-overlay data-status-retry="Again" data-config-poll-s="0.5"></script>
+        <script>addEventListener("tierwise:start", ({{ detail }}) => record(window.agent = detail.agent))
+        </script>""".encode()
+    agent = site.open()
+    page, overlay = agent.page, agent.page.locator(".tierwise-overlay")
+    expect(overlay).to_contain_text("on wasm", timeout=60_000)
+    expect(page.locator(".tierwise-status")).to_have_count(0)
+    explanation = agent.explain()
     assert (explanation["release"], explanation["config"]["maxDetections"]) == (release, 7)
+    assert "on an earlier visit" in reasons(explanation)[f"{WRONG}@wasm"]
 
-    candidates = {row["id"]: row for row in explanation["candidates"]}
-    assert [row["source"] for row in candidates.values() if row["serving"]] == ["remembered"]
-    assert "on an earlier visit" in candidates[f"{WRONG}@wasm"]["reason"]
-
-    queued = wait_until(lambda: frames_by(collector, "queued", "release").get(release), 20)
-    assert queued == past_visit.frames
+    page.evaluate(UNPLUG)
+    expect(overlay).to_have_count(0)
+    page.get_by_role("button", name="Again").click()
+    expect(overlay).to_contain_text("on wasm", timeout=60_000)
 
     # The canary's release is missing, so an error shows that the lot fell within its share.
     site.context.unroute_all()
-    canary = {"release": "0" * 64, "share": past_visit.lot}
-    site.publish(release=release, canary=canary, max_detections=8)
-    page.evaluate("() => until(async () => (await agent.explain()).config.maxDetections === 8)")
-    site.publish(release=release, canary={**canary, "share": past_visit.lot + 1e-9})
-    page.evaluate("() => until(() => seen.error.some(({ message }) => message.includes('000000')))")
+    site.publish(release=release, canary={"release": "0" * 64, "share": past_visit.lot + 1e-9})
+    agent.evaluate(
+        "() => until(() => seen.error.some(({ message }) => message.includes('000000')))"
+    )
+    assert agent.evaluate(LOT) == past_visit.lot
+    page.close()
+
+
+def test_an_open_page_is_rolled_back_to_its_release_and_forward_again(
+    released, project, upgraded, collector, past_visit
+):
+    old, new = (current_id(folder / "dist") for folder in (project, upgraded))
+    site, cohort = past_visit.site, released.name
+    site.publish(release=new)
+    page, _ = site.visit("tierwise.js", collector=collector.url, cohort=cohort)
+    assert {"python", "model"} <= set(page.evaluate("() => [...stages]"))
+    queued = wait_until(lambda: frames_by(collector, past_visit.cohort, "release"), 20)
+    assert queued == {past_visit.release: past_visit.frames}
+    page.evaluate(WATCH)
+    assert page.evaluate("() => seen.event[0].name") == "any-red"
+    page.evaluate("() => agent.configure({ thresholds: { red: 1 }, variant: 'fp32-256' })")
+    assert page.evaluate("() => agent.infer(canvas)")["predictions"] == []
+
+    for release, backend, red in ((old, "wasm", 0.6), (new, "compiled", 0.7)):
+        page.evaluate("(red) => agent.configure({ thresholds: { red } })", red)
+        page.evaluate("async () => { await agent.pause(); await agent.resume(); }")
+        site.publish(release=release)
+        page.evaluate(
+            "(id) => until(async () => seen.error.length || (await agent.explain()).release === id)",
+            release,
+        )
+        assert page.evaluate("() => seen.error") == []
+        assert page.explain()["config"]["thresholds"] == {"red": red}
+        page.evaluate("() => moreResults(3)")
+        assert lost(past_visit.api, api_of(page)) == []
+        assert_finds_the_red_square(page.evaluate("() => seen.result.at(-1)"))
+        assert_finds_the_red_square(page.evaluate("() => agent.infer(canvas)"))
+        overlay = page.evaluate(OVERLAY)
+        assert overlay["isDrawn"] and overlay["caption"].startswith(f"fp32-256 on {backend}")
+
+    assert page.evaluate("() => seen.plan.filter((p) => p.reason === 'release').length") == 2
+    assert page.evaluate("() => seen.state.map(({ state }) => state)") == ["paused", "serving"] * 2
+    page.evaluate("() => agent.stop()")
+    frames = page.evaluate("() => seen.result.length") + 5  # and the calls of infer()
+    wait_until(lambda: sum(frames_by(collector, cohort, "release").values()) >= frames, 20)
+    counted = frames_by(collector, cohort, "release")
+    assert (counted.keys(), sum(counted.values())) == ({old, new}, frames)
     page.page.close()
-
-
-@pytest.mark.parametrize("script", ["released", "today"])
-def test_a_tag_alone_draws_with_the_others_release(browsers, camera, project, upgraded, script):
-    name, other, caption = (pinned_script(project), upgraded, "on compiled")
-    if script == "today":
-        name, other, caption = ("tierwise.js", project, "on wasm")
-    with Site(browsers(camera), upgraded / "dist") as site:
-        site.publish(release=current_id(other / "dist"))
-        site.origin.answers["/page"] = f"""<!doctype html><video></video>
-            <script src="{site.cdn.url}/dist/{name}" data-config="/config.json" data-watch="video"
-              data-overlay data-status-retry="Again"></script>""".encode()
-        page = site.open().page
-        overlay = page.locator(".tierwise-overlay")
-        expect(overlay).to_contain_text(caption, timeout=60_000)
-        expect(page.locator(".tierwise-status")).to_have_count(0)
-
-        page.evaluate(UNPLUG)
-        expect(overlay).to_have_count(0)
-        if script == "today":
-            page.get_by_role("button", name="Again").click()
-        else:
-            page.evaluate("navigator.mediaDevices.dispatchEvent(new Event('devicechange'))")
-        expect(overlay).to_contain_text(caption, timeout=60_000)
-
-
-def test_a_release_without_the_compositor_says_so(browsers, project, upgraded):
-    with Site(browsers(), upgraded / "dist") as site:
-        site.publish(release=current_id(project / "dist"))
-        page, _ = site.visit("tierwise.js")
-        with pytest.raises(TierwiseError, match=r"too old for background.*Build it") as refusal:
-            page.evaluate("() => agent.background(canvas.captureStream().getTracks()[0])")
-    assert refusal.value.code == "bad_release"

@@ -1,11 +1,12 @@
 """The commands, flags, settings and names of a release, read from its own source."""
 
 import json
+import re
 
 import pytest
 
 from tests.released.comparing import lost
-from tests.released.versions import HERE, TODAY
+from tests.released.versions import HERE, RETIRED, TODAY
 
 # One name that each list must hold, so that an empty list cannot pass.
 KNOWN = {
@@ -16,6 +17,8 @@ KNOWN = {
     "typescript": ("Agent", "unwatch"),
     "extras": ("collector",),
 }
+# The changelog has a step for each of these.
+ANNOUNCED = rf"/({'|'.join(RETIRED)}) is gone|^/detect_every/default was 25"
 
 
 def surface_of(version):
@@ -27,6 +30,7 @@ def surfaces(released):
     then, now = surface_of(released), surface_of(TODAY)
     # The default list of backends may gain names, since none that it had is then lost.
     had, has = (surface["settings"]["backends"] for surface in (then, now))
+    had["default"] = [name for name in had["default"] if name not in RETIRED]
     has["default"] = [name for name in has["default"] if name in had["default"]]
     return then, now
 
@@ -37,7 +41,7 @@ def test_every_name_is_still_there_with_its_default(surfaces, part):
     known = then
     for key in KNOWN[part]:
         known = known[key]
-    assert lost(then, now) == []
+    assert [line for line in lost(then, now) if not re.search(ANNOUNCED, line)] == []
 
 
 def test_a_users_hooks_and_their_tests_give_the_same_answers(released):

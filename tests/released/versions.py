@@ -18,7 +18,10 @@ HERE = Path(__file__).parent
 # `python -m tests.released.make_reports`. Every test in this folder runs once for each row.
 RELEASED = {
     "ca7019e371a2b2f3e7c3483829e6fa7eeafe62d8": "tierwise.core.config",
+    "370d557f8ce09307b175e81a0cd3d3b8e17d9f1e": "tierwise.formats.config",
 }
+# Backends that are gone. Stored files that name them still open, and the changelog has the step.
+RETIRED = ("litert", "litert-webgpu")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import { openBackground } from "./background/background.js";
 import { loadByTag, runPinned } from "./on-demand.js";
 import { rawSettings } from "./raw-settings.js";
 import { copyOf } from "./snapshot.js";
+import { write } from "./storage.js";
 import { openCamera } from "./watch/camera.js";
 
 export { watchByTag } from "./watch/by-tag.js";
@@ -95,7 +96,7 @@ export function run(deployment, order) {
  * @param {Order} order
  * @param {AbortSignal} signal
  */
-async function startScript({ id, base }, order, signal) {
+async function startScript({ id, base, configFile }, order, signal) {
   const { ahead, attributes, options, onProgress, onTelemetry } = order;
   const [[sha256, bytes]] = Object.entries(ahead);
   const url = `${base}tierwise.${sha256.slice(0, 16)}.js`;
@@ -108,6 +109,10 @@ async function startScript({ id, base }, order, signal) {
   });
   globalThis.Tierwise = own;
   const chosen = { dist: base, release: `${base}releases/${id}.json`, configPollS: null };
+  // If the file cannot be had or is broken, the script must find what the loader fell back on.
+  const config = options.config ?? attributes["data-config"];
+  const subject = [base, config && new URL(`${config}`, document.baseURI), chosen.release];
+  write(`tierwise:last:${subject}`, { format: 1, url: chosen.release, config: configFile });
   return start({ ...options, ...chosen, signal, onProgress, onTelemetry });
 }
 

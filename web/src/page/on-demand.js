@@ -34,7 +34,7 @@ export async function importPinned(file, base) {
     async (src, isChecked) => {
       // `import` cannot check a hash, but it reuses the load of a tag that has.
       if (!isChecked) await loadByTag(src, { type: "module", integrity: integrityOf(file) });
-      return import(/* @vite-ignore */ /* webpackIgnore: true */ src);
+      return import(src);
     },
   ));
 }

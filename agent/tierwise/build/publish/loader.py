@@ -17,8 +17,11 @@ from tierwise.textfiles import read_json
 
 # A name in the loader's source, for which `build` puts a value.
 PAGE_OF_FORMAT_1 = b"PAGE_OF_FORMAT_1"
-# Only a script from before the loader holds the code that starts the workers.
-MARK_OF_FORMAT_1 = b"tierwise-agent"
+# Only a script from before the loader holds this key, since the code that stores it is now a
+# release's.
+MARK_OF_FORMAT_1 = b"tierwise:attempt:"
+# Without these, an app's bundler would look for the release's page code among the app's files.
+UNBUNDLED_IMPORT = b"import(/* webpackIgnore: true */ /* @vite-ignore */ "
 MODULE_PACKAGE = {
     "name": "tierwise",
     "version": __version__,
@@ -49,7 +52,7 @@ def stage_loader(staging: Staging, dist: Path, path: str, say: Callable[[str], N
         staging.write(name, text.encode())
     for name in (script_name(script), SCRIPT):
         staging.write_with_copies(name, script)
-    staging.write_with_copies(f"module/{SCRIPT}", module)
+    staging.write_with_copies(f"module/{SCRIPT}", module.replace(b"import(", UNBUNDLED_IMPORT))
     staging.write("module/tierwise.d.ts", (WEB / "src/index.d.ts").read_bytes())
     staging.write("module/package.json", f"{json.dumps(MODULE_PACKAGE, indent=2)}\n".encode())
 
