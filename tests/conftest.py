@@ -11,6 +11,7 @@ from tests.support import models
 from tests.support.hosting import NO_GPU, OPTIMISING, Hosting
 from tests.support.people import save_with_answers
 from tests.support.projects import CAT, RESNET18, make_project
+from tests.support.stubs import make_stubs
 from tierwise.build.builder import build
 from tierwise.build.recipes import init_recipe
 from tierwise.lab.devices.camera import fake_camera
@@ -75,6 +76,12 @@ def tiny(made_once):
         make_project(folder, models.save_timm_resnet(folder), model={"webgl_sizes": [64]})
 
     return made_once("tiny", make) / "dist"
+
+
+@pytest.fixture(scope="session")
+def stubs(made_once):
+    """A `dist/` whose releases start no Python."""
+    return made_once("stubs", make_stubs) / "dist"
 
 
 @pytest.fixture(scope="session")

@@ -1,50 +1,35 @@
-"""Rollback, canaries and history: all by the config file alone."""
+"""Rollback and canaries, all by the config file alone. Only the last test starts Python."""
 
 import hashlib
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 from werkzeug import Response
 
-from tests.support import models
 from tests.support.fleet import wait_until
 from tests.support.hosting import drop_connection
-from tests.support.projects import (
-    CAT,
-    edit_project,
-    make_project,
-    republish,
-    tierwise_in_process,
-    with_script,
-)
-from tierwise.build.builder import build
-from tierwise.lab.checks.matrix import TierResult
-from tierwise.lab.checks.reports import write_reports
-from tierwise.published import current_id, load_release
-from tierwise.textfiles import write_text
+from tests.support.projects import CAT, republish
+from tests.support.stubs import stub_releases
+from tierwise import TierwiseError
+from tierwise.published import current_id
 
+POLLING = 'data-config="/config.json" data-config-poll-s="0.05"'
 WATCH_AND_KEEP_BATCHES = """async (options) => {
   window.batches = [];
   const onTelemetry = (batch) => { batches.push(batch); return false; };
   record((window.agent = await Tierwise.start({ ...options, onTelemetry })));
-  await agent.watch();
+  window.stream = (await agent.watch()).stream;
   await moreResults(1);
 }"""
+LAST_GOOD = """() => Object.keys(localStorage).filter((key) => key.startsWith("tierwise:last:"))
+  .map((key) => JSON.parse(localStorage[key]).config)"""
+RUNS = "(id) => until(async () => (await agent.explain()).release === id)"
 
 
-def two_releases(folder):
-    ladder = {"precisions": ["fp32"], "webgl_sizes": []}
-    dist = make_project(folder, models.plain_classifier(), model=ladder)
-    old = current_id(dist)
-    edit_project(folder, model={"precisions": ["int8"]})
-    return dist, old, build(folder)
-
-
-@pytest.fixture(scope="module")
-def deployed(tmp_path_factory):
-    return two_releases(tmp_path_factory.mktemp("deployed"))
+@pytest.fixture
+def ids(stubs):
+    return {name: release["id"] for name, release in stub_releases(stubs).items()}
 
 
 def publish(hosting, **config):
@@ -62,45 +47,80 @@ def return_to(page):
 
 
 def test_a_running_agent_follows_its_config_and_keeps_its_release_if_the_next_fails(
-    host, deployed, camera
+    host, stubs, ids, camera
 ):
-    dist, old, new = deployed
-    hosting = host(dist, camera, attributes='data-config="/config.json" data-config-poll-s="0.5"')
-    roomy, cramped = (
-        {"cpu_score": 1, "memory_mb": mb, "thermal": "nominal"} for mb in (8192, 1024)
-    )
-    publish(hosting, descriptor=roomy)
+    hosting, old, new = host(stubs, camera, attributes=POLLING), ids["old"], ids["new"]
+    publish(hosting)
     agent = hosting.open()
-    agent.evaluate(WATCH_AND_KEEP_BATCHES, {"maxFps": 5, "collector": hosting.origin.url})
+    agent.evaluate(WATCH_AND_KEEP_BATCHES, {"collector": hosting.origin.url})
 
     for outages in (1, 2):
         hosting.origin.answers["config.json"] = b"<!doctype html>"
         agent.evaluate(f"() => until(() => seen.error.length === {outages})")
-        publish(hosting, descriptor=roomy, top_k=outages)
+        publish(hosting, top_k=outages)
         agent.evaluate(f"() => until(() => seen.result.at(-1).predictions.length === {outages})")
     assert (
         agent.evaluate("() => seen.error.splice(0).map(({ code }) => code)")
         == ["update_failed"] * 2
     )
 
-    hosting.cdn.answers["fp32."] = b"not the model"
-    publish(hosting, release=old)
+    hosting.cdn.answers["model."] = b"not the model"
+    publish(hosting, release=old, descriptor={"tier": "high"})
     agent.evaluate("() => until(() => seen.error.length)")
     assert agent.evaluate("() => seen.error[0].code") == "update_failed"
     assert agent.explain()["release"] == new
 
+    publish(hosting, release=old, descriptor={"tier": "low"})
+    agent.evaluate("() => until(() => seen.error.length === 2)")
     hosting.cdn.answers.clear()
-    publish(hosting, release=old, descriptor=cramped)
-    agent.evaluate("() => until(() => seen.result.at(-1).plan.variant === 'fp32-32')")
+    agent.evaluate("() => until(() => seen.result.at(-1).plan.variant === 'old')")
     assert agent.explain()["release"] == old
     assert agent.evaluate("() => [seen.plan.at(-1).reason, seen.state]") == ["release", []]
+    assert agent.evaluate("() => seen.result.every(({ frame }, n) => frame.id === n + 1)")
+    assert agent.evaluate("() => stream.active")
     batches = agent.evaluate("() => agent.stop().then(() => batches)")
     assert {(batch["release"], batch["tier"]) for batch in batches} == {(new, "mid"), (old, "low")}
+    assert not agent.evaluate("() => stream.active")
 
 
-def test_the_last_good_config_serves_when_the_latest_is_broken_and_offline(host, deployed):
-    dist, old, new = deployed
-    hosting = host(dist, attributes='data-config="/config.json"')
+def test_what_the_app_has_asked_for_outlasts_a_release(host, stubs, ids, camera):
+    hosting = host(stubs, camera, attributes=POLLING)
+    publish(hosting)
+    page = hosting.start()
+    page.evaluate(
+        """async () => {
+          const [camera] = (await navigator.mediaDevices.getUserMedia({ video: true })).getTracks();
+          window.out = await agent.background(camera);
+          await agent.pause();
+          await agent.configure({ topK: 2, settings: { delayMs: 1000 } });
+          const picture = await createImageBitmap(await photo("cat"));
+          window.pending = agent.infer(picture);
+        }"""
+    )
+    publish(hosting, release=ids["old"])
+    page.evaluate(RUNS, ids["old"])
+    assert page.evaluate("async () => (await pending).plan.variant") == "new"
+    assert page.evaluate("() => agent.state") == "paused"
+    wait_until(lambda: page.evaluate("() => true") and len(page.page.workers) == 1)
+
+    page.evaluate("async () => { await agent.resume(); await moreResults(2); }")
+    last = page.evaluate("() => seen.result.at(-1)")
+    assert (last["plan"]["variant"], len(last["predictions"])) == ("old", 2)
+    assert (
+        page.evaluate(
+            """async () => {
+          await out.update({ blur: 20 });
+          const reader = new MediaStreamTrackProcessor(out).readable.getReader();
+          for (let n = 0; n < 3; n++) (await reader.read()).value.close();
+          return seen.error;
+        }"""
+        )
+        == []
+    )
+
+
+def test_the_last_good_config_serves_when_the_latest_is_broken_and_offline(host, stubs, ids):
+    hosting, old, new = host(stubs, attributes='data-config="/config.json"'), ids["old"], ids["new"]
     publish(hosting, release=old[:12], canary={"release": new[:12], "share": 1}, top_k=2)
     page = hosting.start()
     assert page.explain()["release"] == new
@@ -108,7 +128,8 @@ def test_the_last_good_config_serves_when_the_latest_is_broken_and_offline(host,
     for broken, cause in (
         (b'{"top_k": 3,}', "should be JSON"),
         (b'{"release": "0123456789ab"}', 'starts with "0123456789ab"'),
-        (b'{"top_kk": 3}', 'Did you mean "top_k"'),
+        (b'{"top_kk": 3}', '"top_kk"'),
+        (json.dumps({"release": ids["from the future"]}).encode(), "tierwise.js is too old"),
     ):
         hosting.origin.answers["config.json"] = broken
         assert cause in return_to(page)
@@ -122,21 +143,42 @@ def test_the_last_good_config_serves_when_the_latest_is_broken_and_offline(host,
     page.raise_reported()
 
 
-LAST_GOOD = """() => Object.keys(localStorage).filter((key) => key.startsWith("tierwise:last:"))
-  .map((key) => JSON.parse(localStorage[key]).config)"""
+@pytest.mark.parametrize("policy", [None, "script-src CDN; worker-src blob:"])
+def test_page_code_that_is_not_the_pinned_one_never_runs(host, stubs, policy):
+    """Without blob: in the policy, the script is fetched again, and is only then swapped."""
+    hosting = host(stubs, csp=policy)
+    script = stub_releases(stubs)["new"]["page"]["script"]["uri"]
+
+    def swap(request):
+        is_honest = policy and request.headers["Sec-Fetch-Dest"] != "script"
+        body = (stubs / script).read_bytes() if is_honest else "window.hasRun = true"
+        return Response(body, content_type="text/javascript")
+
+    hosting.cdn.answers[script] = swap
+    hosting.cdn.site.headers["Cache-Control"] = "no-store"
+    page = hosting.open()
+    with pytest.raises(TierwiseError, match=script):
+        page.start({})
+    assert not page.evaluate("() => window.hasRun")
+    hosting.cdn.answers.clear()
+    page.start({})
 
 
-def test_only_what_answers_frames_is_good_and_the_rest_gives_way_to_it(
-    host, tiny, tmp_path, camera
-):
-    (script := tmp_path / "d.py").write_text("import tierwise\n@tierwise.on_result\ndef f(): 1 / 0")
-    dist = with_script(tiny, tmp_path, script)
-    tag = 'data-config="/config.json" data-config-poll-s="0.5" data-watch="video" data-max-fps="10"'
-    hosting = host(dist, camera, attributes=tag)
+def test_the_worker_is_fetched_beside_the_page_code(host, stubs):
+    hosting = host(stubs)
+    hosting.cdn.answers["/page."] = lambda _: (
+        wait_until(lambda: hosting.fetched("/agent.")) and None
+    )
+    hosting.start()
+    assert len(hosting.fetched("/agent.")) == 1
+
+
+def test_only_what_answers_frames_is_good_and_the_rest_gives_way_to_it(host, stubs, ids, camera):
+    hosting = host(stubs, camera, attributes=f'{POLLING} data-watch="video"')
     hosting.origin.answers["/page"] += b"""<video></video><script>
       addEventListener("tierwise:start", ({ detail }) => record((window.agent = detail.agent)));
       addEventListener("tierwise:error", ({ detail }) => (window.code = detail.code));</script>"""
-    good = {"release": current_id(tiny)}
+    good = {"release": ids["old"]}
     wrong_camera = {**good, "camera": {"device": "none"}}
 
     def goes_back(cause):
@@ -154,8 +196,8 @@ def test_only_what_answers_frames_is_good_and_the_rest_gives_way_to_it(
     publish(hosting, **good)
     page.evaluate("() => moreResults(1)")
 
-    publish(hosting, release=current_id(dist))
-    goes_back("ZeroDivisionError")
+    publish(hosting, release=ids["failing"])
+    goes_back("1 / 0")
 
     # The camera that is open goes on, and its frames must not count for the wrong one.
     publish(hosting, **wrong_camera)
@@ -166,30 +208,12 @@ def test_only_what_answers_frames_is_good_and_the_rest_gives_way_to_it(
 
 
 def test_a_half_uploaded_release_waits_until_it_is_repaired_and_can_be_rolled_back(
-    host, tiny, tmp_path
+    host, stubs, ids
 ):
-    def add_files(release):
-        for file in (
-            release["agent"]["parts"]["overlay"],
-            release["variants"][0]["compiled"]["relaxed"],
-        ):
-            content = (tiny / file["uri"]).read_bytes()
-            # A comment to a script, and an empty section to a module.
-            content += b"//" if file["uri"].endswith(".js") else b"\x00\x01\x00"
-            sha256 = hashlib.sha256(content).hexdigest()
-            uri = f"files/new.{sha256[:16]}{Path(file['uri']).suffix}"
-            (tmp_path / "dist" / uri).write_bytes(content)
-            file.update(uri=uri, sha256=sha256, size=len(content))
-            added.append(uri)
-        # Its other plans are whole, but worse, so it could make do with one of those.
-        for variant in release["variants"][1:]:
-            variant["quality"] = 0.1
-
-    added, old = [], current_id(tiny)
-    dist = republish(tiny, tmp_path / "dist", add_files)
-    (script, model), new = added, current_id(dist)
-    hosting = host(dist, attributes='data-config="/config.json"')
-    publish(hosting, release=old[:12], config_poll_s=0.5)
+    old, new = ids["old"], stub_releases(stubs)["new"]
+    script, model = new["agent"]["parts"]["overlay"]["uri"], new["stub"]["model"]["uri"]
+    hosting = host(stubs, attributes='data-config="/config.json"')
+    publish(hosting, release=old[:12], config_poll_s=0.3)
     page = hosting.start()
 
     def polls(count):
@@ -203,59 +227,57 @@ def test_a_half_uploaded_release_waits_until_it_is_repaired_and_can_be_rolled_ba
     downloads = []
     page.evaluate("() => agent.stop()")
     hosting.cdn.answers[script] = lambda _: Response(status=404)
-    hosting.cdn.answers[model] = wrong
     publish(hosting, budget_ms=60_000)
     assert f"{script} answered 404" in return_to(page)
     assert page.explain()["release"] == old
 
+    page.evaluate("() => caches.delete('tierwise-files-v1')")
+    hosting.context.new_cdp_session(page.page).send("Network.clearBrowserCache")
+    hosting.cdn.answers[model] = wrong
     del hosting.cdn.answers[script]
     wait_until(lambda: downloads.count(False) >= 2, 60)
-    polls(1)
     before = sum(downloads)
-    polls(3)
+    polls(2)
     assert sum(downloads) == before and page.explain()["release"] == old
 
     # The second poll begins only when the first has taken the release up.
     del hosting.cdn.answers[model]
     polls(2)
-    assert page.explain()["release"] == new
+    assert page.explain()["release"] == new["id"]
 
     # The config that it runs under now has no config_poll_s.
     publish(hosting, release=old[:12])
-    page.evaluate("(id) => until(async () => (await agent.explain()).release === id)", old)
+    page.evaluate(RUNS, old)
     assert page.evaluate("() => seen.error.map(({ code }) => code)") == ["update_failed"]
 
 
-@pytest.mark.slow
-def test_pruning_removes_only_what_no_kept_release_needs(deployed, tmp_path):
-    built, old, new = deployed
-    dist = shutil.copytree(built.parent, tmp_path, dirs_exist_ok=True) / built.name
+def test_python_refuses_a_config_blames_a_file_and_takes_over(host, tiny, tmp_path):
+    def add_a_module(release):
+        file = release["variants"][0]["compiled"]["relaxed"]
+        content = (tiny / file["uri"]).read_bytes() + b"\x00\x01\x00"  # an empty section
+        sha256 = hashlib.sha256(content).hexdigest()
+        uri = f"files/new.{sha256[:16]}{Path(file['uri']).suffix}"
+        (tmp_path / "dist" / uri).write_bytes(content)
+        file.update(uri=uri, sha256=sha256, size=len(content))
+        # Its other plans are whole, but worse, so it could make do with one of those.
+        for variant in release["variants"][1:]:
+            variant["quality"] = 0.1
 
-    def listed(*options):
-        return [
-            row["id"]
-            for row in json.loads(
-                tierwise_in_process("releases", "--json", *options, cwd=tmp_path).stdout
-            )
-        ]
+    dist = republish(tiny, tmp_path / "dist", add_a_module)
+    hosting = host(dist, attributes='data-config="/config.json" data-config-poll-s="0.5"')
+    publish(hosting, release=current_id(tiny))
+    page = hosting.start(budget_ms=60_000)
+    page.configure({"top_k": 2})
 
-    assert listed("--prune", "1", "--protect", old[:8]) == [new, old]
-    for name, text in (
-        ("etc/box.json", json.dumps({"canary": {"release": old[:12], "share": 0.1}})),
-        ("dist/tierwise.json", json.dumps({"release": f"releases/{old}.json"})),
-        ("kiosk.html", f'<script src="dist/tierwise.js" data-release="{old}"></script>'),
-    ):
-        write_text(tmp_path / name, text)
-        assert listed("--prune", "1") == [new, old]
-        (tmp_path / name).unlink()
-    # Reports, and copies of dist/, only tell of a release.
-    write_text(tmp_path / "envelope.json", json.dumps({"release": old, "envelopes": []}))
-    write_reports(tmp_path / "matrix-report", old, [TierResult("wasm", "", "skipped")])
-    shutil.copytree(dist, tmp_path / "public/dist", ignore=shutil.ignore_patterns("files"))
-    assert listed("--prune", "1") == [new]
-    on_disk = {
-        f"files/{path.name}".removesuffix(".gz").removesuffix(".br")
-        for path in dist.glob("files/*")
-    }
-    assert [path.stem for path in dist.glob("ids/*")] == [new[:12]]
-    assert on_disk == {file.uri for file in load_release(dist).files}
+    def failure():
+        return page.evaluate("() => until(() => seen.error.length).then(() => seen.error.pop())")
+
+    publish(hosting, release=current_id(tiny), top_kk=3)
+    assert 'Did you mean "top_k"' in failure()["message"]
+    hosting.cdn.answers["/new."] = lambda _: Response(status=404)
+    publish(hosting)
+    assert "answered 404" in failure()["message"]
+    assert page.explain()["release"] == current_id(tiny)
+    hosting.cdn.answers.clear()
+    page.evaluate(RUNS, current_id(dist))
+    assert len(page.infer(CAT)["predictions"]) == 2

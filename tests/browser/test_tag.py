@@ -1,4 +1,4 @@
-"""A page with a tag and no JavaScript of its own."""
+"""A page with a tag and no JavaScript of its own. Its release starts no Python."""
 
 import threading
 
@@ -41,10 +41,12 @@ def next_result(agent, action=""):
     )
 
 
-def test_a_camera_that_is_refused_withdrawn_or_unplugged_is_named_and_taken_up_again(host, tiny):
+def test_a_camera_that_is_refused_withdrawn_or_unplugged_is_named_and_taken_up_again(host, stubs):
     flags = (*NO_GPU, "--use-fake-device-for-media-stream", "--deny-permission-prompts")
-    hosting, may_load = host(tiny, flags, csp=MINIMAL_POLICY, **PHONE), threading.Event()
+    hosting, may_load = host(stubs, flags, csp=MINIMAL_POLICY, **PHONE), threading.Event()
     hosting.cdn.answers["release.json"] = lambda _: may_load.wait(60) and None
+    may_finish = threading.Event()
+    hosting.cdn.answers["model."] = lambda _: may_finish.wait(60) and None
     agent = visit(hosting, '<video id="camera"></video>', "data-overlay")
     page, status = agent.page, agent.page.locator(".tierwise-status")
     expect(page.get_by_role("status")).to_have_text("Loading…")
@@ -52,6 +54,7 @@ def test_a_camera_that_is_refused_withdrawn_or_unplugged_is_named_and_taken_up_a
     expect(status).to_have_css("color", "rgb(255, 255, 255)")
     may_load.set()
     page.wait_for_selector("progress[value]", **PATIENTLY)
+    may_finish.set()
     expect(page.get_by_role("alert")).to_contain_text("Allow the camera", **PATIENTLY)
     page.get_by_role("button", name="Try again").click()
     agent.evaluate("() => until(() => heard.error.length === 2)")
@@ -71,22 +74,20 @@ def test_a_camera_that_is_refused_withdrawn_or_unplugged_is_named_and_taken_up_a
     expect(page.get_by_role("alert")).to_be_visible()
     hosting.context.grant_permissions(["camera"])
     next_result(agent)
-    expect(page.locator(".tierwise-overlay")).to_contain_text("on compiled")
+    expect(page.locator(".tierwise-overlay")).to_contain_text("on wasm")
     assert [name for name in page.evaluate("violations") if "style" in name] == []
     assert len(hosting.fetched("release.json")) == 1, "one agent served throughout"
 
 
-def test_an_agent_that_is_left_without_a_plan_says_so_and_can_start_afresh(host, tiny, camera):
-    hosting = host(tiny, camera)
-    agent = visit(hosting, '<video id="camera"></video>', 'data-overlay data-backends="wasm"')
+def test_an_agent_that_is_left_without_a_plan_says_so_and_can_start_afresh(host, stubs, camera):
+    hosting = host(stubs, camera)
+    agent = visit(hosting, '<video id="camera"></video>', "data-overlay")
     page, overlay = agent.page, agent.page.locator(".tierwise-overlay")
     expect(overlay).to_contain_text("on wasm", **PATIENTLY)
     hosting.context.new_cdp_session(page).send("Network.clearBrowserCache")
     page.evaluate("caches.delete('tierwise-files-v1')")
     hosting.cdn.answers["/"] = drop_connection
-    for worker in page.workers:
-        if worker.evaluate("name").endswith("runtime"):
-            worker.evaluate("setTimeout(() => { throw Error('abort'); })")
+    page.workers[0].evaluate("losePlans('Could not fetch the model.')")
     expect(page.get_by_role("alert")).to_contain_text("Could not fetch", **PATIENTLY)
     expect(overlay).to_have_text("")
     page.get_by_role("button", name="Try again").click()
@@ -97,19 +98,19 @@ def test_an_agent_that_is_left_without_a_plan_says_so_and_can_start_afresh(host,
     expect(page.locator(".tierwise-status")).to_have_count(0)
 
 
-def test_a_file_is_labelled_whenever_it_shows_a_new_frame(host, tiny, tmp_path):
+def test_a_file_is_labelled_whenever_it_shows_a_new_frame(host, stubs, tmp_path):
     save_video(tmp_path / "first.webm", [CAT] * 3 + [COFFEE] * 3)
     save_video(tmp_path / "second.webm", [CAT] * 3, size=(160, 120))
-    hosting, may_load = host(tiny), threading.Event()
+    hosting, may_load = host(stubs), threading.Event()
     hosting.origin.site.mounts["/clips/"] = tmp_path
     hosting.cdn.answers["release.json"] = lambda _: may_load.wait(60) and None
     video = '<video id="camera" src="/clips/first.webm" muted autoplay></video>'
-    agent = visit(hosting, video, 'data-overlay data-variant="fp32-64"')
+    agent = visit(hosting, video, "data-overlay")
     agent.evaluate("() => until(() => camera.ended)")
     may_load.set()
     agent.evaluate("() => until(() => heard.result.length && heard.end.length === 1)")
     overlay = agent.page.locator(".tierwise-overlay")
-    expect(overlay).to_contain_text("on compiled")
+    expect(overlay).to_contain_text("on wasm")
 
     def score(action=""):
         return next_result(agent, action)["predictions"][0]["score"]
@@ -130,7 +131,7 @@ def test_a_file_is_labelled_whenever_it_shows_a_new_frame(host, tiny, tmp_path):
     assert next_result(agent, "video.src = '/clips/second.webm'")["frame"]["width"] == 160
     expect(agent.page.locator(".tierwise-status")).to_have_count(0)
     assert next_result(agent, "video.src = '/clips/first.webm'")["frame"]["width"] == 320
-    expect(overlay).to_contain_text("on compiled")
+    expect(overlay).to_contain_text("on wasm")
 
 
 @pytest.mark.parametrize(
@@ -147,9 +148,9 @@ def test_a_file_is_labelled_whenever_it_shows_a_new_frame(host, tiny, tmp_path):
     ],
 )
 def test_a_missing_video_is_named_on_the_page_before_anything_is_downloaded(
-    host, tiny, body, selector, cause
+    host, stubs, body, selector, cause
 ):
-    hosting = host(tiny)
+    hosting = host(stubs)
     page = visit(hosting, body, selector=selector).page
     expect(page.get_by_role("alert")).to_contain_text(cause, **PATIENTLY)
     expect(page.get_by_role("alert")).to_be_in_viewport()
@@ -157,8 +158,8 @@ def test_a_missing_video_is_named_on_the_page_before_anything_is_downloaded(
     assert hosting.cdn.requests == ["/dist/tierwise.js"]
 
 
-def test_a_video_that_comes_late_is_taken_up_and_a_failed_start_can_be_tried_again(host, tiny):
-    hosting = host(tiny)
+def test_a_video_that_comes_late_is_taken_up_and_a_failed_start_can_be_tried_again(host, stubs):
+    hosting = host(stubs)
     hosting.cdn.answers["release.json"] = lambda _: Response(status=503)
     page = visit(hosting, "<p>Hello").page
     expect(page.get_by_role("alert")).to_contain_text("no video element")
@@ -169,8 +170,8 @@ def test_a_video_that_comes_late_is_taken_up_and_a_failed_start_can_be_tried_aga
     expect(page.get_by_role("alert")).to_contain_text("should be JSON")
 
 
-def test_the_texts_and_looks_can_be_replaced_or_turned_off(host, tiny):
-    hosting = host(tiny)
+def test_the_texts_and_looks_can_be_replaced_or_turned_off(host, stubs):
+    hosting = host(stubs)
     hosting.cdn.answers["release.json"] = lambda _: Response(status=503)
     body = '<style>.tierwise-status { color: red }</style><video id="camera"></video>'
     texts = 'data-status-error="Fehler" data-status-retry="Nochmal"'
@@ -193,8 +194,8 @@ def test_the_texts_and_looks_can_be_replaced_or_turned_off(host, tiny):
         ("@layer own { video { max-width: 200px } }", 200),
     ],
 )
-def test_a_video_fits_a_phone_unless_the_page_sizes_it(host, tiny, tmp_path, rules, width):
-    hosting = host(tiny, **PHONE)
+def test_a_video_fits_a_phone_unless_the_page_sizes_it(host, stubs, tmp_path, rules, width):
+    hosting = host(stubs, **PHONE)
     hosting.cdn.answers["release.json"] = lambda _: Response(status=503)
     hosting.origin.site.mounts["/clips/"] = tmp_path
     save_video(tmp_path / "wide.webm", [CAT], size=(640, 360))
@@ -205,9 +206,9 @@ def test_a_video_fits_a_phone_unless_the_page_sizes_it(host, tiny, tmp_path, rul
 
 
 @pytest.mark.parametrize("script", ["on disk", "on a server"])
-def test_a_page_that_is_opened_as_a_file_is_told_to_use_a_server(host, tiny, tmp_path, script):
-    hosting, file = host(tiny), tmp_path / "index.html"
-    dist = tiny.as_uri() if script == "on disk" else f"{hosting.cdn.url}/dist"
+def test_a_page_that_is_opened_as_a_file_is_told_to_use_a_server(host, stubs, tmp_path, script):
+    hosting, file = host(stubs), tmp_path / "index.html"
+    dist = stubs.as_uri() if script == "on disk" else f"{hosting.cdn.url}/dist"
     file.write_text(f'<video></video><script src="{dist}/tierwise.js" data-watch="video"></script>')
     alert = hosting.open(file.as_uri()).page.get_by_role("alert")
     expect(alert).to_contain_text("such as `tierwise serve`", **PATIENTLY)

@@ -15,7 +15,6 @@ INFER = """async (count) => {
   return results.map(({ latencyMs }) => latencyMs);
 }"""
 QUEUED = "() => Object.keys(localStorage).filter((key) => key.includes(':batch:')).map((key) => JSON.parse(localStorage[key]).body)"
-MEMORY_MB = {"mid": 8192, "low": 1024}
 
 
 @pytest.fixture
@@ -28,13 +27,12 @@ def chrome(browsers):
     return f"Chrome {browsers().version.partition('.')[0]}"
 
 
-def test_counts_are_exact_through_every_mishap(host, tiny, collector, browsers):
-    seen, hosting = defaultdict(list), host(tiny)
+def test_counts_are_exact_through_every_mishap(host, stubs, collector):
+    seen, hosting = defaultdict(list), host(stubs)
 
     def visit(agent, tier, cohort, **more):
-        descriptor = {"cpu_score": 1, "memory_mb": MEMORY_MB[tier], "thermal": "nominal"}
         settings = {"collector": collector.url, "cohort": cohort, "telemetry_interval_s": 0.2}
-        agent.start({**PATIENT, **settings, "descriptor": descriptor, **more})
+        agent.start({**settings, "descriptor": {"tier": tier}, **more})
 
         def work():
             seen[tier, cohort] += agent.evaluate(INFER, 25)
@@ -66,7 +64,7 @@ def test_counts_are_exact_through_every_mishap(host, tiny, collector, browsers):
     late = {"telemetry_interval_s": 3600, "telemetry_consent": False, "device_id": "kiosk-7"}
     visit(other_tab, "low", "stable", **late)
     collector.start()
-    assert "class " not in str(duplicates)
+    assert "red" not in str(duplicates)
     assert {collector.post(body.encode()) for body in duplicates * 2} == {204}
     other_tab.configure({"telemetry_consent": True})
     expected = {key: len(latencies) for key, latencies in seen.items()}
@@ -83,10 +81,29 @@ def test_counts_are_exact_through_every_mishap(host, tiny, collector, browsers):
             np.percentile(seen[key], 95, method="inverted_cdf"), rel=0.02
         )
     assert counted()["low", "stable"]["visits"] == 2
-    assert [row["browser"] for row in collector.report("browser")] == [chrome(browsers)]
     [kiosk] = [row for row in collector.report("device_id") if row["device_id"] == "kiosk-7"]
     assert kiosk["count"] == 25
     assert kiosk["startup_p50_ms"] > 0 < kiosk["stage_p50_ms"]["preprocess"]
+
+
+def test_a_real_agent_is_filed_under_its_device_whether_it_starts_or_not(
+    host, tiny, collector, browsers
+):
+    page = host(tiny).open()
+    descriptor = {"cpu_score": 1, "memory_mb": 1024, "thermal": "nominal"}
+    settings = {**PATIENT, "collector": collector.url, "descriptor": descriptor}
+    with pytest.raises(TierwiseError, match="No plan"):
+        page.start({**settings, "backends": ["webgpu"], "cohort": "no plan"})
+    page.start({**settings, "cohort": "serves"})
+    page.evaluate(INFER, 3)
+    page.evaluate("() => agent.stop()")
+    wait_until(lambda: len(collector.report("cohort")) == 2)
+    rows = collector.report("cohort,tier,browser")
+    assert {(row["tier"], row["browser"]) for row in rows} == {("low", chrome(browsers))}
+    assert [(row["visits"], row["failed_visits"], row["count"]) for row in rows] == [
+        (1, 1, 0),
+        (1, 0, 3),
+    ]
 
 
 def test_a_start_that_fails_before_python_is_reported(host, tiny, collector, browsers):

@@ -54,8 +54,7 @@ class Staging:
         return self.add(path.name, path.read_bytes())
 
     def path_of(self, file: PinnedFile) -> Path:
-        """Returns the path of a file that is staged, or that an earlier build published."""
-        return (self._scratch if file.uri in self._staged else self._dist) / file.uri
+        return self._scratch / file.uri
 
     def publish(self, release: Release) -> str:
         """Writes the release and returns its id."""
@@ -67,11 +66,14 @@ class Staging:
             self.write(short_id_uri(one), history_file([one]))
         self.write(HISTORY, history_file([*earlier, release_id]))
         self.write(POINTER, f"{json.dumps(pointer)}\n".encode())
+        self.move_into_dist()
+        return release_id
+
+    def move_into_dist(self) -> None:
         # Each rename is atomic, and `release.json` moves last, so it never names a partial release.
         for uri in self._staged:
             (self._dist / uri).parent.mkdir(parents=True, exist_ok=True)
             (self._scratch / uri).replace(self._dist / uri)
-        return release_id
 
     def write_with_copies(self, uri: str, content: bytes, is_lasting: bool = False) -> None:
         if uri not in self._staged:
