@@ -54,7 +54,7 @@ class Interpreter:
         label, score = learned
         if score < 0.5:
             for name, limits in self._anatomy.gestures.items():
-                share = room(limits, values)
+                share = room(limits, values, floor=(2 * score - 1) * SURE_ROOM)
                 if share is not None and (own := 0.5 + 0.5 * share / SURE_ROOM) > score:
                     label, score = name, own
         if score < 0.5:

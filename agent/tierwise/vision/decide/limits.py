@@ -11,15 +11,19 @@ from tierwise.formats.settings import Rule
 STRAIGHT = 180
 
 
-def room(limits: Limits, values: Mapping[str, float | None]) -> float | None:
+def room(
+    limits: Limits, values: Mapping[str, float | None], floor: float = -math.inf
+) -> float | None:
     """By what share of itself the closest limit is met. It is negative if a limit is not met, and
-    None if a measure is unknown."""
+    None if a measure is unknown. The first share under `floor` ends the search."""
     least = math.inf
     for sign, named in ((1, limits.below), (-1, limits.above)):
         for name, limit in named.items():
             if (value := values.get(name)) is None:
                 return None
-            if (share := sign * (1 - value / limit)) < least:
+            if (share := sign * (1 - value / limit)) < floor:
+                return share
+            if share < least:
                 least = share
     return least
 

@@ -57,9 +57,11 @@ class Ruler:
         self._formulas: dict[Space, list[tuple[str, Callable[..., float], int, int]]] = {}
         for measure in measures:
             if not measure.of:
-                centres = [np.isin(used, end) / len(end) for end in measure.ends]
+                centres = np.array(
+                    [[(point in end) / len(end) for point in used] for end in measure.ends]
+                )
                 first = len(weights)
-                weights += [centres[end] - centres[end - 1] for end in range(1, len(centres), 2)]
+                weights += list(centres[1::2] - centres[::2])
                 formula = measure.name, FORMULAS[measure.kind], first, len(weights) - 1
                 self._formulas.setdefault(measure.space, []).append(formula)
         self._weights = np.array(weights, np.float32)
