@@ -82,6 +82,21 @@ def test_a_lost_camera_takes_its_label_along_until_it_is_back(show, tiny, camera
     expect(page.get_by_role("button")).to_have_count(0)
 
 
+@pytest.mark.parametrize(
+    ("folder", "name", "text"),
+    [
+        ("recipes", "selfie", "The room behind you is blurred."),
+        ("examples/squat-counter", "pose", "Step back until your legs are in view."),
+        ("examples/gesture-control", "hands", "Show a hand to the camera."),
+    ],
+)
+def test_a_page_suits_its_recipe_and_a_phone(show, recipe, camera, folder, name, text):
+    page = show(folder, recipe(name) / "dist", camera, viewport={"width": 375, "height": 700})
+    expect(page.locator("p").first).to_have_text(text, timeout=120_000)
+    page.wait_for_function("document.querySelector('video').videoWidth")
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
 def test_the_scene_example_reports_cuts_and_neither_a_new_plan_nor_a_shake(host, resnet, tmp_path):
     config = {"budget_ms": 60_000, "variant": "int8-96"}
     dist = with_script(resnet, tmp_path, WEB / SCENE_CHANGE / "decide.py", config=config)

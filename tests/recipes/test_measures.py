@@ -15,10 +15,8 @@ pytestmark = pytest.mark.slow
 
 def test_the_manuals_rule_counts_blinks(recipe):
     [sample] = [block for block in blocks("docs/measures.md", "toml") if "blink" in block]
-    viewer, face = (
-        Viewer(recipe("face-mesh"), **tomllib.loads(sample)["config"]),
-        subjects("face")[0],
-    )
+    viewer = Viewer(recipe("face-mesh"), **tomllib.loads(sample)["config"])
+    face = subjects("face")[0]
     mesh, skeleton = viewer.see(face).keypoints.xy[0], anatomy_of("face-mesh").skeleton
     eyes = [skeleton[eye]["points"] for eye in ("left_eye", "right_eye")]
     pictures = {"o": face, "-": with_eyes_shut(face, mesh, eyes)}

@@ -1,5 +1,6 @@
 """Gestures from folders of pictures. Each picture's colour names the made-up hand that it shows."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from PIL import Image
 
 from tests.support.anatomy import declared_in, hand, seen, turned
+from tests.support.families import FAMILIES
+from tests.support.projects import make_project, painted, tierwise
 from tierwise import TierwiseError
 from tierwise.build.anatomy.anatomies import Anatomies
 from tierwise.build.recipes import init_recipe
@@ -72,6 +75,27 @@ def test_a_misplaced_picture_and_those_that_are_not_used_are_named(learned, tmp_
     assert "three: 4 of 5; taken for call: three/4.png" in said
     assert "finds nothing in it): three/5.png" in said and "label's folder): 0.png" in said
     assert "as a picture): three/cut.jpg" in said and "PNG): three/photo.heic" in said
+
+
+@pytest.mark.slow
+def test_a_users_own_model_learns_from_pictures_and_a_box_fires_on_them(tmp_path):
+    """Its joints lie along the diagonal of the red part, so only their direction differs."""
+    for label, (width, height) in {"flat": (300, 60), "steep": (60, 300)}.items():
+        (folder := tmp_path / "poses" / label).mkdir(parents=True)
+        for at in (40, 80, 120):
+            painted(folder / f"{at}.png", ("red", (at, at, at + width, at + height)))
+    said, rules = [], {"up": {"when": "gesture", "gesture": "steep"}}
+    keys = {"precisions": ["fp32"], "webgl_sizes": [], "gesture_pictures": "poses"}
+    make_project(
+        tmp_path, FAMILIES["pose"].model(), say=said.append, model=keys, config={"rules": rules}
+    )
+    assert "6 of 6 are named rightly" in " ".join(said)
+    picture = painted(tmp_path / "new.png", ("red", (300, 100, 380, 340)))
+    done = tierwise("run", picture, "--native", "--json", cwd=tmp_path)
+    [result] = [line for line in map(json.loads, done.stdout.splitlines()) if "events" in line]
+    [found], [event] = result["predictions"], result["events"]
+    assert (found["gesture"]["label"], event["name"]) == ("steep", "up")
+    assert found["measures"]["left_knee"] == pytest.approx(180, abs=0.5)
 
 
 def test_only_the_named_points_are_compared(learned):
