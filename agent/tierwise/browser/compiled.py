@@ -13,6 +13,7 @@ from pyodide.ffi import JsException
 
 from tierwise.browser import interop
 from tierwise.browser.channel import Channel
+from tierwise.browser.event_loop import listener
 from tierwise.browser.frames import put
 from tierwise.core.choose.plan import Plan
 from tierwise.errors import TierwiseError
@@ -30,7 +31,7 @@ class CompiledSession:
         self._page, self._load = page, load
         self._models: dict[str, _Model] = {}
         self._on_death: Callable[[TierwiseError], None] | None = None
-        self._died = interop.listener(self._die)
+        self._died = listener(self._die)
         self._script: Any = None
 
     async def load(self, plan: Plan, timeout_ms: float) -> None:

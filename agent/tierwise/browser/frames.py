@@ -55,9 +55,7 @@ class WebFrame:
         return self.pixels.read(warp, spec)
 
     def close(self) -> None:
-        if self._is_loaded:
-            self.pixels.release()
-        self.image.close()
+        self.pixels.release(self.image, self._is_loaded)
 
     async def _take(self) -> None:
         for way in ways_for(self._storage)[: 1 if self._must_be_opaque else None]:

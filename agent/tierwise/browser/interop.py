@@ -8,7 +8,9 @@ from typing import Any
 import js
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from pyodide.ffi import JsProxy, create_proxy, to_js
+from pyodide.ffi import JsProxy, to_js
+
+from tierwise.browser.event_loop import listener
 
 ATTACHMENT = "__attachment__"
 TYPED_ARRAYS = {
@@ -39,11 +41,6 @@ def helper(name: str) -> Any:
 
 def options(**members: object) -> Any:
     return to_js(members)
-
-
-def listener(function: Any) -> Any:
-    """A JavaScript function that lives until its `destroy()`."""
-    return create_proxy(function)
 
 
 def member(parent: Any, *path: str) -> Any:

@@ -1,13 +1,15 @@
 """The CPU's executor of orders. It holds the pixels of one picture at a time. See `pixels.js`."""
 
+import asyncio
+from itertools import count
 from typing import Any, Literal
 
 import js
 import numpy as np
 from numpy.typing import NDArray
-from pyodide.ffi import JsException
 
 from tierwise.browser import interop
+from tierwise.browser.event_loop import listener
 from tierwise.browser.storage import BITMAP, YUV_FORMATS, Storage, storage_of
 from tierwise.formats.model_input import InputSpec
 from tierwise.vision.input.order import packed
@@ -31,18 +33,20 @@ class Pixels:
     _storage: Storage
 
     def __init__(self) -> None:
-        script = js.Pixels.new()
+        # A callback costs a fraction of what awaiting a promise does.
+        self._takes: dict[int, asyncio.Future[str]] = {}
+        self._tickets = count()
+        script = js.Pixels.new(listener(self._taken))
         self._take, self._fill, self.release = script.take, script.fill, script.release
         # A stage that sees the whole frame gives the same order for each frame.
         self._orders: dict[int, tuple[Warp, InputSpec, Storage, Any]] = {}
 
     async def take(self, image: Any, way: Way) -> bool:
         """False if this way cannot give the picture as it shows."""
-        try:
-            description = await self._take(image, way)
-        except JsException:
-            return False
-        if description:
+        ticket = next(self._tickets)
+        taken = self._takes[ticket] = asyncio.get_running_loop().create_future()
+        self._take(image, way, ticket)
+        if description := await taken:
             self._storage = storage_of(description)
         return bool(description and self._storage.colours)
 
@@ -63,3 +67,7 @@ class Pixels:
         tensor = np.empty(spec.shape(warp.width, warp.height), spec.dtype)
         self.fill(warp, spec).assign_to(tensor.reshape(-1))
         return tensor
+
+    def _taken(self, ticket: int, description: str) -> None:
+        if not (taken := self._takes.pop(ticket)).cancelled():
+            taken.set_result(description)

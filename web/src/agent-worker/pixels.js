@@ -3,6 +3,7 @@
 import KERNELS from "pixel-kernels";
 
 /** @typedef {VideoFrame & { rotation?: number, flip?: boolean }} Frame */
+/** @typedef {"copied" | "converted" | "drawn" | "drawn as a bitmap"} Way */
 /** @typedef {Float32Array | Uint8Array} Tensor */
 /** @typedef {Record<string, (job: number) => void> & { memory: WebAssembly.Memory }} Kernels */
 
@@ -37,22 +38,22 @@ export class Pixels {
   #pen;
   #picture = { width: 0, stride: 0, end: 0, colour: /** @type {number[]} */ ([]) };
 
+  #onTaken;
+
+  /** @param {(ticket: number, description: string) => void} onTaken */
+  constructor(onTaken) {
+    this.#onTaken = onTaken;
+  }
+
   /**
-   * Resolves to the description of what it then holds, or to "" if this way has not worked.
+   * Reports the description of what it then holds, or "" if this way has not worked.
    * @param {Frame | ImageBitmap} image
-   * @param {"copied" | "converted" | "drawn" | "drawn as a bitmap"} way
+   * @param {Way} way
+   * @param {number} ticket
    */
-  take = async (image, way) => {
-    const isDrawn = way.startsWith("drawn");
-    let other;
-    if (way === "drawn as a bitmap") other = await createImageBitmap(image);
-    else if (!isDrawn && !("format" in image)) other = new VideoFrame(image, { timestamp: 0 });
-    try {
-      if (isDrawn) return this.#draw(other ?? image, image);
-      return await this.#copy(/** @type {Frame} */ (other ?? image), way === "converted");
-    } finally {
-      other?.close();
-    }
+  take = (image, way, ticket) => {
+    const report = (description = "") => this.#onTaken(ticket, description);
+    this.#take(image, way).then(report, () => report());
   };
 
   /**
@@ -83,11 +84,33 @@ export class Pixels {
     return tensor ? tensor.set(filled) : filled;
   };
 
-  release = () => {
-    if (this.#kernels.memory.buffer.byteLength > MOST_KEPT_BYTES) {
+  /**
+   * @param {Frame | ImageBitmap} image It is closed.
+   * @param {boolean} wasTaken
+   */
+  release = (image, wasTaken) => {
+    queueMicrotask(() => image.close()); // freeing its memory can wait until the answer has left
+    if (wasTaken && this.#kernels.memory.buffer.byteLength > MOST_KEPT_BYTES) {
       this.#kernels = this.#instantiate();
     }
   };
+
+  /**
+   * @param {Frame | ImageBitmap} image
+   * @param {Way} way
+   */
+  async #take(image, way) {
+    const isDrawn = way.startsWith("drawn");
+    let other;
+    if (way === "drawn as a bitmap") other = await createImageBitmap(image);
+    else if (!isDrawn && !("format" in image)) other = new VideoFrame(image, { timestamp: 0 });
+    try {
+      if (isDrawn) return this.#draw(other ?? image, image);
+      return await this.#copy(/** @type {Frame} */ (other ?? image), way === "converted");
+    } finally {
+      other?.close();
+    }
+  }
 
   /**
    * @param {Frame} frame

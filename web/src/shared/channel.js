@@ -192,21 +192,27 @@ function restored(value, attachments) {
     if (value[key] && typeof value[key] === "object")
       value[key] = restored(value[key], attachments);
   }
-  return COLUMNS in value ? rowsOf(value[COLUMNS], value.keys, value.names) : value;
+  return COLUMNS in value ? keypointsOf(value[COLUMNS], value.keys, value.names) : value;
 }
 
 /**
+ * Each key is written out, because that is several times quicker than a key in a variable.
  * @param {Float32Array} values One column after another.
- * @param {string[]} keys The columns'.
- * @param {string[]} names The rows', if they have any.
+ * @param {string[]} keys Those of the columns: x, y, and perhaps z and score.
+ * @param {string[]} names The points', if they have any.
  */
-function rowsOf(values, keys, names) {
+function keypointsOf(values, keys, names) {
   const count = values.length / keys.length;
-  return Array.from({ length: count }, (_, row) => {
-    /** @type {Record<string, number | string>} */
-    const point = {};
-    for (let i = 0; i < keys.length; i++) point[keys[i]] = values[i * count + row];
+  const [z, score] = [count * keys.indexOf("z"), count * keys.indexOf("score")];
+  const points = [];
+  for (let row = 0; row < count; row++) {
+    const x = values[row];
+    const y = values[count + row];
+    /** @type {import("../index.js").Keypoint} */
+    const point = z < 0 ? { x, y } : { x, y, z: values[z + row] };
+    if (score > 0) point.score = values[score + row];
     if (names.length) point.name = names[row];
-    return point;
-  });
+    points.push(point);
+  }
+  return points;
 }

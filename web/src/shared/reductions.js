@@ -21,9 +21,11 @@ export function reduced(outputs, order) {
 
 /** @param {Float32Array} values */
 function isAllFinite(values) {
-  let zero = 0;
-  for (let i = 0; i < values.length; i++) zero += values[i] - values[i];
-  return zero === 0;
+  const bits = new Int32Array(values.buffer, values.byteOffset, values.length);
+  let carries = 0;
+  // One more than the largest exponent, which NaN and infinity have, carries into the sign.
+  for (let i = 0; i < bits.length; i++) carries |= (bits[i] & 0x7f800000) + 0x00800000;
+  return carries >= 0;
 }
 
 /**
@@ -33,11 +35,15 @@ function isAllFinite(values) {
  * @returns {Tensor}
  */
 function toBytes(values, dims, { areLogits }) {
-  const bytes = new Uint8ClampedArray(values.length);
-  for (let i = 0; i < values.length; i++) {
-    bytes[i] = areLogits ? 255 / (1 + Math.exp(-values[i])) : 255 * values[i];
+  const data = new Uint8Array(values.length);
+  // Most of a matte is clearly one or the other.
+  const [least, most] = areLogits ? [-7, 7] : [0.001, 0.999];
+  for (let i = 0; i < data.length; i++) {
+    const value = values[i];
+    if (value >= most) data[i] = 255;
+    else if (value > least) data[i] = 0.5 + 255 * (areLogits ? 1 / (1 + Math.exp(-value)) : value);
   }
-  return { type: "uint8", dims, data: new Uint8Array(bytes.buffer) };
+  return { type: "uint8", dims, data };
 }
 
 /**

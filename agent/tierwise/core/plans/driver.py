@@ -42,7 +42,7 @@ class Driver:
         self._platform, self._stage_of, self._on_news = platform, stage_of, on_news
         self._sessions: dict[int, Session] = {}
         self._later_stages: dict[int, dict[str, asyncio.Task[None]]] = {}
-        self._pipelines: dict[str, Pipeline] = {}
+        self._live: LivePlan | None = None
         self._turns: dict[int, asyncio.Future[Life]] = {}
         self._call_ids = count(1)
         self._job: asyncio.Task[None] | None = None
@@ -64,32 +64,33 @@ class Driver:
             await self._changed.wait()
 
     def live(self, life: Life) -> LivePlan:
-        variant = life.plan.variant
-        if variant.id not in self._pipelines:
-            release = self.knowledge.release
-            self._pipelines[variant.id] = Pipeline.of(release, variant, self._stage_of)
-        return LivePlan(life, self._sessions[life.session], self._pipelines[variant.id])
+        if not self._live or self._live.life is not life:
+            pipeline = Pipeline.of(self.knowledge.release, life.plan.variant, self._stage_of)
+            self._live = LivePlan(life, self._sessions[life.session], pipeline)
+        return self._live
 
     async def call(self, work: Callable[[LivePlan], Awaitable[T]]) -> T:
         """Does `work` on the serving plan, and on the next if `run` fails in it. It waits through
         a recovery, and raises if no plan is left."""
         call, has_result = next(self._call_ids), False
-        event: events.Event = events.CallArrived(call)
+        life = self.lifecycle.pass_through(call)
         try:
+            life = life or await self._turn(call, events.CallArrived(call))
             while True:
-                turn = self._turns[call] = asyncio.get_running_loop().create_future()
-                self._tell_of_a_call(event)
-                life = await turn
                 try:
                     result = await work(self._live_or_failed(life))
                 except _RunError as failure:
-                    event = events.RunFailed(call, failure.cause, failure.is_sound)
+                    failed = events.RunFailed(call, failure.cause, failure.is_sound)
                 else:
                     has_result = True
                     return result
+                life = await self._turn(call, failed)
         finally:
-            del self._turns[call]
-            self._tell_of_a_call(events.CallEnded(call, has_result))
+            self._turns.pop(call, None)
+            if self.lifecycle.pass_through(call, has_ended=True):
+                self._wake()
+            else:
+                self.tell(events.CallEnded(call, has_result))
 
     async def run(self, live: LivePlan, config: Config, stage: str, feeds: Feeds) -> Tensors:
         """Runs the model. Only the `work` that was given to `call` should use this."""
@@ -110,13 +111,10 @@ class Driver:
             raise _RunError(cause, is_sound=False)
         return self.live(life)
 
-    def _tell_of_a_call(self, event: events.Event) -> None:
-        """Most frames change nothing, so they skip the cost of updating the knowledge and reporting
-        it."""
-        if self.lifecycle.goal is None and not isinstance(event, events.RunFailed):
-            self._handle(event)
-        else:
-            self.tell(event)
+    def _turn(self, call: int, event: events.Event) -> asyncio.Future[Life]:
+        turn = self._turns[call] = asyncio.get_running_loop().create_future()
+        self.tell(event)
+        return turn
 
     def _handle(self, *news: events.Event) -> None:
         for action in self.lifecycle.handle(*news):
@@ -124,6 +122,9 @@ class Driver:
         if self._has_mark and not self.lifecycle.lives.find(*LAUNCHING):
             self._has_mark = False
             self._platform.clear_attempt()
+        self._wake()
+
+    def _wake(self) -> None:
         self._changed.set()
         self._changed.clear()
 

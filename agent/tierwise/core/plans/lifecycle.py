@@ -75,6 +75,19 @@ class Lifecycle:
         self._give_turn()
         return self._actions
 
+    def pass_through(self, call: int, has_ended: bool = False) -> Life | None:
+        """Does what `handle` would for a call's arrival or end, if one plan serves and nothing else
+        goes on. That is so for most frames. Otherwise it does nothing, and returns None."""
+        turns, lives = self._turns, self.lives.by_id
+        if self.goal is not None or len(lives) != 1 or [*turns.tries] != [call] * has_ended:
+            return None
+        [life] = lives.values()
+        if life.phase is not Phase.SERVING:
+            return None
+        turns.tries = {} if has_ended else {call: 0}
+        turns.current = None if has_ended else actions.Admit(call, life)
+        return life
+
     # What each event changes.
 
     def _take(self, event: events.Event) -> None:

@@ -1,6 +1,6 @@
 """Runs a plan on the verification pictures, to check its answers and to time it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from statistics import median, median_low
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from tierwise.core.plans.verification import require_finite, require_match
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config
 from tierwise.formats.model import Tensors
+from tierwise.formats.reduction import Wanted
 from tierwise.formats.release import Release
 from tierwise.vision.input.order import Feeds
 from tierwise.vision.pipeline.pipeline import Pipeline
@@ -28,28 +29,27 @@ CLEAR_MARGIN = 2
 MOST_TIMING_MS = 1_000
 
 
-class LivePlan(NamedTuple):
+class LivePlan:
     """A plan with what it takes to run it."""
 
-    life: Life
-    session: Session
-    pipeline: Pipeline
+    def __init__(self, life: Life, session: Session, pipeline: Pipeline) -> None:
+        self.life, self.session, self.pipeline = life, session, pipeline
+        parts = () if life.plan.has_fixed_size else life.plan.variant.stages
+        # The stages that take several crops in one run.
+        self.batching = frozenset(part.stage for part in parts if part.takes_batches)
+        self._requests: dict[str, tuple[Config | None, str, Wanted]] = {}
 
-    async def run(
+    def run(
         self, stage: str, feeds: Feeds, timeout_ms: float, config: Config | None = None
-    ) -> Tensors:
+    ) -> Awaitable[Tensors]:
         """Runs one stage. If `config` is given, the runtime may shrink the outputs to what a result
         under that config needs."""
-        wanted = self.pipeline.stages[stage].wanted(None if stage in self.batching else config)
-        name = self.life.plan.variant.by_stage[stage].session_name
-        return await self.session.run(name, feeds, timeout_ms, wanted)
-
-    @property
-    def batching(self) -> frozenset[str]:
-        """The stages that take several crops in one run."""
-        plan = self.life.plan
-        parts = () if plan.has_fixed_size else plan.variant.stages
-        return frozenset(part.stage for part in parts if part.takes_batches)
+        if stage not in self._requests or self._requests[stage][0] is not config:
+            wanted = self.pipeline.stages[stage].wanted(None if stage in self.batching else config)
+            name = self.life.plan.variant.by_stage[stage].session_name
+            self._requests[stage] = config, name, wanted
+        _, name, wanted = self._requests[stage]
+        return self.session.run(name, feeds, timeout_ms, wanted)
 
 
 class TrialRuns(NamedTuple):
@@ -86,7 +86,7 @@ class TrialRuns(NamedTuple):
         return Timed(life.id, median_low(times))
 
     async def _check_stage(self, name: str, indices: Sequence[int], timeout_ms: float) -> float:
-        life, _, pipeline = self.live
+        life, pipeline = self.live.life, self.live.pipeline
         stage, references = pipeline.stages[name], life.plan.variant.by_stage[name].references
         feeds = stacked([stage.prepare_picture(self.pictures[index]) for index in indices])
         started_ms = self.now_ms()

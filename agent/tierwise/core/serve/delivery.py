@@ -2,41 +2,31 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
-
-from tierwise.core.govern.window import Sample
 
 # The page reports no latency for a result that it no longer wants.
 MOST_AWAITED = 8
-
-
-class _Awaited(NamedTuple):
-    timestamp: float
-    sample: Sample
-    excused_ms: float
-    judge: Callable[[Sample], None]
 
 
 class Deliveries:
     """A box hands its results over in the same process, and so reports nothing."""
 
     def __init__(self) -> None:
-        self._awaited: deque[_Awaited] = deque(maxlen=MOST_AWAITED)
+        self._awaited: deque[tuple[float, float, Callable[[float], None]]] = deque(
+            maxlen=MOST_AWAITED
+        )
         self._are_reported = False
 
-    def expect(
-        self, timestamp: float, sample: Sample, excused_ms: float, judge: Callable[[Sample], None]
-    ) -> None:
-        """Calls `judge` once the frame's whole latency is known. `excused_ms` is the part of it
-        that no plan could shorten."""
+    def expect(self, timestamp: float, excused_ms: float, judge: Callable[[float], None]) -> None:
+        """Calls `judge` with the frame's whole latency once that is known, or with 0 if it never
+        will be. `excused_ms` is the part of it that no plan could shorten, and is left out."""
         if self._are_reported:
-            self._awaited.append(_Awaited(timestamp, sample, excused_ms, judge))
+            self._awaited.append((timestamp, excused_ms, judge))
         else:
-            judge(sample)
+            judge(0)
 
     def report(self, timestamp: float, latency_ms: float) -> None:
         self._are_reported = True
-        if found := next((one for one in self._awaited if one.timestamp == timestamp), None):
+        if found := next((one for one in self._awaited if one[0] == timestamp), None):
             self._awaited.remove(found)
-            whole_ms = max(found.sample.latency_ms, latency_ms - found.excused_ms)
-            found.judge(found.sample._replace(latency_ms=whole_ms))
+            _, excused_ms, judge = found
+            judge(latency_ms - excused_ms)

@@ -89,7 +89,7 @@ class Serving:
         config, began = self._driver.knowledge.config, now()
         is_read_here = live.batching or self.decider.reads_pixels
         await frame.load(for_gpu=plan.traits.takes_gpu_buffers and not is_read_here)
-        loading_ms, turn_ms = now() - began, began - arrived_ms
+        preprocess_ms, turn_ms = now() - began, began - arrived_ms
         runner = Runner(partial(self._driver.run, live, config), now, config, live.batching)
         effort = self._driver.knowledge.effort if source.is_live else FULL_EFFORT
         budget_ms = config.budget_ms if source.is_live else math.inf
@@ -107,25 +107,24 @@ class Serving:
         )
         done = now()
 
-        total = StageTimes(*map(sum, zip(*runner.times.values(), strict=True)))
-        preprocess_ms = loading_ms + total.preprocess_ms
+        run_ms = 0.0
+        for own in runner.times.values():
+            preprocess_ms, run_ms = preprocess_ms + own.preprocess_ms, run_ms + own.run_ms
         # The page's figure may hold a wait behind another source, which this thread cannot see.
         has_waited, self._last_source = queued_ms or self._last_source not in (None, source), source
         if frame.was_held_up:
             self._on_sample(plan, None)
         elif calm_before and not passage.carried:
-            runs = {name: times.runs for name, times in runner.times.items()}
-            sample = Sample(done, done - began, total.run_ms / workload(plan, runs), runner.times)
-            judge = partial(self._judge, live, calm_before)
+            judge = partial(self._judge, live, calm_before, runner.times, done, done - began)
             if has_waited:
-                judge(sample)
+                judge(0)
             else:
-                self.deliveries.expect(frame.timestamp, sample, opening_ms + turn_ms, judge)
+                self.deliveries.expect(frame.timestamp, opening_ms + turn_ms, judge)
         times = StepTimes(
             queue_ms=queued_ms + turn_ms,
             preprocess_ms=opening_ms + preprocess_ms,
-            run_ms=total.run_ms,
-            decode_ms=max(0, decoded - began - preprocess_ms - total.run_ms),
+            run_ms=run_ms,
+            decode_ms=max(0, decoded - began - preprocess_ms - run_ms),
             decide_ms=done - decoded,
         )
         facts = FrameFacts(frame.width, frame.height, frame.timestamp)
@@ -133,9 +132,19 @@ class Serving:
         summary, carried = self._summarise(plan), tuple(dict.fromkeys(passage.carried))
         return Result(results, events, facts, times, summary, stages, carried, effort.objects)
 
-    def _judge(self, live: LivePlan, calm_spell: tuple[int, int], sample: Sample) -> None:
+    def _judge(
+        self,
+        live: LivePlan,
+        calm_spell: tuple[int, int],
+        stages: dict[str, StageTimes],
+        at_ms: float,
+        took_ms: float,
+        reported_ms: float,
+    ) -> None:
         if calm_spell == self._calm_spell() and live.life is self._lifecycle.serving:
-            self._on_sample(live.life.plan, sample)
+            plan, runs = live.life.plan, {name: times.runs for name, times in stages.items()}
+            once_ms = sum(times.run_ms for times in stages.values()) / workload(plan, runs)
+            self._on_sample(plan, Sample(at_ms, max(took_ms, reported_ms), once_ms, stages))
 
     def _calm_spell(self) -> tuple[int, int] | None:
         """Identifies the present period in which the tab is visible and no other plan is loading.

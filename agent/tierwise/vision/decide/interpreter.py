@@ -69,7 +69,7 @@ class Interpreter:
             return learned
         pictured: NDArray[Any] = points.xy.take(numbers, 1)
         if camera.rotation or camera.mirror:
-            pictured = pictured @ orientation(camera).T
+            pictured = pictured @ np.transpose(orientation(camera))
         for row, distances in enumerate(self._likeness.distances(placed)):
             hidden = 0 if points.scores is None else (points.scores[row, numbers] < VISIBLE).sum()
             example, distance = self._likeness.best(distances, pictured[row], examples.reach)

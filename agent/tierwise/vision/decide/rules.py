@@ -233,7 +233,7 @@ def _anchor(rule: Rule, track: Track) -> Point | None:
     if rule.keypoint is not None:
         point = track.keypoint(rule.keypoint)
         return None if point is None else tuple(point.tolist())
-    left, top, right, bottom = track.box.tolist()
+    left, top, right, bottom = track.box
     return (left + right) / 2, bottom if rule.anchor == "bottom" else (top + bottom) / 2
 
 

@@ -1,7 +1,6 @@
 """Steadies keypoints over time, with the One Euro filter of Casiez, Roussel and Vogel."""
 
 import math
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,16 +29,16 @@ class Steadied(NamedTuple):
 def steadied(
     last: Steadied | None, measured: NDArray[Any], size: Any, now_ms: float, settings: Smoothing
 ) -> Steadied:
-    """`size` is the object's size, or a size for each column of `measured`."""
+    """`size` is the object's size, or a size for each row of `measured`."""
     if last is None or now_ms <= last.at_ms:
         return Steadied(now_ms, measured, measured, 0)
     seconds = (now_ms - last.at_ms) / 1000
-
-    def low_pass(earlier: Any, value: Any, cutoff_hz: Any) -> Any:
-        return earlier + (value - earlier) / (1 + 1 / (2 * math.pi * seconds * cutoff_hz))
-
-    speed = low_pass(last.speed, (measured - last.measured) / (size * seconds), SPEED_CUTOFF_HZ)
-    smooth = low_pass(last.smooth, measured, settings.min_cutoff + settings.beta * abs(speed))
+    turn = 2 * math.pi * seconds
+    share = 1 / (1 + 1 / (turn * SPEED_CUTOFF_HZ))
+    speed = (measured - last.measured) * (share / seconds / size) + last.speed * (1 - share)
+    # The share of the last value that is kept is 1 over this.
+    divisor = abs(speed) * (turn * settings.beta) + (turn * settings.min_cutoff + 1)
+    smooth = measured + (last.smooth - measured) / divisor
     return Steadied(now_ms, measured, smooth, speed)
 
 
@@ -54,7 +53,10 @@ class Smoother:
         if not settings or not points or found.track_ids is None:
             return found
         settings = Smoothing() if settings is True else settings
-        values = np.dstack([one for one in (points.xy, points.z, points.world) if one is not None])
+        # An object's values are (kinds, points), which is how they lie in memory.
+        kinds = [points.xy.swapaxes(1, 2)] + ([] if points.z is None else [points.z[:, None]])
+        kinds += [] if points.world is None else [points.world.swapaxes(1, 2)]
+        values = np.concatenate(kinds, 1)
         scores = None if points.scores is None else points.scores.copy()
         boxes = found.xyxy.tolist()
         for row, track_id in enumerate(found.track_ids.tolist()):
@@ -67,15 +69,16 @@ class Smoother:
             last, last_scores, last_centre = earlier.get(key, (None, None, centre))
             last = last if math.dist(centre, last_centre) < JUMP * size else None
             if points.world is not None:
-                metres = max(float(np.ptp(points.world[row], axis=0).max()), 1e-3)
-                size = np.array([size] * (values.shape[2] - 3) + [metres] * 3, np.float32)
+                metres = max(1e-3, *(max(axis) - min(axis) for axis in values[row, -3:].tolist()))
+                size = np.array([[size]] * (values.shape[1] - 3) + [[metres]] * 3, np.float32)
             now = steadied(last, values[row].copy(), size, frame.timestamp, settings)
             if last and last_scores is not None and scores is not None and now.at_ms > last.at_ms:
                 kept = math.exp((last.at_ms - now.at_ms) / SCORE_TIME_CONSTANT_MS)
                 scores[row] += (last_scores - scores[row]) * kept
             values[row] = now.smooth
             self._filters[key] = now, None if scores is None else scores[row].copy(), centre
+        values = values.swapaxes(1, 2)
         z = None if points.z is None else values[..., 2]
         world = None if points.world is None else values[..., -3:]
-        points = replace(points, xy=values[..., :2], z=z, scores=scores, world=world)
-        return replace(found, keypoints=points)
+        points = points.replaced(xy=values[..., :2], z=z, scores=scores, world=world)
+        return found.replaced(keypoints=points)

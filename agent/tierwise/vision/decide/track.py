@@ -1,4 +1,7 @@
-"""One tracked object: where it has been, and where it is expected."""
+"""One tracked object: where it has been, and where it is expected.
+
+Boxes are plain numbers here. For the few objects of most frames, numpy takes several times as long.
+"""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -8,7 +11,8 @@ from numpy.typing import NDArray
 
 from tierwise.vision.tasks.objects.detections import Detections, points_on
 
-Box = NDArray[np.float64]
+# Left, top, right and bottom, in shares of the frame.
+Box = tuple[float, float, float, float]
 LONGEST_PREDICTION_MS = 1_000
 # An object's course is a straight line through this much of its past. It needs a few sightings, so
 # that a stray detection has none.
@@ -31,7 +35,7 @@ class Track:
     # How long the frame in which it was last seen had waited in the queue, and then took.
     queued_ms: float = 0
     took_ms: float = 0
-    velocity: NDArray[np.float64] = field(default_factory=lambda: np.zeros(2))
+    velocity: tuple[float, float] = (0, 0)
     # Where it was last seen: the frame's objects, its row in them, and that frame's size.
     seen_in: tuple[Detections, int, tuple[int, int]] | None = None
     _past: deque[tuple[float, Box]] = field(default_factory=deque)
@@ -55,7 +59,7 @@ class Track:
     def predicted(self, now_ms: float) -> Box:
         """Where its latest movement leads."""
         elapsed_ms = min(now_ms - self.seen_at_ms, LONGEST_PREDICTION_MS)
-        return (self.box.reshape(2, 2) + self.velocity * elapsed_ms).ravel()
+        return _shifted(self.box, self.velocity[0] * elapsed_ms, self.velocity[1] * elapsed_ms)
 
     def on_course(self, now_ms: float) -> Box:
         """Where its course leads. Two objects distort each other's boxes as they meet, which
@@ -63,12 +67,15 @@ class Track:
         times, boxes = map(np.array, zip(*self._past, strict=True))
         offsets, centres = times - times.mean(), boxes.reshape(-1, 2, 2).mean(1)
         velocity = offsets @ centres / max(offsets @ offsets, 1e-9)
-        return np.asarray(boxes.mean(0) + np.tile(velocity * (now_ms - times.mean()), 2))
+        return _shifted(boxes.mean(0).tolist(), *(velocity * (now_ms - times.mean())).tolist())
 
     def move(self, box: Box, now_ms: float, keeps_course: bool) -> None:
         if self._past and now_ms > self.seen_at_ms:
-            latest = (box - self.box).reshape(2, 2).sum(0) / (2 * (now_ms - self.seen_at_ms))
-            self.velocity = (self.velocity + latest) / 2 if self.velocity.any() else latest
+            last, twice_ms = self.box, 2 * (now_ms - self.seen_at_ms)
+            across = (box[0] + box[2] - last[0] - last[2]) / twice_ms
+            down = (box[1] + box[3] - last[1] - last[3]) / twice_ms
+            earlier = self.velocity if any(self.velocity) else (across, down)
+            self.velocity = (earlier[0] + across) / 2, (earlier[1] + down) / 2
         self.box, self.seen_at_ms = box, now_ms
         self.note_present(now_ms)
         if not (keeps_course and self.has_course(now_ms)):
@@ -81,3 +88,7 @@ class Track:
 
     def note_present(self, now_ms: float) -> None:
         self.present_at_ms, self.missed_frames = now_ms, 0
+
+
+def _shifted(box: Box, across: float, down: float) -> Box:
+    return box[0] + across, box[1] + down, box[2] + across, box[3] + down

@@ -5,16 +5,14 @@ a new resolution disturbs it.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tierwise.formats.settings import VisionSettings
-from tierwise.vision.decide.track import Track
+from tierwise.vision.decide.track import Box, Track
 from tierwise.vision.input.geometry import Picture
-from tierwise.vision.tasks.boxes import Boxes, iou, match
+from tierwise.vision.tasks.boxes import Boxes, best_pairs, overlap
 from tierwise.vision.tasks.objects.detections import Detections
 
 # Boxes grow by this share on each side before they are compared, since at a few frames a second
@@ -76,15 +74,15 @@ class Tracker:
     ) -> Detections:
         """`skipped` has the boxes of objects that are there, but were left out of `found`."""
         now_ms, names, size = frame.timestamp, found.names, (frame.width, frame.height)
-        boxes = found.xyxy / np.array(size * 2, np.float64)
-        known = self._recognised(found, boxes, now_ms)
+        boxes = _in_shares(found.xyxy, *size)
+        known = self._recognised(names, boxes, bool(found.keypoints), now_ms)
         seen = [
             known.get(row) or Track(next(self._ids), names[row], boxes[row])
             for row in range(len(found))
         ]
         matched = set(known.values())
         missing = [track for track in self.tracks if track not in matched]
-        _note_skipped(missing, skipped / np.array(size * 2), now_ms)
+        _note_skipped(missing, _in_shares(skipped, *size), now_ms)
         self._crossing = _note_hidden(missing, seen, boxes, self._crossing, now_ms)
         self._last_ms = now_ms
         for row, (track, score) in enumerate(zip(seen, found.scores.tolist(), strict=True)):
@@ -92,57 +90,68 @@ class Tracker:
             track.name, track.score, track.is_skipped = names[row], score, False
             (track.queued_ms, track.took_ms), track.seen_in = delays, (found, row, size)
         self.tracks += [track for row, track in enumerate(seen) if row not in known]
-        return replace(found, track_ids=np.array([track.id for track in seen], np.intp))
+        return found.replaced(track_ids=np.array([track.id for track in seen], np.intp))
 
-    def _recognised(self, found: Detections, boxes: Boxes, now_ms: float) -> dict[int, Track]:
+    def _recognised(
+        self, names: Sequence[str], boxes: Sequence[Box], has_points: bool, now_ms: float
+    ) -> dict[int, Track]:
         """The track of each row that has one."""
-        tracks, grown = self.tracks, _grown(boxes)
-        expected = np.array([track.predicted(now_ms) for track in tracks]).reshape(-1, 4)
-        is_alike = np.array(found.names, str)[:, None] == np.array([t.name for t in tracks], str)
-        if found.keypoints:  # a hand's side may be misjudged for a frame
-            is_alike |= iou(boxes, expected) > SAME_PLACE
-        likeness = iou(grown, _grown(expected))
-        may_be = likeness >= LEAST_OVERLAP
-        for column, track in enumerate(tracks):
-            is_crossing = track in self._crossing
-            if track.is_skipped:  # nobody has watched where it went
-                may_be[:, column] = True
-            elif track.has_course(now_ms) and (is_crossing or track.missed_frames):
-                places = np.array([track.on_course(now_ms), track.box])
-                by_course, by_place = iou(grown, _grown(places)).T
-                may_be[:, column] |= np.maximum(by_course, by_place) >= LEAST_OVERLAP
-                weight = WEIGHT_OF_COURSE if is_crossing else 1 / 2
-                likeness[:, column] += weight * (by_course - likeness[:, column])
-                likeness[:, column] += STAYING_BONUS * (track.seen_at_ms == self._last_ms)
-        pairs = match(np.where(may_be & is_alike, likeness, -1), 0)
-        return {row: tracks[column] for row, column in pairs}
+        grown, candidates = [*map(_grown, boxes)], []
+        for column, track in enumerate(self.tracks):
+            expected, is_crossing = track.predicted(now_ms), track in self._crossing
+            places = [_grown(expected)]
+            is_unsure = (is_crossing or track.missed_frames) and not track.is_skipped
+            if is_unsure and track.has_course(now_ms):
+                places += _grown(track.on_course(now_ms)), _grown(track.box)
+            # Nobody has watched where a skipped object went.
+            for row in range(len(boxes)) if track.is_skipped else _touching(grown, places):
+                # A hand's side may be misjudged for a frame.
+                is_alike = names[row] == track.name
+                if not (is_alike or (has_points and overlap(boxes[row], expected) > SAME_PLACE)):
+                    continue
+                likeness, *others = overlaps = [overlap(grown[row], place) for place in places]
+                if others:
+                    likeness += (WEIGHT_OF_COURSE if is_crossing else 1 / 2) * (
+                        others[0] - likeness
+                    )
+                    likeness += STAYING_BONUS * (track.seen_at_ms == self._last_ms)
+                if track.is_skipped or max(overlaps) >= LEAST_OVERLAP:
+                    candidates.append((likeness, row, column))
+        return {row: self.tracks[column] for row, column in best_pairs(candidates)}
 
 
-def _note_skipped(missing: Sequence[Track], skipped: Boxes, now_ms: float) -> None:
+def _note_skipped(missing: Sequence[Track], skipped: Sequence[Box], now_ms: float) -> None:
     """Each skipped object vouches for one missing track: one that has been skipped before, or one
     that was seen at that place until now."""
     for track in missing:
         track.missed_frames += 1
-    if not (missing and len(skipped)):
-        return
-    likeness = iou(_grown(skipped), _grown(np.array([track.box for track in missing])))
-    has_just_gone = np.array([track.missed_frames == 1 for track in missing])
-    may_be = np.array([track.is_skipped for track in missing]) | (has_just_gone & (likeness > 0))
-    for _, column in match(np.where(may_be, likeness, -1), 0):
+    candidates = [
+        (likeness, row, column)
+        for row, box in enumerate(skipped)
+        for column, track in enumerate(missing)
+        for likeness in [overlap(_grown(box), _grown(track.box))]
+        if track.is_skipped or (track.missed_frames == 1 and likeness > 0)
+    ]
+    for _, column in best_pairs(candidates):
         missing[column].is_skipped = True
         missing[column].note_present(now_ms)
 
 
 def _note_hidden(
-    missing: Sequence[Track], seen: Sequence[Track], boxes: Boxes, before: set[Track], now_ms: float
+    missing: Sequence[Track],
+    seen: Sequence[Track],
+    boxes: Sequence[Box],
+    before: set[Track],
+    now_ms: float,
 ) -> set[Track]:
     """Returns the missing objects whose course passes behind a seen one, and the seen ones in front
     of them. One that was hidden `before` stays so, since a detector is slow to find it again."""
     crossing: set[Track] = set()
     for track in missing if seen else ():
         if track.has_course(now_ms) and not track.is_skipped:
-            overlaps = iou(track.on_course(now_ms)[None], boxes)[0]
-            near = [seen[row] for row in np.flatnonzero(overlaps >= HIDING_OVERLAP).tolist()]
+            place = track.on_course(now_ms)
+            rows = _touching(boxes, [place])
+            near = [seen[row] for row in rows if overlap(place, boxes[row]) >= HIDING_OVERLAP]
             in_front = [other for other in near if other.name == track.name]
             if in_front or track in before:
                 crossing.update((track, *in_front))
@@ -150,6 +159,20 @@ def _note_hidden(
     return crossing
 
 
-def _grown(boxes: Boxes) -> NDArray[Any]:
-    reach = (boxes[:, 2:] - boxes[:, :2]) * REACH
-    return np.asarray(boxes + np.concatenate([-reach, reach], 1))
+def _in_shares(boxes: Boxes, width: int, height: int) -> list[Box]:
+    return [(a / width, b / height, c / width, d / height) for a, b, c, d in boxes.tolist()]
+
+
+def _grown(box: Box) -> Box:
+    left, top, right, bottom = box
+    across, down = (right - left) * REACH, (bottom - top) * REACH
+    return left - across, top - down, right + across, bottom + down
+
+
+def _touching(boxes: Sequence[Box], places: Sequence[Box]) -> set[int]:
+    return {
+        row
+        for left, top, right, bottom in places
+        for row, (a, b, c, d) in enumerate(boxes)
+        if a < right and c > left and b < bottom and d > top
+    }

@@ -145,7 +145,7 @@ def _to_frame(placement: Placement, camera: Camera) -> Matrix:
     across, down = source.width / target.width, source.height / target.height
     width, height = across * placement.width, down * placement.height
     x, y = source.x - across * target.x + width / 2, source.y - down * target.y + height / 2
-    (a, d), (b, e) = _orientation(camera)
+    (a, d), (b, e) = orientation(camera)
     a, b, d, e = width * a, width * b, height * d, height * e
     return np.array([[a, b, x - (a + b) / 2], [d, e, y - (d + e) / 2]])
 
@@ -158,12 +158,8 @@ def _turned(warp: Warp, matrix: Matrix, size: tuple[int, int]) -> Warp:
     return warp._replace(matrix=matrix, width=size[0], height=size[1], inner=inner)
 
 
-def orientation(camera: Camera) -> NDArray[np.float64]:
-    """Turns a direction in the frame into one in the model's view."""
-    return np.array(_orientation(camera), np.float64)
-
-
-def _orientation(camera: Camera) -> tuple[tuple[float, float], tuple[float, float]]:
+def orientation(camera: Camera) -> tuple[tuple[float, float], tuple[float, float]]:
+    """The matrix that turns a direction in the frame into one in the model's view."""
     cosine, sine = {0: (1, 0), 90: (0, 1), 180: (-1, 0), 270: (0, -1)}[camera.rotation]
     flip = -1 if camera.mirror else 1
     return (flip * cosine, -flip * sine), (sine, cosine)
@@ -175,6 +171,8 @@ def bearings(xyxy: NDArray[Any], frame: Picture, camera: Camera) -> NDArray[np.f
         return None
     to_calibrated = (lens.width / frame.width, lens.height / frame.height)
     centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2 * to_calibrated
-    right, down = orientation(camera) @ ((centres - (lens.cx, lens.cy)) / (lens.fx, lens.fy)).T
+    right, down = (
+        np.array(orientation(camera)) @ ((centres - (lens.cx, lens.cy)) / (lens.fx, lens.fy)).T
+    )
     angles = np.column_stack([np.arctan(right), np.arctan2(-down, np.hypot(1, right))])
     return np.asarray(np.degrees(angles))

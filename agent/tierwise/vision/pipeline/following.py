@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +10,8 @@ from numpy.typing import NDArray
 from tierwise.formats.settings import Smoothing, VisionSettings
 from tierwise.formats.stages import Region
 from tierwise.vision.decide.smoothing import Steadied, steadied
-from tierwise.vision.pipeline.refining import around, joined
+from tierwise.vision.pipeline.refining import joined
 from tierwise.vision.pipeline.regions import (
-    CORNERS,
     Regions,
     by_prominence,
     positions_of,
@@ -78,7 +76,7 @@ class Followed(NamedTuple):
         for row, column in match(overlaps * np.outer(is_free, has_lurched), SAME_OBJECT):
             regions[column], motions[column], is_new[row] = detected.regions[row], Motion(), False
         return Followed(
-            joined(replace(self.subjects, keypoints=None), detected.subjects[is_new]),
+            joined(self.subjects.replaced(keypoints=None), detected.subjects[is_new]),
             np.concatenate([regions, detected.regions[is_new]]),
             motions + [Motion()] * int(is_new.sum()),
         )
@@ -102,20 +100,17 @@ class Followed(NamedTuple):
         """Places the next frame's crops. `found` has the keypoints of the subjects in `rows`, and
         the other subjects have gone."""
         before, motions, placing = self.regions[rows], [self.motions[row] for row in rows], found
-        sides = np.hypot(*before[:, :, 0].T)
         if (points := found.keypoints) and track.around == "circle":
-            radii = [max(math.dist(*two), 1) for two in positions_of(found, track.points).tolist()]
-            filters = [
-                steadied(motion.filter, xy, 2 * radius, now_ms, STEADY_CROP)
-                for motion, xy, radius in zip(motions, points.xy, radii, strict=True)
-            ]
-            motions = [old._replace(filter=new) for old, new in zip(motions, filters, strict=True)]
-            placing = around(found, replace(points, xy=np.array([one.smooth for one in filters])))
+            for row, motion in enumerate(motions):
+                size = 2 * max(math.dist(*positions_of(found, row, track.points).tolist()), 1)
+                steady = steadied(motion.filter, points.xy[row], size, now_ms, STEADY_CROP)
+                motions[row] = motion._replace(filter=steady)
+            xy = np.array([motion.filter.smooth for motion in motions if motion.filter])
+            placing = found.replaced(keypoints=points.replaced(xy=xy))
         regions = regions_of(placing, track, settings.camera)
-        are_quick = np.linalg.norm((regions - before) @ CORNERS.T, axis=1).mean(1) > QUICK * sides
         motions = [
             Motion(motion.filter, is_quick, has_lurched=is_quick and not motion.is_quick)
-            for motion, is_quick in zip(motions, are_quick.tolist(), strict=True)
+            for motion, is_quick in zip(motions, map(_is_quick, before, regions), strict=True)
         ]
         if settings.tracking_threshold:
             overlaps = iou(upright_boxes(regions), upright_boxes(before)).diagonal()
@@ -128,6 +123,12 @@ class Followed(NamedTuple):
         motions = [self.motions[row] for row in rows.tolist()]
         skipped = np.concatenate([self.skipped, self.subjects.xyxy[order[room:]]])
         return Followed(self.subjects[rows], self.regions[rows], motions, skipped)
+
+
+def _is_quick(before: NDArray[Any], after: NDArray[Any]) -> bool:
+    (a, b, c), (d, e, f) = (after - before).tolist()
+    moves = [math.hypot(a * x + b * y + c, d * x + e * y + f) for x in (0, 1) for y in (0, 1)]
+    return sum(moves) / 4 > QUICK * math.hypot(before.item(0), before.item(3))
 
 
 def _lie_on(detections: Boxes, subjects: Boxes) -> NDArray[np.bool_]:

@@ -1,7 +1,7 @@
 """Runs one frame through a pipeline's stages."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from tierwise.vision.pipeline.refining import joined, refined, without_helpers
 from tierwise.vision.pipeline.regions import Regions, by_prominence, regions_of
 from tierwise.vision.pipeline.runner import Runner
 from tierwise.vision.pipeline.search import Search
-from tierwise.vision.tasks.boxes import Boxes, iou, match
+from tierwise.vision.tasks.boxes import Boxes, clipped, iou, match
 from tierwise.vision.tasks.objects.detections import Detections
 from tierwise.vision.tasks.scores import indices_of
 from tierwise.vision.tasks.stage_results import StageResults, transformed
@@ -182,7 +182,7 @@ class Passage:
         for row, (result, age_ms) in answers.items():
             stages[rows[row]][name] = result
             stages[rows[row]].ages_ms |= {} if age_ms is None else {name: age_ms}
-        return replace(objects, stages=stages)
+        return objects.replaced(stages=stages)
 
     async def _on_crops(self, name: str, regions: Regions) -> list[Any]:
         crops = [Crop.of(self.frame, region) for region in regions]
@@ -215,11 +215,10 @@ class Passage:
     def _on_the_frame(self, objects: Detections) -> Detections:
         """Clips the boxes to the frame, adds bearings, and sorts the objects with the best
         first."""
-        xyxy = objects.xyxy.clip(0, np.array((self.frame.width, self.frame.height) * 2, np.float32))
-        angles = bearings(xyxy, self.frame, self._settings.camera)
-        return replace(objects, xyxy=xyxy, bearings=angles)[
-            np.argsort(-objects.scores, stable=True)
-        ]
+        xyxy = clipped(objects.xyxy, 0, 0, self.frame.width, self.frame.height)
+        angles, scores = bearings(xyxy, self.frame, self._settings.camera), objects.scores.tolist()
+        best_first = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)
+        return objects.replaced(xyxy=xyxy, bearings=angles).in_order(best_first)
 
 
 def _has_label(objects: Detections, label: str) -> NDArray[np.bool_]:

@@ -1,7 +1,6 @@
 """Replaces a detector's boxes and scores with what a landmark stage found."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,8 +28,8 @@ def refined(
             problem = "A landmark stage's decode hook must return Detections with keypoints."
             raise TierwiseError("hook_error", problem)
         if len(answer) and not any(_is_same(answer, other) for other in found.values()):
-            found[row] = answer[0]
-    kept, parts = subjects[np.array(list(found), np.intp)], list(found.values())
+            found[row] = answer.in_order([0])
+    kept, parts = subjects.in_order([*found]), list(found.values())
     labels = kept.labels if keeps_labels or not answers else answers[0].labels or kept.labels
     if not parts:
         return Detections(kept.xyxy, kept.scores, kept.classes, labels), []
@@ -38,12 +37,11 @@ def refined(
     takes_labels = not keeps_labels and parts[0].labels
     sure = [part.label_scores for part in parts if takes_labels and part.label_scores is not None]
     mattes = tuple(part.masks.mattes[0] for part in parts if part.masks)
-    kept = replace(
-        kept,
-        label_scores=np.concatenate(sure) if len(sure) == len(parts) else None,
+    kept = kept.replaced(
+        label_scores=_end_to_end(sure) if len(sure) == len(parts) else None,
         masks=InstanceMasks(mattes) if len(mattes) == len(parts) else kept.masks,
-        scores=np.concatenate([part.scores for part in parts]),
-        classes=np.concatenate([part.classes for part in parts]) if takes_labels else kept.classes,
+        scores=_end_to_end([part.scores for part in parts]),
+        classes=_end_to_end([part.classes for part in parts]) if takes_labels else kept.classes,
         labels=labels,
     )
     return around(kept, points), list(found)
@@ -51,13 +49,13 @@ def refined(
 
 def around(objects: Detections, points: Keypoints) -> Detections:
     """The objects with these keypoints, and with the boxes that hold them."""
-    return replace(objects, xyxy=bounds(points.xy), keypoints=points)
+    return objects.replaced(xyxy=bounds(points.xy), keypoints=points)
 
 
 def without_helpers(objects: Detections, count: int) -> Detections:
     if not count or not (points := objects.keypoints):
         return objects
-    return around(objects, replace(points[:, :-count], names=points.names[:-count]))
+    return around(objects, points[:, :-count].replaced(names=points.names[:-count]))
 
 
 def joined(first: Detections, second: Detections) -> Detections:
@@ -80,9 +78,11 @@ def _padded(values: NDArray[Any], rows: int) -> NDArray[np.float32]:
 
 
 def _stacked(parts: Sequence[Keypoints]) -> Keypoints:
-    if len(parts) == 1:
-        return parts[0]
-    return parts[0].changed(lambda key, _: np.concatenate([getattr(one, key) for one in parts]))
+    return parts[0].changed(lambda key, _: _end_to_end([getattr(one, key) for one in parts]))
+
+
+def _end_to_end(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    return columns[0] if len(columns) == 1 else np.concatenate(columns)
 
 
 def _is_same(one: Detections, other: Detections) -> bool:

@@ -17,6 +17,7 @@ from tierwise.formats.model import (
 from tierwise.formats.reduction import REDUCED_MASK, BestRows, Reduction, ToBytes
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View, bearings
+from tierwise.vision.tasks.boxes import clipped
 from tierwise.vision.tasks.objects import comparing, decoding
 from tierwise.vision.tasks.objects.detections import Detections, detections_from_plain
 from tierwise.vision.tasks.objects.layouts import (
@@ -94,25 +95,31 @@ class Detect(Task[Detections]):
         is_presence = spec.layout in LANDMARK_LAYOUTS and settings.presence_threshold is not None
         usual = (settings.presence_threshold or 0) if is_presence else settings.threshold
         found = read_candidates(outputs, spec, size, min([usual, *by_label]))
-        rows = np.flatnonzero(_pass(found.scores, found.classes, model.labels, settings, usual))
-        rows = rows[np.argsort(-found.scores[rows], kind="stable")[:MOST_CANDIDATES]]
-        found = decoding.suppressed(
-            decoding.picked(found, rows), spec, size, settings.nms_iou, settings.max_detections
-        )
+        if by_label:
+            passes = _pass(found.scores, found.classes, model.labels, settings, usual)
+            found = decoding.picked(found, passes)
+        if len(found.scores) > 1:
+            found = decoding.picked(found, (-found.scores).argsort(kind="stable")[:MOST_CANDIDATES])
+        found = decoding.suppressed(found, spec, size, settings.nms_iou, settings.max_detections)
         objects = decoding.objects_in_input(found, outputs, spec, size).transformed(
             view.to_frame / (*size, 1)
         )
         x, y, width, height = view.placement.source  # what the model saw
         far = min(x + width, view.frame.width), min(y + height, view.frame.height)
-        xyxy = objects.xyxy.clip((max(x, 0), max(y, 0)) * 2, far * 2).astype(np.float32)
-        angles, boxes = bearings(xyxy, view.frame, view.camera), objects.xyxy
-        objects = replace(
-            objects, xyxy=xyxy if view.clips_boxes else boxes, labels=model.labels, bearings=angles
+        boxes, xyxy = objects.xyxy, clipped(objects.xyxy, max(x, 0), max(y, 0), *far)
+        angles = bearings(xyxy, view.frame, view.camera)
+        objects = objects.replaced(
+            xyxy=xyxy if view.clips_boxes else boxes, labels=model.labels, bearings=angles
         )
-        is_seen = xyxy[:, 2:] > xyxy[:, :2]  # some lay wholly in the padding
-        if objects.keypoints:  # points in one line have a box with no area
-            is_seen |= boxes[:, 2:] == boxes[:, :2]
-        return objects[is_seen.all(1)]
+        # Some lay wholly in the padding. Points in one line have a box with no area.
+        has_points, pairs = bool(objects.keypoints), zip(xyxy.tolist(), boxes.tolist(), strict=True)
+        seen = [
+            row
+            for row, (inner, whole) in enumerate(pairs)
+            if (inner[2] > inner[0] or (has_points and whole[2] == whole[0]))
+            and (inner[3] > inner[1] or (has_points and whole[3] == whole[1]))
+        ]
+        return objects.in_order(seen)
 
     def signature(
         self, outputs: Tensors, model: ModelSpec, size: tuple[int, int]

@@ -3,6 +3,7 @@ import { ofMediapipe, ofTierwise } from "./answers.js";
 import * as contenders from "./contenders.js";
 
 const QUIET_MS = 1_500;
+const SETTLE_MS = 20;
 
 /** Every contender gets each frame of the film in turn. A turn gives its time and its answer. */
 export async function byTurns(setup) {
@@ -30,7 +31,17 @@ export async function rates(setup) {
   return { ...(await ratesByTurns(() => run(frame), 5, 2_000)), backend };
 }
 
+/**
+ * Lets the browser finish what the turn before has left, and collect this script's own garbage.
+ * Those tasks would otherwise run in the time of whichever contender waits for a worker.
+ */
+async function settled() {
+  await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
+  await new Promise((resolve) => requestIdleCallback(resolve));
+}
+
 async function timed(work, read) {
+  await settled();
   const started = performance.now();
   const result = await work();
   return { ms: performance.now() - started, answer: read(result), timings: result.timings };
@@ -63,6 +74,7 @@ async function watching(setup) {
   while (await Promise.race([nextResult(), quiet()]));
 
   return async (frame) => {
+    await settled();
     const [{ detail, ms }] = await Promise.all([nextResult(), show(frame)]);
     return { ms, answer: ofTierwise(setup.recipe, detail), timings: detail.timings };
   };

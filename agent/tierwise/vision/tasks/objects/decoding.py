@@ -1,7 +1,6 @@
 """Turns candidates into objects: drops overlapping boxes, and then decodes the keypoints, angles
 and masks of those that remain."""
 
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -30,7 +29,7 @@ PEAK_REACH, CLEAR_PEAK = 4, 0.5
 
 
 def picked(found: Candidates, rows: Any) -> Candidates:
-    return Candidates(*(column[rows] for column in found))
+    return Candidates(*[column[rows] for column in found])
 
 
 def suppressed(
@@ -39,49 +38,50 @@ def suppressed(
     """Applies non-maximum suppression. `found` must be sorted with the best first."""
     kind = spec.nms or LAYOUTS[str(spec.layout)].nms
     if kind == "none":
-        return picked(found, slice(limit))
+        return found if len(found.scores) <= limit else picked(found, slice(limit))
     if spec.oriented:
         return picked(found, _rotated_nms(found, size, most_overlap, limit))
     if kind == "hard":
         return picked(found, nms(found.xyxy, found.scores, found.classes, most_overlap, limit))
     rows, weights = weighted_nms(found.xyxy, found.scores, found.classes, most_overlap, limit)
-    return picked(found, rows)._replace(xyxy=weights @ found.xyxy, extras=weights @ found.extras)
+    xyxy, scores, classes, extras = found
+    return Candidates(weights @ xyxy, scores[rows], classes[rows], weights @ extras)
 
 
 def objects_in_input(
     found: Candidates, outputs: Tensors, spec: OutputSpec, size: Size
 ) -> Detections:
     """Decodes the candidates as objects, in the pixels of the model's input."""
-    xyxy = (found.xyxy * (size * 2)).astype(np.float32)
-    objects = Detections(xyxy, found.scores.astype(np.float32), found.classes)
+    xyxy = np.asarray(found.xyxy * np.array(size * 2, np.float32), np.float32)
+    objects = Detections(xyxy, np.asarray(found.scores, np.float32), found.classes)
     point_values = spec.keypoints * len(spec.keypoint_values)
     if spec.keypoints:
         world = outputs[spec.world] if spec.world else None
-        objects = replace(objects, keypoints=keypoints_of(found.extras, spec, size, world))
+        objects = objects.replaced(keypoints=keypoints_of(found.extras, spec, size, world))
     if spec.heatmaps and objects.keypoints and len(objects) == 1:
         xy = _at_peaks(objects.keypoints.xy[0] / size, outputs[spec.heatmaps][0]) * size
-        points = replace(objects.keypoints, xy=xy[None].astype(np.float32))
-        objects = replace(objects, xyxy=bounds(points.xy), keypoints=points)
+        points = objects.keypoints.replaced(xy=xy[None].astype(np.float32))
+        objects = objects.replaced(xyxy=bounds(points.xy), keypoints=points)
     if spec.oriented:
         turned = _oriented(found, size)
-        objects = replace(
-            objects, xyxy=bounds(turned.corners).astype(np.float32), oriented_boxes=turned
+        objects = objects.replaced(
+            xyxy=bounds(turned.corners).astype(np.float32), oriented_boxes=turned
         )
     if spec.prototypes:
         prototypes = prototypes_of(outputs, spec)
         weights = found.extras[:, point_values : point_values + len(prototypes)]
-        objects = replace(
-            objects, masks=InstanceMasks.from_prototypes(weights, prototypes, xyxy, size)
+        objects = objects.replaced(
+            masks=InstanceMasks.from_prototypes(weights, prototypes, xyxy, size)
         )
     if spec.mask:
         data = matte_bytes(outputs, spec.mask, "sigmoid")
         to_input = np.array([[size[0] / data.shape[1], 0, 0], [0, size[1] / data.shape[0], 0]])
         masks = InstanceMasks((Mask("matte", data, to_input),) * len(objects))
-        objects = replace(objects, masks=masks)
+        objects = objects.replaced(masks=masks)
     if spec.classes and spec.layout in LANDMARK_LAYOUTS:
         first = outputs[spec.classes].item(0)
         sure = np.array([max(first, 1 - first)] * len(objects), np.float32)
-        objects = replace(objects, label_scores=sure)
+        objects = objects.replaced(label_scores=sure)
     return objects
 
 
@@ -89,13 +89,18 @@ def keypoints_of(
     extras: NDArray[Any], spec: OutputSpec, size: Size, world: NDArray[Any] | None = None
 ) -> Keypoints:
     count, width = spec.keypoints, len(spec.keypoint_values)
-    values = extras[:, : count * width].reshape(-1, count, width).astype(np.float32)
-    named = {name: values[..., index] for index, name in enumerate(spec.keypoint_values)}
-    unit = np.array(size if are_keypoints_normalized(spec) else (1, 1), np.float32)
+    # Each kind of value lies together in memory, as `mapped` explains.
+    values = extras[:, : count * width].reshape(-1, count, width).swapaxes(1, 2)
+    x, y = spec.keypoint_values.index("x"), spec.keypoint_values.index("y")
+    values = values.astype(np.float32, order="C")
+    named = {name: values[:, index] for index, name in enumerate(spec.keypoint_values)}
+    xy, unit = (values[:, x : y + 1] if y == x + 1 else values[:, [x, y]]).swapaxes(1, 2), 1
+    if are_keypoints_normalized(spec):
+        xy, unit = xy * np.array(size, np.float32), size[0]
     return Keypoints(
-        np.stack([named["x"], named["y"]], -1) * unit,
+        xy,
         activate(named["logit"], "sigmoid") if "logit" in named else named.get("score"),
-        named["z"] * (unit[0] * spec.z_scale) if "z" in named else None,
+        named["z"] * (unit * spec.z_scale) if "z" in named else None,
         spec.keypoint_names,
         None if world is None else world.reshape(1, -1, 3)[: len(values), :count],
     )
@@ -105,15 +110,22 @@ def _at_peaks(shares: NDArray[Any], logits: NDArray[Any]) -> NDArray[Any]:
     """Each point moves to the centre of mass of its heatmap nearby, where that has a clear peak."""
     if logits.ndim != 3 or logits.shape[2] < len(shares):
         raise ValueError(f"its heatmaps are not (1, height, width, {len(shares)} or more)")
-    sides, steps = np.array(logits.shape[1::-1]), np.arange(-PEAK_REACH, PEAK_REACH + 1)
-    cells = np.trunc(shares * sides).astype(np.intp)
-    near = cells[:, None] + np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
-    within = near.clip(0, sides - 1)
-    weights = logits[within[..., 1], within[..., 0], np.arange(len(cells))[:, None]]
-    weights = activate(weights, "sigmoid") * (near == within).all(2)
-    centres = (near * weights[..., None]).sum(1) / np.maximum(weights.sum(1), 1e-9)[:, None]
-    is_clear = (weights.max(1) >= CLEAR_PEAK) & ((cells >= 0) & (cells < sides)).all(1)
-    return np.where(is_clear[:, None], centres / sides, shares)
+    height, width, depth = logits.shape
+    steps, cells = (
+        np.arange(-PEAK_REACH, PEAK_REACH + 1),
+        (shares * (width, height)).astype(np.intp),
+    )
+    xs, ys = cells[:, :1] + steps, cells[:, 1:] + steps
+    has_x, has_y = (xs >= 0) & (xs < width), (ys >= 0) & (ys < height)
+    planes = np.arange(len(cells))[:, None]
+    places = (ys * (width * depth))[:, :, None] + (xs * depth + planes)[:, None]
+    weights = activate(logits.take(places, mode="clip"), "sigmoid")
+    weights *= has_y[:, :, None] & has_x[:, None]
+    by_column, by_row = weights.sum(1), weights.sum(2)
+    total = np.maximum(by_row.sum(1), 1e-9)
+    centres = np.array([(by_column * xs).sum(1) / width, (by_row * ys).sum(1) / height]) / total
+    is_clear = (weights.max((1, 2)) >= CLEAR_PEAK) & has_x[:, PEAK_REACH] & has_y[:, PEAK_REACH]
+    return np.where(is_clear, centres, shares.T).T
 
 
 def _oriented(found: Candidates, size: Size) -> OrientedBoxes:

@@ -1,15 +1,16 @@
 """The objects in one frame."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.vision.tasks.boxes import bounds, mapped
+from tierwise.vision.tasks.boxes import bounds, mapped_boxes
 from tierwise.vision.tasks.objects.keypoints import Keypoints, KeypointWriter
 from tierwise.vision.tasks.objects.masks import InstanceMasks, points_in
 from tierwise.vision.tasks.objects.oriented import OrientedBoxes
+from tierwise.vision.tasks.objects.record import Record
 from tierwise.vision.tasks.scores import indices_of, label_of
 from tierwise.vision.tasks.segment import mask_from_plain, plain_mask
 
@@ -30,7 +31,7 @@ class HeadPose(TypedDict):
 
 
 @dataclass(frozen=True)
-class Detections:
+class Detections(Record):
     """One row for each object, best first. `xyxy` is in the frame's pixels, and `bearings` in
     degrees right and up. Index it as an array: `found[found.scores > 0.8]`, or `found["cup"]`."""
 
@@ -60,11 +61,12 @@ class Detections:
             rows = np.isin(self.classes, indices_of(self.labels, rows))
         elif isinstance(rows, int | np.integer):
             rows = [rows]
-        columns: dict[str, Any] = {
-            key: value if value is None or key == "labels" else value[rows]
-            for key, value in vars(self).items()
-        }
-        return type(self)(**columns)
+        columns = [(k, one) for k, one in vars(self).items() if one is not None and k != "labels"]
+        return self.replaced(**{key: column[rows] for key, column in columns})
+
+    def in_order(self, rows: list[int]) -> "Detections":
+        """These rows. They are most often all of them as they stand, which needs no copy."""
+        return self if rows == [*range(len(self))] else self[np.array(rows, np.intp)]
 
     @property
     def names(self) -> list[str]:
@@ -76,10 +78,9 @@ class Detections:
     def transformed(self, matrix: NDArray[Any]) -> "Detections":
         """The same objects in other coordinates, by a 2 by 3 matrix."""
         turned = self.oriented_boxes and self.oriented_boxes.transformed(matrix)
-        corners = self.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
-        return replace(
-            self,
-            xyxy=bounds(turned.corners.astype(np.float32) if turned else mapped(corners, matrix)),
+        around = bounds(turned.corners).astype(np.float32) if turned else None
+        return self.replaced(
+            xyxy=mapped_boxes(self.xyxy, matrix) if around is None else around,
             keypoints=self.keypoints and self.keypoints.transformed(matrix),
             oriented_boxes=turned,
             masks=self.masks and self.masks.transformed(matrix),

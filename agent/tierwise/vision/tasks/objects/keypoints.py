@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.vision.tasks.boxes import Boxes, mapped
+from tierwise.vision.tasks.objects.record import Record
 
 # How far COCO's annotators differ on each of its 17 joints, as a share of a person's size.
 COCO_SPREADS = (
@@ -21,7 +22,7 @@ VISIBLE = 0.5
 
 
 @dataclass(frozen=True)
-class Keypoints:
+class Keypoints(Record):
     """`xy` has the shape (objects, points, 2), in the frame's pixels. `scores` and `z` have the
     shape (objects, points), if the model gives them. `z` has the same scale as `xy`, and is smaller
     towards the camera. `world` has the shape (objects, points, 3), in metres from the object's own
@@ -39,11 +40,8 @@ class Keypoints:
 
     def changed(self, change: Callable[[str, NDArray[Any]], NDArray[Any]]) -> "Keypoints":
         """Applies `change` to each array that has a row for each object, with its name."""
-        fields: dict[str, Any] = {
-            key: change(key, value) if type(value) is np.ndarray else value
-            for key, value in vars(self).items()
-        }
-        return Keypoints(**fields)
+        fields = vars(self).items()
+        return self.replaced(**{k: change(k, one) for k, one in fields if type(one) is np.ndarray})
 
     def transformed(self, matrix: NDArray[Any]) -> "Keypoints":
         """Metres turn and mirror with the picture, but neither move nor grow."""
@@ -53,10 +51,10 @@ class Keypoints:
             turn = [[a / across, d / across, 0], [b / down, e / down, 0], [0, 0, 1]]
             world = world @ np.array(turn, np.float32)
         z = None if self.z is None else self.z * across
-        return replace(self, xy=mapped(self.xy, matrix), z=z, world=world)
+        return self.replaced(xy=mapped(self.xy, matrix), z=z, world=world)
 
     def are_known(self, row: int) -> bool:
-        return not np.isnan(self.xy[row, 0, 0])
+        return not math.isnan(self.xy.item(row, 0, 0))
 
     def visible_at(self, row: int, point: str | int) -> NDArray[np.float32] | None:
         """Where one object's point is, by name or by number. None if it is unknown or hidden."""

@@ -1,6 +1,5 @@
 """Reads each detector family's outputs into one form."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
@@ -8,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.formats.model import OutputSpec, Tensors
-from tierwise.vision.tasks.boxes import Boxes, bounds, to_xyxy
-from tierwise.vision.tasks.objects.anchors import anchor_grid, cell_counts
+from tierwise.vision.tasks.boxes import Boxes, to_xyxy
+from tierwise.vision.tasks.objects.anchors import anchor_grid, anchor_table
 from tierwise.vision.tasks.objects.parts import with_parts
 from tierwise.vision.tasks.scores import activate
 
@@ -140,21 +139,20 @@ def _anchors(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
     logarithms.
     """
     table = _scores_apart(outputs, spec, size)
-    boxes = table.boxes[:, [1, 0, 3, 2]] if spec.box_format == "cycxhw" else table.boxes
-    centres, unit, sizes = _anchors_for(boxes, spec, size)[:, :2], np.ones((1, 2)), boxes[:, 2:]
-    if spec.anchor_sizes:
-        layers = np.split(np.array(spec.anchor_sizes), np.cumsum(spec.anchors_per_cell)[:-1])
-        cells = (math.prod(cell_counts(size, stride)) for stride in spec.strides)
-        own = np.vstack(
-            [np.tile(one, (count, 1)) for one, count in zip(layers, cells, strict=True)]
-        )
-        unit, sizes = own * spec.variances[0], own * _exp(sizes * spec.variances[1])
-    points = table.extras.reshape(len(boxes), spec.keypoints, len(spec.keypoint_values)).copy()
-    for axis, name in enumerate("xy"):
-        column = points[..., spec.keypoint_values.index(name)]
-        column[...] = column * unit[:, axis, None] + centres[:, axis, None]
-    boxes = np.hstack([centres + boxes[:, :2] * unit, sizes])
-    return table._replace(boxes=boxes, box_format="cxcywh", extras=points.reshape(len(boxes), -1))
+    _anchors_for(table.boxes, spec, size)
+    rows = outputs[spec.boxes].reshape(len(table.boxes), -1)
+    shapes = spec.anchor_sizes, spec.variances
+    grid = size, spec.strides, spec.anchors_per_cell
+    axes = (*("yx" if spec.box_format == "cycxhw" else "xy"), "", "")
+    centres, units = anchor_table(*grid, *shapes, axes + spec.keypoint_values * spec.keypoints)
+    if units is None:
+        rows = rows + centres
+    else:
+        sizes = _exp(rows[:, 2:4] * spec.variances[1]) * (units[:, :2] / spec.variances[0])
+        rows = rows * units + centres
+        rows[:, 2:4] = sizes
+    box_format = "cycxhw" if spec.box_format == "cycxhw" else "cxcywh"
+    return Table(rows[:, :4], box_format, table.scores, rows[:, 4:], first_class=table.first_class)
 
 
 def _landmarks(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
@@ -197,9 +195,11 @@ def _one_subject(points: Values, outputs: Tensors, spec: OutputSpec) -> Table:
             else np.ones(1)
         )
     # As in MediaPipe's handedness, the one value is the probability of the first class.
-    second_class = outputs[spec.classes].ravel()[:1] < 0.5 if spec.classes else np.zeros(1)
-    box = bounds(points[None, :, [values.index("x"), values.index("y")]])
-    return Table(box, "xyxy", score, points.reshape(1, -1), second_class.astype(np.intp))
+    is_second = bool(spec.classes) and outputs[spec.classes].item(0) < 0.5
+    xs, ys = points[:, values.index("x")], points[:, values.index("y")]
+    least, most = np.minimum.reduce, np.maximum.reduce
+    box = np.array([(least(xs), least(ys), most(xs), most(ys))])
+    return Table(box, "xyxy", score, points.reshape(1, -1), np.array([is_second], np.intp))
 
 
 def _anchors_for(boxes: Boxes, spec: OutputSpec, size: Size) -> NDArray[np.float32]:
@@ -262,12 +262,16 @@ def read_candidates(outputs: Tensors, spec: OutputSpec, size: Size, floor: float
         rows = np.flatnonzero(table.objectness >= floor)
         scores = table.scores[rows] * table.objectness[rows, None]
         table = table._replace(boxes=table.boxes[rows], scores=scores, extras=table.extras[rows])
-    best = table.scores if table.classes is not None else table.scores.max(1)
-    kept = np.flatnonzero(best >= floor)
-    if table.classes is None:
+    has_choice = table.classes is None and table.scores.shape[1] != 1
+    best = table.scores.max(1) if has_choice else table.scores.reshape(-1)
+    kept: Any = (best >= floor).nonzero()[0]
+    count, kept = len(kept), slice(None) if len(kept) == len(best) else kept
+    if has_choice:
         classes = table.scores[kept].argmax(1) + table.first_class
+    elif table.classes is None:
+        classes = np.array([table.first_class] * count, np.intp)
     else:
-        classes = table.classes[kept].astype(np.intp)
+        classes = np.asarray(table.classes[kept], np.intp)
     xyxy = to_xyxy(table.boxes[kept], table.box_format)
     if not is_normalized(spec):
         xyxy = xyxy / np.array(size * 2, np.float32)

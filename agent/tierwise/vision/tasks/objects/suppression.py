@@ -37,7 +37,7 @@ def weighted_nms(
     weights = np.zeros((len(found), len(scores)), np.float32)
     for index, rows in enumerate(found):
         own = np.maximum(scores[rows], 1e-12)
-        weights[index, rows] = own / own.sum()
+        weights[index, rows] = own / sum(own.tolist())
     return np.array([rows[0] for rows in found], np.intp), weights
 
 
@@ -48,10 +48,10 @@ def clusters(
     most_overlap: float,
 ) -> Iterator[Rows]:
     """Yields groups of rows. The first row of a group is kept, and suppresses the others."""
-    alive = np.argsort(-scores, kind="stable")
+    alive = (-scores).argsort(kind="stable")
     while len(alive):
-        is_member = classes[alive] == classes[alive[0]]
-        is_member[is_member] = overlap(int(alive[0]), alive[is_member]) > most_overlap
+        is_member = classes[alive] == classes.item(alive.item(0))
+        is_member[is_member] = overlap(alive.item(0), alive[is_member]) > most_overlap
         is_member[0] = True
         yield alive[is_member]
         alive = alive[~is_member]
@@ -60,7 +60,7 @@ def clusters(
 def _box_clusters(
     xyxy: ArrayLike, scores: ArrayLike, classes: ArrayLike | None, iou: float, limit: int
 ) -> Iterator[Rows]:
-    corners, scores = np.reshape(xyxy, (-1, 4)), np.asarray(scores)
+    corners, scores = np.asarray(xyxy).reshape(-1, 4), np.asarray(scores)
     classes = np.zeros(len(scores)) if classes is None else np.asarray(classes)
 
     def overlap(best: int, rivals: Rows) -> NDArray[Any]:
