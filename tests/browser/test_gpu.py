@@ -212,7 +212,7 @@ def test_a_shader_that_fails_its_trial_or_fails_later_gives_way_to_the_cpu(page,
 @pytest.mark.parametrize("backend", ["webgpu"])
 def test_a_gpu_with_another_gamma_is_corrected(page, on_cpu):
     """As on macOS, where video has a gamma of its own. The kind of frame is new."""
-    frame = {"format": "NV12"}
+    frame = {"format": "NV12", "rotation": 180}
     page.configure({"backends": ["wasm"]})
     expected = matte_of(page, frame, {})
     page.configure({"backends": ["webgpu"]})

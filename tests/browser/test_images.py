@@ -29,6 +29,8 @@ def mirror(browsers, tmp_path_factory):
         {"name": name, "source": "model.onnx", "input": {"interpolation": name, **corner}}
         for name in ("linear", "nearest", "bilinear", "bicubic")
     ]
+    centred = {**corner, "align": "center", "interpolation": "warp"}
+    others.append({"name": "warp", "source": "model.onnx", "input": centred})
     folder = tmp_path_factory.mktemp("mirror")
     dist = make_project(folder, model, "raw", model=ladder, more_models=others, min_agreement=0)
     with Hosting(browsers(), dist) as hosting:
@@ -173,7 +175,7 @@ def test_a_frame_with_no_colour_space_is_never_drawn(mirror, variant):
     )
 
 
-@pytest.mark.parametrize("interpolation", ["linear", "nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("interpolation", ["linear", "warp", "nearest", "bilinear", "bicubic"])
 @pytest.mark.parametrize("camera", [AS_IT_IS, TURNED], ids=["as it is", "turned"])
 def test_every_filter_gives_the_hosts_pixels(mirror, tmp_path, interpolation, camera):
     """On noise, which shows any other filter. Pillow clips between its two passes, so the noise

@@ -90,7 +90,7 @@ def test_landmarks(answers, name, points, limit):
                 world = [[p[axis] for axis in "xyz"] for p in predictions[row]["worldKeypoints"]]
                 metres.append(np.linalg.norm(np.subtract(world, said["world"]), axis=1).mean())
             if name == "pose":
-                assert np.abs(found.keypoints.scores[row] - visibility).mean() < 0.05
+                assert np.abs(found.keypoints.scores[row] - visibility).mean() < 0.005
     print(f"{name}: {100 * max(distances):.2f}% or less")
     assert max(distances) < limit
     if name in WORLD_LIMITS:

@@ -7,8 +7,9 @@ import { bindings, newBuffer } from "./gpu-buffers.js";
 const SIDE = 8;
 const SHADER = `
   struct Order {
-    toX: vec4f, toY: vec4f, inner: vec4f, size: vec2f, taps: vec2f, colours: mat3x4f,
-    padding: vec3f, gains: vec3f, step: f32, biases: vec3f, starts: vec4f, tables: array<f32>,
+    toX: vec4f, toY: vec4f, edges: vec4f, size: vec2f, taps: vec2f, colours: mat3x4f,
+    padding: vec3f, slope: f32, gains: vec3f, step: f32, biases: vec4f, starts: vec3f, steps: f32,
+    tables: array<f32>,
   }
   override hasAlpha: f32;
   override isCorrected: bool;
@@ -53,7 +54,7 @@ const SHADER = `
 
   fn alongRow(low: vec2f, share: f32) -> vec3f {
     let first = pixelAt(low);
-    if (share < 0.002) { return first; }
+    if (share == 0) { return first; }
     return mix(first, pixelAt(low + vec2f(1, 0)), share);
   }
 
@@ -62,17 +63,18 @@ const SHADER = `
     let place = vec2f(id.xy);
     if (any(place >= vec2f(order.toX.w, order.toY.w))) { return; }
     var levels = order.padding;
-    if (all(place >= order.inner.xy) && all(place < order.inner.zw)) {
+    let shown = saturate(min(place - order.edges.xy, order.edges.zw - place) * order.slope);
+    if (all(shown > vec2f(0))) {
       let exact = vec2f(dot(order.toX.xyz, vec3f(place, 1)), dot(order.toY.xyz, vec3f(place, 1)));
-      let at = clamp(exact, vec2f(0), order.size - 1);
-      let low = floor(at + 0.001);
+      let at = round(clamp(exact, vec2f(0), order.size - 1) * order.steps) / order.steps;
+      let low = floor(at);
       let share = at - low;
       var mixed = alongRow(low, share.x);
-      if (share.y >= 0.002) { mixed = mix(mixed, alongRow(low + vec2f(0, 1), share.x), share.y); }
-      levels = floor(vec4f(mixed, 1) * order.colours + 0.5);
+      if (share.y > 0) { mixed = mix(mixed, alongRow(low + vec2f(0, 1), share.x), share.y); }
+      levels = floor(mix(levels, vec4f(mixed, 1) * order.colours, shown.x * shown.y) + 0.5);
     }
-    let values = levels * order.gains + order.biases;
-    let to = vec3u(order.starts.xyz) + (id.y * u32(order.toX.w) + id.x) * u32(order.step);
+    let values = levels * order.gains + order.biases.rgb;
+    let to = vec3u(order.starts) + (id.y * u32(order.toX.w) + id.x) * u32(order.step);
     tensor[to.r] = values.r;
     tensor[to.g] = values.g;
     tensor[to.b] = values.b;

@@ -80,32 +80,40 @@ def _warp(code: Code, job: Job, is_planar: bool, dtype: str) -> None:
     width, value_bytes = job.whole(Row.TO_X, 3), np.dtype(dtype).itemsize
     step = (job.whole(Row.GAINS, 3) * value_bytes).kept()
     starts = [(job.result + job.whole(Row.STARTS, c) * value_bytes).kept() for c in range(3)]
+    finest = (1 / job.number(Row.STARTS, 3)).kept()
     lanes, last = code.floats(0, 1, 2, 3), (job.number(Row.TO_X, 3) - 1).kept()
-    left, top, right, bottom = (job.number(Row.INNER, side) for side in range(4))
     for index in code.range(job.whole(Row.TO_Y, 3)):
         row = code.integer(index).as_vector().kept()
-        is_inner_row = ((top <= row) & (row < bottom)).kept()
+        shown_of_row = _shown(job, 1, row).kept()
         for group in code.range(width + 3 >> 2):
             # Lanes beyond the row's end repeat its last pixel.
             columns = (code.integer(group * 4).as_vector() + lanes).min(last).kept()
-            x, y = (_position(job, axis, columns, row) for axis in (0, 1))
+            x, y = (_position(job, axis, columns, row, finest) for axis in (0, 1))
             stored = (_planar if is_planar else _packed)(code, job, x, y)
-            is_inner = (is_inner_row & (left <= columns) & (columns < right)).kept()
+            shown = (_shown(job, 0, columns) * shown_of_row).kept()
             offsets = _as_ints(columns).plus_ints(width * index).times_ints(step).kept()
             places = [offsets.int_in_lane(lane).kept() for lane in range(4)]
             for channel in code.unrolled(range(3)):
-                level = _level(job, channel, stored)
-                level = is_inner.choose(level, job.number(Row.PADDING, channel))
+                padding = job.number(Row.PADDING, channel)
+                level = (_level(job, channel, stored) - padding) * shown + (padding + 0.5)
+                level = level.apply("floor")
                 value = level * job.number(Row.GAINS, channel) + job.number(Row.BIASES, channel)
                 value = (value + WHOLE if dtype == "uint8" else value).kept()
                 for lane, place in enumerate(places):
                     (starts[channel] + place).store_lane(0, value, lane, value_bytes)
 
 
-def _position(job: Job, axis: int, columns: Vector, row: Vector) -> Vector:
+def _position(job: Job, axis: int, columns: Vector, row: Vector, step: Vector) -> Vector:
     """Where the pixels lie along one axis of the picture, whose edge is repeated."""
     a, b, c = (job.number(Row.TO_X + axis, column) for column in range(3))
-    return (a * columns + (b * row + c)).max(0).min(job.number(Row.READ, axis) - 1).kept()
+    exact = (a * columns + (b * row + c)).max(0).min(job.number(Row.READ, axis) - 1)
+    return ((exact * job.number(Row.STARTS, 3)).apply("nearest") * step).kept()
+
+
+def _shown(job: Job, axis: int, places: Vector) -> Vector:
+    """How much of the picture shows through the padding, along one axis."""
+    within = (places - job.number(Row.EDGES, axis)).min(job.number(Row.EDGES, axis + 2) - places)
+    return (within * job.number(Row.PADDING, 3)).max(0).min(1)
 
 
 def _packed(code: Code, job: Job, x: Vector, y: Vector) -> list[Vector]:
@@ -134,10 +142,10 @@ def _planar(code: Code, job: Job, x: Vector, y: Vector) -> list[Vector]:
 
 
 def _level(job: Job, channel: int, stored: list[Vector]) -> Vector:
-    total = job.number(Row.COLOURS + channel, 3) + 0.5
+    total = job.number(Row.COLOURS + channel, 3)
     for column, values in enumerate(stored):
         total = values * job.number(Row.COLOURS + channel, column) + total
-    return total.max(0).min(255).apply("floor")
+    return total.max(0).min(255)
 
 
 def _patch(code: Code, job: Job, is_planar: bool) -> None:

@@ -1,6 +1,5 @@
 """Which part of a frame goes where in the model's input."""
 
-import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -31,7 +30,7 @@ class Placement(NamedTuple):
     interpolation: str = "bicubic"
 
     def as_warp(self) -> Warp:
-        (x, y, width, height), source = map(int, self.target), self.source
+        (x, y, width, height), source = self.target, self.source
         across, down = source.width / width, source.height / height
         matrix = np.array([[across, 0, source.x - across * x], [0, down, source.y - down * y]])
         inner = (x, y, x + width, y + height)
@@ -72,24 +71,9 @@ def place(region: Rect, spec: InputSpec, width: int, height: int) -> Placement:
             left = top = 0
         target = Rect(left, top, inner_width, inner_height)
         if spec.interpolation == "warp" and spec.align == "center":
-            source, target = _unrounded(source, scale, width, height)
+            across, down = source.width * scale, source.height * scale
+            target = Rect((width - across) / 2, (height - down) / 2, across, down)
     return Placement(width, height, source, target, spec.padding, spec.interpolation)
-
-
-def _unrounded(source: Rect, scale: float, width: int, height: int) -> tuple[Rect, Rect]:
-    """A letterbox whose scale is exact. Its source may overhang by less than a target's pixel."""
-
-    def span(start: float, length: float, side: int) -> tuple[float, float, int, int]:
-        margin = (side - length * scale) / 2
-        # A row counts if it is read more from the picture than from the padding.
-        first = min(max(0, math.ceil(margin - scale / 2)), side - 1) if margin > 1e-6 else 0
-        end = math.ceil(side - margin - scale / 2) if margin > 1e-6 else side
-        count = max(1, end - first)
-        return start + (first - margin) / scale, count / scale, first, count
-
-    across, down = span(source.x, source.width, width), span(source.y, source.height, height)
-    (x, y), (source_width, source_height), corner, size = zip(across, down, strict=True)
-    return Rect(x, y, source_width, source_height), Rect(*corner, *size)
 
 
 def _middle(region: Rect, width: float, height: float) -> Rect:
@@ -154,7 +138,7 @@ def _turned(warp: Warp, matrix: Matrix, size: tuple[int, int]) -> Warp:
     """The same part of the picture, read through a matrix that turns or mirrors it."""
     turning = composed(inverse(matrix), warp.matrix)
     corners = np.reshape(warp.inner, (2, 2)) @ turning[:, :2].T + turning[:, 2]
-    inner = tuple(np.sort(np.rint(corners), axis=0).astype(int).ravel().tolist())
+    inner = tuple(np.sort(corners.round(6), axis=0).ravel().tolist())
     return warp._replace(matrix=matrix, width=size[0], height=size[1], inner=inner)
 
 

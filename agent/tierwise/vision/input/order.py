@@ -71,12 +71,19 @@ def packed(
         mean, std = spec.mean * 3, spec.std * 3
         gains, biases = [spec.scale / std[p] for p in places], [-mean[p] / std[p] for p in places]
     step, plane = (1, warp.width * warp.height) if spec.layout == "NCHW" else (spec.channels, 1)
-    a, b, c, d, e, f = warp.to_indices
+    (a, b, c, d, e, f), (*edges, slope) = warp.to_indices, warp.fade
     head = np.array(
         (
-            *(a, b, c, warp.width, d, e, f, warp.height, *warp.inner, *size, *taps),
-            *(*colours[0], *colours[1], *colours[2], *padding, 0),
-            *(*gains, step, *biases, spec.channels, *[plane * place for place in places], 0),
+            *(a, b, c, warp.width, d, e, f, warp.height, *edges, *size, *taps),
+            *(*colours[0], *colours[1], *colours[2], *padding, slope),
+            *(
+                *gains,
+                step,
+                *biases,
+                spec.channels,
+                *[plane * place for place in places],
+                warp.steps,
+            ),
         ),
         np.float32,
     )

@@ -10,6 +10,9 @@ Matrix = NDArray[np.float64]
 # These filters read only the four nearest pixels, however much the picture shrinks.
 FOUR_PIXELS = ("linear", "warp")
 ROUNDING = 1e-6
+# OpenCV's warps read a picture at whole steps, of which a pixel has this many. The other filters
+# have so many that it makes no difference.
+WARP_STEPS, FINE_STEPS = 32, 1024
 
 
 class Patch(NamedTuple):
@@ -33,7 +36,7 @@ class Warp(NamedTuple):
     matrix: Matrix
     width: int
     height: int
-    inner: tuple[int, int, int, int]
+    inner: tuple[float, float, float, float]
     padding: int | tuple[int, ...] = 0
     filter: str = "linear"
 
@@ -61,7 +64,7 @@ class Warp(NamedTuple):
         is_exact = is_within and (b == d == 0 or a == e == 0)
         if is_exact:
             box = max(min(xs), 0), max(min(ys), 0), min(max(xs), width), min(max(ys), height)
-            across, down = self.inner[2] - self.inner[0], self.inner[3] - self.inner[1]
+            across, down = (round(self.inner[axis + 2] - self.inner[axis]) for axis in (0, 1))
             across, down = (across, down) if a else (down, across)
         else:
             box, shrink = self.area(width, height), max(1, min(math.hypot(a, d), math.hypot(b, e)))
@@ -79,9 +82,30 @@ class Warp(NamedTuple):
             return a, b, c, d, e, f
         return a, b, c + (a + b - 1) / 2, d, e, f + (d + e - 1) / 2
 
+    @property
+    def steps(self) -> int:
+        return WARP_STEPS if self.filter == "warp" else FINE_STEPS
+
+    @property
+    def fade(self) -> tuple[float, float, float, float, float]:
+        """The column or row where the picture begins to show on the left, top, right and bottom,
+        and how much more of it shows in each next one. OpenCV's warps mix padding into an edge."""
+        slope = math.hypot(*self.matrix[:, 0].tolist()) if self.filter == "warp" else 1
+        (left, top, right, bottom), reach = self.inner, 1 / slope
+        right += reach * (right > self.width - ROUNDING)
+        bottom += reach * (bottom > self.height - ROUNDING)
+        return left - reach, top - reach, right, bottom, slope
+
+    @property
+    def filled(self) -> tuple[int, int, int, int]:
+        """The columns and rows that show any of the picture, as (left, top, right, bottom)."""
+        left, top, right, bottom, _ = self.fade
+        left, top = max(math.floor(left + ROUNDING) + 1, 0), max(math.floor(top + ROUNDING) + 1, 0)
+        return left, top, min(math.ceil(right), self.width), min(math.ceil(bottom), self.height)
+
     def area(self, width: int, height: int) -> tuple[int, int, int, int]:
         """What it reads of a picture of this size, as (left, top, right, bottom)."""
-        left, top, right, bottom = self.inner
+        left, top, right, bottom = self.filled
         a, b, c, d, e, f = self.to_indices
         corners = [(x, y) for x in (left, right - 1) for y in (top, bottom - 1)]
         xs = [int(min(max(a * x + b * y + c, 0), width - 1)) for x, y in corners]
@@ -105,10 +129,12 @@ def inverse(matrix: Matrix) -> Matrix:
 def warp_pixels(rgb: NDArray[Any], warp: Warp, corner: tuple[int, int] = (0, 0)) -> NDArray[Any]:
     """`rgb` is the part of the picture that begins at `corner`."""
     a, b, c, d, e, f = warp.to_indices
-    columns, rows = (np.arange(*warp.inner[axis::2], dtype=np.float32) for axis in (0, 1))
+    filled, steps = warp.filled, warp.steps
+    columns, rows = (np.arange(*filled[axis::2], dtype=np.float32) for axis in (0, 1))
     last_column, last_row = rgb.shape[1] - 1, rgb.shape[0] - 1
     x = np.clip(a * columns + (b * rows + c - corner[0])[:, None], 0, last_column)
     y = np.clip(d * columns + (e * rows + f - corner[1])[:, None], 0, last_row)
+    x, y = np.rint(x * steps) / steps, np.rint(y * steps) / steps
     across, down = (x - np.floor(x))[..., None], (y - np.floor(y))[..., None]
     left, top = x.astype(np.intp), y.astype(np.intp)
     right, pixels = np.minimum(left + 1, last_column), rgb.reshape(-1, 3)
@@ -117,8 +143,14 @@ def warp_pixels(rgb: NDArray[Any], warp: Warp, corner: tuple[int, int] = (0, 0))
         first, second = (pixels.take(row * rgb.shape[1] + column, 0) for column in (left, right))
         return np.asarray(first * (1 - across) + second * across)
 
+    levels = along(top) * (1 - down) + along(np.minimum(top + 1, last_row)) * down
+    if warp.inner != (0, 0, warp.width, warp.height):
+        *edges, slope = warp.fade
+        shown = [
+            (np.minimum(places - edges[axis], edges[axis + 2] - places) * slope).clip(0, 1)
+            for axis, places in enumerate((columns, rows))
+        ]
+        levels += (1 - np.outer(shown[1], shown[0]))[..., None] * (warp.padding - levels)
     result = np.full((warp.height, warp.width, 3), warp.padding, np.uint8)
-    result[slice(*warp.inner[1::2]), slice(*warp.inner[::2])] = (
-        along(top) * (1 - down) + along(np.minimum(top + 1, last_row)) * down + 0.5
-    )
+    result[slice(*filled[1::2]), slice(*filled[::2])] = levels + 0.5
     return result
