@@ -106,6 +106,9 @@ def test_a_browser_with_no_sound_way_is_refused_by_name(answers):
 UNTURNED_FRAMES = """
 const { get } = Object.getOwnPropertyDescriptor(VideoFrame.prototype, "rotation");
 delete VideoFrame.prototype.rotation;
+window.drawings = 0;
+const { transferToImageBitmap } = OffscreenCanvas.prototype;
+OffscreenCanvas.prototype.transferToImageBitmap = function () { drawings++; return transferToImageBitmap.call(this); };
 window.VideoFrame = new Proxy(VideoFrame, {
   construct(Real, given) {
     const frame = new Real(...given), stored = new Real(frame, { rotation: -get.call(frame) });
@@ -137,3 +140,5 @@ def test_a_turned_video_is_upright_where_frames_carry_no_rotation(host, mirror, 
     found = np.array([agent.evaluate(VIDEO_ANSWERS, clip) for clip in clips])
     assert (found[..., :2] == (240, 320)).all()
     assert np.abs(found - expected).mean(-1).max() < 3
+    # Only the watch's frames come as they are stored.
+    assert agent.evaluate("() => drawings") == 2 * len(clips)

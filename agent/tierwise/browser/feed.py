@@ -9,7 +9,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from tierwise.browser.channel import Channel
-from tierwise.browser.frames import WebFrame
+from tierwise.browser.frames import TurnedFrame, WebFrame
 from tierwise.browser.results import for_the_page
 from tierwise.browser.trial import Trial
 from tierwise.core.plans.platform import Frame
@@ -52,7 +52,8 @@ class PageFeed:
         if not (offer := await self._awaited):
             raise StopAsyncIteration
         self._timestamp = offer["timestamp"]
-        frame = WebFrame(offer["image"], self._timestamp, self._trial)
+        stored = WebFrame(offer["image"], self._timestamp, self._trial)
+        frame: Frame = TurnedFrame(stored, turn) if (turn := offer.get("turn")) else stored
         # A frame may be dropped, so the jump stands until a frame after it has been answered.
         if offer["jumps"] != self._jumps:
             self._jumps, self._jumped_at = offer["jumps"], frame.timestamp

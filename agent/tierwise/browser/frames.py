@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from tierwise.browser import interop
 from tierwise.browser.pixels import ways_for
-from tierwise.browser.storage import storage_of
+from tierwise.browser.storage import storage_of, to_stored
 from tierwise.browser.trial import Trial
 from tierwise.errors import TierwiseError
 from tierwise.formats.model_input import InputSpec
+from tierwise.vision.input.crop import Crop
 from tierwise.vision.input.headers import require_within_limit
 from tierwise.vision.input.order import Order
 from tierwise.vision.input.warp import Warp
@@ -69,6 +70,28 @@ class WebFrame:
             "This browser gives wrong pixels when a known picture is read back from a canvas. "
             "If it guards against fingerprinting, allow this site to read canvas data.",
         )
+
+
+class TurnedFrame(Crop):
+    """A frame that does not say itself that it is shown turned clockwise."""
+
+    frame: WebFrame
+    follows_jump = False
+
+    def __init__(self, frame: WebFrame, turn: int) -> None:
+        size = frame.width, frame.height
+        shown = size[::-1] if turn % 180 else size
+        super().__init__(frame, to_stored(turn, False, shown, size), *shown)
+
+    @property
+    def was_held_up(self) -> bool:
+        return self.frame.was_held_up
+
+    async def load(self, for_gpu: bool = False) -> None:
+        await self.frame.load(for_gpu)
+
+    def close(self) -> None:
+        self.frame.close()
 
 
 def put(feed: Order | NDArray[Any], tensor: Any) -> None:

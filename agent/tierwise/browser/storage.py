@@ -1,6 +1,7 @@
 """How a picture's pixels are stored, as `pixels.js` describes it."""
 
 import json
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -74,13 +75,13 @@ def storage_of(description: str) -> Storage:
     stored_as, space, rotation, flip, shown, stored = json.loads(description)
     kind = Kind(stored_as, ColourSpace(**space), rotation, flip)
     is_plain = shown == stored and not (rotation or flip)
-    to_stored = None if is_plain else _to_stored(kind, shown, stored)
-    return Storage(kind, tuple(shown), tuple(stored), kind.colours, to_stored)
+    matrix = None if is_plain else to_stored(rotation, flip, shown, stored)
+    return Storage(kind, tuple(shown), tuple(stored), kind.colours, matrix)
 
 
-def _to_stored(kind: Kind, shown: list[int], stored: list[int]) -> Matrix:
+def to_stored(rotation: int, flip: bool, shown: Sequence[int], stored: Sequence[int]) -> Matrix:
     """A picture is shown turned clockwise, and then flipped."""
-    cosine, sine = {0: (1, 0), 90: (0, 1), 180: (-1, 0), 270: (0, -1)}[kind.rotation]
-    back = np.array([[cosine, sine], [-sine, cosine]]) * (-1 if kind.flip else 1, 1)
+    cosine, sine = {0: (1, 0), 90: (0, 1), 180: (-1, 0), 270: (0, -1)}[rotation]
+    back = np.array([[cosine, sine], [-sine, cosine]]) * (-1 if flip else 1, 1)
     corner = (1 - back.sum(1)) / 2
     return np.asarray(np.column_stack([back / shown, corner]) * np.array(stored)[:, None])

@@ -291,10 +291,11 @@ class Result(TypedDict):
 
 class FeedFrame(TypedDict):
     """Without an `image`, the feed is over. `jumps` rises whenever the video has sought, looped or
-    changed its source."""
+    changed its source. The video shows the image turned clockwise by `turn` degrees."""
 
     feed: int
     image: Picture | None
+    turn: NotRequired[int]
     timestamp: float
     jumps: int
 

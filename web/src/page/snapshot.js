@@ -1,5 +1,6 @@
 // Takes hold of a picture at the moment of the call, in a form that can go to a worker.
 import { isBlob } from "../shared/channel.js";
+import { turnOf } from "./frames/turn.js";
 
 /** @typedef {Blob | ImageBitmap | VideoFrame} Snapshot */
 
@@ -35,6 +36,21 @@ export async function snapshot(source, asFrame) {
   return isFrame && globalThis.VideoFrame
     ? new VideoFrame(/** @type {CanvasImageSource} */ (source), { timestamp: 0 })
     : createImageBitmap(source);
+}
+
+/**
+ * A video's picture for Python alone, which can read it as it is stored, given its turn.
+ * @param {HTMLVideoElement} video
+ * @returns {Promise<{ image: Snapshot, turn?: number }>}
+ */
+export async function asStored(video) {
+  if (globalThis.VideoFrame && !keepsRotation()) {
+    const image = new VideoFrame(video);
+    const turn = turnOf(video, image);
+    if (turn !== undefined) return { image, turn };
+    image.close();
+  }
+  return { image: await snapshot(video) };
 }
 
 /** Without it, the frames of a portrait camera or of a turned file come as they are stored. */

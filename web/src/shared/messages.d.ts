@@ -268,10 +268,11 @@ export interface Result {
 }
 
 /** Without an `image`, the feed is over. `jumps` rises whenever the video has sought, looped or
-    changed its source. */
+    changed its source. The video shows the image turned clockwise by `turn` degrees. */
 export interface FeedFrame {
   feed: number;
   image: Blob | ImageBitmap | VideoFrame | null;
+  turn?: number;
   timestamp: number;
   jumps: number;
 }

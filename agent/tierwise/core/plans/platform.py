@@ -15,8 +15,10 @@ from tierwise.vision.input.order import Feeds
 class Frame(Picture, Protocol):
     # Whether its video has jumped in time since the last frame that was answered.
     follows_jump: bool
-    # Whether a one-off check has delayed it, so that its times say nothing of the plan.
-    was_held_up: bool
+
+    @property
+    def was_held_up(self) -> bool:
+        """Whether a one-off check has delayed it, so that its times say nothing of the plan."""
 
     async def load(self, for_gpu: bool = False) -> None:
         """Gets the pixels, so that `read` need not wait. Only one frame is loaded at a time. With

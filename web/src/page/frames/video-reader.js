@@ -1,6 +1,6 @@
 // Takes the newest frame of a playing video. A reader is a function that resolves to the next
 // frame, to null for "ask again", or to "end".
-import { release, snapshot } from "../snapshot.js";
+import { asStored, release, snapshot } from "../snapshot.js";
 import { LastPicture } from "./last-picture.js";
 import { ticker } from "./ticker.js";
 import { canReadTracks, newestOfTrack } from "./track-reader.js";
@@ -12,7 +12,7 @@ const POLL_MS = 15;
 // A video that has presented nothing for this long may be out of sight.
 const LONGEST_GAP_MS = 250;
 
-/** @typedef {{ image: import("../snapshot.js").Snapshot, timestamp: number, dropped: number, jumps?: number, isRepeat?: boolean }} Taken */
+/** @typedef {{ image: import("../snapshot.js").Snapshot, timestamp: number, dropped: number, turn?: number, jumps?: number, isRepeat?: boolean }} Taken */
 /** @typedef {() => Promise<Taken | null | "end">} FrameReader */
 
 /**
@@ -48,9 +48,11 @@ export function play(stream, signal) {
  * @param {() => boolean} [options.isOwed] Whether the picture that shows has yet to get an answer.
  * @param {boolean} [options.goesOnUnseen] An iframe that is out of sight gets no frame callbacks,
  *   and does not count as hidden.
+ * @param {boolean} [options.isForPython] Whether nothing else sees the frames, so that they may
+ *   have a `turn`.
  * @returns {FrameReader}
  */
-export function newestFrame(video, signal, { endsWithVideo, isOwed, goesOnUnseen }) {
+export function newestFrame(video, signal, { endsWithVideo, isOwed, goesOnUnseen, isForPython }) {
   let presentedAt = performance.now();
   let isPollDue = true;
   const last = new LastPicture();
@@ -97,7 +99,9 @@ export function newestFrame(video, signal, { endsWithVideo, isOwed, goesOnUnseen
     // Until a new picture is presented, the one that is taken may be from either side of a jump.
     if (isJumping || video.seeking) jumps++;
     isJumping &&= video.seeking || isRepeat;
-    const image = await onceShown(() => snapshot(video));
+    const { image, turn } = isForPython
+      ? await onceShown(() => asStored(video))
+      : { image: await onceShown(() => snapshot(video)) };
     // A paused video may announce its picture after that has been taken.
     const isOld = last.isAgain(image, isPresented && !video.paused) && !isRepeat;
     if (isJumping) last.forget();
@@ -107,7 +111,7 @@ export function newestFrame(video, signal, { endsWithVideo, isOwed, goesOnUnseen
     }
     const dropped = missed;
     missed = 0;
-    return { image, timestamp, dropped, jumps, isRepeat };
+    return { image, turn, timestamp, dropped, jumps, isRepeat };
   }
 
   return async () => {

@@ -70,8 +70,9 @@ export class Feed {
     }
     setTimeout(check);
     if (!this.isLive) return everyFrame(video, signal);
+    const isForPython = !this.#includeFrame;
     const isOwed = () => this.#owedSince < Infinity;
-    return newestFrame(video, signal, { endsWithVideo: !onVideoEnded, isOwed });
+    return newestFrame(video, signal, { endsWithVideo: !onVideoEnded, isOwed, isForPython });
   }
 
   /**
@@ -89,8 +90,8 @@ export class Feed {
       while (!this.#unanswered && !this.signal.aborted) this.#hold(await this.#take());
       if (this.signal.aborted) this.#skip();
       if (this.#unanswered) {
-        const { image, timestamp, jumps = 0 } = this.#unanswered;
-        offer = { feed: this.id, image: await copyOf(image), timestamp, jumps };
+        const { image, turn, timestamp, jumps = 0 } = this.#unanswered;
+        offer = { feed: this.id, image: await copyOf(image), turn, timestamp, jumps };
       }
     } catch (error) {
       this.#end(await unreadable(error, this.#video));
