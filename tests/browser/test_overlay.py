@@ -224,7 +224,7 @@ def test_bones_have_the_colour_of_their_side_and_are_faint_where_hidden(page):
 @pytest.mark.parametrize(
     ("predictions", "face"),
     [
-        ([person(60)], (165, 35, 205, 85)),
+        ([person(60)], (165, 0, 205, 85)),
         ([person(10)], (165, 0, 205, 35)),
         ([thing("face", 120, 0, 130, 150)], (120, 0, 250, 150)),
         ([thing("face", 120, 40, 130, 150), thing("hand", 130, 180, 60, 60)], (120, 40, 250, 190)),

@@ -68,7 +68,15 @@ export function drawResult(pen, result, view = fillingView(pen, result.frame), s
     if (!overlap(box, visible) || !overlap(boundsOf(box, matrix), wholeOf(pen.canvas))) return;
     const lines = [caption(object), ...topLabels(Object.values(object.stages ?? {}))];
     const whole = boundsOf(boxAround([box, ...heads[row]].flatMap(cornersOf)), matrix);
-    drawLabel(pen, lines, whole, others, view, skeleton ? sideColour(label) : css(colour));
+    const isBody = heads[row].some((head) => head !== box);
+    drawLabel(
+      pen,
+      lines,
+      { ...whole, isBody },
+      others,
+      view,
+      skeleton ? sideColour(label) : css(colour),
+    );
   });
   const { x, y } = boundsOf(visible, matrix);
   const corner = { x: Math.max(0, x) + textSize / 2, y: Math.max(0, y) + textSize / 2 };

@@ -10,7 +10,7 @@ const COST_OF_A_FACE = 100;
  * Draws an object's label beside it, in the first place where it covers least.
  * @param {CanvasRenderingContext2D} pen
  * @param {string[]} lines
- * @param {Box} object In the canvas's pixels, like `faces` and `taken`.
+ * @param {Box & { isBody: boolean }} object In the canvas's pixels, like `faces` and `taken`.
  * @param {{ faces: Box[], taken: Box[] }} others The label adds itself to `taken`.
  * @param {View} view
  * @param {string} ground
@@ -19,7 +19,10 @@ export function drawLabel(pen, lines, object, { faces, taken }, view, ground) {
   const { fitted, size } = setText(pen, lines, view);
   const { x, y, width, height } = object;
   const [above, below, gap] = [y - size.height, y + height, view.textSize / 3];
+  // The drawing lags behind the video, so a body that rises would lift its face into a label above.
+  const atTheHips = [x + width + gap, x - size.width - gap].map((x) => ({ x, y: y + height / 2 }));
   const corners = [
+    ...(object.isBody ? atTheHips : []),
     { x, y: above },
     { x: x + width - size.width, y: above },
     { x, y: below },

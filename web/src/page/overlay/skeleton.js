@@ -11,8 +11,7 @@ const MESH_POINTS = 100;
 const [VISIBLE, FAINT] = [0.5, 0.25];
 // A bone's width is this share of the object's size, within these shares of the text's size.
 const [BONE_SHARE, THINNEST, THICKEST] = [1 / 36, 1 / 9, 1 / 3.5];
-// A body's few points on a face mark little more than the eyes. This takes in the whole head,
-// and some of the way that it has moved since its frame was taken.
+// A body's few points on a face mark little more than the eyes. This takes in the whole head.
 const HEAD_PER_SPAN = 3;
 
 /** @param {string} side */
