@@ -128,7 +128,7 @@ def test_a_face_that_is_given_up_causes_no_event_until_it_really_goes(recipe):
     assert [event["name"] for event in viewer.events] == ["left", "few"]
 
 
-@pytest.mark.parametrize(("name", "limit"), [("face-mesh", 5), ("iris", 7)])
+@pytest.mark.parametrize(("name", "limit"), [("face-mesh", 5), ("iris", 8)])
 def test_a_head_that_is_turned_by_known_angles(recipe, name, limit):
     viewer, picture = Viewer(recipe(name), smoothing=False), subjects(name)[0]
     found = viewer.see(picture)

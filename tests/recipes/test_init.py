@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.support.projects import tierwise_in_process
@@ -26,6 +28,10 @@ def test_init_alone_lists_the_recipes_with_sizes_and_licences(tmp_path):
     ("arguments", "message"),
     [
         (("app", "--recipe", "facemesh"), 'Did you mean "face-mesh"'),
+        (("app", "--recipe", "pose,hand"), 'Did you mean "hands"'),
+        (("app", "--recipe", "pose,pose"), "do the same job"),
+        (("app", "--recipe", "iris,face-mesh"), "do the same job"),
+        (("app", "--recipe", "pose,classify"), "does not combine"),
         (("app",), "--recipe NAME"),
         (("--recipe", "pose"), "init DIR"),
         (("app", "--recipe", "pose", "--model", "m.onnx"), "takes no other option"),
@@ -35,6 +41,34 @@ def test_a_wrong_call_writes_nothing(tmp_path, arguments, message):
     done = tierwise_in_process("init", *arguments, cwd=tmp_path)
     assert done.returncode and message in " ".join(done.stderr.split())
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("names", "budget_ms", "give_up"),
+    [
+        ("pose,hands,face-mesh", 150, ["objects", "frames"]),
+        ("selfie, iris, face, hands, pose", 150, ["objects"]),
+        ("face,selfie", 66, ["objects"]),
+    ],
+)
+def test_recipes_combine_as_the_stages_that_each_has_alone(tmp_path, names, budget_ms, give_up):
+    init_recipe(tmp_path, names)
+    project, count = load_project(tmp_path), 0
+    for place, name in enumerate(names.replace(" ", "").split(",")):
+        init_recipe(tmp_path / name, name)
+        alone, root = load_project(tmp_path / name), name if place else "model"
+        assert vars(alone.model).items() <= vars(project.entries_of(root)[0]).items()
+        for stage, entry in alone.stages.items():
+            moved = replace(entry, crop=replace(entry.crop, of=root))
+            assert project.entries_of(stage) == (moved, *alone.entries_of(stage)[1:])
+        count += 1 + len(alone.stages)
+    assert 1 + len(project.stages) == count
+    config = project.config
+    assert (config["budget_ms"], config["give_up"], config["threshold"]) == (
+        budget_ms,
+        give_up,
+        0.5,
+    )
 
 
 def test_a_project_and_a_page_are_never_overwritten(tmp_path):

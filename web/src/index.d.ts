@@ -95,6 +95,7 @@ export interface Config {
   trackTimeoutMs?: number;
   detectEvery?: number;
   smoothing?: boolean | { minCutoff?: number; beta?: number };
+  closeUp?: boolean;
   rules?: Record<string, Rule | null>;
   settings?: Record<string, unknown>;
   hookTimeoutMs?: number;
@@ -345,6 +346,8 @@ export interface Mask {
   width: number;
   height: number;
   transform: [number, number, number, number, number, number];
+  /** Only under `background()`, which draws with it: the matte of a crop around the people. */
+  closeUp?: Mask;
 }
 
 export interface DecisionEvent {

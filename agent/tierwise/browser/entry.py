@@ -130,7 +130,7 @@ class Visit:
             if self._feed:
                 self._feed.end()
             self._feed = PageFeed(self._page, feed["id"], feed["isLive"], self._trial)
-            watching = self._agent.watch(self._feed, feed["continuesHidden"])
+            watching = self._agent.watch(self._feed, feed["hidesRoom"])
             self._watching = asyncio.create_task(watching)
 
     def _frame(self, offer: "messages.FeedFrame") -> None:

@@ -34,7 +34,8 @@ def init(
         str | None, Option(metavar="NAME", help="How to read its outputs, if several ways fit.")
     ] = None,
     recipe: Annotated[
-        str | None, Option(metavar="NAME", help="A ready project, in place of --model.")
+        str | None,
+        Option(metavar="NAME", help="A ready project in place of --model, or several: pose,hands."),
     ] = None,
 ) -> None:
     """Write tierwise.toml and a page, for a model or a recipe. Alone, list the recipes."""

@@ -195,7 +195,7 @@ class Signals(TypedDict):
 class Feed(TypedDict):
     id: int
     isLive: bool
-    continuesHidden: bool
+    hidesRoom: bool
 
 
 class HeadStart(TypedDict):

@@ -133,6 +133,7 @@ class VisionSettings:
     track_timeout_ms: NonNegative = 1_000
     detect_every: Count | None = None
     smoothing: bool | Smoothing = True
+    close_up: bool = False
     camera: Camera = field(default_factory=Camera)
     rules: dict[str, Rule | None] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)

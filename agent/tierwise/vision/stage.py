@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,10 @@ class Stage:
         sees_crops = name != FIRST_STAGE and specs[name].crop is not None
         script = self.script.of_stage(name)
         return replace(self, script=script, sees_crops=sees_crops, clips_boxes=not is_refined)
+
+    @cached_property
+    def on_crops(self) -> "Stage":
+        return replace(self, sees_crops=True)
 
     def wanted(self, settings: VisionSettings | None = None) -> Wanted:
         """The outputs that this stage reads. With `settings`, also how the runtime may shrink

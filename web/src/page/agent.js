@@ -32,7 +32,7 @@ export class Agent extends EventTarget {
   #feed;
   /** Rises whenever a watch is replaced or ended, so that one that is still opening gives way. */
   #watchId = 0;
-  #continuesHidden = false;
+  #hidesRoom = false;
   #isPaused;
   /** All that `configure()` has changed, as Python sums it up. */
   #changes;
@@ -122,7 +122,7 @@ export class Agent extends EventTarget {
     });
     if (id !== this.#watchId) feed.close();
     else this.#feed = feed;
-    this.#continuesHidden = !!options.onAnswer;
+    this.#hidesRoom = !!options.onAnswer;
     this.#release.notify("watch", this.#describeFeed());
     return { stream: feed.stream };
   }
@@ -230,7 +230,7 @@ export class Agent extends EventTarget {
   #describeFeed() {
     if (!this.#feed) return null;
     const { id, isLive } = this.#feed;
-    return { id, isLive, continuesHidden: this.#continuesHidden };
+    return { id, isLive, hidesRoom: this.#hidesRoom };
   }
 
   /** @param {FeedResult} answer */

@@ -167,7 +167,7 @@ export interface Signals {
 export interface Feed {
   id: number;
   isLive: boolean;
-  continuesHidden: boolean;
+  hidesRoom: boolean;
 }
 
 /** A plan that may begin to load before Python is up. `later` has its other stages' models. */

@@ -44,7 +44,7 @@ def work_gflops(variant: ModelVariant, backend: str) -> float:
 def workload(plan: Plan, runs: Mapping[str, float]) -> float:
     """How long a frame with so many runs of each stage takes, where one run of each takes 1."""
     if not runs or not plan.variant.stages:
-        return 1
+        return max([1, *runs.values()])
     work = {part.stage: work_gflops(part, plan.backend) + 1e-6 for part in plan.variant.stages}
     return sum(work[stage] * runs.get(stage, 0) for stage in work) / sum(work.values())
 

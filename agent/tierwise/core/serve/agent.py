@@ -105,10 +105,10 @@ class Agent:
         """Takes the latency with which a frame's result reached the app."""
         self._serving.deliveries.report(timestamp, latency_ms)
 
-    async def watch(self, source: FrameSource, continues_hidden: bool = False) -> None:
-        """Starts a watch. Set `continues_hidden` if other people see the results, as in a video
-        call, so that the watch goes on while this tab is hidden."""
-        self._loop.continues_hidden = continues_hidden
+    async def watch(self, source: FrameSource, hides_room: bool = False) -> None:
+        """Starts a watch. One that `hides_room` is for `background()`. Other people see its
+        results, so it goes on while this tab is hidden."""
+        self._loop.hides_room = hides_room
         self._loop.wake()
         try:
             await self._loop.run(source)

@@ -34,13 +34,13 @@ class Loop:
         self._changed = asyncio.Event()
         self._answering = 0
         self.paused_by_app = False
-        self.continues_hidden = False
+        self.hides_room = False
 
     @property
     def is_paused(self) -> bool:
         knowledge = self._driver.knowledge
         is_unseen = knowledge.hidden and knowledge.config.background == "pause"
-        is_needless = is_unseen and self._source is not None and not self.continues_hidden
+        is_needless = is_unseen and self._source is not None and not self.hides_room
         return self.paused_by_app or is_needless
 
     def wake(self) -> None:
@@ -55,7 +55,8 @@ class Loop:
 
     async def run(self, source: FrameSource) -> None:
         self._source = source
-        remembered = Source(self._serving.decider.new_scenes(is_video=True), True, source.is_live)
+        scenes = self._serving.decider.new_scenes(is_video=True)
+        remembered = Source(scenes, True, source.is_live, self.hides_room)
         try:
             while True:
                 await self._unpaused()

@@ -29,6 +29,7 @@ class Source:
     scenes: Scenes
     is_video: bool = False
     is_live: bool = False
+    hides_room: bool = False
     continuity: Continuity = field(default_factory=Continuity)
 
     def note_jump(self) -> None:
@@ -96,7 +97,8 @@ class Serving:
         if frame.follows_jump:
             source.note_jump()
         continuity = source.continuity.next_for(frame, plan.id, config)
-        passage = Passage(live.pipeline, frame, runner, continuity, effort, budget_ms)
+        close_ups = source.hides_room and config.close_up
+        passage = Passage(live.pipeline, frame, runner, continuity, effort, budget_ms, close_ups)
         found = await passage.results()
         if source.is_video:
             source.continuity = continuity

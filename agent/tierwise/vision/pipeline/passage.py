@@ -11,6 +11,7 @@ from tierwise.errors import TierwiseError
 from tierwise.vision.decide.hooks import Frame
 from tierwise.vision.input.crop import Crop
 from tierwise.vision.input.geometry import Picture, bearings
+from tierwise.vision.pipeline.close_up import close_up_of
 from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity, Earlier, Effort
 from tierwise.vision.pipeline.following import SAME_OBJECT, Followed
 from tierwise.vision.pipeline.pipeline import Pipeline
@@ -21,10 +22,11 @@ from tierwise.vision.pipeline.search import Search
 from tierwise.vision.tasks.boxes import Boxes, clipped, iou, match
 from tierwise.vision.tasks.objects.detections import Detections
 from tierwise.vision.tasks.scores import indices_of
+from tierwise.vision.tasks.segment import Mask
 from tierwise.vision.tasks.stage_results import StageResults, transformed
 
-# An optional search may fill this share of the budget. The rest is for the work around the stages.
-SHARE_FOR_SEARCHING = 0.75
+# Optional runs may fill this share of the budget. The rest is for the work around the stages.
+SHARE_FOR_OPTIONAL_RUNS = 0.75
 
 
 @dataclass
@@ -38,6 +40,8 @@ class Passage:
     continuity: Continuity = field(default_factory=Continuity)
     effort: Effort = FULL_EFFORT
     budget_ms: float = math.inf
+    # Whether a matte gets a close-up, where the budget has room for it.
+    takes_close_ups: bool = False
     # The stages that were skipped, and whose last result was reused.
     carried: list[str] = field(default_factory=list)
 
@@ -57,8 +61,24 @@ class Passage:
                 self.continuity.earlier[name] = Earlier(results[name], self.frame.timestamp)
         for name, times in self.runner.times.items():
             self.continuity.note_cost(name, times.total_ms)
+        for name in results if self.takes_close_ups else ():
+            results[name] = await self._with_close_up(name, results[name])
         results.skipped = self._skipped
         return results
+
+    async def _with_close_up(self, name: str, result: Any) -> Any:
+        """Not for a model or a hook that may remember one picture for the next."""
+        stage, times = self.pipeline.stages[name], self.runner.times
+        if not (isinstance(result, Mask) and result.kind == "matte" and name in times):
+            return result
+        if stage.model.state or stage.script.hooks("preprocess") or stage.script.hooks("decode"):
+            return result
+        expected_ms = sum(one.total_ms for one in times.values()) + times[name].total_ms
+        is_affordable = expected_ms <= SHARE_FOR_OPTIONAL_RUNS * self.budget_ms
+        if not (crop := is_affordable and close_up_of(result, self.frame, self._settings.camera)):
+            return result
+        [closer] = await self.runner.on_crops(name, stage.on_crops, [crop])
+        return replace(result, close_up=closer.transformed(crop.to_frame))
 
     def _carry(self, name: str) -> Earlier | None:
         earlier = self.continuity.earlier.get(name)
@@ -132,7 +152,7 @@ class Passage:
             return True
         # With no room for a newcomer, a search only learns whether the skipped are still there.
         cost_ms = self.continuity.full_frame_ms
-        is_affordable = followed < room and cost_ms <= SHARE_FOR_SEARCHING * self.budget_ms
+        is_affordable = followed < room and cost_ms <= SHARE_FOR_OPTIONAL_RUNS * self.budget_ms
         next_ms = self.frame.timestamp + self.continuity.gap_ms
         return search.is_due(next_ms, is_affordable, self._settings)
 

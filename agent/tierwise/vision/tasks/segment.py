@@ -43,6 +43,8 @@ class Mask:
     data: NDArray[np.uint8] | NDArray[np.uint16]
     to_frame: NDArray[np.float64]
     labels: tuple[str, ...] = ()
+    # For `background()`: the model's matte of a crop around all that this matte shows.
+    close_up: "Mask | None" = None
 
     def score_of(self, label: str) -> float:
         """The share of the mask's area that has this label. For a matte, it is the share that is
@@ -231,6 +233,7 @@ def plain_mask(mask: Mask) -> dict[str, Any]:
         "width": width,
         "height": height,
         "transform": transform,
+        **({"closeUp": plain_mask(mask.close_up)} if mask.close_up else {}),
     }
 
 

@@ -32,7 +32,7 @@ export function answersTo(easel, maxAgeMs, report) {
     hasReported = !mask;
     // Under `give_up`, the agent repeats an earlier frame's matte, through which the room would show.
     if (ageMs !== undefined) release(taken.image);
-    else easel.show(taken, mask && matteOf(mask));
+    else easel.show(taken, mask && matteOf(mask.closeUp ?? mask));
   };
 }
 

@@ -1,0 +1,40 @@
+"""Where a matte model takes a second look. In the whole frame, a distant person has few pixels, and
+the model is unsure of much of them."""
+
+import numpy as np
+
+from tierwise.formats.settings import Camera
+from tierwise.vision.input.crop import Crop
+from tierwise.vision.input.geometry import Picture, orientation
+from tierwise.vision.tasks.objects.masks import HALF
+from tierwise.vision.tasks.segment import Mask
+
+# A crop's side is twice the people's longer side, since the first look may miss half of them.
+ENLARGEMENT = 2
+# As shares of what the model saw: a crop's least side, and the most area that is worth a run.
+LEAST_SIDE, MOST_AREA = 0.25, 0.7
+# Every other row and column is enough to find the people.
+STEP = 2
+
+
+def close_up_of(matte: Mask, frame: Picture, camera: Camera) -> Crop | None:
+    """A crop around all that the matte shows, within `camera.region` and turned as `camera` says.
+    None if it shows nothing, or too much for a crop to help."""
+    is_shown = matte.data[::STEP, ::STEP] >= HALF
+    columns, rows = (np.flatnonzero(is_shown.any(axis)).tolist() for axis in (0, 1))
+    if not columns:
+        return None
+    ends = np.array([[columns[0], columns[-1] + 1], [rows[0], rows[-1] + 1]]) * STEP
+    xs, ys = (matte.to_frame[:, :2] @ ends + matte.to_frame[:, 2:]).tolist()
+    x, y, width, height = (np.array((frame.width, frame.height) * 2) * camera.region).tolist()
+    side = ENLARGEMENT * max(abs(xs[1] - xs[0]), abs(ys[1] - ys[0]))
+    side = max(side, LEAST_SIDE * min(width, height))
+    across, down = min(side, width), min(side, height)
+    if across * down > MOST_AREA * width * height:
+        return None
+    centre = (
+        min(max(sum(xs) / 2, x + across / 2), x + width - across / 2),
+        min(max(sum(ys) / 2, y + down / 2), y + height - down / 2),
+    )
+    sides = (orientation(camera) * (across, down)).T
+    return Crop.of(frame, np.column_stack([sides, centre - sides.sum(1) / 2]))
