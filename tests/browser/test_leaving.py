@@ -11,6 +11,7 @@ from tierwise.lab.devices.chromium import QUIET_FLAGS, find_chromium
 
 MARKS = """() => Object.keys(localStorage).filter((key) => key.includes("attempt"))
   .map((key) => JSON.parse(localStorage[key])).map(({ plan, served }) => [plan, served])"""
+SESSION = "() => ({ ...sessionStorage })"
 # Playwright's pages always count as visible.
 SET_HIDDEN = """(value) => {
   Object.defineProperty(document, "hidden", { value, configurable: true });
@@ -18,46 +19,63 @@ SET_HIDDEN = """(value) => {
 }"""
 
 
-def test_only_a_tab_that_is_killed_in_view_avoids_its_backend_when_it_is_reloaded(host, tiny):
-    hosting, marked = host(tiny, SOFTWARE_WEBGPU), [["fp32-32@webgpu", True]]
-    config = {**PATIENT, "allow_software_gpu": True, "budget_ms": 60_000, "variant": "fp32-32"}
+def crash(agent):
+    with suppress(Error), agent.page.expect_event("crash"):
+        agent.page.goto("chrome://crash")
+
+
+def in_the_same_tab(hosting, kept):
+    """Playwright cannot reload a crashed page. A tab keeps this storage, and so does a copy."""
+    agent = hosting.open()
+    agent.evaluate("(kept) => { Object.assign(sessionStorage, kept); }", kept)
+    return agent
+
+
+def test_only_a_tab_that_is_killed_in_view_finds_that_out_when_it_is_reloaded(host, stubs):
+    hosting, marked = host(stubs), [["new", True]]
     onlooker = hosting.open()
 
     def await_marks(expected):
         wait_until(lambda: onlooker.evaluate(MARKS) == expected)
 
-    def why_not_the_gpu(agent):
-        agent.start({**config, "backends": ["webgpu", "wasm"]})
-        assert agent.infer(CAT)["plan"]["backend"] == "wasm"
-        return reasons(agent.explain())["fp32-32@webgpu"]
+    def killed(agent):
+        agent.start({})
+        return agent.explain()["recalled"]["killed"]
 
-    doomed = hosting.start(**config, backends=["webgpu"])
+    doomed = hosting.start()
     await_marks(marked)
     doomed.evaluate(SET_HIDDEN, True)
     await_marks([])
     doomed.evaluate(SET_HIDDEN, False)
     await_marks(marked)
-    kept = doomed.evaluate("() => ({ ...sessionStorage })")
+    kept = doomed.evaluate(SESSION)
 
-    def in_the_same_tab():
-        """Playwright cannot reload a crashed page. A tab keeps this storage, and so does a copy."""
-        agent = hosting.open()
-        agent.evaluate("(kept) => { Object.assign(sessionStorage, kept); }", kept)
-        return agent
-
-    copy = in_the_same_tab()
-    assert "died" not in why_not_the_gpu(copy)
+    copy = in_the_same_tab(hosting, kept)
+    assert killed(copy) == []
     copy.page.reload()
     await_marks(marked)
 
-    with suppress(Error), doomed.page.expect_event("crash"):
-        doomed.page.goto("chrome://crash")
+    crash(doomed)
     # This is also what a visit finds after the whole browser was shut down.
     fresh = hosting.open()
-    assert "died" not in why_not_the_gpu(fresh)
+    assert killed(fresh) == []
     fresh.page.close()
     await_marks(marked)
-    assert why_not_the_gpu(in_the_same_tab()) == "the tab died while fp32-32@webgpu was serving"
+    assert killed(in_the_same_tab(hosting, kept)) == ["new"]
+
+
+def test_a_killed_tab_avoids_its_backend_when_it_is_reloaded(host, tiny):
+    hosting = host(tiny, SOFTWARE_WEBGPU)
+    config = {**PATIENT, "allow_software_gpu": True, "budget_ms": 60_000, "variant": "fp32-32"}
+    onlooker, doomed = hosting.open(), hosting.start(**config, backends=["webgpu"])
+    wait_until(lambda: onlooker.evaluate(MARKS) == [["fp32-32@webgpu", True]])
+    kept = doomed.evaluate(SESSION)
+    crash(doomed)
+    agent = in_the_same_tab(hosting, kept)
+    agent.start({**config, "backends": ["webgpu", "wasm"]})
+    assert agent.infer(CAT)["plan"]["backend"] == "wasm"
+    why_not = reasons(agent.explain())["fp32-32@webgpu"]
+    assert why_not == "the tab died while fp32-32@webgpu was serving"
 
 
 def test_the_page_comes_back_from_the_back_forward_cache_and_serves(playwright, tiny):

@@ -87,7 +87,8 @@ def test_an_agent_that_is_left_without_a_plan_says_so_and_can_start_afresh(host,
     hosting.context.new_cdp_session(page).send("Network.clearBrowserCache")
     page.evaluate("caches.delete('tierwise-files-v1')")
     hosting.cdn.answers["/"] = drop_connection
-    page.workers[0].evaluate("losePlans('Could not fetch the model.')")
+    [worker] = [w for w in page.workers if w.evaluate("name") == "tierwise-agent"]
+    worker.evaluate("losePlans('Could not fetch the model.')")
     expect(page.get_by_role("alert")).to_contain_text("Could not fetch", **PATIENTLY)
     expect(overlay).to_have_text("")
     page.get_by_role("button", name="Try again").click()

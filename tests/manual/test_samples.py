@@ -94,11 +94,10 @@ def test_the_samples_for_users_of_other_libraries_find_the_face(host, recipe):
     assert (label, score > 0.6) == ("face", True)
 
 
-def test_the_module_starts_and_stops(host, tiny):
-    hosting, [sample] = host(tiny), blocks("docs/embedding.md", "js")
-    hosting.origin.site.mounts["/package/"] = WEB / "src"
+def test_the_module_starts_and_stops(host, stubs):
+    hosting, [sample] = host(stubs), blocks("docs/embedding.md", "js")
     hosting.origin.answers["/sample"] = f"""
-        <script type="importmap">{{"imports": {{"tierwise": "/package/index.js"}}}}</script>
+        <script type="importmap">{{"imports": {{"tierwise": "{hosting.cdn.url}/dist/module/tierwise.js"}}}}</script>
         <script type="module">{sample.replace("https://cdn.example.com", hosting.cdn.url)}
         window.ended = agent;</script>""".encode()
     hosting.open(f"{hosting.origin.url}/sample").evaluate(

@@ -29,10 +29,10 @@ def run(*command, cwd, **environment):
     return outcome.stdout
 
 
-def test_the_module_works_on_a_server_and_in_react_strict_mode(host, tiny, camera, tmp_path):
-    hosting, app = host(tiny, camera), tmp_path / "react"
+def test_the_module_works_on_a_server_and_in_react_strict_mode(host, stubs, camera, tmp_path):
+    hosting, app = host(stubs, camera), tmp_path / "react"
     shutil.copytree(WEB / "examples/react", app, ignore=shutil.ignore_patterns("node_modules"))
-    run("npm", "install", tiny / "module", "--ignore-scripts", "--no-audit", "--no-fund", cwd=app)
+    run("npm", "install", stubs / "module", "--ignore-scripts", "--no-audit", "--no-fund", cwd=app)
     on_a_server = 'import { start } from "tierwise"; start().catch((e) => console.log(e.code))'
     assert run("node", "--input-type=module", "-e", on_a_server, cwd=app) == "unsupported\n"
 
@@ -71,8 +71,8 @@ def test_every_setting_is_declared():
     assert {camel_case(f.name) for f in fields(Config)} - set(declared) == {"canary", "format"}
 
 
-def test_a_signal_aborts_a_start_and_a_waiting_call(host, tiny):
-    agent = host(tiny).open()
+def test_a_signal_aborts_a_start_and_a_waiting_call(host, stubs):
+    agent = host(stubs).open()
     assert agent.evaluate(
         """() => {
           const life = new AbortController();

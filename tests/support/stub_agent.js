@@ -9,7 +9,7 @@ const CAMERA = { device: null, facing: "user", width: 1280, height: 720, fps: 30
 const TIMINGS = { queueMs: 0, preprocessMs: 1, runMs: 2, decodeMs: 1, decideMs: 1 };
 const FRAME_MS = 20;
 const pen = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
-let page, visit, plan;
+let page, visit, plan, recalled;
 
 const setting = (name) => {
   const { release, configFile, attributes, options, changes } = visit;
@@ -48,6 +48,8 @@ async function start(request) {
     page.notify("plan_failed", { plan, ...toPlain(error) });
     plan = { ...plan, variant: "spare" };
   });
+  recalled = await page.call("recall", null);
+  page.notify("serving", name);
   tell();
   page.notify("plan", { ...plan, previous: null, reason: "start", detail: "" });
 }
@@ -112,7 +114,7 @@ const handlers = {
     change({ configFile });
   },
   camera,
-  explain: () => ({ config: { topK: setting("top_k"), camera: camera() } }),
+  explain: () => ({ recalled, config: { topK: setting("top_k"), camera: camera() } }),
 };
 
 /** For a test to call. */

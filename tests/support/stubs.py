@@ -42,7 +42,13 @@ def _stage(staging, worker, name, contract=1, **facts):
         return own(file_name, (bundles() / file_name).read_bytes())
 
     parts = {part: script(f"{part}.js") for part in ON_DEMAND_SCRIPTS}
-    agent = {"worker": own(worker.name, worker.read_bytes()), "parts": parts}
+    model = own("model.onnx", bytes(1000))
+    agent = {
+        "worker": own(worker.name, worker.read_bytes()),
+        "unpacker": own("unpacker.js", b"close()"),
+        "python": model,
+        "parts": parts,
+    }
     page = to_data(stage_page(staging, SimpleNamespace(**agent)))
     release = {
         "format": 2,
@@ -50,7 +56,8 @@ def _stage(staging, worker, name, contract=1, **facts):
         "agent": agent,
         "models": {"model": {"output": {"layout": "matte"}}},
         "config": {},
-        "stub": {"name": name, "model": own("model.onnx", bytes(1000)), **facts},
+        "guesses": [],
+        "stub": {"name": name, "model": model, **facts},
     }
     content = json.dumps(to_data(release)).encode()
     staging.write(release_uri(release_id := hashlib.sha256(content).hexdigest()), content)
