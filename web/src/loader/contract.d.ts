@@ -113,6 +113,6 @@ export interface Tag {
 }
 
 declare global {
-  /** Filled in by `build`, if `dist/` holds releases of format 1, which have no `page`. */
+  /** Filled in by `build`, for the releases of format 1 in `dist/`, which have no `page`. */
   const PAGE_OF_FORMAT_1: PageFiles | null;
 }

@@ -12,8 +12,6 @@ from tierwise.build.publish.dist import Staging
 from tierwise.build.publish.hosts import SCRIPT, header_files, script_name
 from tierwise.formats.release import PageFiles, PinnedFile
 from tierwise.formats.schema import to_data
-from tierwise.published import history, release_uri
-from tierwise.textfiles import read_json
 
 # A name in the loader's source, for which `build` puts a value.
 PAGE_OF_FORMAT_1 = b"PAGE_OF_FORMAT_1"
@@ -61,8 +59,7 @@ def _page_of_format_1(staging: Staging, dist: Path, scripts: list[Path]) -> Page
     """What runs the stored releases that have no page code. The loader itself pins it, so that no
     file that can change chooses this code. Each script of that time runs all the releases of that
     time, so the one that was built last is taken."""
-    formats = (read_json(dist / release_uri(id)).get("format") for id in history(dist))
-    if not scripts or 1 not in formats:
+    if not scripts:
         return None
     present = (dist / SCRIPT).read_bytes() if (dist / SCRIPT).is_file() else b""
     # That one is still `tierwise.js`, or else the present loader pins it.
