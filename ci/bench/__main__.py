@@ -9,6 +9,7 @@ from ci.bench.rig import BUILD
 BENCHMARKS = (
     "models",
     "recipes",
+    "sources",
     "first_result",
     "pipelines",
     "start",
