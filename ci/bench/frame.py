@@ -17,6 +17,8 @@ from ci.bench.rig import (
 )
 from ci.bench.tiny import tiny_segmenter, yolo_head
 
+CHOSEN = "w8-224"
+
 
 def measure() -> dict[str, Any]:
     return {**_peers(1), **_peers(2), **_watch(), **_mask(), **_large_frames(), **_yolo()}
@@ -29,14 +31,15 @@ def _in_page(function: str, dist: Path = DEMO, **setup: object) -> Any:
 
 
 def _peers(threads: int) -> dict[str, Any]:
-    times = _in_page("againstPeers", names=["tierwise", "bare", "transformers"], threads=threads)
-    details = {f"{name}_ms": spread(values) for name, values in times.items()}
-    return {
-        f"frame / {peer}, {threads} thread(s)": at_most(
-            target, paired_ratio(times["tierwise"], times[peer]), **details
-        )
-        for peer, target in (("bare", 1.05), ("transformers", 0.7))
-    }
+    """Beside transformers.js, Tierwise runs the plan that it would choose. Beside the bare runtime,
+    it runs the same file on the same runtime."""
+    figures = {}
+    for peer, variant, target in (("bare", VARIANT, 1.05), ("transformers", CHOSEN, 0.5)):
+        times = _in_page("againstPeers", names=["tierwise", peer], threads=threads, variant=variant)
+        details = {f"{name}_ms": spread(values) for name, values in times.items()}
+        ratio = paired_ratio(times["tierwise"], times[peer])
+        figures[f"frame / {peer}, {threads} thread(s)"] = at_most(target, ratio, **details)
+    return figures
 
 
 def _watch() -> dict[str, Any]:

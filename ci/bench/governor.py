@@ -7,7 +7,7 @@ from ci.bench.rig import at_least, at_most, camera_page, p95
 from tierwise.lab.devices.chromium import renderer_pids
 from tierwise.lab.devices.throttle import Throttle
 
-BUDGET_MS = 200
+BUDGET_MS = 100
 FACTOR = 4
 ROUNDS = 5
 CALM_S, SLOW_S, RETURN_S = 15, 30, 75
@@ -53,7 +53,10 @@ def _holds(frames: list[tuple[float, float]]) -> bool:
 
 
 def _through_a_slow_down(config: dict[str, Any], after_s: float) -> dict[str, Any]:
-    with camera_page(config) as (browser, agent), Throttle() as throttle:
+    with (
+        camera_page({"budget_ms": BUDGET_MS, "threads": 1, **config}) as (browser, agent),
+        Throttle() as throttle,
+    ):
         agent.page.wait_for_timeout(1000 * CALM_S)
         first, start_ms = agent.evaluate("() => [agent.plan.variant, performance.now()]")
         throttle.slow(renderer_pids(browser), FACTOR)

@@ -56,7 +56,7 @@ class WebFrame:
         return self.pixels.read(warp, spec)
 
     def close(self) -> None:
-        self.pixels.release(self.image, self._is_loaded)
+        self.pixels.release(self.image)
 
     async def _take(self) -> None:
         for way in ways_for(self._storage)[: 1 if self._must_be_opaque else None]:

@@ -11,8 +11,9 @@ const PAGE_BYTES = 65536;
 // The module's constants come first. The numbers of a job are those of its `Job`.
 const JOB_AT = 512;
 const PICTURE_AT = 1024;
-// A memory never shrinks, so one that has held more than a 4K frame is replaced.
-const MOST_KEPT_BYTES = 4096 * 2304 * 5;
+// A memory never shrinks, so one that has held more than a 4K frame is replaced. That waits a
+// little, since a fresh one would slow the next of many photos.
+const [MOST_KEPT_BYTES, KEPT_MS] = [4096 * 2304 * 5, 1_000];
 // A canvas holds this many pixels at a time.
 const STRIP_PIXELS = 2 ** 21;
 /** @type {Record<string, number[]>} The step between samples, and the shifts of column and row. */
@@ -38,6 +39,10 @@ export class Pixels {
   #pen;
   #picture = { width: 0, stride: 0, end: 0, colour: /** @type {number[]} */ ([]) };
 
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #shrinking;
+  /** @type {Frame | ImageBitmap | undefined} The picture whose pixels are in use. */
+  #holder;
   #onTaken;
 
   /** @param {(ticket: number, description: string) => void} onTaken */
@@ -52,6 +57,7 @@ export class Pixels {
    * @param {number} ticket
    */
   take = (image, way, ticket) => {
+    this.#holder = image;
     const report = (description = "") => this.#onTaken(ticket, description);
     this.#take(image, way).then(report, () => report());
   };
@@ -86,13 +92,16 @@ export class Pixels {
 
   /**
    * @param {Frame | ImageBitmap} image It is closed.
-   * @param {boolean} wasTaken
    */
-  release = (image, wasTaken) => {
+  release = (image) => {
     queueMicrotask(() => image.close()); // freeing its memory can wait until the answer has left
-    if (wasTaken && this.#kernels.memory.buffer.byteLength > MOST_KEPT_BYTES) {
-      this.#kernels = this.#instantiate();
-    }
+    if (image !== this.#holder) return;
+    this.#holder = undefined;
+    if (this.#kernels.memory.buffer.byteLength <= MOST_KEPT_BYTES) return;
+    this.#shrinking ??= setTimeout(() => {
+      this.#shrinking = undefined;
+      if (!this.#holder) this.#kernels = this.#instantiate();
+    }, KEPT_MS);
   };
 
   /**

@@ -36,7 +36,9 @@ class PillowFrame:
             if patch.is_exact:
                 return to_tensor(_arranged(image, warp), spec)
         area = warp.area(*image.size)
-        return to_tensor(warp_pixels(np.asarray(image.crop(area)), warp, area[:2]), spec)
+        part = image if area == (0, 0, *image.size) else image.crop(area)
+        rgbx = np.frombuffer(part.tobytes("raw", "RGBX"), np.uint8).reshape(part.height, -1, 4)
+        return to_tensor(warp_pixels(rgbx, warp, area[:2]), spec)
 
     def close(self) -> None:
         """Nothing to free: the garbage collector owns the pixels."""

@@ -126,31 +126,38 @@ def inverse(matrix: Matrix) -> Matrix:
     return np.asarray(np.divide([[e, -b, b * f - c * e], [-d, a, c * d - a * f]], a * e - b * d))
 
 
-def warp_pixels(rgb: NDArray[Any], warp: Warp, corner: tuple[int, int] = (0, 0)) -> NDArray[Any]:
-    """`rgb` is the part of the picture that begins at `corner`."""
+def warp_pixels(rgbx: NDArray[Any], warp: Warp, corner: tuple[int, int] = (0, 0)) -> NDArray[Any]:
+    """`rgbx` is the part of the picture that begins at `corner`, with four bytes for each pixel.
+    It works on whole words and on planes, because numpy is slow along an axis of length 3."""
     a, b, c, d, e, f = warp.to_indices
-    filled, steps = warp.filled, warp.steps
+    filled, steps, (height, width, _) = warp.filled, warp.steps, rgbx.shape
     columns, rows = (np.arange(*filled[axis::2], dtype=np.float32) for axis in (0, 1))
-    last_column, last_row = rgb.shape[1] - 1, rgb.shape[0] - 1
-    x = np.clip(a * columns + (b * rows + c - corner[0])[:, None], 0, last_column)
-    y = np.clip(d * columns + (e * rows + f - corner[1])[:, None], 0, last_row)
+    x = np.clip(a * columns + (b * rows + c - corner[0])[:, None], 0, width - 1)
+    y = np.clip(d * columns + (e * rows + f - corner[1])[:, None], 0, height - 1)
     x, y = np.rint(x * steps) / steps, np.rint(y * steps) / steps
-    across, down = (x - np.floor(x))[..., None], (y - np.floor(y))[..., None]
-    left, top = x.astype(np.intp), y.astype(np.intp)
-    right, pixels = np.minimum(left + 1, last_column), rgb.reshape(-1, 3)
+    left, top, words = np.floor(x), np.floor(y), rgbx.view("<u4").ravel()
+    upper, across, down = top.astype(np.intp) * width + left.astype(np.intp), x - left, y - top
 
-    def along(row: NDArray[np.intp]) -> NDArray[Any]:
-        first, second = (pixels.take(row * rgb.shape[1] + column, 0) for column in (left, right))
-        return np.asarray(first * (1 - across) + second * across)
+    def planes(offset: int) -> NDArray[np.float32]:
+        """Whatever lies beyond the last column or row has no weight."""
+        pixels = words.take(upper + offset, mode="clip")[..., None].view(np.uint8)
+        return np.asarray(pixels.transpose(2, 0, 1)[:3].astype(np.float32, order="C"))
 
-    levels = along(top) * (1 - down) + along(np.minimum(top + 1, last_row)) * down
+    def mixed(first: NDArray[Any], second: NDArray[Any], share: NDArray[Any]) -> NDArray[Any]:
+        second -= first
+        second *= share
+        return np.asarray(np.add(first, second, out=first))
+
+    above, below = (mixed(planes(row), planes(row + 1), across) for row in (0, width))
+    levels = mixed(above, below, down)
+    padding = np.reshape(warp.padding, (-1, 1, 1)).astype(np.float32)
     if warp.inner != (0, 0, warp.width, warp.height):
         *edges, slope = warp.fade
         shown = [
             (np.minimum(places - edges[axis], edges[axis + 2] - places) * slope).clip(0, 1)
             for axis, places in enumerate((columns, rows))
         ]
-        levels += (1 - np.outer(shown[1], shown[0]))[..., None] * (warp.padding - levels)
-    result = np.full((warp.height, warp.width, 3), warp.padding, np.uint8)
-    result[slice(*filled[1::2]), slice(*filled[::2])] = levels + 0.5
-    return result
+        levels += (1 - np.outer(shown[1], shown[0])) * (padding - levels)
+    result = np.full((3, warp.height, warp.width), padding, np.uint8)
+    result[:, slice(*filled[1::2]), slice(*filled[::2])] = levels + 0.5
+    return result.transpose(1, 2, 0)

@@ -36,10 +36,13 @@ export async function stills(setup) {
   const photo = await scaled(4000, 3000).convertToBlob({ type: "image/jpeg" });
   const sources = { "720p": yuv(1280, 720), "4K": yuv(3840, 2160), photo };
   const times = { "720p": [], "4K": [], photo: [], decoding: [] };
-  for (let call = -3; call < CALLS; call++) {
-    for (const [name, source] of Object.entries(sources)) times[name].push(overhead(await agent.infer(source)));
+  for (const [name, source] of Object.entries(sources)) {
+    const warmUp = source === photo ? 3 : WARM_UP_FRAMES;
+    for (let call = -warmUp; call < CALLS; call++) times[name].push(overhead(await agent.infer(source)));
+  }
+  for (let call = 0; call < CALLS; call++) {
     const began = performance.now();
-    (await createImageBitmap(photo)).close();
+    (await createImageBitmap(photo, { colorSpaceConversion: "none" })).close();
     times.decoding.push(performance.now() - began);
   }
   return Object.fromEntries(Object.entries(times).map(([name, all]) => [name, all.slice(-CALLS)]));
