@@ -85,6 +85,13 @@ def stubs(made_once):
 
 
 @pytest.fixture(scope="session")
+def shallow(made_once):
+    """The `dist/` of a classifier with one convolution. Software WebGPU takes half a second to
+    compile each shader, and `tiny` has many."""
+    return made_once("shallow", lambda at: make_project(at, models.plain_classifier())) / "dist"
+
+
+@pytest.fixture(scope="session")
 def resnet(made_once):
     """The `dist/` of the real ResNet-18, with a short ladder. It keeps 96 pixels, which is too
     small to agree, because a software GPU is slow."""

@@ -31,24 +31,24 @@ def on_gpu(backend):
     return {**GENEROUS, "descriptor": descriptor, "backends": [backend, "wasm"]}
 
 
-def assert_all_answered(agent, tiny, backend="wasm"):
+def assert_all_answered(agent, dist, backend="wasm"):
     outcome = agent.evaluate(COLLECT)
     last = outcome["results"][-1]
     assert last["plan"]["backend"] == backend
     for result in outcome["results"]:
-        expected = run_on_host(tiny, result["plan"]["variant"], CAT)
+        expected = run_on_host(dist, result["plan"]["variant"], CAT)
         assert result["predictions"][0]["score"] == pytest.approx(expected.scores.max(), abs=0.1)
     assert outcome["states"] == ["recovering", "serving"]
     return outcome["plans"][-1]
 
 
-def test_a_crashed_gpu_process_loses_no_request(host, tiny, browsers):
+def test_a_crashed_gpu_process_loses_no_request(host, shallow, browsers):
     flags = (*SOFTWARE_WEBGPU, "--disable-gpu-process-crash-limit")
-    agent = host(tiny, flags).start(**on_gpu("webgpu"))
+    agent = host(shallow, flags).start(**on_gpu("webgpu"))
     assert agent.infer(CAT)["plan"]["backend"] == "webgpu"
     crash_gpu(browsers(flags))
     agent.evaluate(SEND_FIVE)
-    assert assert_all_answered(agent, tiny)["reason"] == "failure"
+    assert assert_all_answered(agent, shallow)["reason"] == "failure"
 
 
 def test_a_lost_webgl_context_never_answers_with_zeros(host, tiny):
@@ -79,8 +79,8 @@ REFUSING = {
 
 
 @pytest.mark.parametrize(("backend", "flags"), [("webgpu", SOFTWARE_WEBGPU), ("webgl", ())])
-def test_a_run_that_the_gpu_refuses_fails_its_plan(host, tiny, backend, flags):
-    hosting = host(tiny, flags)
+def test_a_run_that_the_gpu_refuses_fails_its_plan(host, shallow, backend, flags):
+    hosting = host(shallow, flags)
     hosting.patch_workers("runtime", REFUSING[backend])
     agent = hosting.start(**on_gpu(backend))
     failed = agent.infer(CAT)["plan"]

@@ -9,6 +9,7 @@ from tests.support.projects import CAT, colour_samples, make_project, painted, r
 from tierwise.assets import WEB
 
 RED_CELL = (128, 256, 256, 384)
+ONE_VARIANT = {"precisions": ["fp32"], "webgl_sizes": []}
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,7 @@ def yolo(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def matte(tmp_path_factory):
-    return make_project(tmp_path_factory.mktemp("matte"), models.bright_matte())
+    return make_project(tmp_path_factory.mktemp("matte"), models.bright_matte(), model=ONE_VARIANT)
 
 
 def test_detections_keep_their_ids_across_plans_and_rules_change_while_running(
@@ -48,7 +49,9 @@ def test_detections_keep_their_ids_across_plans_and_rules_change_while_running(
 
 
 def test_a_class_mask_comes_at_the_models_resolution_with_its_transform(host, tmp_path):
-    dist = make_project(tmp_path, models.colour_segmenter(), model={"sizes": ["32x16"]})
+    dist = make_project(
+        tmp_path, models.colour_segmenter(), model={**ONE_VARIANT, "sizes": ["32x16"]}
+    )
     picture = painted(
         tmp_path / "p.png", ("blue", (0, 0, 160, 320)), size=(640, 320), background="lime"
     )
@@ -106,8 +109,7 @@ def test_the_demo_draws_boxes_and_masks(show, request, tmp_path, task, point):
 
 @pytest.mark.parametrize("family", ["pose", "end-to-end obb", "segment"])
 def test_keypoints_angles_and_masks_reach_the_page_and_are_drawn(host, tmp_path, family):
-    only = {"precisions": ["fp32"], "webgl_sizes": []}
-    hosting = host(make_project(tmp_path, FAMILIES[family].model(), model=only))
+    hosting = host(make_project(tmp_path, FAMILIES[family].model(), model=ONE_VARIANT))
     hosting.origin.site.mounts["/drawing/"] = WEB / "src" / "page" / "overlay"
     picture = painted(tmp_path / "red.png", ("red", (400, 80, 560, 200)), size=(640, 480))
     hosting.origin.answers["red.png"] = lambda _: typed(picture.read_bytes(), "image/png")

@@ -21,9 +21,10 @@ def run_tier(project, name, out, **environment):
 
 
 @pytest.mark.parametrize("name", [n for n, tier in TIERS.items() if not tier.expect.steps_down])
-def test_a_tiny_model_passes(tiny, tmp_path, name):
+def test_a_tiny_model_passes(tiny, shallow, tmp_path, name):
     """tests/browser/test_start.py has a real model's answers on each backend."""
-    run_tier(tiny.parent, name, tmp_path)
+    dist = shallow if TIERS[name].gpu == "webgpu" else tiny
+    run_tier(dist.parent, name, tmp_path)
 
 
 @pytest.mark.parametrize("name", [n for n, tier in TIERS.items() if tier.expect.steps_down])

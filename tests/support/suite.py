@@ -6,9 +6,12 @@ import sys
 
 import pytest
 
-SLOW_FIXTURES = {"browsers", "tiny", "resnet"}
+SLOW_FIXTURES = {"browsers", "tiny", "shallow", "resnet"}
 # A worker takes a whole file, so one of these at the end would leave the others idle.
-LONGEST_FILES = ("test_install.py", "test_built_in_tiers.py", "test_faults.py", "test_audit.py")
+LONGEST_FILES = (
+    *("test_install.py", "test_built_in_tiers.py", "test_faults.py", "test_background.py"),
+    *("test_audit.py", "test_matrix.py", "test_commands.py", "test_service.py"),
+)
 
 # Hundreds of processes start in a run. Without these, each would compile its Python again,
 # and numpy would start threads that spin.
