@@ -69,7 +69,7 @@ async function answer(picture) {
     height: 1,
     transform: [width, 0, 0, height, 0, 0],
   };
-  const [frame, mask] = [{ width, height }, visit.feed?.continuesHidden ? matte : undefined];
+  const [frame, mask] = [{ width, height }, visit.feed?.hidesRoom ? matte : undefined];
   return { task: "classify", predictions, mask, events: [], timings: TIMINGS, frame, plan };
 }
 
