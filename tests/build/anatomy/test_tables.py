@@ -50,6 +50,14 @@ def rule(**keys):
         ({"model": DETECTOR, "more_models": [{**MODEL, "measures": KNEE}]}, "Move that"),
         (rule(when="measure", below={"kne": 90}), 'Did you mean "knee"'),
         (rule(when="measure", below={"knee": 90}, until={"knee": 180}), "no angle passes"),
+        (
+            {
+                **rule(when="measure", below={"knee": 90}),
+                "model": DETECTOR,
+                "stages": {"a": {**DETECTOR, "measures": KNEE}},
+            },
+            'Set stage = "a" in the rule',
+        ),
         (rule(when="gesture", gesture="kick"), "Declare gestures"),
         (rule(when="count", at_least=1, stage="modle"), 'Did you mean "model"'),
     ],

@@ -28,11 +28,22 @@ def room(
     return least
 
 
-def require_postures(name: str, rule: Rule, anatomy: Anatomy) -> None:
+def require_postures(name: str, rule: Rule, by_stage: Mapping[str, Anatomy]) -> None:
     """Refuses a rule that names a measure or a gesture that its stage does not give."""
+    wanted = {rule.gesture} if rule.gesture else {*rule.below, *rule.above}
+    fitting = [
+        stage
+        for stage, one in by_stage.items()
+        if wanted and wanted <= {*one.gesture_labels, *(measure.name for measure in one.measures)}
+    ]
+    if fitting and rule.stage not in fitting:
+        kind = "gesture" if rule.gesture else "measure"
+        problem = f'The rule {name} watches the stage "{rule.stage}", which has no such {kind}.'
+        raise TierwiseError("bad_config", f'{problem} Set stage = "{fitting[0]}" in the rule.')
+    anatomy = by_stage.get(rule.stage, Anatomy(0))
     require_measures(f"The rule {name}", anatomy, rule.below, rule.above, rule.until)
     if rule.gesture and rule.gesture not in (labels := anatomy.gesture_labels):
-        cure = "Declare gestures in tierwise.toml, or set the rule's stage to one that has them."
+        cure = "Declare gestures for the model or stage in tierwise.toml."
         cure = f'Did you mean "{nearest(rule.gesture, labels)}"?' if labels else cure
         problem = (
             f'The rule {name} names the gesture "{rule.gesture}", which its stage never gives.'

@@ -81,7 +81,7 @@ class Wiring:
                 problem = f'The rule {name} is for "{rule.stage}", and rules can watch only'
                 cure = f'Did you mean "{nearest(rule.stage, self.roots)}"?'
                 raise TierwiseError("bad_config", f"{problem} {', '.join(self.roots)}. {cure}")
-            require_postures(name, rule, anatomy.get(rule.stage, Anatomy(0)))
+            require_postures(name, rule, anatomy)
         if not self.specs:
             return require_fit(settings, models[FIRST_STAGE])
         for name, rule in rules.items():
