@@ -36,5 +36,5 @@ def close_up_of(matte: Mask, frame: Picture, camera: Camera) -> Crop | None:
         min(max(sum(xs) / 2, x + across / 2), x + width - across / 2),
         min(max(sum(ys) / 2, y + down / 2), y + height - down / 2),
     )
-    sides = (orientation(camera) * (across, down)).T
+    sides = np.multiply(orientation(camera), (across, down)).T
     return Crop.of(frame, np.column_stack([sides, centre - sides.sum(1) / 2]))

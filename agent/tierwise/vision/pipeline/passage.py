@@ -1,7 +1,7 @@
 """Runs one frame through a pipeline's stages."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
