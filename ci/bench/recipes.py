@@ -18,7 +18,8 @@ from tierwise.lab.devices.camera import FPS
 
 TARGETS = {"selfie": 0.5, "face": 0.75, "face-mesh": 0.4, "hands": 0.5, "pose": 0.5}
 # A block is as long as the detector's longest rest, so that each pays for the detector's runs.
-WARM_UP_FRAMES, BLOCK, BLOCKS = 15, 25, 3
+# The warm-up is four seconds of a camera, in which the browser optimises both contenders' code.
+WARM_UP_FRAMES, BLOCK, BLOCKS = 120, 25, 5
 STEPS = ("queueMs", "preprocessMs", "runMs", "decodeMs", "decideMs")
 WAYS = ("mediapipe", "mediapipe_scaled")
 

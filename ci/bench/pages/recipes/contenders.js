@@ -13,6 +13,7 @@ const TASK_CLASSES = {
 };
 const SCALED = { selfie: [256, 256], face: [256, 144] };
 const HALF_OF_720P = [640, 360];
+const FILM_FRAMES = 120;
 
 function loadScript(src) {
   const script = Object.assign(document.createElement("script"), { src });
@@ -103,7 +104,7 @@ export function scaler(recipe) {
 
 /** A frame of a film, on a canvas in main memory. */
 export async function filmFrame(film, step = 0) {
-  const photo = await createImageBitmap(await (await fetch(`/films/${film}/${step}.jpg`)).blob());
+  const photo = await createImageBitmap(await (await fetch(`/films/${film}/${step % FILM_FRAMES}.jpg`)).blob());
   const canvas = new OffscreenCanvas(photo.width, photo.height);
   const context = canvas.getContext("2d", { willReadFrequently: true });
   context.drawImage(photo, 0, 0);
