@@ -229,7 +229,7 @@ def test_a_tab_that_dies_while_loading_gets_a_lighter_plan_but_reloads_and_neigh
         for variant in release["variants"]:
             variant["quality"] = 1 if variant["id"] == "fp32-64" else 0.5
         release["config"]["backends"] = ["wasm"]
-        release["first_guess"] = None
+        release["guesses"] = []
 
     hosting = host(republish(tiny, tmp_path / "dist", make_fp32_best))
     finished = threading.Event()

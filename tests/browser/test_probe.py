@@ -1,8 +1,6 @@
 import re
 from pathlib import Path
 
-import pytest
-
 import tierwise
 from tests.support.hosting import SOFTWARE_WEBGPU
 from tierwise.assets import WEB
@@ -23,8 +21,13 @@ def test_software_gpus_are_found_named_and_not_chosen(host, tiny):
     assert agent.evaluate("() => agent.plan.backend") == "compiled"
 
 
-def test_what_a_browser_hides_is_unknown(host, tiny):
-    hosting = host(tiny)
+def test_an_iphone_that_hides_things_and_refuses_webnn_is_described_as_such(host, tiny):
+    webkit = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_1 like Mac OS X) AppleWebKit/605.1.15"
+    hosting = host(
+        tiny,
+        ("--enable-features=WebMachineLearningNeuralNetwork",),
+        user_agent=f"{webkit} CriOS/131.0.6778.73 Mobile/15E148 Safari/604.1",
+    )
     hosting.patch_workers(
         "agent",
         """for (const key of ["deviceMemory", "connection", "gpu"]) delete WorkerNavigator.prototype[key];
@@ -34,12 +37,9 @@ def test_what_a_browser_hides_is_unknown(host, tiny):
     hidden = ("memoryMb", "memoryHeadroomMb", "cores", "saveData")
     assert {found[key] for key in hidden} == {"unknown"}
     assert found["backends"]["webgpu"]["reason"] == "this browser has no WebGPU"
-
-
-def test_a_browser_on_ios_is_recognised(host, tiny):
-    webkit = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_1 like Mac OS X) AppleWebKit/605.1.15"
-    hosting = host(tiny, user_agent=f"{webkit} CriOS/131.0.6778.73 Mobile/15E148 Safari/604.1")
-    assert capabilities(hosting)["browser"] == "Chrome-iOS 131"
+    assert found["browser"] == "Chrome-iOS 131"
+    assert not found["backends"]["webnn"]["available"]
+    assert "Error" in found["backends"]["webnn"]["reason"]
 
 
 def test_python_and_the_page_name_browsers_alike():
@@ -48,32 +48,20 @@ def test_python_and_the_page_name_browsers_alike():
         return re.findall(r"[\w?-]+", text)
 
     probe = Path(tierwise.__file__).parent / "browser" / "probe.py"
-    assert table(probe) == table(WEB / "src" / "page" / "telemetry" / "telemetry.js") != []
+    assert table(probe) == table(WEB / "src" / "loader" / "failed-start.js") != []
 
 
-def test_webnn_that_refuses_is_unavailable(host, tiny):
-    hosting = host(tiny, ("--enable-features=WebMachineLearningNeuralNetwork",))
-    webnn = capabilities(hosting)["backends"]["webnn"]
-    assert not webnn["available"]
-    assert "Error" in webnn["reason"]
-
-
-@pytest.mark.parametrize(
-    ("backend", "fault"),
-    [
-        ("webgpu", "navigator.gpu.requestAdapter = () => new Promise(() => {})"),
-        (
-            "webgl",
-            """const real = OffscreenCanvas.prototype.getContext;
-            OffscreenCanvas.prototype.getContext = function (kind, options) {
-              while (kind === "webgl2");
-              return real.call(this, kind, options);
-            }""",
-        ),
-    ],
-)
-def test_a_probe_that_hangs_is_given_up(host, tiny, backend, fault):
+def test_a_probe_that_never_settles_and_one_that_blocks_are_given_up(host, tiny):
     hosting = host(tiny)
-    hosting.patch_workers("agent", fault)
-    found = capabilities(hosting, probe_timeout_ms=500)["backends"][backend]
-    assert (found["available"], found["reason"]) == (False, "its probe gave no answer in 500 ms")
+    hosting.patch_workers(
+        "agent",
+        """navigator.gpu.requestAdapter = () => new Promise(() => {});
+        const real = OffscreenCanvas.prototype.getContext;
+        OffscreenCanvas.prototype.getContext = function (kind, options) {
+          while (kind === "webgl2");
+          return real.call(this, kind, options);
+        }""",
+    )
+    found = capabilities(hosting, probe_timeout_ms=300)["backends"]
+    for gpu in (found["webgpu"], found["webgl"]):
+        assert (gpu["available"], gpu["reason"]) == (False, "its probe gave no answer in 300 ms")

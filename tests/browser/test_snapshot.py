@@ -5,8 +5,8 @@ import time
 import pytest
 
 from tests.support import models
-from tests.support.projects import CAT, make_project, release_of, republish, run_on_host
-from tierwise.build.publish.browser_files import make_snapshot
+from tests.support.projects import CAT, make_project, release_of, run_on_host
+from tierwise.build.publish.python_files import PythonFiles
 
 SCRIPT = """
 import asyncio, os, random, time
@@ -27,15 +27,16 @@ def report(emit):
 # Both of the restore's time limits, cut to what a test can wait for.
 IMPATIENT = """
 const [wait, post] = [setTimeout, MessagePort.prototype.postMessage];
-self.setTimeout = (call, ms) => wait(call, ms === 20000 ? 500 : ms);
+self.setTimeout = (call, ms, ...rest) => wait(call, ms === 20000 ? 500 : ms, ...rest);
 MessagePort.prototype.postMessage = function (parts, moved) {
   post.call(this, parts.map((part) => part.replace?.(/(snapshot.*)20000/, "$1 500") ?? part), moved);
 };
 """
-# Only a restore instantiates a library from its bytes in the background.
-ON_LINKING = """const { instantiate } = WebAssembly;
-WebAssembly.instantiate = (source, imports) => {
-  if (!ArrayBuffer.isView(source)) return instantiate(source, imports);
+# Only a restore compiles a library in the background. Python itself and the model are told apart
+# from numpy's by their sizes.
+ON_LINKING = """const { compile } = WebAssembly;
+WebAssembly.compile = (bytes) => {
+  if (bytes.length < 2e6 || bytes.length > 8e6) return compile(bytes);
   %s
 };"""
 
@@ -69,12 +70,9 @@ def test_each_visit_has_its_own_chance_and_time_and_can_import_the_rest(host, tm
     assert first["late"] == [[2, 0], pytest.approx(4)]
 
 
-@pytest.mark.parametrize("fault", ["none is pinned", "damaged", "throws", "waits", "blocks"])
-def test_python_starts_plainly_when_the_snapshot_fails(host, tiny, tmp_path, fault):
-    dist = tiny
-    if fault == "none is pinned":
-        dist = republish(tiny, tmp_path / "dist", lambda release: release["agent"].pop("snapshot"))
-    hosting = host(dist)
+@pytest.mark.parametrize("fault", ["damaged", "throws", "waits", "blocks"])
+def test_python_starts_plainly_when_the_snapshot_fails(host, tiny, fault):
+    hosting = host(tiny)
     patches = {
         "throws": ON_LINKING % "throw new RangeError('out of memory');",
         "waits": IMPATIENT + ON_LINKING % "return new Promise(() => {});",
@@ -93,8 +91,7 @@ def test_python_starts_plainly_when_the_snapshot_fails(host, tiny, tmp_path, fau
 def test_the_same_inputs_give_the_same_snapshot(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("TZ", "Pacific/Auckland")
     monkeypatch.setenv("LANG", "de_DE.UTF-8")
-    agent = release_of(tiny).agent
-    wheels = [tiny / wheel.uri for wheel in agent.wheels]
-    make_snapshot(tiny / agent.stdlib.uri, wheels, tmp_path / "again")
-    is_same = (tmp_path / "again").read_bytes() == (tiny / agent.snapshot.uri).read_bytes()
+    PythonFiles.of(is_lean=True, has_packages=False).make_snapshot(tmp_path)
+    published = tiny / release_of(tiny).agent.snapshot.uri
+    is_same = (tmp_path / "python.snapshot").read_bytes() == published.read_bytes()
     assert is_same

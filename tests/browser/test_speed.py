@@ -73,7 +73,7 @@ def test_a_captured_graph_answers_each_picture_anew(host, tiny):
 def test_the_download_is_small_and_comes_with_compressed_copies(tiny):
     release = release_of(tiny)
     agent, [wasm] = release.agent, [r for r in release.runtimes if r.name == "ort-wasm"]
-    files = [agent.worker, agent.python, agent.snapshot, *wasm.files]
+    files = [agent.worker, agent.python, agent.snapshot, *agent.libraries.values(), *wasm.files]
     copies = [tiny / f"{file.uri}.gz" for file in files]
     sizes = [c.stat().st_size if c.exists() else f.size for c, f in zip(copies, files, strict=True)]
     assert sum(sizes) < 12.4e6

@@ -56,7 +56,7 @@ def test_the_head_start_warms_up_with_state(host, matting):
     hosting = host(matting)
     hosting.start().infer(CAT)
     assert len(hosting.fetched("fp32")) == 2  # its weights and its module
-    warm_up = release_of(matting).first_guess.head_start["input"]
+    warm_up = release_of(matting).guesses[-1].head_start["warmUp"]
     assert warm_up["state"] == {"r1i": {"type": "float32", "dims": [1, 8, 16, 16]}}
 
 

@@ -47,7 +47,7 @@ def runtime_files_fetched(hosting, dist):
 def test_every_variant_of_a_recipe_is_compiled_and_a_visit_begins_there(recipe, name):
     release = release_of(recipe(name) / "dist")
     assert all("compiled" in variant.backends for variant in release.variants)
-    assert release.first_guess.head_start["load"]["model"]["uri"].endswith(".weights")
+    assert release.guesses[0].head_start["load"]["model"]["uri"].endswith(".weights")
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def republish(dist, target, change):
     shutil.copytree(dist, target, copy_function=os.link)
     data = release_data(dist)
     change(data)
-    data["first_guess"] = None  # it was made for the release as it stood
+    data["guesses"] = []  # they were made for the release as it stood
     content = json.dumps(data).encode()
     name = f"releases/{hashlib.sha256(content).hexdigest()}.json"
     for path, text in ((name, content), ("release.json", json.dumps({"release": name}).encode())):

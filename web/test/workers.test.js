@@ -1,11 +1,24 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { chooseHeadStart } from "../src/page/workers/head-start.js";
+import { chooseHeadStart, firstGuess } from "../src/page/workers/head-start.js";
 import { Watchdog } from "../src/page/workers/watchdog.js";
 import { Sessions } from "../src/runtime-worker/sessions.js";
 
+test("the first guess is the first that suits the browser and the page's settings", () => {
+  const guesses = [
+    ["threaded", { sharingCores: 2 }, { backends: ["compiled"], baseline: [] }],
+    ["compiled", { sharingCores: 1 }, { backends: ["compiled"], baseline: [] }],
+    ["wasm", { sharingCores: 1 }, { backends: ["wasm"], baseline: [] }],
+  ].map(([head_start, needs, suits]) => ({ head_start, needs, suits }));
+  const settings = [{}, { backends: "webgl, wasm" }, { backends: ["webgl"] }, { baseline: "b" }];
+  assert.deepEqual(
+    settings.map((given) => firstGuess(guesses, (name) => given[name])),
+    ["compiled", "wasm", undefined, undefined],
+  );
+});
+
 test("the head start is the last visit's plan, or a guess that costs no second model", () => {
-  const headStart = (plan, sha256) => ({ plan, load: { worker: {}, model: { sha256 } } });
+  const headStart = (plan, sha256) => ({ plan, files: [], load: { model: { sha256 } } });
   const guess = headStart("guess", "a");
   const choose = (sha256, layers) =>
     chooseHeadStart({ layers: "same", head_start: headStart("last", sha256) }, layers, guess)?.plan;

@@ -1,9 +1,10 @@
-// Usage: node snapshot.mjs TOOLCHAIN SCRIPT STDLIB PACKAGES OUT, where PACKAGES is a folder.
+// Usage: node snapshot.mjs TOOLCHAIN SCRIPT PYODIDE STDLIB PACKAGES OUT LIBRARY..., where PYODIDE and
+// PACKAGES are folders, and a LIBRARY is a compiled module among the packages that is to be linked.
 // Saves the memory of a Python that has imported the agent. `agent-worker/snapshot.js` restores it.
 import crypto from "node:crypto";
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join, posix, sep } from "node:path";
+import { join, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { toColumns } from "../src/agent-worker/heap-columns.mjs";
 import { enterSymbolsLazily } from "../src/agent-worker/lazy-symbols.mjs";
@@ -18,16 +19,14 @@ import "./plain-errors.mjs";
 
 /** @import { Emscripten, Files } from "../src/agent-worker/memory-image.mjs" */
 
-// What `import numpy` links. Its other compiled modules are linked when a script imports them.
-const LINKED = /\/numpy\/(_core\/_multiarray_umath|linalg\/_umath_linalg)\..*\.so$/;
 const RAW_DOMAIN = 0;
 const ENVIRONMENT = { PYTHONHASHSEED: "0", LANG: "C.UTF-8" };
 
-const [toolchain, script, stdlib, packages, out] = process.argv.slice(2);
+const [toolchain, script, build, stdlib, packages, out, ...linked] = process.argv.slice(2);
 const require = createRequire(join(toolchain, "package.json"));
 /** @type {typeof import("pyodide")} */
 const { loadPyodide } = require("pyodide");
-const emscripten = await import(pathToFileURL(require.resolve("pyodide/pyodide.asm.mjs")).href);
+const emscripten = await import(pathToFileURL(join(build, "pyodide.asm.mjs")).href);
 
 // The same inputs must give the same bytes.
 process.env.TZ = "UTC";
@@ -45,6 +44,8 @@ let initial = new Int32Array();
 let tableLength = 0;
 
 const pyodide = await loadPyodide({
+  indexURL: build,
+  lockFileURL: require.resolve("pyodide/pyodide-lock.json"),
   stdLibURL: stdlib,
   env: ENVIRONMENT,
   enableRunUntilComplete: false,
@@ -76,9 +77,7 @@ const [columns, kinds] = toColumns(words, initial.length + 1, module.___stack_lo
 // Pyodide's own snapshot is a header, which lists its JavaScript values, and then all the memory.
 const header = pyodide.makeMemorySnapshot().slice(0, -module.HEAPU8.length);
 const handles = Object.entries(module.LDSO.loadedLibsByHandle).map(([at, { name }]) => [at, name]);
-writeFiles(module, libraries);
-const linked = libraries.map(([path]) => path);
-const contents = JSON.stringify({ tableLength, handles, linked, columns });
+const contents = JSON.stringify({ tableLength, handles, columns });
 const packed = tools.get("pack")(contents, new Uint8Array(memory.buffer), kinds, header);
 writeFileSync(out, packed.toJs());
 
@@ -87,10 +86,15 @@ async function prepare(starting) {
   module = starting;
   for (const name of readdirSync(packages, { recursive: true, encoding: "utf8" }).sort()) {
     if (!statSync(join(packages, name)).isFile()) continue;
-    const path = posix.join(module.API.sitePackages, ...name.split(sep));
-    (LINKED.test(path) ? libraries : files).push([path, readFileSync(join(packages, name))]);
+    const within = name.replaceAll(sep, "/");
+    const list = linked.includes(within) ? libraries : files;
+    list.push([`${module.API.sitePackages}/${within}`, readFileSync(join(packages, name))]);
   }
-  await linkLibraries(module, libraries);
+  const { Module } = WebAssembly;
+  await linkLibraries(
+    module,
+    libraries.map(([path, bytes]) => ({ path, code: new Module(bytes) })),
+  );
   initial = readMemory(module);
   tableLength = module.wasmTable.length;
 }

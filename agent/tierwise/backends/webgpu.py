@@ -13,21 +13,20 @@ from tierwise.backends.backend import (
 )
 
 LIMITS = ("maxBufferSize", "maxStorageBufferBindingSize")
-# The runtime asks for this one too. On a laptop with two GPUs, the default may be the other.
+# The agent's worker and the runtime ask for this one too. On a laptop with two GPUs, the default
+# may be the other.
 POWER_PREFERENCE = "high-performance"
 
 
 async def _probe(browser: Browser, _: dict[str, Any]) -> BackendFacts:
-    gpu = browser.member(browser.scope.navigator, "gpu")
-    if gpu is None:
+    if browser.member(browser.scope.navigator, "gpu") is None:
         is_secure = browser.scope.isSecureContext
         return BackendFacts(
             reason="this browser has no WebGPU" if is_secure else "WebGPU needs HTTPS"
         )
-    adapter = await gpu.requestAdapter(browser.options(powerPreference=POWER_PREFERENCE))
+    adapter = await browser.scope.triedAdapter()
     if not adapter:
         return BackendFacts(reason="the browser offers no WebGPU adapter")
-    (await adapter.requestDevice()).destroy()
     software = browser.member(adapter, "info", "isFallbackAdapter")
     names = (browser.member(adapter, "info", key) for key in ("vendor", "architecture"))
     return BackendFacts(

@@ -19,8 +19,6 @@ CLAIMS_NAME = "tierwise-claims-v1"
 CLAIM_S, RENEW_S = 600, 120
 # A cache's keys have to be URLs. This one is never fetched.
 CLAIM_URL = "https://tierwise.invalid/"
-# Earlier releases list their files in the name of a lock.
-LOCK_PREFIX = "tierwise:files "
 
 
 async def keep_claiming(release_id: str, hashes: Collection[str]) -> None:
@@ -47,8 +45,7 @@ async def evict(spare_mb: float, own: Collection[str]) -> None:
 
 
 async def _claimed() -> set[str]:
-    names = (lock.name for lock in (await js.navigator.locks.query()).held)
-    hashes = {sha256 for name in names if name.startswith(LOCK_PREFIX) for sha256 in name.split()}
+    hashes: set[str] = set()
     claims = await js.caches.open(CLAIMS_NAME)
     for request in await claims.keys():
         with suppress(ValueError, LookupError, TypeError):  # a damaged claim has lapsed

@@ -4,6 +4,7 @@ It is a few WebAssembly instructions and not a numpy call, because numpy's speed
 threefold while the browser is still optimising it.
 """
 
+from itertools import pairwise
 from time import perf_counter
 
 import js
@@ -14,7 +15,9 @@ from tierwise.browser import interop
 # The rate of the machine that the backends' estimates describe.
 REFERENCE_ROUNDS_PER_SECOND = 3e7
 ROUNDS_A_CALL = 20_000
-SLICES, SLICE_SECONDS = 3, 0.011
+MOST_SLICES, SLICE_SECONDS = 3, 0.011
+# A call that takes longer was probably interrupted.
+UNDISTURBED_CALL_SECONDS = 0.0015
 
 
 def _sized(content: bytes) -> bytes:
@@ -42,11 +45,14 @@ def cpu_score() -> float | None:
     if not js.WebAssembly.validate(binary):
         return None
     run = js.WebAssembly.Instance.new(js.WebAssembly.Module.new(binary)).exports.run
+    run(1)  # the first call compiles it
     rates = []
-    for _ in range(SLICES):
-        started, rounds = perf_counter(), 0
-        while (elapsed := perf_counter() - started) < SLICE_SECONDS:
+    for _ in range(MOST_SLICES):
+        times = [perf_counter()]
+        while times[-1] - times[0] < SLICE_SECONDS:
             run(ROUNDS_A_CALL)
-            rounds += ROUNDS_A_CALL
-        rates.append(rounds / elapsed)
+            times.append(perf_counter())
+        rates.append(ROUNDS_A_CALL * (len(times) - 1) / (times[-1] - times[0]))
+        if all(end - start < UNDISTURBED_CALL_SECONDS for start, end in pairwise(times)):
+            break
     return max(round(max(rates) / REFERENCE_ROUNDS_PER_SECOND, 2), 0.01)

@@ -22,7 +22,7 @@ from tierwise.core.serve.agent import Agent
 from tierwise.errors import TierwiseError
 from tierwise.formats.baseline import read_baseline
 from tierwise.formats.config import Config, Layer, Layers
-from tierwise.formats.release import read_release
+from tierwise.formats.release import Release, own_release
 from tierwise.formats.schema import camel_case, respell, to_data
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Visit:
     _trial: Trial
 
     def __init__(self, port: Any, files: Any) -> None:
-        """`files` is the worker's `{ load, cached }`."""
+        """`files` is the worker's `{ load, dropEarly, written, cached }`."""
         batch_callbacks()
         self._files = files
         self._feed: PageFeed | None = None
@@ -45,6 +45,7 @@ class Visit:
         self._watching: asyncio.Task[None] | None = None
         handlers: dict[str, Callable[[Any], Any]] = {
             "ping": lambda _: self._page.notify("pong"),
+            "fetch": lambda _: None,  # a head start that comes this late is of no use
             "start": self._start,
             "infer": self._infer,
             "delivered": lambda it: self._agent.delivered(it["timestamp"], it["latencyMs"]),
@@ -60,7 +61,7 @@ class Visit:
         self._page: Channel = Channel(port, handlers)
 
     async def _start(self, request: "messages.Start") -> None:
-        release = read_release(request["release"])
+        release: Release = own_release(request["release"])
         hashes = [request["id"], *(file.sha256 for file in release.files)]
         self._claiming = asyncio.create_task(cache.keep_claiming(request["id"], hashes))
         layers = (
@@ -72,17 +73,14 @@ class Visit:
             .add(request["changes"], "configure()", camel_case)
         )
         self._trial = Trial(self._page, request["hungSteps"])
-        platform = WebPlatform(
-            self._page, release, self._files, request.get("headStart"), self._trial
-        )
+        platform = WebPlatform(self._page, release, self._files, request["headStart"], self._trial)
         platform.read_ahead(release.pictures.file)
         platform.emit("progress", {"stage": "probe"})
         device = await probe(self._page, layers.resolve(), request["hungSteps"])
         knowledge = Knowledge.at_first(release, layers, device)
         stored: messages.Recalled = await self._page.call("recall")
-        killed = stored.get("killed", [])
         knowledge = knowledge.after(
-            Recalled(stored["memory"], stored["unfinished"], platform.epoch_ms(), killed)
+            Recalled(stored["memory"], stored["unfinished"], platform.epoch_ms(), stored["killed"])
         )
         # Store this at once, in case the tab dies again.
         platform.remember(knowledge.for_the_next_visit(platform.epoch_ms()), serving=None)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePath
 
 from tierwise.browser.channel import Channel
+from tierwise.browser.restored import refresh
 from tierwise.core.plans.platform import Platform
 from tierwise.formats.release import Release
 from tierwise.vision.decide.hooks import IMPORT_TIMEOUT_MS, Script
@@ -13,6 +14,8 @@ from tierwise.vision.decide.hooks import IMPORT_TIMEOUT_MS, Script
 async def load_script(
     release: Release, platform: Platform, page: Channel, hung_steps: Collection[str]
 ) -> Script:
+    if release.packages or release.script:
+        refresh()
     if release.packages:
         await _install(release, platform, page)
     if release.script is None:

@@ -55,7 +55,7 @@ class WebPlatform:
         return time() * 1000
 
     def remember(self, findings: dict[str, Any], serving: Plan | None) -> None:
-        next_time = head_start(serving, self._release) if serving else None
+        next_time = head_start(serving, self._release, serving.files) if serving else None
         self._page.notify("remember", {**findings, "head_start": next_time})
         self._mark_serving(serving_name(serving) if serving else None)
 
@@ -76,12 +76,13 @@ class WebPlatform:
 
     async def prefetch(self, file: PinnedFile) -> None:
         await self._load(file)
+        await self._files.written()
 
     def read_ahead(self, file: PinnedFile) -> None:
         """Begins a download that `read` will need later. A failure is ignored here, because `read`
         tries again and reports it."""
         if not self.has(file):
-            self._ahead[file] = self._files.load(interop.options(**to_data(file)))
+            self._ahead[file] = self._files.load(interop.options(**to_data(file)), "python")
             self._ahead[file].add_done_callback(lambda load: load.cancelled() or load.exception())
 
     async def read(self, file: PinnedFile) -> bytes:
@@ -94,11 +95,12 @@ class WebPlatform:
         is_wanted, head_start, self._head_start = self.has_head_start(plan), self._head_start, None
         if head_start and head_start["port"] and not is_wanted:
             WebSession(self._page, head_start).close()
+        if head_start and head_start["load"]["model"] != to_data(plan.model_files[0]):
+            self._files.dropEarly()
         session: CompiledSession | WebSession
         if plan.runtime.is_compiled:
-            session = CompiledSession(self._page, partial(self._load, by=self._files.takeModel))
+            session = CompiledSession(self._page, partial(self._load, stage="model"))
         else:
-            self._files.dropEarly()
             gpu_way = GpuWay(self._trial, self._pictures) if plan.traits.takes_gpu_buffers else None
             session = WebSession(self._page, head_start if is_wanted else None, gpu_way)
         try:
@@ -130,8 +132,8 @@ class WebPlatform:
     async def _pictures(self) -> NDArray[np.uint8]:
         return await verification_pictures(self, self._release)
 
-    async def _load(self, file: PinnedFile, by: Any = None) -> Any:
+    async def _load(self, file: PinnedFile, stage: str = "python") -> Any:
         try:
-            return await (by or self._files.load)(interop.options(**to_data(file)))
+            return await self._files.load(interop.options(**to_data(file)), stage)
         except JsException as error:
             raise FileError(error.code, error.message, file.sha256, error.url) from None

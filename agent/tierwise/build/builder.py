@@ -31,7 +31,7 @@ from tierwise.build.variants.samples import (
     Samples,
     gather_samples,
 )
-from tierwise.core.choose.head_start import first_guess
+from tierwise.core.choose.head_start import guesses_for
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.formats.model import ModelSpec
@@ -108,7 +108,7 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
             stages=dict(wiring.specs),
             anatomy=anatomy,
         )
-        release = replace(release, first_guess=first_guess(release))
+        release = replace(release, guesses=guesses_for(release))
         stage_notices(staging, release, notices)
         stage_loader(staging, folder / "dist", path, say)
         return staging.publish(release)

@@ -105,16 +105,17 @@ class Tensor(TensorShape):
 
 class WarmUpInput(TensorShape):
     name: str
-    state: NotRequired[dict[str, TensorShape]]
+    state: dict[str, TensorShape]
 
 
 class RuntimeOrder(Places):
-    """What the page posts to a new runtime worker, which posts `Progress` back."""
+    """What the page posts to a new runtime worker, which posts `Progress` back. It begins to fetch
+    `files` at once, and runs its first session on an empty `warmUp` until it is asked for more."""
 
     port: Port
     load: Load
-    input: NotRequired[WarmUpInput]
-    later: NotRequired[list[PinnedFile]]
+    warmUp: WarmUpInput | None
+    files: list[PinnedFile]
 
 
 class Open(Model):
@@ -175,15 +176,25 @@ class AgentFiles(TypedDict):
     stdlib: PinnedFile
     wheels: list[PinnedFile]
     parts: dict[str, PinnedFile]
-    snapshot: NotRequired[PinnedFile | None]
+    snapshot: PinnedFile
+    unpacker: PinnedFile
+    libraries: dict[str, PinnedFile]
 
 
-class Boot(Places):
-    """`likely` has the files of a compiled plan that will probably be chosen."""
+class UnpackerOrder(Places):
+    """What the page posts to the worker that unzips the snapshot. That worker posts `Progress`
+    back, and the snapshot's parts or a `PlainError` to `port`."""
+
+    file: PinnedFile
+    port: Port
+
+
+class Boot(TypedDict):
+    """Without the other end of the `unpacker`'s port, Python starts without its snapshot."""
 
     files: AgentFiles
-    likely: list[PinnedFile]
-    hungSteps: NotRequired[list[str]]
+    unpacker: Port | None
+    hungSteps: list[str]
 
 
 class Signals(TypedDict):
@@ -199,12 +210,14 @@ class Feed(TypedDict):
 
 
 class HeadStart(TypedDict):
-    """A plan that may begin to load before Python is up. `later` has its other stages' models."""
+    """A plan that may begin to load before Python is up. With a `warmUp`, it runs in a worker of
+    its own. Otherwise the agent's worker fetches its `files`."""
 
     plan: str
     load: Load
-    input: WarmUpInput
-    later: NotRequired[list[PinnedFile]]
+    files: list[PinnedFile]
+    waitsForPython: bool
+    warmUp: WarmUpInput | None
 
 
 class StartedRuntime(TypedDict):
@@ -232,7 +245,7 @@ class Start(Places, AppState):
     release: Unread
     configFile: Unread
     hungSteps: list[str]
-    headStart: NotRequired[StartedRuntime]
+    headStart: StartedRuntime | None
 
 
 class Infer(TypedDict):
@@ -337,7 +350,7 @@ class Recalled(TypedDict):
 
     memory: Unread
     unfinished: list[str]
-    killed: NotRequired[list[str]]
+    killed: list[str]
 
 
 class Findings(TypedDict):
@@ -381,6 +394,7 @@ class PlanError(PlainError):
 
 PAGE_TO_AGENT: Table = {
     "boot": Call(Boot, None),
+    "fetch": Notice(list[PinnedFile]),
     "ping": Notice(None),
     "start": Call(Start, None),
     "infer": Call(Infer, Result),

@@ -9,7 +9,7 @@ from tierwise.backends.backend import Precision
 from tierwise.errors import TierwiseError
 from tierwise.formats.anatomy import Anatomy
 from tierwise.formats.model import ModelSpec
-from tierwise.formats.schema import Reader
+from tierwise.formats.schema import Reader, trusting
 from tierwise.formats.stages import FIRST_STAGE, StageSpec
 
 # A release of format 1 has no `page`. The scripts of its time refuse any other format by name.
@@ -38,6 +38,10 @@ class AgentFiles:
     # A memory image of Python with the agent already imported. A visit that restores it need not
     # download the standard library or the wheels.
     snapshot: PinnedFile | None = None
+    # The worker that fetches and unzips the snapshot.
+    unpacker: PinnedFile | None = None
+    # The compiled modules that the snapshot has imported, by their paths among the packages.
+    libraries: dict[str, PinnedFile] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -219,30 +223,15 @@ class Variant(ModelVariant):
 
 @dataclass(frozen=True)
 class Guess:
-    """A first guess for browsers that have the WebAssembly features in `needs`. It applies only if
-    the config allows `backend`."""
+    """A plan that a first visit may start to load while Python boots.
 
-    backend: str
-    needs: tuple[str, ...]
-    head_start: dict[str, Any]
-    variants: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class FirstGuess:
-    """The plan that a first visit starts to load while Python boots.
-
-    The guess is not used if a later layer of config has any of the settings in `unless`, or pins a
-    variant that is not in `variants`.
+    It is for browsers whose readings are at least those in `needs`. A setting in `suits` must
+    either be unset by the config file and the page, or name one of the words that are listed.
     """
 
+    needs: dict[str, int]
+    suits: dict[str, tuple[str, ...]]
     head_start: dict[str, Any]
-    variants: tuple[str, ...]
-    unless: tuple[str, ...]
-    most_threads: int
-    # For a release with several runtimes. A page takes the first choice that suits its browser. An
-    # older tierwise.js does not know this key, and uses `head_start` above.
-    choices: tuple[Guess, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -256,7 +245,8 @@ class Release:
     script: PinnedFile | None = None
     packages: tuple[Package, ...] = ()
     config: dict[str, Any] = field(default_factory=dict)
-    first_guess: FirstGuess | None = None
+    # A page takes the first that applies.
+    guesses: tuple[Guess, ...] = ()
     # The stages after the first.
     stages: dict[str, StageSpec] = field(default_factory=dict)
     page: PageFiles | None = None
@@ -269,10 +259,12 @@ class Release:
         return {
             *(agent.worker, agent.python, agent.stdlib, *agent.wheels, self.pictures.file),
             *agent.parts.values(),
+            *agent.libraries.values(),
             *(file for runtime in self.runtimes for file in runtime.files),
             *(file for variant in self.variants for file in variant.files),
             *(package.file for package in self.packages),
-            *filter(None, [self.script, agent.snapshot, self.page.script if self.page else None]),
+            *filter(None, [self.script, agent.snapshot, agent.unpacker]),
+            *([self.page.script] if self.page else []),
         }
 
     def variant(self, variant_id: str) -> Variant:
@@ -288,3 +280,8 @@ def read_release(data: Any) -> Release:
             "Upgrade Tierwise, or run `tierwise build` again.",
         )
     return Reader("the release", code="bad_release", skips_unknown_keys=True).read(Release, data)
+
+
+# A browser's agent runs only the release that it was built with, and has checked its hash. The way
+# to make that release is worked out on import, and so comes ready in the snapshot.
+own_release = trusting(Release)

@@ -170,6 +170,30 @@ class Reader:
         return self.error(problem)
 
 
+def trusting(kind: Any) -> Callable[[Any], Any]:
+    """Returns the inverse of `to_data` for `kind`. It checks nothing, and reads no types."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return trusting(arguments[0])
+    if origin in (Union, UnionType):
+        makers = [(one, make) for one in arguments if (make := trusting(one)) is not _same]
+        return lambda data: next((m for one, m in makers if _has_shape(one, data)), _same)(data)
+    if origin is tuple:
+        make = trusting(arguments[0])
+        return tuple if make is _same else lambda data: tuple(map(make, data))
+    if origin is dict:
+        make = trusting(arguments[1])
+        return lambda data: {key: make(value) for key, value in data.items()}
+    if not (isinstance(kind, type) and is_dataclass(kind)):
+        return _same
+    by_name = {field.name: trusting(field.type) for field in fields(kind)}
+    return lambda data: kind(**{name: by_name[name](value) for name, value in data.items()})
+
+
+def _same(value: T) -> T:
+    return value
+
+
 def from_text(kind: Any, text: str) -> Any:
     """Converts the text of an attribute or a flag to `kind`. Text that cannot be converted is
     returned as it is, so that validation reports it."""

@@ -8,7 +8,7 @@ from tests.support.ladders import RELEASE, WITH_GPU, device
 from tests.support.simulation import World, simulate, watched
 from tierwise import TierwiseError
 from tierwise.core.choose.facts import Recalled
-from tierwise.core.choose.head_start import first_guess
+from tierwise.core.choose.head_start import guesses_for
 from tierwise.formats.model import ModelSpec, OutputSpec
 from tierwise.formats.model_input import InputSpec
 
@@ -79,6 +79,8 @@ def test_a_plan_with_a_head_start_serves_while_the_best_one_downloads(save_data,
 
 def test_there_is_a_first_guess_only_if_every_cpu_would_choose_the_same_file():
     release = replace(RELEASE, models={"main": ModelSpec("classify", InputSpec(), OutputSpec())})
-    assert first_guess(release).head_start["load"]["model"]["uri"] == "files/int8"
-    assert first_guess(replace(release, config={"quality_tolerance": 0})) is None
-    assert first_guess(replace(release, config={"backends": ["webgpu"]})) is None
+    guesses = guesses_for(release)
+    assert {guess.head_start["load"]["model"]["uri"] for guess in guesses} == {"files/int8"}
+    assert [guess.head_start["load"]["threads"] for guess in guesses] == [4, 3, 2, 1]
+    assert guesses_for(replace(release, config={"quality_tolerance": 0})) == ()
+    assert guesses_for(replace(release, config={"backends": ["webgpu"]})) == ()

@@ -76,13 +76,14 @@ export function toColumns(words, start, staticEnd) {
 }
 
 /**
- * Undoes `toColumns`: writes `words` from `start` on.
+ * Undoes `toColumns`, in a copy.
  * @param {Int32Array} stored Signed, since engines keep larger numbers as floats.
  * @param {Columns} columns
  * @param {Uint8Array} kinds
- * @param {Int32Array} words
  */
-export function fromColumns(stored, { start, firstColumn, lengths, isRelative }, kinds, words) {
+export function fromColumns(stored, { start, firstColumn, lengths, isRelative }, kinds) {
+  const words = new Int32Array(stored.length);
+  words.set(stored.subarray(0, start));
   const next = new Int32Array(lengths.length).fill(start);
   for (let i = 1; i < next.length; i++) next[i] = next[i - 1] + lengths[i - 1];
   const firsts = Int32Array.from(firstColumn);
@@ -106,4 +107,5 @@ export function fromColumns(stored, { start, firstColumn, lengths, isRelative },
   let at = start;
   for (let i = 0; i < kinds.length; i++) at = writeBlock(at, kinds[i]);
   words.set(stored.subarray(at), at);
+  return words;
 }

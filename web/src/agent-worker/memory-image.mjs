@@ -1,24 +1,23 @@
 // What making a snapshot and restoring one must do alike. `web/tools/snapshot.mjs` makes it.
-import { fromColumns } from "./heap-columns.mjs";
 
-/** @import { Columns } from "./heap-columns.mjs" */
 /** @typedef {any} Emscripten Pyodide ships no types for its Emscripten module. */
 /** @typedef {Uint8Array<ArrayBuffer>} Bytes */
 /** @typedef {[path: string, content: Bytes][]} Files */
+/** @typedef {{ path: string, code: WebAssembly.Module }} Library */
 
 /**
  * Links the compiled modules before the C runtime starts, which gives them the same addresses and
  * the same slots in the function table each time.
  * @param {Emscripten} module
- * @param {Files} libraries
+ * @param {Library[]} libraries
  */
 export async function linkLibraries(module, libraries) {
   // An engine with WebAssembly GC has taken one slot for a call trampoline.
   if (!module.HEAPU32[trampolineIndex(module)]) module.wasmTable.grow(1);
-  for (const [path, binary] of libraries) {
+  for (const { path, code } of libraries) {
     const library = module.newDSO(path, undefined, "loading");
     library.global = false;
-    library.exports = await module.loadWebAssemblyModule(binary, { loadAsync: true }, path, {});
+    library.exports = await module.loadWebAssemblyModule(code, { loadAsync: true }, path, {});
   }
 }
 
@@ -56,18 +55,15 @@ export function readMemory(module) {
 
 /**
  * @param {Emscripten} module
- * @param {Int32Array} stored What `readMemory` gave, after `toColumns`.
- * @param {Columns} columns
- * @param {Uint8Array} kinds
+ * @param {Int32Array} stored What `readMemory` gave.
  */
-export function writeMemory(module, stored, columns, kinds) {
+export function writeMemory(module, stored) {
   const [low, high] = stackIndices(module);
   const size = 4 * (stored.length + high - low);
   if (size > module.HEAPU8.length) module.growMemory(size);
   stored[trampolineIndex(module)] = module.HEAP32[trampolineIndex(module)];
   module.HEAP32.set(stored.subarray(0, low));
-  module.HEAP32.set(stored.subarray(low, columns.start), high);
-  fromColumns(stored, columns, kinds, module.HEAP32.subarray(high - low));
+  module.HEAP32.set(stored.subarray(low), high);
 }
 
 /**

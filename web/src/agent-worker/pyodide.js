@@ -27,14 +27,16 @@ export async function requireWebAssembly() {
   });
 }
 
-/**
- * Uses `binary` up. The browser compiles on other threads, which leaves this one to the snapshot.
- * @param {Bytes} binary
- */
-export function compilePython(binary) {
+/** @param {Bytes} binary */
+export function compileAndFree(binary) {
   const compiling = WebAssembly.compile(binary);
   free(binary);
-  return compiling.catch((error) => {
+  return compiling;
+}
+
+/** @param {Bytes} binary */
+export function compilePython(binary) {
+  return compileAndFree(binary).catch((error) => {
     throw unsupported(error);
   });
 }

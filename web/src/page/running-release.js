@@ -15,7 +15,7 @@ import { Supervisor } from "./workers/supervisor.js";
  * @property {AgentFiles} agent
  * @property {Record<string, { output: { layout?: string | null } }>} models
  * @property {unknown} config
- * @property {import("./workers/head-start.js").FirstGuess | null} [first_guess]
+ * @property {import("./workers/head-start.js").Guess[]} guesses
  * @property {unknown} [script]
  * @property {Record<string, { skeleton: import("../index.js").Skeleton }>} [anatomy]
  */
@@ -47,7 +47,7 @@ export class RunningRelease {
     this.deployment = { ...deployment, modelsUrl: modelsUrl ? `${modelsUrl}` : undefined };
     const configText = JSON.stringify([configFile, attributes, options]);
     const memory = new ReleaseMemory(id, configText, signal);
-    const guess = firstGuess(release.first_guess, rawSettings([configFile], layers));
+    const guess = firstGuess(release.guesses, rawSettings([configFile], layers));
     this.#supervisor = new Supervisor(this.deployment, {
       handlers: {
         ...handlers,

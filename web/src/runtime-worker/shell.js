@@ -1,14 +1,13 @@
 // What every runtime worker does, whatever its runtime: it downloads files, holds sessions by name
 // and answers the agent. It knows nothing of plans.
 import { Channel } from "../shared/channel.js";
-import { download, free } from "../shared/download.js";
+import { EarlyFiles, free } from "../shared/download.js";
 import { toPlain } from "../shared/errors.js";
-import { written } from "../shared/files.js";
 import { ARRAYS } from "../shared/tensor-types.mjs";
 import { Sessions } from "./sessions.js";
 
 /** @import { Bytes } from "../shared/files.js" */
-/** @import { AgentToRuntime, Open, PinnedFile, RuntimeOrder, RuntimeToAgent, TensorShape, WarmUpInput } from "../shared/messages.js" */
+/** @import { AgentToRuntime, Open, RuntimeOrder, RuntimeToAgent, TensorShape, WarmUpInput } from "../shared/messages.js" */
 /** @import { OpenSession } from "./sessions.js" */
 
 /**
@@ -32,7 +31,7 @@ export function serve(startRuntime) {
  * @param {RuntimeOrder} order
  * @param {StartRuntime} startRuntime
  */
-function followOrder({ port, load, input, later = [], base, modelsUrl }, startRuntime) {
+function followOrder({ port, load, warmUp: input, files: likely, ...places }, startRuntime) {
   let isAwaited = false;
   /** @type {Channel<RuntimeToAgent, AgentToRuntime>} */
   const agent = new Channel(
@@ -45,15 +44,18 @@ function followOrder({ port, load, input, later = [], base, modelsUrl }, startRu
   self.onerror = onDeath;
 
   const sessions = new Sessions();
+  const files = new EarlyFiles(places, (progress) => {
+    postMessage(progress);
+    if (isAwaited) agent.notify("progress", null);
+  });
   const wasm = fetchBinary();
   const runtime = wasm.then((binary) => startRuntime({ binary, threads: load.threads, onDeath }));
   // Only their downloads begin. Python says which sessions to open.
-  const early = new Map(later.map((file) => [file.sha256, fetchFile("model", file)]));
-  for (const bytes of early.values()) bytes.catch(() => {}); // `open` reports it
+  files.begin(likely);
   const first = open({ ...load, session: FIRST_SESSION });
   // Emscripten would keep the binary for ever, though it has been compiled by now.
   first.then(async () => free((await wasm) ?? new Uint8Array())).catch(() => {});
-  const warm = first.then(() => input && warmUp(input)).then(written);
+  const warm = first.then(() => input && warmUp(input));
   warm.catch(() => {}); // `ready` reports it
 
   async function ready() {
@@ -63,15 +65,8 @@ function followOrder({ port, load, input, later = [], base, modelsUrl }, startRu
 
   /** @param {Open} request */
   async function open({ session, model, options }) {
-    const [openSession, bytes] = await Promise.all([runtime, take(model)]);
+    const [openSession, bytes] = await Promise.all([runtime, files.take(model, "model")]);
     await sessions.add(session, () => openSession(bytes, options));
-  }
-
-  /** @param {PinnedFile} file */
-  function take(file) {
-    const bytes = early.get(file.sha256) ?? fetchFile("model", file);
-    early.delete(file.sha256);
-    return bytes;
   }
 
   /**
@@ -87,18 +82,7 @@ function followOrder({ port, load, input, later = [], base, modelsUrl }, startRu
   }
 
   async function fetchBinary() {
-    return load.wasm && unzipped(await fetchFile("runtime", load.wasm));
-  }
-
-  /**
-   * @param {"runtime" | "model"} stage
-   * @param {PinnedFile} file
-   */
-  function fetchFile(stage, file) {
-    return download(file, { base, modelsUrl }, (loaded) => {
-      postMessage({ stage, file, loaded });
-      if (isAwaited) agent.notify("progress", null);
-    });
+    return load.wasm && unzipped(await files.take(load.wasm, "runtime"));
   }
 }
 

@@ -6,7 +6,42 @@ const STALL_MS = 30_000;
 const PROGRESS_STEP_BYTES = 250_000;
 
 /** @import { Bytes } from "./files.js" */
-/** @import { PinnedFile, Places } from "./messages.js" */
+/** @import { PinnedFile, Places, Progress } from "./messages.js" */
+
+/** A worker's downloads, some of which begin before anybody has asked for them. */
+export class EarlyFiles {
+  /** @type {Map<string, Promise<Bytes>>} */
+  #begun = new Map();
+  #places;
+  #report;
+
+  /**
+   * @param {Places} places
+   * @param {(progress: Progress) => void} report
+   */
+  constructor(places, report) {
+    this.#places = places;
+    this.#report = report;
+  }
+
+  /** @param {PinnedFile[]} files */
+  begin(files) {
+    for (const file of files) {
+      const bytes = this.take(file, "model");
+      bytes.catch(() => {}); // whoever takes it hears of it
+      this.#begun.set(file.sha256, bytes);
+    }
+  }
+
+  /** @type {(file: PinnedFile, stage: Progress["stage"]) => Promise<Bytes>} */
+  take = (file, stage) => {
+    const begun = this.#begun.get(file.sha256);
+    this.#begun.delete(file.sha256);
+    return begun ?? download(file, this.#places, (loaded) => this.#report({ stage, file, loaded }));
+  };
+
+  drop = () => this.#begun.clear();
+}
 
 /**
  * @param {PinnedFile} file

@@ -94,17 +94,18 @@ export interface WarmUpInput {
   type: string;
   dims: Array<number>;
   name: string;
-  state?: Record<string, TensorShape>;
+  state: Record<string, TensorShape>;
 }
 
-/** What the page posts to a new runtime worker, which posts `Progress` back. */
+/** What the page posts to a new runtime worker, which posts `Progress` back. It begins to fetch
+    `files` at once, and runs its first session on an empty `warmUp` until it is asked for more. */
 export interface RuntimeOrder {
   base: string;
   modelsUrl?: string;
   port: MessagePort;
   load: Load;
-  input?: WarmUpInput;
-  later?: Array<PinnedFile>;
+  warmUp: WarmUpInput | null;
+  files: Array<PinnedFile>;
 }
 
 /** One more session. The first, which `Load` describes, is named "main". */
@@ -146,16 +147,25 @@ export interface AgentFiles {
   stdlib: PinnedFile;
   wheels: Array<PinnedFile>;
   parts: Record<string, PinnedFile>;
-  snapshot?: PinnedFile | null;
+  snapshot: PinnedFile;
+  unpacker: PinnedFile;
+  libraries: Record<string, PinnedFile>;
 }
 
-/** `likely` has the files of a compiled plan that will probably be chosen. */
-export interface Boot {
+/** What the page posts to the worker that unzips the snapshot. That worker posts `Progress`
+    back, and the snapshot's parts or a `PlainError` to `port`. */
+export interface UnpackerOrder {
   base: string;
   modelsUrl?: string;
+  file: PinnedFile;
+  port: MessagePort;
+}
+
+/** Without the other end of the `unpacker`'s port, Python starts without its snapshot. */
+export interface Boot {
   files: AgentFiles;
-  likely: Array<PinnedFile>;
-  hungSteps?: Array<string>;
+  unpacker: MessagePort | null;
+  hungSteps: Array<string>;
 }
 
 export interface Signals {
@@ -170,12 +180,14 @@ export interface Feed {
   hidesRoom: boolean;
 }
 
-/** A plan that may begin to load before Python is up. `later` has its other stages' models. */
+/** A plan that may begin to load before Python is up. With a `warmUp`, it runs in a worker of
+    its own. Otherwise the agent's worker fetches its `files`. */
 export interface HeadStart {
   plan: string;
   load: Load;
-  input: WarmUpInput;
-  later?: Array<PinnedFile>;
+  files: Array<PinnedFile>;
+  waitsForPython: boolean;
+  warmUp: WarmUpInput | null;
 }
 
 /** A runtime worker that the page started early, while Python was still loading. A compiled plan
@@ -209,7 +221,7 @@ export interface Start {
   release: unknown;
   configFile: unknown;
   hungSteps: Array<string>;
-  headStart?: StartedRuntime;
+  headStart: StartedRuntime | null;
 }
 
 /** If `mustBeOpaque`, the source is a bitmap that is wrapped in a VideoFrame. */
@@ -309,7 +321,7 @@ export interface Step {
 export interface Recalled {
   memory: unknown;
   unfinished: Array<string>;
-  killed?: Array<string>;
+  killed: Array<string>;
 }
 
 export interface Findings {
@@ -363,6 +375,7 @@ export interface PlanError {
 
 export interface PageToAgent {
   boot: { request: Boot; reply: void };
+  fetch: { request: Array<PinnedFile> };
   ping: { request: null };
   start: { request: Start; reply: void };
   infer: { request: Infer; reply: Result };

@@ -4,6 +4,7 @@ import gc
 import importlib
 import io
 import json
+import re
 import site
 import sys
 import zipfile
@@ -12,17 +13,18 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-FORMAT = 1
 PACKAGES = Path(site.getsitepackages()[0])
 STDLIB = next(path for path in sys.path if path.endswith(".zip"))
+# The licences are in the wheels and in the notices.
+UNREAD = re.compile(r"\.dist-info/(RECORD|licenses/)")
 GZIP = 31
 _in_memory: set[str] = set()
 
 
 def import_agent() -> None:
     importlib.invalidate_caches()
-    for name in ("tierwise.browser.entry", "tierwise.browser.restored"):
-        importlib.import_module(name)
+    importlib.import_module("tierwise.browser.entry")
+    _answer_pyodide_in_advance()
     if "numpy.random" in sys.modules:
         raise RuntimeError("The agent imports numpy.random, whose seed every visit would share.")
     _in_memory.update(getattr(module, "__file__", "") for module in list(sys.modules.values()))
@@ -34,17 +36,33 @@ def import_agent() -> None:
     gc.freeze()
 
 
+def _answer_pyodide_in_advance() -> None:
+    """Pyodide evaluates these as it starts. The browser would compile Python's parser for them."""
+    base: Any = importlib.import_module("_pyodide._base")
+    evaluate = base.eval_code
+    answers = {
+        source: evaluate(source)
+        for source in (
+            "{}",
+            "import importlib; importlib",
+            "import __main__; __main__.__dict__",
+            "import builtins; builtins.__dict__",
+        )
+    }
+    base.eval_code = lambda source, *more, **named: (
+        answers.pop(source) if source in answers else evaluate(source, *more, **named)
+    )
+
+
 def pack(contents: str, *buffers: Any) -> bytes:
     """Returns the gzipped snapshot. It holds the length of a JSON table, that table, and then the
-    parts whose sizes the table lists. The parts are `buffers`, the linked libraries, and the files
-    that have not been imported."""
-    table = json.loads(contents)
+    parts whose sizes the table lists. The parts are `buffers`, and then the files that have not
+    been imported."""
     paths = sorted(str(path) for path in PACKAGES.rglob("*") if path.is_file())
-    paths = [path for path in paths if path in table["linked"] or path not in _in_memory]
-    paths = [path for path in paths if not path.endswith(".dist-info/RECORD")]
+    paths = [path for path in paths if path not in _in_memory and not UNREAD.search(path)]
     parts = [*(buffer.to_bytes() for buffer in buffers), _rest_of_stdlib()]
     parts += [Path(path).read_bytes() for path in paths]
-    table |= {"format": FORMAT, "paths": paths, "sizes": [len(part) for part in parts]}
+    table = json.loads(contents) | {"paths": [STDLIB, *paths], "sizes": list(map(len, parts))}
     text = json.dumps(table).encode()
     text += b" " * (-len(text) % 4)  # the memory is read as 32-bit words
     # Short deflate blocks suit the heap, which is stored in columns. A higher level is only slower.

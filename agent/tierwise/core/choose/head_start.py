@@ -1,5 +1,6 @@
 """What a browser's runtime worker is asked to load, and what it may load before Python is up."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +10,11 @@ from tierwise.core.choose.plan import USUAL_MOST_THREADS, Plan
 from tierwise.core.choose.ranking import Observations, rank
 from tierwise.formats.config import SELECTING, Layers
 from tierwise.formats.descriptor import Descriptor
-from tierwise.formats.release import FirstGuess, Guess, ModelVariant, PinnedFile, Release
+from tierwise.formats.release import Guess, ModelVariant, PinnedFile, Release
 from tierwise.formats.schema import to_data
 
-# These settings do not rule out the first guess. The guess holds for any budget, and the page reads
-# the other three itself.
-HARMLESS = ("budget_ms", "backends", "variant", "threads")
+# Any of these settings may make a guess a bad one. It holds for any budget.
+UPSETTING = (*(key for key in SELECTING if key != "budget_ms"), "tier_overrides", "baseline")
 CPU_SCORES = (0.001, 0.1, 0.2, 0.4, 0.8, 1.6, 1000)
 
 
@@ -49,42 +49,42 @@ def load_request(plan: Plan) -> dict[str, Any]:
     }
 
 
-def head_start(plan: Plan, release: Release) -> dict[str, Any]:
-    """`input` lets the worker warm the session up while it waits."""
-    spec, variant = release.models[plan.variant.model].input, plan.variant
-    tensor: dict[str, Any] = {
-        "name": spec.name,
-        "type": spec.dtype,
-        "dims": spec.shape(variant.width, variant.height),
+def head_start(plan: Plan, release: Release, files: Sequence[PinnedFile]) -> dict[str, Any]:
+    """`files` are those of the plan's that are worth fetching before it has been chosen."""
+    # Python has more to do after its download than a small model has, so it gets the network first.
+    pythons_bytes = release.agent.snapshot.size if release.agent.snapshot else 0
+    is_small = all(file.size <= pythons_bytes for file in plan.model_files)
+    # A runtime worker's script and binary are fetched as it starts.
+    own = () if plan.runtime.is_compiled else plan.runtime.files
+    return {
+        "plan": plan.id,
+        "load": load_request(plan),
+        "files": [to_data(file) for file in files if file not in own],
+        "waitsForPython": is_small,
+        "warmUp": None if plan.runtime.is_compiled else _warm_up_input(plan.variant, release),
     }
-    if state := release.models[variant.model].state:
-        size = (variant.width, variant.height)
-        tensor["state"] = {s.input: {"type": s.dtype, "dims": s.shape(*size)} for s in state}
-    start = {"plan": plan.id, "load": load_request(plan), "input": tensor}
-    return start | ({"later": to_data(_later_files(plan))} if variant.stages else {})
 
 
-def first_guess(release: Release) -> FirstGuess | None:
-    """The model file that a device without a GPU would choose, whatever its speed and memory. A
-    device with one needs that file too, as its fallback. None if they would not all agree."""
-    runtimes = [runtime for runtime in release.runtimes if runtime.is_compiled]
-    found = [_guess(release, runtime.needs, (COMPILED, "wasm")) for runtime in runtimes]
-    found.append(_guess(release, ("simd",), ("wasm",)))
-    guesses = [g for index, g in enumerate(found) if g and g not in found[:index]]
-    if not guesses:
-        return None
-    # An older tierwise.js does not read `choices`, and uses this guess.
-    usual = next((guess for guess in guesses if "relaxed-simd" not in guess.needs), guesses[0])
-    return FirstGuess(
-        usual.head_start,
-        usual.variants,
-        unless=(*(key for key in SELECTING if key not in HARMLESS), "tier_overrides", "baseline"),
-        most_threads=USUAL_MOST_THREADS,
-        choices=tuple(guesses) if runtimes else (),
-    )
+def _warm_up_input(variant: ModelVariant, release: Release) -> dict[str, Any]:
+    model, size = release.models[variant.model], (variant.width, variant.height)
+    state = {one.input: {"type": one.dtype, "dims": one.shape(*size)} for one in model.state}
+    spec = model.input
+    return {"name": spec.name, "type": spec.dtype, "dims": spec.shape(*size), "state": state}
 
 
-def _guess(release: Release, features: tuple[str, ...], backends: tuple[str, ...]) -> Guess | None:
+def guesses_for(release: Release) -> tuple[Guess, ...]:
+    """For each runtime on the CPU, the model file that a device without a GPU would choose,
+    whatever its speed and memory. A device with one needs that file too, as its fallback."""
+    runtimes = (runtime for runtime in release.runtimes if runtime.is_compiled)
+    kinds = [*((runtime.needs, (COMPILED, "wasm")) for runtime in runtimes), (("simd",), ("wasm",))]
+    found = [guess for kind in kinds for guess in _guesses(release, *kind)]
+    return tuple(guess for index, guess in enumerate(found) if guess not in found[:index])
+
+
+def _guesses(
+    release: Release, features: tuple[str, ...], backends: tuple[str, ...]
+) -> Iterator[Guess]:
+    """One for each usual number of threads, or none if the devices would not all agree."""
     layers = Layers().add(release.config, "the release's config")
     configs = [layers.resolve(row.name) for row in layers.resolve().tiers]
     device = Descriptor(dict.fromkeys(backends, BackendFacts(True, features=features)))
@@ -98,14 +98,14 @@ def _guess(release: Release, features: tuple[str, ...], backends: tuple[str, ...
     ]
     likely = choices[-1].plan
     if any(c.status == "rejected" or not c.plan.shares_download_with(likely) for c in choices):
-        return None
+        return
+    first = (*likely.runtime.files, *likely.variant.files_for(likely.runtime))
+    sure = [f for f in likely.files if f in first or all(f in c.plan.files for c in choices)]
     variants = tuple(v.id for v in release.variants if v.file == likely.variant.file)
-    start = head_start(likely, release)
-    if "later" in start:
-        sure = (f for f in _later_files(likely) if all(f in c.plan.files for c in choices))
-        start["later"] = list(map(to_data, sure))
-    return Guess(likely.backend, likely.runtime.needs, start, variants)
-
-
-def _later_files(plan: Plan) -> list[PinnedFile]:
-    return [file for part in plan.variant.stages[1:] for file in part.files_for(plan.runtime)]
+    suits = dict.fromkeys(UPSETTING, ()) | {"backends": (likely.backend,), "variant": variants}
+    for threads in range(configs[0].threads or USUAL_MOST_THREADS, 0, -1):
+        yield Guess(
+            {"relaxedSimd": int("relaxed-simd" in likely.runtime.needs), "sharingCores": threads},
+            suits | {"threads": (str(threads),)},
+            head_start(replace(likely, threads=threads), release, sure),
+        )

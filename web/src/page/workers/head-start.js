@@ -1,50 +1,37 @@
-// The plan that loads while Python boots. It is only a guess, made by Python on the last visit or
-// at build time; Python keeps the worker if it then chooses the same.
+// Looks up the plan that loads while Python boots. It is only a guess, which Python made on the last
+// visit or at build time.
 
 /** @import { HeadStart } from "../../shared/messages.js" */
-
 /**
- * @typedef {object} FirstGuess As a release holds it.
+ * @typedef {object} Guess See `formats/release.py`.
+ * @property {Record<string, number>} needs
+ * @property {Record<string, string[]>} suits
  * @property {HeadStart} head_start
- * @property {unknown[]} variants Those that share its model file.
- * @property {string[]} unless The settings that would make it a bad guess.
- * @property {number} most_threads
- * @property {Choice[]} [choices] One for each runtime, where there are several.
  */
-/** @typedef {{ backend: string, needs: string[], head_start: HeadStart, variants: unknown[] }} Choice */
 
 // A module whose one function uses an instruction of relaxed SIMD.
 const RELAXED_SIMD = "AGFzbQEAAAABBgFgAXsBewMCAQAKCwEJACAAIAD9gAIL";
 
 /**
- * @param {FirstGuess | null | undefined} guess
+ * @param {Guess[]} guesses
  * @param {import("../raw-settings.js").RawSettings} setting
- * @returns {HeadStart | undefined}
  */
-export function firstGuess(guess, setting) {
-  if (!guess || guess.unless.some((name) => setting(name) !== undefined)) return;
-  /** @type {Choice[]} */
-  const choices = guess.choices?.length
-    ? guess.choices
-    : [{ ...guess, backend: "wasm", needs: [] }];
-  const choice = choices.find(
-    ({ backend, needs, variants }) =>
-      `${setting("backends") ?? backend}`.split(/[^\w-]+/).includes(backend) &&
-      variants.includes(setting("variant") ?? variants[0]) &&
-      needs.every(hasFeature),
-  );
-  if (!choice) return;
-  const usualThreads = Math.min(navigator.hardwareConcurrency || 1, guess.most_threads);
-  const threads = hasFeature("threads") ? Number(setting("threads")) || usualThreads : 1;
-  const { plan, load, ...rest } = choice.head_start;
-  return { ...rest, plan: threads > 1 ? `${plan}x${threads}` : plan, load: { ...load, threads } };
-}
-
-/** @param {string} feature Of WebAssembly. Plain SIMD is taken for granted. */
-function hasFeature(feature) {
-  if (feature === "threads") return Boolean(globalThis.crossOriginIsolated);
-  if (feature !== "relaxed-simd") return true;
-  return WebAssembly.validate(Uint8Array.from(atob(RELAXED_SIMD), (byte) => byte.charCodeAt(0)));
+export function firstGuess(guesses, setting) {
+  const module = Uint8Array.from(atob(RELAXED_SIMD), (byte) => byte.charCodeAt(0));
+  /** @type {Record<string, number>} */
+  const readings = {
+    relaxedSimd: Number(WebAssembly.validate(module)),
+    sharingCores: (globalThis.crossOriginIsolated && navigator.hardwareConcurrency) || 1,
+  };
+  /** @type {(rule: [string, string[]]) => boolean} */
+  const isSuited = ([name, words]) =>
+    setting(name) === undefined ||
+    `${setting(name)}`.split(/[\s,]+/).some((word) => words.includes(word));
+  return guesses.find(
+    ({ needs, suits }) =>
+      Object.entries(needs).every(([name, least]) => readings[name] >= least) &&
+      Object.entries(suits).every(isSuited),
+  )?.head_start;
 }
 
 /**
@@ -56,7 +43,8 @@ function hasFeature(feature) {
  */
 export function chooseHeadStart(lastVisit, layers, guess) {
   if (!lastVisit) return guess;
-  const served = lastVisit.head_start;
-  if (lastVisit.layers === layers) return served?.load?.worker ? served : undefined;
+  // Storage may hold anything.
+  const served = lastVisit.head_start?.files ? lastVisit.head_start : undefined;
+  if (lastVisit.layers === layers) return served;
   return served?.load?.model?.sha256 === guess?.load.model.sha256 ? guess : undefined;
 }

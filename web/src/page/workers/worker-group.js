@@ -1,10 +1,9 @@
 // One agent worker and the runtime workers that it asks for. The page owns them all, so that it
 // can end any of them when it hangs.
 import { Channel } from "../../shared/channel.js";
-import { SERVE_IT, TierwiseError, TOO_OLD } from "../../shared/errors.js";
+import { SERVE_IT, TierwiseError, TOO_OLD, toPlain } from "../../shared/errors.js";
 import { fetchPinned } from "../../shared/files.js";
 import { scriptUrl } from "../on-demand.js";
-import { DownloadOrder } from "./download-order.js";
 import { Watchdog } from "./watchdog.js";
 
 /** @import { Handlers } from "../../shared/channel.js" */
@@ -15,6 +14,11 @@ import { Watchdog } from "./watchdog.js";
 // Python numbers the runtime workers that it asks for from 1.
 const AGENT_ID = 0;
 const HEAD_START_ID = -1;
+const UNPACKER_ID = -2;
+/** @type {Record<number, string>} */
+const KINDS = { [AGENT_ID]: "agent", [UNPACKER_ID]: "unpacker" };
+// A download that waits for Python's begins a little early, so that the network is never idle.
+const NEARLY_ALL = 0.9;
 
 export class WorkerGroup {
   #deployment;
@@ -23,7 +27,7 @@ export class WorkerGroup {
   #watchdog;
   /** @type {Map<number, () => void>} What ends each worker, by its id. */
   #workers = new Map();
-  #downloadOrder = new DownloadOrder();
+  #onPythonArriving = () => {};
   #ports = new MessageChannel();
   /** @type {Promise<void> | undefined} */
   #headStartSpawned;
@@ -52,7 +56,9 @@ export class WorkerGroup {
       {
         ...handlers,
         progress: (progress) => {
-          this.#downloadOrder.heard(progress);
+          const { file, loaded = 0 } = progress;
+          const { sha256, size } = deployment.release.agent.python;
+          if (file?.sha256 === sha256 && loaded >= NEARLY_ALL * size) this.#onPythonArriving();
           handlers.progress(progress);
         },
         spawn: (request) => this.#spawnRuntime(request),
@@ -74,24 +80,12 @@ export class WorkerGroup {
    * @param {HeadStart} [likely]
    */
   async start(readState, hungSteps, likely) {
-    const { base, modelsUrl, release } = this.#deployment;
-    const spawned = this.#spawn(AGENT_ID, release.agent.worker, { port: this.#ports.port2 });
-    // A compiled model runs in the agent's worker, which therefore downloads it.
-    const { load, later = [] } = likely ?? {};
-    const files = load?.module ? [load.worker, load.model, load.module, ...later] : [];
-    const headStart = load?.module
-      ? { id: HEAD_START_ID, load, port: null }
-      : likely && this.#beginHeadStart(likely);
-    await spawned;
-    await this.channel.call("boot", {
-      base,
-      modelsUrl,
-      files: release.agent,
-      hungSteps,
-      likely: files,
-    });
+    const files = this.#deployment.release.agent;
+    const unpacker = hungSteps.includes("snapshot") ? null : this.#beginUnpacking();
+    const spawned = this.#spawn(AGENT_ID, files.worker, { port: this.#ports.port2 });
+    const headStart = likely ? this.#beginHeadStart(likely) : null;
+    await Promise.all([spawned, this.channel.call("boot", { files, unpacker, hungSteps })]);
     this.#hasBooted = true;
-    this.#downloadOrder.stopWaiting();
     await this.channel.call("start", { ...this.#deployment, ...readState(), hungSteps, headStart });
     this.#watchdog.isServing = true;
   }
@@ -104,30 +98,48 @@ export class WorkerGroup {
     for (const id of this.#workers.keys()) this.#kill(id);
   }
 
-  /** @param {HeadStart} headStart */
-  #beginHeadStart(headStart) {
-    const { load, input, later } = headStart;
-    // Counted from now, or the app's progress bar would fall back when this download begins.
-    if (load.wasm) this.#onProgress({ stage: "runtime", file: load.wasm, loaded: 0 });
+  #beginUnpacking() {
+    const { unpacker, snapshot } = this.#deployment.release.agent;
     const { port1, port2 } = new MessageChannel();
-    const order = { load, input, later, port: port2 };
-    this.#headStartSpawned = this.#downloadOrder
-      .runtimesTurn(this.#deployment.release.agent, headStart)
-      .then(() => this.#spawn(HEAD_START_ID, load.worker, order));
+    this.#spawn(UNPACKER_ID, unpacker, { file: snapshot, port: port2 }).catch((error) =>
+      port2.postMessage(toPlain(error, "internal")),
+    );
+    return port1;
+  }
+
+  /** @param {HeadStart} headStart */
+  #beginHeadStart({ load, files, waitsForPython, warmUp }) {
+    // Counted from now, or the app's progress bar would fall back when these downloads begin.
+    for (const file of load.wasm ? [load.wasm, ...files] : files) {
+      this.#onProgress({ stage: "python", file, loaded: 0 });
+    }
+    /** @type {Promise<void>} */
+    const turn = new Promise((resolve) => {
+      if (waitsForPython) this.#onPythonArriving = resolve;
+      else resolve();
+    });
+    if (!warmUp) {
+      turn.then(() => this.channel.notify("fetch", files));
+      return { id: HEAD_START_ID, load, port: null };
+    }
+    const { port1, port2 } = new MessageChannel();
+    const order = { load, warmUp, files, port: port2 };
+    this.#headStartSpawned = turn.then(() => this.#spawn(HEAD_START_ID, load.worker, order));
     this.#headStartSpawned.catch(() => {}); // Python hears of it, if it wants that worker
     return { id: HEAD_START_ID, load, port: port1 };
   }
 
   /** @param {Spawn} request */
   async #spawnRuntime({ id, load, port }) {
-    await (port ? this.#spawn(id, load.worker, { load, port }) : this.#headStartSpawned);
+    if (!port) return this.#headStartSpawned;
+    await this.#spawn(id, load.worker, { load, warmUp: null, files: [], port });
   }
 
   /**
    * Runs a worker from the very bytes that were checked, which also works across origins.
    * @param {number} id
    * @param {PinnedFile} file
-   * @param {{ port: MessagePort } | Omit<RuntimeOrder, keyof Places>} order
+   * @param {{ port: MessagePort, file?: PinnedFile } | Omit<RuntimeOrder, keyof Places>} order
    */
   async #spawn(id, file, order) {
     if (this.#hasEnded) return;
@@ -135,9 +147,8 @@ export class WorkerGroup {
     const { base, modelsUrl } = this.#deployment;
     const source = await (this.#ahead[file.sha256] ?? fetchPinned(file, base));
     if (!this.#workers.has(id)) return; // it was ended during the download
-    const isAgent = id === AGENT_ID;
     const url = scriptUrl(source);
-    const name = isAgent ? "tierwise-agent" : "tierwise-runtime";
+    const name = `tierwise-${KINDS[id] ?? "runtime"}`;
     const worker = startWorker(url, { type: "module", name });
     this.#workers.set(id, () => {
       worker.terminate();
@@ -145,7 +156,7 @@ export class WorkerGroup {
     });
     // A runtime reports its own errors, and so does an agent that has booted.
     worker.onerror = ({ message }) => {
-      if (isAgent && !this.#hasBooted) this.end(neverRan(message));
+      if (KINDS[id] && !this.#hasBooted) this.end(neverRan(message));
     };
     worker.onmessage = ({ data }) => this.#onProgress(data);
     worker.postMessage({ ...order, base, modelsUrl }, [order.port]);
