@@ -109,7 +109,8 @@ def test_the_demo_draws_boxes_and_masks(show, request, tmp_path, task, point):
 
 @pytest.mark.parametrize("family", ["pose", "end-to-end obb", "segment"])
 def test_keypoints_angles_and_masks_reach_the_page_and_are_drawn(host, tmp_path, family):
-    hosting = host(make_project(tmp_path, FAMILIES[family].model(), model=ONE_VARIANT))
+    only = {**ONE_VARIANT, "sizes": [320]}
+    hosting = host(make_project(tmp_path, FAMILIES[family].model(), model=only))
     hosting.origin.site.mounts["/drawing/"] = WEB / "src" / "page" / "overlay"
     picture = painted(tmp_path / "red.png", ("red", (400, 80, 560, 200)), size=(640, 480))
     hosting.origin.answers["red.png"] = lambda _: typed(picture.read_bytes(), "image/png")
