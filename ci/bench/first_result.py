@@ -9,7 +9,6 @@ from playwright.sync_api import sync_playwright
 from ci.bench.beside_mediapipe import (
     PACKAGES,
     at_rest_mb,
-    bare_setup,
     best_variant,
     difference,
     require_agreement,
@@ -24,7 +23,7 @@ from tierwise.lab.devices.server import Site
 RECIPE, SCRIPT = "selfie", "/recipes/start.js"
 ROUNDS, SLOW_ROUNDS = 5, 2
 NAMES = ("tierwise", "mediapipe")
-TARGETS = {"loopback": 1.5, "second visit": 1.2, "20 Mbit/s": 2.0}
+TARGETS = {"loopback": 1.4, "second visit": 1.1, "20 Mbit/s": 1.8}
 MODEL_SUFFIXES = (".onnx", ".weights", "mediapipe.bin")
 TASKS_FILES = (
     "vision_bundle.mjs",
@@ -57,9 +56,9 @@ def measure() -> dict[str, Any]:
             for case, target in TARGETS.items()
         },
         "selfie: gzipped MB before a first result, model aside": at_most(
-            12, ours, mediapipe_mb=theirs
+            9, ours, mediapipe_mb=theirs
         ),
-        "selfie: renderer MB over the bare runtime": _memory(setup),
+        "selfie: renderer's memory / MediaPipe": _memory(setup),
     }
 
 
@@ -94,6 +93,7 @@ def _download_mb(served: Site, visit: dict[str, Any]) -> float:
 
 
 def _memory(setup: dict[str, str]) -> dict[str, Any]:
-    ours, backend = at_rest_mb(RECIPE, "tierwise", setup["film"])
-    bare, _ = at_rest_mb(RECIPE, "bare", setup["film"], backend=backend, **bare_setup(RECIPE))
-    return at_most(90, ours - bare, tierwise_mb=ours, bare_mb=bare, backend=backend)
+    (ours, backend), (theirs, _) = (
+        at_rest_mb(RECIPE, name, setup["film"], recipe=RECIPE) for name in NAMES
+    )
+    return at_most(1, ours / theirs, tierwise_mb=ours, mediapipe_mb=theirs, backend=backend)
