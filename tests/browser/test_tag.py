@@ -79,6 +79,41 @@ def test_a_camera_that_is_refused_withdrawn_or_unplugged_is_named_and_taken_up_a
     assert len(hosting.fetched("release.json")) == 1, "one agent served throughout"
 
 
+COUNT_CAMERAS = """{
+  window.opened = [];
+  const { getUserMedia } = MediaDevices.prototype;
+  MediaDevices.prototype.getUserMedia = async function (wishes) {
+    opened.push(await getUserMedia.call(this, wishes));
+    return opened.at(-1);
+  };
+}"""
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "active", "width"),
+    [
+        ("0", [True], 1280),
+        ("opened[0].getTracks()[0].stop()", [False, True], 1280),
+        ("camera.src = '/clips/own.webm'; camera.loop = camera.autoplay = true", [False], 160),
+    ],
+    ids=["kept", "unplugged", "the page brings a source"],
+)
+def test_the_camera_shows_during_the_download(host, stubs, tmp_path, meanwhile, active, width):
+    save_video(tmp_path / "own.webm", [CAT, COFFEE] * 2, size=(160, 120))
+    flags = (*NO_GPU, "--use-fake-device-for-media-stream", "--deny-permission-prompts")
+    hosting, may_finish = host(stubs, flags, permissions=["camera"]), threading.Event()
+    hosting.origin.site.mounts["/clips/"] = tmp_path
+    hosting.cdn.answers["model."] = lambda _: may_finish.wait(60) and None
+    hosting.context.add_init_script(COUNT_CAMERAS)
+    agent = visit(hosting, '<video id="camera"></video>')
+    agent.evaluate("() => until(() => camera.videoWidth === 1280 && camera.currentTime > 0)")
+    agent.page.evaluate(meanwhile)
+    may_finish.set()
+    assert next_result(agent)["frame"]["width"] == width
+    assert agent.page.evaluate("opened.map((stream) => stream.active)") == active
+    assert not agent.evaluate("async () => (await agent.stop(), opened.at(-1).active)")
+
+
 def test_an_agent_that_is_left_without_a_plan_says_so_and_can_start_afresh(host, stubs, camera):
     hosting = host(stubs, camera)
     agent = visit(hosting, '<video id="camera"></video>', "data-overlay")

@@ -56,6 +56,7 @@ def _stage(staging, worker, name, contract=1, **facts):
         "agent": agent,
         "models": {"model": {"output": {"layout": "matte"}}},
         "config": {},
+        "camera": {"device": None, "facing": "user", "width": 1280, "height": 720, "fps": 30},
         "guesses": [],
         "stub": {"name": name, "model": model, **facts},
     }

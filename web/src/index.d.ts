@@ -30,6 +30,8 @@ export interface StartOptions extends Config {
   dist?: string | URL;
   /** Stops the agent, whether it is starting or serving. */
   signal?: AbortSignal;
+  /** Shows the camera while the agent loads, if it has no source. `watch()` takes that camera over. */
+  preview?: HTMLVideoElement;
   onProgress?(progress: Progress): void;
   /** Sees each telemetry batch. Return false to veto it. */
   onTelemetry?(batch: Record<string, unknown>): unknown;

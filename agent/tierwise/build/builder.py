@@ -44,6 +44,7 @@ from tierwise.formats.release import (
     Release,
     Variant,
 )
+from tierwise.formats.schema import to_data
 from tierwise.formats.settings import Camera
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.native.runtime.host import HostPipeline, host_model
@@ -108,7 +109,8 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
             stages=dict(wiring.specs),
             anatomy=anatomy,
         )
-        release = replace(release, guesses=guesses_for(release))
+        camera = to_data(Layers((release.config,)).resolve().camera)
+        release = replace(release, camera=camera, guesses=guesses_for(release))
         stage_notices(staging, release, notices)
         stage_loader(staging, folder / "dist", path, say)
         return staging.publish(release)

@@ -245,6 +245,8 @@ class Release:
     script: PinnedFile | None = None
     packages: tuple[Package, ...] = ()
     config: dict[str, Any] = field(default_factory=dict)
+    # The camera's settings under `config`, with which a page can open it before Python is up.
+    camera: dict[str, Any] = field(default_factory=dict)
     # A page takes the first that applies.
     guesses: tuple[Guess, ...] = ()
     # The stages after the first.

@@ -6,7 +6,7 @@ import { Rollout } from "./release/rollout.js";
 /** @import * as Api from "../index.js" */
 /** @import { Order, PageCode, Running, Watchable, WatchOptions } from "./contract.js" */
 /** @import { Locator } from "./release/locator.js" */
-/** @typedef {Pick<Order, "attributes" | "options" | "onProgress" | "onTelemetry">} Given */
+/** @typedef {Pick<Order, "attributes" | "options" | "preview" | "onProgress" | "onTelemetry">} Given */
 
 /**
  * The page code of the release that serves. It is not a method, so that apps cannot rely on it.

@@ -33,7 +33,7 @@ export interface PageCode {
   watchByTag(agent: Api.Agent, video: HTMLVideoElement, tag: Tag): Promise<void>;
 }
 
-export interface Order extends Pick<Api.StartOptions, "onProgress" | "onTelemetry"> {
+export interface Order extends Pick<Api.StartOptions, "preview" | "onProgress" | "onTelemetry"> {
   /** The bytes of `ahead`, by their hash. */
   ahead: Record<string, Promise<Uint8Array<ArrayBuffer>>>;
   attributes: Record<string, string>;

@@ -11,7 +11,7 @@ const NEEDED = ["document", "WebAssembly", "Worker", "OffscreenCanvas", "Broadca
  */
 export async function start(
   { url, attributes },
-  { dist, signal, onProgress, onTelemetry, ...options } = {},
+  { dist, signal, preview, onProgress, onTelemetry, ...options } = {},
 ) {
   requireCurrentBrowser();
   // An emulated device has no other way to give its settings to an app that imports the module.
@@ -22,7 +22,7 @@ export async function start(
   };
   const inDist = new URL(dist ? `${dist}`.replace(/\/?$/, "/") : url, document.baseURI);
   const locator = new Locator(named, new URL(".", inDist).href);
-  return Agent.start(locator, { attributes, options, onProgress, onTelemetry }, signal);
+  return Agent.start(locator, { attributes, options, preview, onProgress, onTelemetry }, signal);
 }
 
 function requireCurrentBrowser() {

@@ -8,6 +8,7 @@ import { RunningRelease } from "./running-release.js";
 import { followSignals } from "./signals.js";
 import { Telemetry } from "./telemetry/telemetry.js";
 import { openCamera } from "./watch/camera.js";
+import { Preview } from "./watch/preview.js";
 import { openFeed } from "./watch/watch.js";
 
 /** @import * as Api from "../index.js" */
@@ -32,6 +33,8 @@ export class Agent extends EventTarget {
   #feed;
   /** Rises whenever a watch is replaced or ended, so that one that is still opening gives way. */
   #watchId = 0;
+  /** @type {Preview | undefined} */
+  #preview;
   #hidesRoom = false;
   #isPaused;
   /** All that `configure()` has changed, as Python sums it up. */
@@ -57,6 +60,11 @@ export class Agent extends EventTarget {
     this.#release = new RunningRelease(deployment, order, listener, signal);
     this.#inferCalls = new InferCalls(this.#release, (result, at) => this.#finish(result, at));
     this.ready = this.#release.ready;
+    if (order.preview && !order.isReplacing) {
+      const { release, configFile } = this.#release.deployment;
+      const layers = [release, configFile, order.options].map((layer) => Object(layer).camera);
+      this.#preview = new Preview(order.preview, Object.assign({}, ...layers));
+    }
   }
 
   /** @param {number} [startupMs] */
@@ -102,12 +110,14 @@ export class Agent extends EventTarget {
   }
 
   async openCamera() {
-    return openCamera(await this.#release.call("camera", () => null));
+    const settings = await this.#release.call("camera", () => null);
+    return (await this.#preview?.take(settings)) ?? openCamera(settings);
   }
 
   /** @type {Contract.Running["watch"]} */
   async watch(source, options) {
     this.unwatch();
+    if (!this.#preview?.isShownBy(source)) this.#preview?.close();
     const id = this.#watchId;
     const feed = await openFeed(source, options, {
       id,
@@ -167,6 +177,7 @@ export class Agent extends EventTarget {
 
   async stop() {
     this.unwatch();
+    this.#preview?.close();
     this.#telemetry.leave();
     this.#life.abort(new TierwiseError("stopped", "This agent was stopped. Start another."));
   }

@@ -123,3 +123,8 @@ export function turnAndScale({ rotate = "none", scale = "none", transform, zoom 
     .scale(Number(zoom) || 1);
   return new DOMMatrix([a, b, c, d, 0, 0]);
 }
+
+export async function documentParsed() {
+  if (document.readyState !== "loading") return;
+  await new Promise((parsed) => addEventListener("DOMContentLoaded", parsed));
+}

@@ -1,16 +1,10 @@
 // The part of `data-watch` that cannot wait for a release: it finds the video, starts the agent,
 // and shows how that goes. The release's `watchByTag()` takes over from there.
+import { documentParsed } from "../../page/layer.js";
 import { isUnplayable, unplayable } from "../../page/unreadable.js";
 import { pageCodeOf } from "../agent.js";
 import { Status } from "./status.js";
-import {
-  documentParsed,
-  findVideo,
-  fitToPage,
-  noSuchVideo,
-  sourceSettled,
-  videoWhenPresent,
-} from "./video.js";
+import { findVideo, fitToPage, noSuchVideo, sourceSettled, videoWhenPresent } from "./video.js";
 
 // A framework may render the video just after the page is parsed.
 const WAIT_FOR_VIDEO_MS = 1_000;
@@ -41,6 +35,7 @@ export async function runTag(tag, selector, overlay) {
     attempt.abort();
     // The last attempt's camera is closed, and must not be mistaken for a source that the page set.
     if (!hadOwnStream && Object(video.srcObject).active === false) video.srcObject = null;
+    hadOwnStream = !!video.srcObject;
     attempt = new AbortController();
     const { signal } = attempt;
     status.wait("loading", "Loading…");
@@ -51,7 +46,11 @@ export async function runTag(tag, selector, overlay) {
         video.addEventListener("resize", () => isUnplayable(video) || run(), { signal });
         throw await unplayable(video);
       }
-      const agent = await start({ signal, onProgress: (sum) => status.progress(sum) });
+      const agent = await start({
+        signal,
+        preview: video,
+        onProgress: (sum) => status.progress(sum),
+      });
       await documentParsed();
       // A framework may have replaced the element meanwhile.
       const present = findVideo(selector);
@@ -60,7 +59,6 @@ export async function runTag(tag, selector, overlay) {
         throw noSuchVideo(selector);
       }
       status.clear();
-      hadOwnStream = !!video.srcObject;
       const hasOverlay = overlay !== undefined && overlay !== "false";
       const { watchByTag } = pageCodeOf(/** @type {any} */ (agent));
       await watchByTag(agent, present, { hasOverlay, status, restart: run });

@@ -76,8 +76,3 @@ export function fitToPage(video) {
   video.addEventListener("resize", fit);
   fit();
 }
-
-export async function documentParsed() {
-  if (document.readyState !== "loading") return;
-  await new Promise((parsed) => addEventListener("DOMContentLoaded", parsed));
-}

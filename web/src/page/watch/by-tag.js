@@ -2,6 +2,7 @@
 // passes the agent's events on as DOM events.
 import { isUnplayable } from "../unreadable.js";
 import { onCameraBack } from "./camera.js";
+import { hasOwnSource } from "./preview.js";
 
 /** @import { Agent, TierwiseError } from "../../index.js" */
 /** @import { PageCode, Tag } from "../../loader/contract.js" */
@@ -70,9 +71,8 @@ class TagWatch {
   }
 
   get #hasOwnSource() {
-    const video = this.#video;
-    if (video.srcObject) return video.srcObject !== this.#camera;
-    return !!(video.src || video.querySelector("source"));
+    const { srcObject } = this.#video;
+    return !(srcObject && srcObject === this.#camera) && hasOwnSource(this.#video);
   }
 
   async #watch() {
@@ -104,7 +104,9 @@ class TagWatch {
     this.#status.wait("camera", "Waiting for the camera…");
     const { stream } = await this.#agent.watch(undefined, { overlay: this.#hasOverlay && video });
     this.#camera = stream;
-    Object.assign(video, { srcObject: stream, muted: true, playsInline: true });
+    // To set the preview's stream again would blank the picture for a moment.
+    if (video.srcObject !== stream) video.srcObject = stream;
+    Object.assign(video, { muted: true, playsInline: true });
     this.#status.clear();
     await video.play().catch((error) => {
       if (error.name !== "AbortError") throw error; // that one is the page's own pause() or load()
