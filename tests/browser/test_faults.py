@@ -144,6 +144,33 @@ def test_a_broken_compiled_model_gives_way_to_a_fresh_one(host, tiny, fault, cau
     assert cause in assert_all_answered(agent, tiny, "compiled")["detail"]
 
 
+def test_a_compiled_model_that_always_hangs_gives_way_to_onnxruntime(host, tiny):
+    hosting = host(tiny)
+    hosting.patch_workers(
+        "agent", BREAKABLE.replace("!self.fault", "true") + "self.fault = () => { for (;;); };"
+    )
+    agent = hosting.start(**GENEROUS, variant="fp32-32", load_timeout_ms=8000)
+    assert agent.infer(CAT)["plan"]["backend"] == "wasm"
+    assert "it hung" in reasons(agent.explain())["fp32-32@compiled"]
+
+
+def test_a_frame_that_cannot_be_sent_ends_the_watch_with_an_error(host, tiny, camera):
+    agent = host(tiny, camera).start(**GENEROUS)
+    message = agent.evaluate(
+        """async () => {
+          const { postMessage } = MessagePort.prototype;
+          MessagePort.prototype.postMessage = function (parts, moved) {
+            if (parts[0] instanceof VideoFrame) throw new DOMException("tainted", "DataCloneError");
+            postMessage.call(this, parts, moved);
+          };
+          await agent.watch();
+          await until(() => seen.end.length);
+          return seen.error[0].message;
+        }"""
+    )
+    assert "another origin" in message
+
+
 def test_a_killed_agent_worker_comes_back_offline_with_its_calls_settings_and_watch(
     host, tiny, camera
 ):

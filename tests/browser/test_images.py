@@ -94,6 +94,22 @@ def test_the_model_sees_what_it_would_on_the_host(mirror, tmp_path, name):
     assert sorted(declared_size(path.read_bytes())) == sorted(Image.open(path).size)
 
 
+def test_a_picture_that_finds_no_memory_is_refused_for_that(mirror):
+    agent, _ = mirror
+    agent.infer(CAT)
+    [worker] = agent.page.workers
+    worker.evaluate(
+        """() => {
+          self.grow = WebAssembly.Memory.prototype.grow;
+          WebAssembly.Memory.prototype.grow = function (pages) { return grow.call(this, pages > 3000 ? 1e6 : pages); };
+        }"""
+    )
+    with pytest.raises(TierwiseError, match="no memory for 9000 by 9000") as refusal:
+        agent.evaluate("() => agent.infer(new ImageData(9000, 9000))")
+    worker.evaluate("void (WebAssembly.Memory.prototype.grow = grow)")
+    assert refusal.value.code == "image_too_large"
+
+
 def test_a_format_that_the_browser_lacks_and_a_huge_image_are_refused(mirror, tmp_path):
     agent, _ = mirror
     Image.open(CAT).save(tmp_path / "cat.tiff")
@@ -236,7 +252,7 @@ SD, HD = ({"matrix": name, "fullRange": False} for name in ("smpte170m", "bt709"
         ("BGRX", None, {}),
     ],
 )
-@pytest.mark.parametrize("variant", ["bicubic-fp32-32", "linear-fp32-32"], indirect=True)
+@pytest.mark.parametrize("variant", ["bicubic-fp32-32", "warp-fp32-32"], indirect=True)
 def test_a_video_frames_own_bytes_are_read_as_the_browser_shows_them(
     mirror, layout, colours, extra, variant
 ):

@@ -24,17 +24,28 @@ from tierwise.vision.input.order import Feeds
 
 # The page is told of a longer run, so that it does not take this thread's silence for a hang.
 QUICK_RUN_S = 0.025
+# What the page notes of a worker that went silent outside any step.
+UNANNOUNCED = "unannounced"
 
 
 class CompiledSession:
-    def __init__(self, page: Channel, load: Callable[[PinnedFile], Awaitable[Any]]) -> None:
-        self._page, self._load = page, load
+    _step: str
+
+    def __init__(
+        self, page: Channel, load: Callable[[PinnedFile], Awaitable[Any]], hung_steps: set[str]
+    ) -> None:
+        """A hang ends this worker. The next one finds the plan's step among `hung_steps`."""
+        self._page, self._load, self._hung_steps = page, load, hung_steps
         self._models: dict[str, _Model] = {}
         self._on_death: Callable[[TierwiseError], None] | None = None
         self._died = listener(self._die)
         self._script: Any = None
 
     async def load(self, plan: Plan, timeout_ms: float) -> None:
+        self._step = f"plan:{plan.id}"
+        if self._step in self._hung_steps:
+            self._hung_steps.remove(self._step)  # like any failed plan, it may be tried again later
+            raise TierwiseError("load_timeout", "it hung, and the agent had to start again")
         assert plan.runtime.worker
         thread_script = await self._load(plan.runtime.worker)
         self._script = js.CompiledModels.new(plan.threads, thread_script, self._died)
@@ -43,7 +54,7 @@ class CompiledSession:
     async def add(self, plan: Plan, part: ModelVariant, timeout_ms: float) -> None:
         files = await asyncio.gather(*map(self._load, part.files_for(plan.runtime)))
         try:
-            with self._page.step("load", timeout_ms + 1000):
+            with self._page.step(self._step, timeout_ms + 1000):
                 opened = await asyncio.wait_for(self._script.open(*files), timeout_ms / 1000)
         except TimeoutError:
             problem = f"the runtime was silent for {timeout_ms / 1000:.1f} s"
@@ -58,7 +69,8 @@ class CompiledSession:
         if not (model := self._models.get(name)):
             raise TierwiseError("runtime_closed", "the runtime was closed")
         try:
-            with nullcontext() if model.is_quick else self._page.step("run", timeout_ms):
+            is_trusted = model.is_quick and UNANNOUNCED not in self._hung_steps
+            with nullcontext() if is_trusted else self._page.step(self._step, timeout_ms):
                 return model.run(feeds, wanted)
         except JsException as error:
             raise TierwiseError("runtime_crashed", str(error)) from None

@@ -72,8 +72,11 @@ class Visit:
             .add(request["options"], "the options of start()", camel_case)
             .add(request["changes"], "configure()", camel_case)
         )
-        self._trial = Trial(self._page, request["hungSteps"])
-        platform = WebPlatform(self._page, release, self._files, request["headStart"], self._trial)
+        hung_steps = set(request["hungSteps"])
+        self._trial = Trial(self._page, hung_steps)
+        platform = WebPlatform(
+            self._page, release, self._files, request["headStart"], self._trial, hung_steps
+        )
         platform.read_ahead(release.pictures.file)
         platform.emit("progress", {"stage": "probe"})
         device = await probe(self._page, layers.resolve(), request["hungSteps"])

@@ -46,6 +46,7 @@ class WebFrame:
         # A shader cannot report whether a picture was opaque.
         if for_gpu and not self._must_be_opaque:
             self.gpu_corrections = await trial.on_gpu(self.image, self._storage)
+            self._is_loaded &= tried == trial.count  # a trial replaces the pixels
         if not (self._is_loaded or (for_gpu and self.gpu_corrections is not None)):
             await self._take()
             self._is_loaded = True
@@ -59,12 +60,19 @@ class WebFrame:
         self.pixels.release(self.image)
 
     async def _take(self) -> None:
+        problem = ""
         for way in ways_for(self._storage)[: 1 if self._must_be_opaque else None]:
-            has_passed = await self._trial.on_cpu(self._storage.kind, way, self._must_be_opaque)
-            if has_passed and await self.pixels.take(self.image, way):
-                return
+            if await self._trial.on_cpu(self._storage.kind, way, self._must_be_opaque):
+                if await self.pixels.take(self.image, way):
+                    return
+                problem = self.pixels.problem
         if self._must_be_opaque:
             raise TierwiseError("translucent", "The page has to send this picture as a bitmap.")
+        if problem.startswith("RangeError"):
+            problem = f"This device has no memory for {self.width} by {self.height} pixels."
+            raise TierwiseError("image_too_large", f"{problem} Scale the picture down.")
+        if problem:
+            raise TierwiseError("bad_image", f"The browser cannot read this picture: {problem}")
         raise TierwiseError(
             "unsupported",
             "This browser gives wrong pixels when a known picture is read back from a canvas. "
@@ -86,6 +94,9 @@ class TurnedFrame(Crop):
     @property
     def was_held_up(self) -> bool:
         return self.frame.was_held_up
+
+    def on_frame(self, warp: Warp) -> Warp:
+        return warp.on_stored(self.to_frame)
 
     async def load(self, for_gpu: bool = False) -> None:
         await self.frame.load(for_gpu)

@@ -31,6 +31,8 @@ def ways_for(storage: Storage) -> list[Way]:
 
 class Pixels:
     _storage: Storage
+    # The browser's error, if that is why the last `take` has failed.
+    problem = ""
 
     def __init__(self) -> None:
         # A callback costs a fraction of what awaiting a promise does.
@@ -56,7 +58,7 @@ class Pixels:
         storage = self._storage
         if warp is not last_warp or storage is not last_storage:
             assert storage.colours
-            on_stored = warp if storage.to_stored is None else warp.through(storage.to_stored)
+            on_stored = warp if storage.to_stored is None else warp.on_stored(storage.to_stored)
             numbers = packed(on_stored, spec, storage.size, storage.colours)
             is_spare = order is not None and len(order) == len(numbers)
             order = interop.typed_array(numbers, order if is_spare else None)
@@ -68,6 +70,7 @@ class Pixels:
         self.fill(warp, spec).assign_to(tensor.reshape(-1))
         return tensor
 
-    def _taken(self, ticket: int, description: str) -> None:
+    def _taken(self, ticket: int, description: str, problem: str = "") -> None:
+        self.problem = problem
         if not (taken := self._takes.pop(ticket)).cancelled():
             taken.set_result(description)

@@ -40,9 +40,10 @@ class WebPlatform:
         files: Any,
         head_start: "StartedRuntime | None",
         trial: Trial,
+        hung_steps: set[str],
     ) -> None:
         self._page, self._release, self._files = page, release, files
-        self._head_start, self._trial = head_start, trial
+        self._head_start, self._trial, self._hung_steps = head_start, trial, hung_steps
         self._cached: set[str] = set(files.cached)
         self._ahead: dict[PinnedFile, Any] = {}
         self._serving: str | None = None
@@ -99,7 +100,9 @@ class WebPlatform:
             self._files.dropEarly()
         session: CompiledSession | WebSession
         if plan.runtime.is_compiled:
-            session = CompiledSession(self._page, partial(self._load, stage="model"))
+            session = CompiledSession(
+                self._page, partial(self._load, stage="model"), self._hung_steps
+            )
         else:
             gpu_way = GpuWay(self._trial, self._pictures) if plan.traits.takes_gpu_buffers else None
             session = WebSession(self._page, head_start if is_wanted else None, gpu_way)

@@ -45,21 +45,24 @@ export class Pixels {
   #holder;
   #onTaken;
 
-  /** @param {(ticket: number, description: string) => void} onTaken */
+  /** @param {(ticket: number, description: string, problem?: string) => void} onTaken */
   constructor(onTaken) {
     this.#onTaken = onTaken;
   }
 
   /**
-   * Reports the description of what it then holds, or "" if this way has not worked.
+   * Reports the description of what it then holds, or "" if this way has not worked, with any
+   * error that the browser gave.
    * @param {Frame | ImageBitmap} image
    * @param {Way} way
    * @param {number} ticket
    */
   take = (image, way, ticket) => {
     this.#holder = image;
-    const report = (description = "") => this.#onTaken(ticket, description);
-    this.#take(image, way).then(report, () => report());
+    this.#take(image, way).then(
+      (description) => this.#onTaken(ticket, description),
+      (error) => this.#onTaken(ticket, "", `${error}`),
+    );
   };
 
   /**

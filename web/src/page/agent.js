@@ -246,12 +246,14 @@ export class Agent extends EventTarget {
 
   /** @param {FeedResult} answer */
   #deliver(answer) {
-    const isIdle =
-      this.#feed?.id !== answer.feed ||
-      this.#feed.deliver(answer, (result, arrivedAt) => {
+    const feed = this.#feed?.id === answer.feed ? this.#feed : undefined;
+    try {
+      feed?.deliver(answer, (result, arrivedAt) => {
         this.#dispatch("result", this.#finish(result, arrivedAt));
       });
-    if (isIdle && answer.goesOn) this.#sendFrame(answer.feed);
+    } finally {
+      if (answer.goesOn && !feed?.awaitsAnswer) this.#sendFrame(answer.feed);
+    }
   }
 
   /** @param {number} feed */

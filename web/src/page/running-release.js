@@ -80,6 +80,6 @@ export class RunningRelease {
 
   /** @type {Supervisor["notify"]} */
   notify(method, data) {
-    this.#supervisor.notify(method, data);
+    return this.#supervisor.notify(method, data);
   }
 }

@@ -33,4 +33,7 @@ class Crop:
         return self.frame.timestamp
 
     def read(self, warp: Warp, spec: InputSpec) -> NDArray[Any]:
-        return self.frame.read(warp.through(self.to_frame), spec)
+        return self.frame.read(self.on_frame(warp), spec)
+
+    def on_frame(self, warp: Warp) -> Warp:
+        return warp.through(self.to_frame)

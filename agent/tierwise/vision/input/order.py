@@ -31,7 +31,7 @@ class Order:
     @classmethod
     def of(cls, picture: Picture, warp: Warp, spec: InputSpec) -> "Order":
         while isinstance(picture, Crop):
-            warp, picture = warp.through(picture.to_frame), picture.frame
+            warp, picture = picture.on_frame(warp), picture.frame
         return cls(picture, warp, spec)
 
     @property

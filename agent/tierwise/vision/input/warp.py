@@ -52,6 +52,13 @@ class Warp(NamedTuple):
         """The same warp on another picture, given the matrix from this picture to that one."""
         return Warp(composed(to_other, self.matrix), *self[1:])
 
+    def on_stored(self, to_stored: Matrix) -> "Warp":
+        """Reads the very same pixels of a picture that is stored turned, flipped or scaled."""
+        if self.filter == "warp":  # it counts from a pixel's centre, and the matrix from its corner
+            to_stored = to_stored.copy()
+            to_stored[:, 2] += (to_stored[:, :2].sum(1) - 1) / 2
+        return self.through(to_stored)
+
     def patch(self, width: int, height: int) -> Patch | None:
         """Pillow's filters scale along a picture's axes only. So they scale the part that is wanted
         of a picture of this size, and a linear warp does the rest. None for the other filters."""

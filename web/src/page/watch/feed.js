@@ -78,13 +78,14 @@ export class Feed {
   /**
    * Sends the next frame as soon as there is one. A frame that has had no answer was dropped, or
    * was lost with a worker. Where every frame counts, it is sent again.
-   * @param {(frame: FeedFrame) => void} send
+   * @param {(frame: FeedFrame) => Promise<void>} send
    */
   async sendNext(send) {
     if (this.#isTaking) return;
     this.#isTaking = true;
     /** @type {FeedFrame} */
-    let offer = { feed: this.id, image: null, timestamp: 0, jumps: 0 };
+    const end = { feed: this.id, image: null, timestamp: 0, jumps: 0 };
+    let offer = end;
     try {
       if (this.isLive) this.#skip();
       while (!this.#unanswered && !this.signal.aborted) this.#hold(await this.#take());
@@ -97,17 +98,19 @@ export class Feed {
       this.#end(await unreadable(error, this.#video));
     }
     this.#isTaking = false;
-    send(offer);
+    send(offer).catch(async (error) => {
+      this.#end(await unreadable(error, this.#video));
+      return send(end);
+    });
   }
 
   /**
    * @param {FeedResult} answer
    * @param {(result: TimedResult, arrivedAt: number) => void} publish
-   * @returns {boolean} Whether no frame is now waiting for its answer.
    */
   deliver({ timestamp, result }, publish) {
     const frame = this.#unanswered;
-    if (frame?.timestamp !== timestamp) return !frame;
+    if (frame?.timestamp !== timestamp) return;
     this.#unanswered = undefined;
     if (frame.timestamp >= this.#owedSince) this.#owedSince = Infinity;
     // It comes before the app's listeners, which may change a mask or give its buffer away.
@@ -122,7 +125,10 @@ export class Feed {
       );
     }
     if (!this.#onAnswer) release(frame.image);
-    return true;
+  }
+
+  get awaitsAnswer() {
+    return !!this.#unanswered;
   }
 
   close() {

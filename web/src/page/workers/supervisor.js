@@ -7,6 +7,8 @@ import { WorkerGroup } from "./worker-group.js";
 /** @import { Deployment } from "../running-release.js" */
 
 const MOST_RETRIES_OF_A_CALL = 2;
+// After such a death, Python announces even its quick runs, so that a second one names its cause.
+const UNANNOUNCED = "unannounced";
 const FIRST_PAUSE_MS = 1_000;
 const LONGEST_PAUSE_MS = 30_000;
 
@@ -65,12 +67,16 @@ export class Supervisor {
   }
 
   /**
+   * It rejects only if the data cannot be sent.
    * @template {keyof PageToAgent} Method
    * @param {Method} method
    * @param {Request<Method>} data
    */
   notify(method, data) {
-    this.ready.then(({ channel }) => channel.notify(method, data)).catch(() => {});
+    return this.ready.then(
+      ({ channel }) => channel.notify(method, data),
+      () => {},
+    );
   }
 
   /** @param {Error} cause */
@@ -87,6 +93,7 @@ export class Supervisor {
     let isServing = false;
     const hungBefore = this.#hungSteps.length;
     const workers = new WorkerGroup(this.#deployment, this.#owner, (step) => {
+      if (isServing) step ??= UNANNOUNCED;
       if (step && !this.#hungSteps.includes(step)) this.#hungSteps.push(step);
       if (isServing) this.#restart(FIRST_PAUSE_MS);
     });

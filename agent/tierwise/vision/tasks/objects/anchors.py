@@ -12,9 +12,8 @@ def anchor_grid(
     size: tuple[int, int], strides: Sequence[int], per_cell: Sequence[int] = ()
 ) -> NDArray[np.float32]:
     """One row of (x, y, stride) for each anchor, with its cell's centre in the input's pixels.
-    `size` is the input's width and height. Each stride has one anchor a cell, or `per_cell`. It is
-    shared, and so cannot be written to."""
-    return _grid(tuple(size), tuple(strides), tuple(per_cell) or (1,) * len(strides))
+    `size` is the input's width and height. Each stride has one anchor a cell, or `per_cell`."""
+    return _grid(tuple(size), tuple(strides), tuple(per_cell) or (1,) * len(strides)).copy()
 
 
 def cell_counts(size: tuple[int, int], stride: int) -> tuple[int, int]:
@@ -31,9 +30,7 @@ def _grid(
         x, y = np.meshgrid((np.arange(across) + 0.5) / across, (np.arange(down) + 0.5) / down)
         cells = np.column_stack([x.ravel() * size[0], y.ravel() * size[1], np.full(x.size, stride)])
         layers.append(cells.repeat(count, axis=0))
-    grid = np.vstack(layers).astype(np.float32)
-    grid.flags.writeable = False
-    return grid
+    return np.vstack(layers).astype(np.float32)
 
 
 @lru_cache(maxsize=8)
