@@ -7,10 +7,11 @@ import sys
 import pytest
 
 SLOW_FIXTURES = {"browsers", "tiny", "shallow", "resnet"}
-# A worker takes a whole file, so one of these at the end would leave the others idle.
-LONGEST_FILES = (
-    *("test_install.py", "test_built_in_tiers.py", "test_faults.py", "test_background.py"),
-    *("test_audit.py", "test_matrix.py", "test_commands.py", "test_service.py"),
+# A worker takes a whole file, so a long one at the end would leave the others idle. The first has
+# `resnet` built while the next ones, which would not wait for it, keep the other workers busy.
+FIRST_FILES = (
+    *("test_infer.py", "test_install.py", "test_faults.py", "test_background.py"),
+    *("test_built_in_tiers.py", "test_audit.py", "test_matrix.py", "test_commands.py"),
 )
 
 # Hundreds of processes start in a run. Without these, each would compile its Python again,
@@ -30,7 +31,8 @@ def pytest_collection_modifyitems(items):
         if SLOW_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
     slow_files = {item.path for item in items if item.get_closest_marker("slow")}
-    items.sort(key=lambda item: (item.path.name not in LONGEST_FILES, item.path not in slow_files))
+    places = {name: place for place, name in enumerate(FIRST_FILES)}
+    items.sort(key=lambda it: (places.get(it.path.name, len(places)), it.path not in slow_files))
 
 
 def pytest_collection_finish():
