@@ -45,6 +45,9 @@ export function restorePython(python, libraries, arriving, failure) {
       restore(module, snapshot);
     } finally {
       free(snapshot.memory, initial, ...snapshot.files.map(([, content]) => content));
+      // Pyodide keeps this function alive, and Chromium keeps a buffer that it has handled for as
+      // long as a view of it exists.
+      Object.assign(snapshot, { memory: null, files: [] });
     }
     return module;
   }

@@ -38,22 +38,28 @@ export async function startPython({ files, unpacker }, load, announce) {
  * @param {Announce} announce
  */
 async function restored(python, files, unpacker, load, announce) {
-  const binaries = Object.values(files).map(load);
+  const arrivals = Object.entries(files).map(async ([name, file]) => ({
+    path: `${SITE_PACKAGES}/${name}`,
+    compiling: compileAndFree(await load(file)),
+  }));
   const libraries = Promise.all(
-    Object.keys(files).map(async (name, i) => ({
-      path: `${SITE_PACKAGES}/${name}`,
-      code: await compileAndFree(await binaries[i]),
-    })),
+    arrivals.map((one) =>
+      one.then(async ({ path, compiling }) => ({ path, code: await compiling })),
+    ),
   );
   libraries.catch(() => {}); // `restorePython` reports it
   /** @type {Promise<import("./unpacker.js").Snapshot>} */
   const snapshot = new Promise((resolve, reject) => {
-    unpacker.onmessage = ({ data }) => (data.code ? reject(fromPlain(data)) : resolve(data));
+    unpacker.onmessage = ({ data }) => {
+      unpacker.close();
+      if (data.code) reject(fromPlain(data));
+      else resolve(data);
+    };
   });
   // The time-out catches a promise that never settles. Announcing the step lets the page catch a
   // call that blocks this thread, since an idle thread answers its pings.
   /** @type {Promise<never>} */
-  const failure = Promise.all([python, snapshot, ...binaries]).then(
+  const failure = Promise.all([python, snapshot, ...arrivals]).then(
     () => new Promise((_, reject) => setTimeout(reject, RESTORE_STEP.timeoutMs, "it timed out")),
   );
   failure.catch(() => {});
