@@ -95,7 +95,8 @@ def test_only_the_chosen_plan_is_fetched_with_progress_and_then_cached(host, tin
       await Tierwise.start({ variant: "int8-64", onProgress: (report) => reports.push(report) });
       return reports;
     }"""
-    reports = hosting.open().evaluate(start)
+    first = hosting.open()
+    reports = first.evaluate(start)
     assert hosting.fetched(".onnx") == [f"/dist/{variant_of(tiny, 'int8-64').file.uri}"]
     assert all("ort-wasm" in path for path in hosting.fetched("/ort-"))
     assert {report["stage"] for report in reports} == {
@@ -109,6 +110,14 @@ def test_only_the_chosen_plan_is_fetched_with_progress_and_then_cached(host, tin
     assert loaded == sorted(loaded)
     assert loaded[-1] == reports[-1]["total"] > 20e6
 
+    # A start does not wait for the cache. The release itself is cached too.
+    first.evaluate(
+        """async (count) => {
+          const cache = await caches.open("tierwise-files-v1");
+          await until(async () => (await cache.keys()).length > count);
+        }""",
+        len(set(hosting.fetched("/files/"))),
+    )
     hosting.cdn.requests.clear()
     second = hosting.open()
     hosting.context.new_cdp_session(second.page).send("Network.clearBrowserCache")

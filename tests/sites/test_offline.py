@@ -5,6 +5,7 @@ from threading import Event
 from playwright.sync_api import expect
 from werkzeug import Response
 
+from tests.support.fleet import wait_until
 from tests.support.hosting import ScriptedServer
 from tests.support.projects import CAT, republish
 from tierwise.assets import WEB
@@ -87,7 +88,7 @@ def test_two_releases_share_a_page_and_only_files_that_nobody_uses_are_evicted(
           return results.map(({ plan }) => plan.variant);
         }"""
     ) == ["fp32-64", "int8-64"]
-    assert set(files.values()) <= set(page.evaluate(CACHED))
+    wait_until(lambda: set(files.values()) <= set(page.evaluate(CACHED)))
 
     page.evaluate(
         """async () => {
