@@ -123,7 +123,9 @@ def renderer_mb(browser: Browser, page: Page, rounds: int = SETTLING_ROUNDS) -> 
             worker.evaluate("gc()")
         devtools.send("Memory.simulatePressureNotification", {"level": "critical"})
         page.wait_for_timeout(4000)
-    used = max(psutil.Process(pid).memory_full_info().uss for pid in renderer_pids(browser))
+    # Clean pages are Chromium's own code, which count as private unless another Chromium runs.
+    maps = (psutil.Process(pid).memory_maps() for pid in renderer_pids(browser))
+    used = max(sum(one.private_dirty for one in own) for own in maps)
     return round(used / 1e6, 1)
 
 

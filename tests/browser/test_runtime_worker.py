@@ -13,7 +13,7 @@ RUN_TWO_SESSIONS = """async ({ base, runtime, input, models: [first, second] }) 
   const start = async (model) => {
     const { port1, port2 } = new MessageChannel();
     const worker = new Worker(URL.createObjectURL(source), { type: "module", name: "tierwise-runtime" });
-    worker.postMessage({ base, port: port2, load: { wasm: runtime.wasm, model, threads: 1, options } }, [port2]);
+    worker.postMessage({ base, port: port2, files: [], load: { wasm: runtime.wasm, model, threads: 1, options } }, [port2]);
     const channel = new Channel(port1, {});
     await channel.call("ready");
     return channel;

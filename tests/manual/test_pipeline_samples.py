@@ -76,7 +76,7 @@ def test_the_hands_sample_says_where_a_finger_points(host, recipe, tmp_path):
     subjects("hands")[0].save(tmp_path / "hand.png")
     camera = fake_camera([(tmp_path / "hand.png", 0)], tmp_path / "hand.mjpeg", (512, 512))
     page = host(recipe("hands") / "dist", (*NO_GPU, *OPTIMISING, *camera)).open().page
-    [sample] = blocks("docs/recipes.md", "js")
+    [sample] = [text for text in blocks("docs/recipes.md", "js") if "points at" in text]
     with page.expect_console_message(lambda m: "points at" in m.text, timeout=120_000) as said:
         page.add_script_tag(content=sample, type="module")
     side, _, track_id, _, _, x, y = said.value.text.replace(",", "").split()

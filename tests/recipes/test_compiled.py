@@ -111,7 +111,9 @@ def test_every_stage_downloads_while_python_has_yet_to_start(recipe, host):
     dist = recipe("face-mesh") / "dist"
     hosting = host(dist, FLAGS)
     hosting.patch_workers(
-        "agent", "WebAssembly.compile = WebAssembly.compileStreaming = () => new Promise(() => {})"
+        "agent",
+        """const { compile } = WebAssembly;
+        WebAssembly.compile = (bytes) => (bytes.length > 1e6 ? new Promise(() => {}) : compile(bytes));""",
     )
     page = hosting.open().page
     page.evaluate("() => { Tierwise.start(); }")

@@ -187,7 +187,9 @@ def trusting(kind: Any) -> Callable[[Any], Any]:
     if not (isinstance(kind, type) and is_dataclass(kind)):
         return _same
     by_name = {field.name: trusting(field.type) for field in fields(kind)}
-    return lambda data: kind(**{name: by_name[name](value) for name, value in data.items()})
+    return lambda data: kind(
+        **{key: make(data[key]) for key, make in by_name.items() if key in data}
+    )
 
 
 def _same(value: T) -> T:
