@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tierwise.browser import interop
-from tierwise.browser.pixels import ways_for
+from tierwise.browser.pixels import Way, ways_for
 from tierwise.browser.storage import storage_of, to_stored
 from tierwise.browser.trial import Trial
 from tierwise.errors import TierwiseError
@@ -61,7 +61,8 @@ class WebFrame:
 
     async def _take(self) -> None:
         problem = ""
-        for way in ways_for(self._storage)[: 1 if self._must_be_opaque else None]:
+        ways: list[Way] = ["copied"] if self._must_be_opaque else ways_for(self._storage)
+        for way in ways:
             if await self._trial.on_cpu(self._storage.kind, way, self._must_be_opaque):
                 if await self.pixels.take(self.image, way):
                     return

@@ -48,24 +48,26 @@ export class InferCalls {
       throw new TierwiseError("busy", problem);
     }
     const mustWait = this.#pending++ > 0;
-    /** @param {boolean} mustBeOpaque */
-    const hold = (mustBeOpaque) => {
-      // Two snapshots of a canvas share its pixels, where a copy of one would not.
-      const wanted = "getContext" in Object(source) ? [source, source] : [source];
-      return Promise.all(wanted.map((one) => snapshot(one, mustBeOpaque)));
-    };
-    // Chromium darkens the translucent pixels of a bitmap that is wrapped in a VideoFrame, so
-    // Python refuses those.
-    const mayWrap = source instanceof ImageBitmap;
-    const held = hold(mayWrap);
+    // A VideoFrame refers to a bitmap's pixels, where a second bitmap would copy them.
+    const isBitmap = source instanceof ImageBitmap;
+    const held = snapshot(source, isBitmap);
     const turn = Promise.allSettled([held, this.#lastTurn]).then(async () => {
       const call = { timestamp, queuedMs: mustWait ? performance.now() - timestamp : 0 };
-      return this.#ask(await held, { ...call, mustBeOpaque: mayWrap }, signal).catch(
-        async (error) => {
-          if (!isOurs(error) || error.code !== "translucent") throw error;
-          return this.#ask(await hold(false), { ...call, mustBeOpaque: false }, signal);
-        },
-      );
+      let picture = await held;
+      try {
+        return await this.#ask(picture, call, isBitmap || picture instanceof ImageBitmap, signal);
+      } catch (error) {
+        // Chromium darkens the translucent pixels of a bitmap that is wrapped in a VideoFrame, so
+        // Python refuses those.
+        if (!isOurs(error) || error.code !== "translucent") throw error;
+        if (isBitmap) {
+          release(picture);
+          picture = await snapshot(source);
+        }
+        return await this.#ask(picture, call, false, signal);
+      } finally {
+        release(picture);
+      }
     });
     this.#lastTurn = turn.catch(() => {}).then(() => {});
     try {
@@ -79,18 +81,17 @@ export class InferCalls {
   }
 
   /**
-   * @param {import("./snapshot.js").Snapshot[]} pictures They are released.
-   * @param {Omit<Infer, "source" | "isFile">} call
+   * @param {import("./snapshot.js").Snapshot} picture It stays here, in case the worker dies.
+   * @param {Pick<Infer, "timestamp" | "queuedMs">} call
+   * @param {boolean} wraps Whether it is a bitmap that goes as a VideoFrame.
    * @param {AbortSignal} [signal]
    */
-  async #ask([held, ...spares], call, signal) {
-    try {
-      return await this.#running.call("infer", async () => {
-        signal?.throwIfAborted();
-        return { ...call, isFile: isBlob(held), source: spares.pop() ?? (await copyOf(held)) };
-      });
-    } finally {
-      for (const picture of [held, ...spares]) release(picture);
-    }
+  #ask(picture, call, wraps, signal) {
+    const mustBeOpaque = wraps && !!globalThis.VideoFrame;
+    return this.#running.call("infer", async () => {
+      signal?.throwIfAborted();
+      const source = await (mustBeOpaque ? snapshot(picture, true) : copyOf(picture));
+      return { ...call, mustBeOpaque, isFile: isBlob(picture), source };
+    });
   }
 }
