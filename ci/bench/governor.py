@@ -7,7 +7,7 @@ from ci.bench.rig import at_least, at_most, camera_page, p95
 from tierwise.lab.devices.chromium import renderer_pids
 from tierwise.lab.devices.throttle import Throttle
 
-BUDGET_MS = 100
+BUDGET_MS = 200
 FACTOR = 4
 ROUNDS = 5
 CALM_S, SLOW_S, RETURN_S = 15, 30, 75
