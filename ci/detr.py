@@ -8,7 +8,7 @@ import transformers
 
 from tierwise.assets import PHOTOS
 from tierwise.build.builder import build
-from tierwise.build.read.convert import convert
+from tierwise.build.export import convert
 from tierwise.build.scaffold import init
 from tierwise.lab.devices.device import started_agent
 from tierwise.lab.devices.tiers import find_tier

@@ -15,9 +15,9 @@ from PIL import Image
 from ultralytics.data.augment import LetterBox, classify_transforms
 
 from tierwise.assets import PHOTOS
-from tierwise.build.read.sidecars import Sidecars, read_sidecars
-from tierwise.build.read.sidecars.processor_classes import BORROWERS, DEFAULTS, processor_class
-from tierwise.build.read.sources import fetch_source
+from tierwise.build.recognise.sidecars import Sidecars, read_sidecars
+from tierwise.build.recognise.sidecars.processor_classes import BORROWERS, DEFAULTS, processor_class
+from tierwise.build.sources.fetch import fetch_source
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.schema import Reader
 from tierwise.formats.settings import Camera

@@ -14,8 +14,8 @@ import torch
 import torchvision
 import ultralytics
 
-from tierwise.build.read.graph import image_input
-from tierwise.build.variants.resize.sizes import resized
+from tierwise.build.graphs.graph import image_input
+from tierwise.build.graphs.resize.sizes import resized
 from tierwise.native.runtime.cpu import CpuModel
 
 FOLDER = Path(__file__).parents[1] / "build" / "sizes"

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from tierwise.build.project import load_project, parse_sizes
-from tierwise.build.read.outputs import with_output_names
-from tierwise.build.read.sources import fetch_source
+from tierwise.build.recognise.outputs import with_output_names
+from tierwise.build.sources.fetch import fetch_source
 from tierwise.formats.config import Layers
 from tierwise.native.runtime.cpu import CpuModel
 from tierwise.vision.input.pillow import open_image

@@ -8,8 +8,8 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from tierwise.build.read.sources import fetch_source
 from tierwise.build.recipes import FOLDER
+from tierwise.build.sources.fetch import fetch_source
 from tierwise.textfiles import read_toml
 
 # What Tasks calls each stage's file.

@@ -15,12 +15,12 @@ import onnx
 from ci.bench.rig import BUILD, DEMO, PAGES, RECIPES, at_most, chromium, paired_ratio
 from tests.support.other_browsers import FIREFOX, firefox_at
 from tierwise.assets import WEB
+from tierwise.build.convert.tflite.check import packed
+from tierwise.build.convert.tflite.flatbuffer import unpacked
+from tierwise.build.graphs.graph import fed_inputs, shape_of, with_fixed_inputs
+from tierwise.build.graphs.precisions import to_int8
 from tierwise.build.project import load_project
-from tierwise.build.read.graph import fed_inputs, shape_of, with_fixed_inputs
-from tierwise.build.read.sources import fetch_source
-from tierwise.build.read.tflite.check import packed
-from tierwise.build.read.tflite.flatbuffer import unpacked
-from tierwise.build.variants.precisions import to_int8
+from tierwise.build.sources.fetch import fetch_source
 from tierwise.compiler import compile_model
 from tierwise.formats.release import ModelVariant, Release
 from tierwise.lab.devices.link import Link

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import models
 from tests.support.projects import CAT, make_project, release_of, run_on_host
-from tierwise.build.publish.python_files import PythonFiles
+from tierwise.build.toolchain.python_files import PythonFiles
 
 SCRIPT = """
 import asyncio, os, random, time

@@ -35,8 +35,8 @@ def test_the_descriptor_alone_picks_the_backend_and_each_knows_the_photos(
 
 
 def test_the_plain_graph_is_caught_on_webgl_and_never_serves(host, resnet, tmp_path):
+    from tierwise.build.graphs.graph import load_onnx, with_fixed_input
     from tierwise.build.publish.dist import staging_for
-    from tierwise.build.read.graph import load_onnx, with_fixed_input
     from tierwise.formats.schema import to_data
 
     source = load_onnx(resnet / variant_of(resnet, "fp32-96").file.uri, "source")

@@ -8,7 +8,7 @@ import pytest
 from tests.support.hosting import NO_GPU, SOFTWARE_WEBGPU
 from tests.support.projects import CAT, make_project, painted, release_of, run_on_host, tierwise
 from tests.support.recurrent import averaging_matte, video_matte
-from tierwise.build.timing.stopwatch import STOPWATCHES, Job
+from tierwise.build.judge.timing.stopwatch import STOPWATCHES, Job
 from tierwise.vision.stage import Stage
 
 ON_A_GPU = {"allow_software_gpu": True, "budget_ms": 600_000}

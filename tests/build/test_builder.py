@@ -18,10 +18,10 @@ from tests.support.projects import (
 from tierwise import TierwiseError
 from tierwise.assets import PHOTOS
 from tierwise.build.builder import build
+from tierwise.build.judge.samples.samples import gather_samples
 from tierwise.build.project import load_project
 from tierwise.build.publish import dist as dist_module
 from tierwise.build.scaffold import init
-from tierwise.build.variants.samples import gather_samples
 
 pytestmark = pytest.mark.slow
 

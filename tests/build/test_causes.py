@@ -12,9 +12,9 @@ from tests.support import models
 from tests.support.projects import judged, make_project, painted
 from tierwise import TierwiseError
 from tierwise.build.causes import MachineError, model_fault
-from tierwise.build.publish import toolchain
-from tierwise.build.timing import jobs
-from tierwise.build.variants import precisions
+from tierwise.build.graphs import precisions
+from tierwise.build.judge.timing import jobs
+from tierwise.build.toolchain import node as toolchain
 from tierwise.native.runtime.cpu import CpuModel
 
 

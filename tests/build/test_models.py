@@ -17,8 +17,8 @@ from tests.support.projects import (
 )
 from tierwise import TierwiseError
 from tierwise.build.builder import build
+from tierwise.build.graphs import precisions
 from tierwise.build.scaffold import init
-from tierwise.build.variants import precisions
 
 slow = pytest.mark.slow
 RED_CELL = ("red", (128, 256, 256, 384))

@@ -65,7 +65,7 @@ def test_a_transformers_config_gives_preprocessing_and_labels(tmp_path):
 
 
 def test_a_url_is_pinned_by_hash_and_then_needs_no_network(tmp_path, monkeypatch):
-    from tierwise.build.read.sources import fetch_source, hash_file
+    from tierwise.build.sources.fetch import fetch_source, hash_file
 
     monkeypatch.setenv("TIERWISE_CACHE", str(tmp_path / "cache"))
     path = models.save(models.plain_classifier(), tmp_path / "model.onnx")

@@ -23,9 +23,9 @@ from tests.support.manual import ROOT
 from tests.support.models import node
 from tests.support.real_models import real_model
 from tierwise.assets import PHOTOS
-from tierwise.build.read.graph import fed_inputs, shape_of
-from tierwise.build.read.sources import fetch_source
-from tierwise.build.variants.small_weights import in_int8
+from tierwise.build.graphs.graph import fed_inputs, shape_of
+from tierwise.build.graphs.small_weights import in_int8
+from tierwise.build.sources.fetch import fetch_source
 from tierwise.compiler import UnsupportedError
 from tierwise.compiler.read import OPERATORS
 

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.projects import tierwise_in_process
 from tierwise.build.project import load_project
-from tierwise.build.read.sources import fetch_source
 from tierwise.build.recipes import init_recipe, recipes
+from tierwise.build.sources.fetch import fetch_source
 from tierwise.errors import TierwiseError
 
 

@@ -19,11 +19,11 @@ from PIL import Image
 from tests.support.models import save
 from tierwise.assets import PHOTOS
 from tierwise.build.builder import build
+from tierwise.build.judge.samples.samples import gather_samples
 from tierwise.build.project import load_project
 from tierwise.build.publish.dist import staging_for
 from tierwise.build.scaffold import init
 from tierwise.build.stage_variants import make_variants
-from tierwise.build.variants.samples import gather_samples
 from tierwise.cli.main import main
 from tierwise.formats.release import read_release
 from tierwise.formats.schema import merge, to_data

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from tierwise.build.publish.browser_files import ON_DEMAND_SCRIPTS, bundles, stage_page
 from tierwise.build.publish.dist import staging_for
 from tierwise.build.publish.loader import stage_loader
-from tierwise.build.publish.toolchain import node_tool
+from tierwise.build.toolchain.node import node_tool
 from tierwise.formats.schema import to_data
 from tierwise.published import HISTORY, POINTER, history_file, release_uri
 

@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from flatbuffers import flexbuffers
 
-from tierwise.build.read.tflite.check import packed
+from tierwise.build.convert.tflite.check import packed
 from tierwise.native.runtime.cpu import CpuModel
 
 SAME, VALID = 0, 1

@@ -10,6 +10,14 @@ from typing import TypeVar
 from tierwise.build.anatomy.anatomies import Anatomies
 from tierwise.build.anatomy.tables import declarations
 from tierwise.build.causes import machine_faults_explained
+from tierwise.build.judge.quality import Run
+from tierwise.build.judge.samples.samples import (
+    BUNDLED_VERIFY_IMAGES,
+    VERIFY_SIDE,
+    Samples,
+    gather_samples,
+)
+from tierwise.build.judge.verdicts import Say
 from tierwise.build.project import Project, for_stage, load_project, parse_sizes
 from tierwise.build.publish import browser_files
 from tierwise.build.publish.dist import Staging, staging_for
@@ -23,14 +31,6 @@ from tierwise.build.stages.batches import takes_batches
 from tierwise.build.stages.combining import combined
 from tierwise.build.stages.crop_samples import crop_samples
 from tierwise.build.stages.wiring import wiring_of
-from tierwise.build.variants.ladder import Say
-from tierwise.build.variants.quality import Run
-from tierwise.build.variants.samples import (
-    BUNDLED_VERIFY_IMAGES,
-    VERIFY_SIDE,
-    Samples,
-    gather_samples,
-)
 from tierwise.core.choose.head_start import guesses_for
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers

@@ -12,16 +12,16 @@ from tomlkit.items import AoT, Table
 
 from tierwise.assets import WEB
 from tierwise.build.causes import machine_faults_explained
+from tierwise.build.graphs.graph import ImageInput
+from tierwise.build.graphs.resize.sizes import sizes_allowed
+from tierwise.build.judge.samples.files import find_files
 from tierwise.build.labels import labels_text
 from tierwise.build.project import PROJECT_FILE, Size, size_name, undecided
-from tierwise.build.read.graph import ImageInput
-from tierwise.build.read.input_keys import READ, Noted
-from tierwise.build.read.recognise import Candidate, is_decided
-from tierwise.build.read.sources import fetch_source, is_remote
-from tierwise.build.read.state_pairs import Pair
-from tierwise.build.read.study import Study
-from tierwise.build.variants.resize.sizes import sizes_allowed
-from tierwise.build.variants.sample_files import find_files
+from tierwise.build.recognise.candidates import Candidate, is_decided
+from tierwise.build.recognise.input_keys import READ, Noted
+from tierwise.build.recognise.inspection import Inspection
+from tierwise.build.recognise.state_pairs import Pair
+from tierwise.build.sources.fetch import fetch_source, is_remote
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_toml
 from tierwise.vision.tasks import TASKS, TaskName
@@ -75,28 +75,30 @@ def init(
     """Writes a project. Returns the keys that were assumed, and those left for the user to set."""
     path = folder / PROJECT_FILE
     require_room(folder)
-    study = Study(
+    inspection = Inspection(
         fetch_source(address, Path()), size, find_files(samples).images if samples else []
     )
-    fits = study.fitting(task, reading)
+    fits = inspection.fitting(task, reading)
     folder.mkdir(parents=True, exist_ok=True)
     if fits and not is_decided(fits):
         raise _ask_for_a_reading(path, fits)
     chosen = fits[0] if fits else None
     task = chosen.task if chosen else task
     assert task
-    table = _source_table(study, folder)
+    table = _source_table(inspection, folder)
     _put(table, "task", task, _basis(chosen, is_chosen=bool(reading)))
-    _add_labels(table, study, chosen, folder)
-    _add_sizes(table, study, task)
-    if study.extra_inputs:
-        known = {name: guess for name, guess in study.extra_inputs.items() if guess}
-        unknown = {name: "a number or a list" for name in study.extra_inputs if name not in known}
+    _add_labels(table, inspection, chosen, folder)
+    _add_sizes(table, inspection, task)
+    if inspection.extra_inputs:
+        known = {name: guess for name, guess in inspection.extra_inputs.items() if guess}
+        unknown = {
+            name: "a number or a list" for name in inspection.extra_inputs if name not in known
+        }
         table["constants"] = _noted_table(known, unknown)
-    if study.state:
-        table["state"] = _state_tables(study.state)
+    if inspection.state:
+        table["state"] = _state_tables(inspection.state)
     table["input"] = _noted_table(
-        study.input_keys(task, chosen.reading.input if chosen else {}), {}
+        inspection.input_keys(task, chosen.reading.input if chosen else {}), {}
     )
     table["output"] = _output_table(chosen, task)
 
@@ -145,8 +147,8 @@ def _basis(chosen: Candidate | None, is_chosen: bool) -> str:
     return "the only reading that fits its values"
 
 
-def _source_table(study: Study, folder: Path) -> Table:
-    table, source = tomlkit.table(), study.source
+def _source_table(inspection: Inspection, folder: Path) -> Table:
+    table, source = tomlkit.table(), inspection.source
     if is_remote(source.address):
         table["source"], table["sha256"] = source.address, source.sha256
     else:
@@ -154,8 +156,10 @@ def _source_table(study: Study, folder: Path) -> Table:
     return table
 
 
-def _add_labels(table: Table, study: Study, chosen: Candidate | None, folder: Path) -> None:
-    sidecars, usual = study.sidecars, chosen.reading.labels if chosen else ()
+def _add_labels(
+    table: Table, inspection: Inspection, chosen: Candidate | None, folder: Path
+) -> None:
+    sidecars, usual = inspection.sidecars, chosen.reading.labels if chosen else ()
     # If a file has the family's labels in another order, as with left and right hands, the family's
     # order is the right one.
     if sidecars.labels and {name.casefold() for name in sidecars.labels} != set(usual):
@@ -175,18 +179,18 @@ def _add_labels(table: Table, study: Study, chosen: Candidate | None, folder: Pa
         (folder / LABELS_FILE).write_text(text, encoding="utf-8")
 
 
-def _add_sizes(table: Table, study: Study, task: str) -> None:
-    image, top = study.image, study.size_for(task)
+def _add_sizes(table: Table, inspection: Inspection, task: str) -> None:
+    image, top = inspection.image, inspection.size_for(task)
     if image.width and image.height:
         wanted = _ladder_below(top, replace(image, width=0, height=0))
-        may_shrink = TASKS[task].has_a_ladder and not study.state
-        sizes = sizes_allowed(study.model, image, wanted if may_shrink else [], task)
+        may_shrink = TASKS[task].has_a_ladder and not inspection.state
+        sizes = sizes_allowed(inspection.model, image, wanted if may_shrink else [], task)
         note = f"the first is {READ}, which is rewritten for the others" if sizes[1:] else READ
     else:
         sizes = _ladder_below(top, image)[: None if TASKS[task].has_a_ladder else 1]
         note = (
-            f"the first is from {study.size_origin}"
-            if study.size_origin
+            f"the first is from {inspection.size_origin}"
+            if inspection.size_origin
             else "assumed; put its own first"
         )
     _put(table, "sizes", _written(sizes), note)

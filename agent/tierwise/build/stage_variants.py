@@ -4,19 +4,19 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+from tierwise.build.judge.admission import Admission
+from tierwise.build.judge.host_script import HostScript, load_on_host
+from tierwise.build.judge.previews import Previews
+from tierwise.build.judge.quality import QualityMeter
+from tierwise.build.judge.samples.samples import Samples
+from tierwise.build.judge.timing.jobs import Job
+from tierwise.build.judge.timing.records import usual_ms, with_timings
+from tierwise.build.judge.timing.redundant import redundant
+from tierwise.build.judge.verdicts import JudgingContext, ModelJudge, Say, Verdict
 from tierwise.build.project import Project, for_stage, parse_sizes
 from tierwise.build.publish.dist import Staging
-from tierwise.build.read.sources import fetch_source
 from tierwise.build.report.page import Findings
-from tierwise.build.timing.jobs import Job
-from tierwise.build.timing.needless import needless
-from tierwise.build.timing.records import usual_ms, with_timings
-from tierwise.build.variants.admission import Admission
-from tierwise.build.variants.host_script import HostScript, load_on_host
-from tierwise.build.variants.ladder import Ladder, Say, Verdict, Workshop
-from tierwise.build.variants.quality import QualityMeter
-from tierwise.build.variants.samples import Samples
-from tierwise.build.variants.showcase import Showcase
+from tierwise.build.sources.fetch import fetch_source
 from tierwise.formats.config import Config, Layers
 from tierwise.formats.release import Variant
 from tierwise.formats.renames import current_names
@@ -60,17 +60,19 @@ def make_variants(
         note(unused)
     host = _host_script(project, folder, config, samples, source, note, stage)
     meter = QualityMeter(samples, config, note, host.lacks_preprocess)
-    showcase, pin = Showcase(meter, config), staging.draft
+    previews, pin = Previews(meter, config), staging.draft
     admission = Admission(meter, project.min_agreement)
-    workshop = Workshop(samples, meter, showcase, host, config, admission, pinned, pin, say, note)
+    context = JudgingContext(
+        samples, meter, previews, host, config, admission, pinned, pin, say, note
+    )
     verdicts: list[Verdict] = []
     stages = {}
     for rank, entry in enumerate(project.entries):
         say(f"Making variants of {entry.source}")
         file = fetch_source(entry.source, folder, entry.sha256)
-        ladder = Ladder(entry, entry.spec(folder), file.load(), workshop, rank)
-        stages[entry.name] = ladder.top
-        verdicts += ladder.climb()
+        judge = ModelJudge(entry, entry.spec(folder), file.load(), context, rank)
+        stages[entry.name] = judge.top
+        verdicts += judge.verdicts()
     basis, doubt = meter.basis, next((v.doubt for v in verdicts if v.doubt), "")
     misread = MISREAD if project.samples and not basis.found else ""
     if not basis.unknown_because:
@@ -85,10 +87,10 @@ def make_variants(
     sizes = {(v.variant.width, v.variant.height) for v in verdicts if v.variant and not v.reason}
     # A project that sets give_up, even to nothing, has chosen what a slow device does.
     needs_advice = not (whole.stages or "give_up" in project.config or doubt)
-    if needs_advice and len(stages) == len(sizes) == 1 and ladder.is_fixed_size:
-        note(ladder.advice())
+    if needs_advice and len(stages) == len(sizes) == 1 and judge.is_fixed_size:
+        note(judge.advice())
     sources = {entry.name: entry.source for entry in project.entries}
-    return Findings(sources, stages, verdicts, basis, showcase, notes)
+    return Findings(sources, stages, verdicts, basis, previews, notes)
 
 
 def _host_script(
@@ -128,7 +130,7 @@ def _timed(
     timed = with_timings(
         [v.variant for v in verdicts if v.variant], job_for, folder, say, stage=name
     )
-    rivals = needless(timed, {verdict.name: verdict.closeness for verdict in verdicts}, pinned)
+    rivals = redundant(timed, {verdict.name: verdict.closeness for verdict in verdicts}, pinned)
     reasons = {name: f"it is no smaller, faster or better than {r}" for name, r in rivals.items()}
     for variant in timed:
         if variant.id in reasons:

@@ -83,8 +83,8 @@ def convert(
     except ValueError as error:
         raise TierwiseError("bad_config", f"--size: {error}") from None
     with needing_extra("convert"):
-        from tierwise.build.read import convert
-    convert.convert(model, out, next(iter(sizes), None), dynamic)
+        from tierwise.build import export
+    export.convert(model, out, next(iter(sizes), None), dynamic)
     say(f"Wrote {out}. Next: tierwise init DIR --model {out}")
 
 

@@ -1,6 +1,6 @@
 """How an order for a tensor is laid out: as one array of float32 numbers, four to a row.
 
-Both executors read it. The CPU's is `build/publish/pixel_kernels.py`, and the GPU's `gpu-warp.js`.
+Both executors read it: `build/toolchain/pixel_kernels.py` on the CPU, and `gpu-warp.js` on the GPU.
 """
 
 from enum import IntEnum

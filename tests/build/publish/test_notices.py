@@ -15,8 +15,8 @@ from tierwise.build.publish.history import prune
 from tierwise.build.publish.notices.content import model_notices, picture_notices
 from tierwise.build.publish.notices.notice import notices_file
 from tierwise.build.publish.notices.software import software_notices
-from tierwise.build.publish.wheels import browser_wheel
 from tierwise.build.recipes import init_recipe
+from tierwise.build.toolchain.wheels import browser_wheel
 from tierwise.formats.release import Package, PinnedFile
 from tierwise.published import current_id
 

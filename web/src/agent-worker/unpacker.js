@@ -32,7 +32,7 @@ self.onmessage = async (/** @type {MessageEvent<UnpackerOrder>} */ { data }) => 
 };
 
 /**
- * @param {Bytes} bytes See `pack` in `build/publish/snapshot.py`.
+ * @param {Bytes} bytes See `pack` in `build/toolchain/snapshot.py`.
  * @returns {Snapshot}
  */
 function unpack(bytes) {

@@ -7,7 +7,7 @@ from typing import Any
 
 from tierwise.build.anatomy.examples import learn, pictures_by_label
 from tierwise.build.anatomy.tables import Declared
-from tierwise.build.variants.ladder import Say
+from tierwise.build.judge.verdicts import Say
 from tierwise.formats.anatomy import Anatomy, Limits
 from tierwise.vision.input.geometry import Picture
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from tierwise.build.anatomy.tables import Declared
 from tierwise.build.causes import stop_if_machine_fault
-from tierwise.build.variants.ladder import Say
-from tierwise.build.variants.sample_files import find_files, listed
-from tierwise.build.variants.samples import spread
+from tierwise.build.judge.samples.files import find_files, listed
+from tierwise.build.judge.samples.samples import spread
+from tierwise.build.judge.verdicts import Say
 from tierwise.errors import TierwiseError
 from tierwise.formats.anatomy import NO_GESTURE, Anatomy, Examples
 from tierwise.vision.decide.likeness import Likeness
@@ -36,7 +36,7 @@ LEAST_REACH, MOST_REACH, REACH_PER_GAP = 0.13, 0.2, 1.5
 DIGITS = 3
 
 
-class Shown(NamedTuple):
+class Preview(NamedTuple):
     label: str
     path: Path
     points: Keypoints
@@ -105,7 +105,7 @@ def _require_enough(declared: Declared, label: str, count: int, what: str) -> No
 
 def _subjects(
     pictures: dict[str, list[Path]], root: Path, find: Callable[[Picture], Any], say: Say
-) -> Iterator[Shown]:
+) -> Iterator[Preview]:
     notes = defaultdict(list)
     for label, path in ((label, path) for label, paths in pictures.items() for path in paths):
         try:
@@ -122,7 +122,7 @@ def _subjects(
             continue
         if rows[1:]:
             notes["Only the largest of several subjects is used"].append(path)
-        yield Shown(label, path, points[rows[:1]])
+        yield Preview(label, path, points[rows[:1]])
     for note, paths in notes.items():
         say(f"  {note}: {listed(paths, root)}")
 

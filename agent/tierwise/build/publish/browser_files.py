@@ -10,22 +10,22 @@ from tierwise.assets import PACKAGE, WEB
 from tierwise.backends import COMPILED, IN_BROWSERS
 from tierwise.build.publish.compression import COMPRESSORS
 from tierwise.build.publish.dist import Staging
-from tierwise.build.publish.pixel_kernels import pixel_kernels
-from tierwise.build.publish.python_files import PythonFiles, slim_pyodide
-from tierwise.build.publish.toolchain import (
+from tierwise.build.toolchain.node import (
     NPM_PINS,
     cached,
     node_tool,
     npm_packages,
     npm_version,
 )
+from tierwise.build.toolchain.pixel_kernels import pixel_kernels
+from tierwise.build.toolchain.python_files import PythonFiles, slim_pyodide
 from tierwise.compiler import VERSION as COMPILER_VERSION
 from tierwise.formats.release import AgentFiles, PageFiles, Runtime
 from tierwise.published import LARGEST_HOSTED_BYTES
 
 KERNEL_SOURCES = tuple(
     PACKAGE / path
-    for path in ("build/publish/pixel_kernels.py", "compiler/emitter.py", "formats/order.py")
+    for path in ("build/toolchain/pixel_kernels.py", "compiler/emitter.py", "formats/order.py")
 )
 ON_DEMAND_SCRIPTS = ("overlay", "background")
 # The version of `web/src/loader/contract.d.ts` that the page code keeps.

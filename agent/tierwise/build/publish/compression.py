@@ -8,7 +8,7 @@ from pathlib import Path
 
 import brotli
 
-from tierwise.build.publish.toolchain import cached
+from tierwise.build.toolchain.node import cached
 
 # Brotli's top two levels would save a few percent more, and take minutes.
 COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {

@@ -8,9 +8,9 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from tierwise.build.publish.toolchain import NPM_PINS, cached, pip_download
-from tierwise.build.publish.wheels import LockedWheel, browser_wheel
-from tierwise.build.read.sources import download
+from tierwise.build.sources.fetch import download
+from tierwise.build.toolchain.node import NPM_PINS, cached, pip_download
+from tierwise.build.toolchain.wheels import LockedWheel, browser_wheel
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_text
 

@@ -8,14 +8,14 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from tierwise.assets import WEB
+from tierwise.build.judge.previews import Previews
+from tierwise.build.judge.timing.records import usual_ms
+from tierwise.build.judge.verdicts import Verdict
 from tierwise.build.project import for_stage
-from tierwise.build.publish.toolchain import NPM_PINS, cached, node_tool
 from tierwise.build.report.chart import Point, chart_of
 from tierwise.build.report.pictures import as_seen, data_url
 from tierwise.build.report.results import caption_of, drawable
-from tierwise.build.timing.records import usual_ms
-from tierwise.build.variants.ladder import Verdict
-from tierwise.build.variants.showcase import Showcase
+from tierwise.build.toolchain.node import NPM_PINS, cached, node_tool
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import OutputSpec
 from tierwise.formats.release import QualityBasis, Variant
@@ -41,7 +41,7 @@ class Findings:
     stages: dict[str, Stage]
     verdicts: list[Verdict]
     basis: QualityBasis
-    showcase: Showcase
+    previews: Previews
     notes: list[str]
 
     @property
@@ -52,7 +52,7 @@ class Findings:
 def write_page(folder: Path, findings: Findings, stage: str = FIRST_STAGE) -> Path:
     is_first = stage == FIRST_STAGE
     path = folder / (PAGE if is_first else PAGE.with_stem(f"{PAGE.stem}-{stage}"))
-    frames = findings.showcase.frames
+    frames = findings.previews.frames
     shown = {verdict.name: verdict.shown.results for verdict in findings.verdicts if verdict.shown}
     allowance = RESULTS_BYTES // max(1, len(shown) * len(frames))
     data = {
@@ -99,7 +99,7 @@ def _time(verdict: Verdict, is_timed: bool) -> float | None:
 
 
 def _reading(name: str, findings: Findings, stage_name: str) -> dict[str, Any]:
-    stage, showcase = findings.stages[name], findings.showcase
+    stage, previews = findings.stages[name], findings.previews
     model, usual = stage.model, to_data(OutputSpec())
     labels = [f"{index}: {label}" for index, label in enumerate(model.labels[:MOST_LABELS])]
     if len(model.labels) > MOST_LABELS:
@@ -114,9 +114,9 @@ def _reading(name: str, findings: Findings, stage_name: str) -> dict[str, Any]:
     unused = {key for key, resize in ONLY_FOR_RESIZE.items() if resize != model.input.resize}
     preprocessing = {key: value for key, value in to_data(model.input).items() if key not in unused}
     seen = []
-    for frame in list(showcase.frames.values())[:MOST_SEEN]:
+    for frame in list(previews.frames.values())[:MOST_SEEN]:
         try:
-            tensor = stage.prepare(frame, showcase.settings)[0][model.input.name]
+            tensor = stage.prepare(frame, previews.settings)[0][model.input.name]
         except TierwiseError:  # the captions tell of it
             continue
         image = as_seen(tensor, model.input, is_hooked="preprocess" in hooks)

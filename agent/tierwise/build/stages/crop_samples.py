@@ -9,7 +9,11 @@ from typing import Any
 from PIL import Image
 
 from tierwise.build.causes import stop_if_machine_fault
-from tierwise.build.variants.samples import MOST_CALIBRATION_IMAGES, MOST_JUDGING_IMAGES, Samples
+from tierwise.build.judge.samples.samples import (
+    MOST_CALIBRATION_IMAGES,
+    MOST_JUDGING_IMAGES,
+    Samples,
+)
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 from tierwise.formats.settings import Camera, VisionSettings

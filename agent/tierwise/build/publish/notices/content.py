@@ -13,8 +13,8 @@ from tierwise.assets import PHOTOS
 from tierwise.build.project import ModelEntry, Project
 from tierwise.build.publish.notices.notice import UNSTATED, Notice, as_text
 from tierwise.build.publish.notices.packages import of_npm_tarball, of_wheel
-from tierwise.build.read import packaged
-from tierwise.build.read.hub import HubFile
+from tierwise.build.sources import packaged
+from tierwise.build.sources.hub import HubFile
 from tierwise.errors import TierwiseError
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.textfiles import read_text

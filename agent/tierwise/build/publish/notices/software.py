@@ -11,7 +11,7 @@ import onnxruntime
 from tierwise.build.publish.browser_files import ONNXRUNTIME
 from tierwise.build.publish.notices.notice import Notice, as_text
 from tierwise.build.publish.notices.packages import of_npm_folder, of_wheel
-from tierwise.build.publish.toolchain import NPM_PINS, npm_packages
+from tierwise.build.toolchain.node import NPM_PINS, npm_packages
 from tierwise.formats.release import PinnedFile, Release
 from tierwise.textfiles import read_toml
 

@@ -1,0 +1,1 @@
+"""Writes a model of another format as an ONNX graph."""

@@ -1,0 +1,1 @@
+"""Reads ONNX graphs, and rewrites them for other sizes, precisions and backends."""

@@ -1,0 +1,1 @@
+"""Measures each variant's quality and time, and decides whether it ships."""

@@ -1,0 +1,79 @@
+"""Picks a few samples, and keeps each variant's results on them for the report page."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from PIL import ImageOps
+
+from tierwise.build.judge.quality import QualityMeter, Run
+from tierwise.errors import TierwiseError
+from tierwise.formats.model import Tensors
+from tierwise.formats.settings import Camera, VisionSettings
+from tierwise.vision.input.pillow import PillowFrame
+from tierwise.vision.stage import Stage
+
+MOST_PICTURES = 8
+# Pictures with no findings can reveal a misread model too, so some places are kept for them.
+MOST_WITH_FINDINGS = 6
+LONGEST_SIDE = 1600
+
+
+@dataclass(frozen=True)
+class Preview:
+    """A result for each picture, or the error that it caused. `run_ms` is on this machine's CPU."""
+
+    results: list[Any]
+    run_ms: float
+
+
+class Previews:
+    def __init__(self, meter: QualityMeter, settings: VisionSettings) -> None:
+        self._meter = meter
+        # The project's thresholds apply, but not its camera settings, since samples are not its
+        # frames.
+        self.settings = replace(settings, camera=Camera())
+        self.frames: dict[Path, PillowFrame] = {}
+
+    def show(self, run: Run, stage: Stage) -> Preview:
+        self.frames = self.frames or {
+            path: _reduced(self._meter.frames.open(path)) for path in self._choose(run, stage)
+        }
+        times = []
+
+        def timed(feeds: Tensors) -> Tensors:
+            started = perf_counter()
+            outputs = run(feeds)
+            times.append(1000 * (perf_counter() - started))
+            return outputs
+
+        def result(frame: PillowFrame) -> Any:
+            try:
+                return self._meter.result(timed, stage, frame, self.settings)
+            except TierwiseError as error:
+                return error
+
+        results = list(map(result, self.frames.values()))
+        return Preview(results, min(times, default=0))
+
+    def _choose(self, run: Run, stage: Stage) -> list[Path]:
+        findings = self._meter.findings
+        full, empty = ([p for p, has in findings.items() if has is want] for want in (True, False))
+        # Only a picture with a finding shows that the model is read correctly, so look among the
+        # calibration samples too.
+        if not full:
+            full = list(islice(self._meter.other_findings(run, stage), MOST_WITH_FINDINGS))
+        full = _spread(full, max(MOST_WITH_FINDINGS, MOST_PICTURES - len(empty)))
+        return full + _spread(empty, MOST_PICTURES - len(full))
+
+
+def _spread(paths: list[Path], most: int) -> list[Path]:
+    return paths[:: max(1, len(paths) // most)][:most] if most else []
+
+
+def _reduced(frame: PillowFrame) -> PillowFrame:
+    if max(frame.width, frame.height) <= LONGEST_SIDE:
+        return frame
+    return PillowFrame(ImageOps.contain(frame.image, (LONGEST_SIDE, LONGEST_SIDE)))

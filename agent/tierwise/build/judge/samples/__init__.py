@@ -1,0 +1,1 @@
+"""The pictures that variants are calibrated on and judged by."""

@@ -1,0 +1,1 @@
+"""Fetches the runtimes, and makes what a release needs of them, under Node."""
