@@ -82,7 +82,7 @@ TIMM: list[dict[str, Any]] = [
 Case = tuple[str, Sidecars, Callable[[Image.Image], Any]]
 
 
-def stated_by(folder: Path, name: str, content: dict[str, Any]) -> Sidecars:
+def sidecars_from(folder: Path, name: str, content: dict[str, Any]) -> Sidecars:
     for path in folder.iterdir():
         path.unlink()
     (folder / name).write_text(json.dumps(content))
@@ -95,7 +95,7 @@ def transformers_cases(folder: Path) -> Iterator[Case]:
     classes = {processor_class({}, name): name for name in names}
     for kind, config in [(kind, {}) for kind in DEFAULTS] + TRANSFORMERS:
         name = classes[kind]
-        stated = stated_by(
+        sidecars = sidecars_from(
             folder, "preprocessor_config.json", {"image_processor_type": name} | config
         )
         processor = getattr(transformers, name).from_pretrained(folder)
@@ -103,7 +103,7 @@ def transformers_cases(folder: Path) -> Iterator[Case]:
         def theirs(photo: Image.Image, processor: Any = processor) -> Any:
             return processor(photo, return_tensors="pt")["pixel_values"][0]
 
-        yield f"{kind} {config or ''}".strip(), stated, theirs
+        yield f"{kind} {config or ''}".strip(), sidecars, theirs
 
 
 def timm_cases(folder: Path) -> Iterator[Case]:
@@ -111,7 +111,7 @@ def timm_cases(folder: Path) -> Iterator[Case]:
         transform = timm.data.create_transform(**timm.data.resolve_data_config({}, config))
         yield (
             f"timm {config}",
-            stated_by(folder, "config.json", {"pretrained_cfg": config}),
+            sidecars_from(folder, "config.json", {"pretrained_cfg": config}),
             transform,
         )
 
@@ -128,12 +128,12 @@ def ultralytics_cases(folder: Path) -> Iterator[Case]:
         ({"task": "classify", "imgsz": [224, 224]}, classify_transforms(224)),
     ):
         whole = {"author": "Ultralytics", "imgsz": [192, 256]} | metadata
-        yield f"Ultralytics {metadata}", stated_by(folder, "metadata.yaml", whole), theirs
+        yield f"Ultralytics {metadata}", sidecars_from(folder, "metadata.yaml", whole), theirs
 
 
-def difference(stated: Sidecars, theirs: Any, photo: Image.Image) -> float:
-    spec = Reader(stated.origin).read(InputSpec, stated.input)
-    view = View.of(PillowFrame(photo), spec, stated.size or photo.size, Camera())
+def difference(sidecars: Sidecars, theirs: Any, photo: Image.Image) -> float:
+    spec = Reader(sidecars.origin).read(InputSpec, sidecars.input)
+    view = View.of(PillowFrame(photo), spec, sidecars.size or photo.size, Camera())
     ours, expected = to_tensor(view.pixels(), spec)[0], np.asarray(theirs(photo))
     if ours.shape != expected.shape:
         return np.inf
@@ -156,12 +156,12 @@ def main() -> list[str]:
     photos, failures = (cat, coffee, coffee.transpose(Image.Transpose.ROTATE_90)), wrong_borrowers()
     with TemporaryDirectory() as scratch:
         for cases in (transformers_cases, timm_cases, ultralytics_cases):
-            for name, stated, theirs in cases(Path(scratch)):
-                levels = max(difference(stated, theirs, photo) for photo in photos)
-                print(f"{levels:6.2f}  {name}  {' '.join(stated.doubts.values())}")
-                may_move = stated.input["resize"].endswith("crop") or "max_height" in name
+            for name, sidecars, theirs in cases(Path(scratch)):
+                levels = max(difference(sidecars, theirs, photo) for photo in photos)
+                print(f"{levels:6.2f}  {name}  {' '.join(sidecars.doubts.values())}")
+                may_move = sidecars.input["resize"].endswith("crop") or "max_height" in name
                 is_close = levels <= (MOST_LEVELS_IF_MOVED if may_move else MOST_LEVELS)
-                if not (stated.doubts if name in INEXACT else is_close):
+                if not (sidecars.doubts if name in INEXACT else is_close):
                     failures.append(name)
     return failures
 

@@ -1,4 +1,4 @@
-"""The manual's task and backend, each added to a copy of the source as one file and one line."""
+"""The manual's task, its reading and its backend, each added to a copy of the source as one file and one line."""
 
 import json
 import os
@@ -14,6 +14,7 @@ from tests.support.manual import ROOT, blocks
 from tests.support.projects import CAT
 
 pytestmark = pytest.mark.slow
+PROPOSER = '("count", count.readings),'
 TRY_THEM = """
 import json, sys
 from pathlib import Path
@@ -40,9 +41,10 @@ print(json.dumps([result.to_plain(), reported.backend, ON_BOXES["rocm"].probe([]
 def test_a_task_and_a_backend_are_one_file_and_one_line_each(tmp_path):
     package = shutil.copytree(ROOT / "agent/tierwise", tmp_path / "agent/tierwise")
     (tmp_path / "web").symlink_to(ROOT / "web")
-    task, backend = blocks("docs/contributing.md", "python")
+    task, readings, backend = blocks("docs/contributing.md", "python")
     for folder, name, source, last, line in (
         ("vision/tasks", "count", task, "raw.Raw(),", "count.Count(),"),
+        ("build/recognise/readings", "count", readings, "raw.readings),", PROPOSER),
         ("backends", "rocm", backend, "cpu.CPU,", "rocm.ROCM,"),
     ):
         (package / folder / f"{name}.py").write_text(source)

@@ -20,12 +20,12 @@ from tierwise.build.project import PROJECT_FILE, Size, size_name, undecided
 from tierwise.build.recognise.candidates import Candidate, is_decided
 from tierwise.build.recognise.input_keys import READ, Noted
 from tierwise.build.recognise.inspection import Inspection
+from tierwise.build.recognise.readings.detectors.families import COCO_JOINTS
 from tierwise.build.recognise.state_pairs import Pair
 from tierwise.build.sources.fetch import fetch_source, is_remote
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_toml
 from tierwise.vision.tasks import TASKS, TaskName
-from tierwise.vision.tasks.objects.families import COCO_JOINTS
 
 LABELS_FILE = "labels.txt"
 COCO_TABLES = Path(__file__).parent / "anatomy" / "coco_joints.toml"

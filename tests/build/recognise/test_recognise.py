@@ -13,9 +13,9 @@ from tests.support.projects import edit_project, painted, tierwise_in_process
 from tierwise.build.builder import build
 from tierwise.build.project import load_project
 from tierwise.build.recognise.candidates import candidates, fitting
+from tierwise.build.recognise.readings.reading import Evidence, Trial
 from tierwise.build.scaffold import init
 from tierwise.errors import TierwiseError
-from tierwise.vision.tasks.reading import Evidence, Trial
 
 RED = (400, 80, 560, 200)
 

@@ -27,9 +27,9 @@ def read(tmp_path):
         onnx.helper.set_model_props(model, {k: str(v) for k, v in dict(metadata).items()})
         (tmp_path / model_name).parent.mkdir(exist_ok=True)
         onnx.save(model, tmp_path / model_name)
-        stated = read_sidecars(fetch_source(model_name, tmp_path), model)
-        Reader("the sidecars").read(InputSpec, stated.input)
-        return stated
+        sidecars = read_sidecars(fetch_source(model_name, tmp_path), model)
+        Reader("the sidecars").read(InputSpec, sidecars.input)
+        return sidecars
 
     return read
 
@@ -76,9 +76,9 @@ def timm(**config):
     ],
 )  # fmt: skip
 def test_a_config_is_read_as_its_library_reads_it(read, files, size, expected, doubts):
-    stated = read(files)
-    assert (stated.size, {key: stated.input[key] for key in expected}) == (size, expected)
-    assert sorted(stated.doubts) == doubts.split()
+    sidecars = read(files)
+    assert (sidecars.size, {key: sidecars.input[key] for key in expected}) == (size, expected)
+    assert sorted(sidecars.doubts) == doubts.split()
 
 
 @pytest.mark.parametrize("config", [{"size": "big"}, {"image_std": [0, 0, 0]}, {"size": -1}])
@@ -102,23 +102,27 @@ def test_a_value_that_cannot_be_used_is_named(read, config):
     ],
 )
 def test_ultralytics_models_get_its_preprocessing(read, changes, resize, interpolation):
-    stated = read(processor("ViT"), YOLO | changes)
-    assert stated.size == tuple((YOLO | changes)["imgsz"][::-1])
+    sidecars = read(processor("ViT"), YOLO | changes)
+    assert sidecars.size == tuple((YOLO | changes)["imgsz"][::-1])
     expected = {"resize": resize, "interpolation": interpolation, "scale": 1 / 255, **UNCHANGED}
-    assert stated.input.items() >= expected.items()
+    assert sidecars.input.items() >= expected.items()
 
 
 def test_metadata_may_lie_beside_the_model(read):
-    stated = read(
+    sidecars = read(
         {"metadata.yaml": "author: Ultralytics\ntask: pose\nimgsz:\n- 96\n- 128\nnames:\n  0: a"}
     )
-    assert (stated.size, stated.input["resize"], stated.labels) == ((128, 96), "letterbox", ["a"])
+    assert (sidecars.size, sidecars.input["resize"], sidecars.labels) == (
+        (128, 96),
+        "letterbox",
+        ["a"],
+    )
 
 
 def test_tflite_normalises_grey_levels_and_says_no_more(read):
-    stated = read(metadata={"input_mean": [127.5], "input_std": [127.5], "names": '["a", "b"]'})
-    assert stated.input == {"scale": 1, "mean": [127.5], "std": [127.5]}
-    assert stated.labels == ["a", "b"]
+    sidecars = read(metadata={"input_mean": [127.5], "input_std": [127.5], "names": '["a", "b"]'})
+    assert sidecars.input == {"scale": 1, "mean": [127.5], "std": [127.5]}
+    assert sidecars.labels == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -139,21 +143,21 @@ def test_labels_are_found_in_the_metadata(read, metadata, labels):
 
 def test_configs_are_found_above_an_export_folder_only(read):
     files = processor("ViT") | {"config.json": {"id2label": {"0": "a"}}}
-    stated = read(files, model_name="onnx/model.onnx")
-    assert (stated.size, stated.labels) == ((224, 224), ["a"])
-    stated = read(files, model_name="another/model.onnx")
-    assert (stated.input, stated.labels) == ({}, [])
+    sidecars = read(files, model_name="onnx/model.onnx")
+    assert (sidecars.size, sidecars.labels) == ((224, 224), ["a"])
+    sidecars = read(files, model_name="another/model.onnx")
+    assert (sidecars.input, sidecars.labels) == ({}, [])
 
 
 def test_a_label_file_beside_the_model_is_used_unless_there_is_a_choice(read):
-    stated = read({"coco.names": "a\nb", "config.json": {"id2label": {"0": "LABEL_0"}}})
-    assert (stated.labels, stated.labels_origin) == (["a", "b"], "coco.names")
-    stated = read({"Labels.txt": "c\nd", "config.json": {}})
-    assert not stated.labels
-    assert "Labels.txt and coco.names" in stated.doubts["labels"]
-    stated = read({"model_labels.txt": "1 e\n2 f"})
-    assert stated.labels_text == "1: e\n2: f\n"
-    assert "numbered from 1" in stated.doubts["labels"]
+    sidecars = read({"coco.names": "a\nb", "config.json": {"id2label": {"0": "LABEL_0"}}})
+    assert (sidecars.labels, sidecars.labels_origin) == (["a", "b"], "coco.names")
+    sidecars = read({"Labels.txt": "c\nd", "config.json": {}})
+    assert not sidecars.labels
+    assert "Labels.txt and coco.names" in sidecars.doubts["labels"]
+    sidecars = read({"model_labels.txt": "1 e\n2 f"})
+    assert sidecars.labels_text == "1: e\n2: f\n"
+    assert "numbered from 1" in sidecars.doubts["labels"]
 
 
 def test_on_the_hub_the_models_own_folder_comes_before_the_top(tmp_path):

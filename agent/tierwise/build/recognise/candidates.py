@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
+from tierwise.build.recognise.readings import PROPOSERS, WEIGHERS
+from tierwise.build.recognise.readings.reading import Evidence, Reading, Verdict
 from tierwise.formats.model import OutputSpec
-from tierwise.vision.tasks import TASKS
-from tierwise.vision.tasks.reading import Evidence, Reading, Verdict
 
 # Gives the evidence for a task, with pixels scaled by these keys of [model.input].
 EvidenceFor = Callable[[str, Mapping[str, Any]], Evidence]
@@ -30,15 +30,15 @@ class Candidate:
 
 def weigh(task: str, output: OutputSpec, evidence: Evidence) -> Verdict:
     try:
-        return TASKS[task].weigh(output, evidence)
+        return WEIGHERS[task](output, evidence) if task in WEIGHERS else Verdict()
     except (ValueError, IndexError) as error:  # the tensors do not even have that form
         return Verdict(objection=str(error))
 
 
 def candidates(evidence_for: EvidenceFor, only_task: str | None) -> list[Candidate]:
     found: dict[str, Candidate] = {}
-    for task in [only_task] if only_task else TASKS:
-        for reading in TASKS[task].readings(evidence_for("raw", {})):
+    for task, propose in PROPOSERS:
+        for reading in propose(evidence_for("raw", {})) if only_task in (None, task) else ():
             verdict = weigh(task, reading.spec, evidence_for(task, reading.input))
             caveat = "" if only_task or reading.declared_by else reading.caveat
             candidate = Candidate(

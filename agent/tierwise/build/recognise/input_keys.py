@@ -9,11 +9,11 @@ import onnx
 from onnx import numpy_helper
 
 from tierwise.build.graphs.graph import ImageInput
+from tierwise.build.recognise.readings.reading import BYTE_RANGE, SIGNED_RANGE, UNIT_RANGE
 from tierwise.build.recognise.sidecars import Sidecars
 from tierwise.build.recognise.sidecars.contents import IMAGENET_MEAN, IMAGENET_STD
 from tierwise.formats.model_input import InputSpec
 from tierwise.vision.tasks import TASKS
-from tierwise.vision.tasks.reading import BYTE_RANGE, SIGNED_RANGE, UNIT_RANGE
 
 # Each key's value, and the note that says where that is from.
 Noted = dict[str, tuple[Any, str]]

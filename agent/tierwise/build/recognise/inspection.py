@@ -14,6 +14,7 @@ from tierwise.build.graphs.state_shapes import StateShapes, UnknownShapeError
 from tierwise.build.project import Size, size_name
 from tierwise.build.recognise.candidates import Candidate, candidates, fitting
 from tierwise.build.recognise.input_keys import Noted, as_spec, input_keys
+from tierwise.build.recognise.readings.reading import Evidence
 from tierwise.build.recognise.sidecars import CONFIG, read_sidecars
 from tierwise.build.recognise.sidecars.files import json_beside
 from tierwise.build.recognise.state_pairs import named_pairs, state_pairs
@@ -24,7 +25,6 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 from tierwise.native.runtime.cpu import CpuModel
 from tierwise.vision.tasks import TASKS
-from tierwise.vision.tasks.reading import Evidence
 
 # The size to try if nothing states one. It is a multiple of every usual stride and patch size.
 TRIAL_SIZE = (224, 224)

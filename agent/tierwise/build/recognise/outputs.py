@@ -8,10 +8,10 @@ import tomlkit
 from tierwise.build.labels import fit_to_classes
 from tierwise.build.project import Size
 from tierwise.build.recognise.candidates import Candidate, candidates, fitting, weigh
+from tierwise.build.recognise.readings.reading import Evidence
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
 from tierwise.vision.tasks import TASKS
-from tierwise.vision.tasks.reading import Evidence
 
 # In fewer trials, boxes may seem to follow the picture by chance.
 CONVINCING_MOVES = 2

@@ -12,12 +12,12 @@ from PIL import Image, ImageDraw, ImageOps
 
 from tierwise.assets import PHOTOS
 from tierwise.build.project import Size
+from tierwise.build.recognise.readings.reading import Evidence, Trial
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import Tensors
 from tierwise.formats.model_input import InputSpec
 from tierwise.vision.input.pillow import open_image
 from tierwise.vision.input.preprocess import to_tensor
-from tierwise.vision.tasks.reading import Evidence, Trial
 
 BUNDLED = tuple(PHOTOS / f"{name}.jpg" for name in ("astronaut", "coffee", "cat", "camera"))
 MOST_OWN_PICTURES = 3

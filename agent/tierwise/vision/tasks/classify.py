@@ -1,6 +1,6 @@
 """The `classify` task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -11,20 +11,11 @@ from numpy.typing import NDArray
 from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
-from tierwise.vision.tasks.reading import (
-    Evidence,
-    Reading,
-    Verdict,
-    has_unit_length,
-    is_vector,
-    sum_to_one,
-)
 from tierwise.vision.tasks.scores import activate, indices_of, label_of
 from tierwise.vision.tasks.sketch import sketch
 from tierwise.vision.tasks.task import LOST_BELOW, Annotations, Task
 
 TINY = 1e-30
-LARGEST_USUAL_LOGIT = 25
 # A class with a lower score is a guess, which a variant may change.
 CLEAR_SCORE = 0.5
 
@@ -61,54 +52,6 @@ class Classify(Task[Classification]):
     name = "classify"
     result_type = Classification
     sees_the_whole_frame = False
-
-    def readings(self, evidence: Evidence) -> Iterator[Reading]:
-        name = evidence.main_output("logits")
-        if not is_vector(evidence.shapes[name]):
-            return
-        values = _rows(evidence, name)
-        problem, assumed = evidence.config.get("problem_type"), {}
-        if _gives_scores(evidence, name) or problem == "regression":
-            activation = "none"
-        elif problem == "multi_label_classification":
-            activation = "sigmoid"
-        else:
-            activation = "sigmoid" if values.shape[1] == 1 else "softmax"
-            if problem is None and "pretrained_cfg" not in evidence.config:
-                assumed["activation"] = 'or "sigmoid" if several classes can hold at once'
-        others = [other for other in evidence.shapes if other != name]
-        declarations = {
-            "Ultralytics' metadata": evidence.ultralytics_task == "classify",
-            "config.json": evidence.architecture.endswith("ImageClassification") or problem,
-            "its labels": evidence.label_count == values.shape[1],
-        }
-        yield Reading(
-            "classes",
-            f"{name} has a score for each of {values.shape[1]} classes",
-            {"name": name, "activation": activation},
-            declared_by=next((what for what, holds in declarations.items() if holds), ""),
-            caveat=f"it would leave {', '.join(others)} unread"
-            if others and name != "logits"
-            else "",
-            assumed=assumed,
-        )
-
-    def weigh(self, output: OutputSpec, evidence: Evidence) -> Verdict:
-        values = _rows(evidence, output.name)
-        if output.activation != "none" and _gives_scores(evidence, output.name):
-            return Verdict('its values are probabilities already, so activation must be "none"')
-        is_multi_label = evidence.config.get("problem_type") == "multi_label_classification"
-        if output.activation == "softmax" and is_multi_label:
-            return Verdict(
-                'config.json says that it is multi-label, so activation must be "sigmoid"'
-            )
-        if has_unit_length(values):
-            return Verdict(doubt="its values have length 1, as an embedding's do")
-        if np.abs(values).mean() > LARGEST_USUAL_LOGIT and output.activation != "none":
-            return Verdict(
-                doubt=f"its values average {np.abs(values).mean():.0f}, which logits do not"
-            )
-        return Verdict()
 
     def class_count(self, outputs: Tensors, output: OutputSpec, size: tuple[int, int]) -> int:
         return outputs[output.name].size
@@ -166,16 +109,6 @@ class Classify(Task[Classification]):
         top = np.array([found["index"] for found in plain["predictions"]], np.intp)
         scores = np.array([found["score"] for found in plain["predictions"]], np.float32)
         return Classification(scores[np.argsort(top)], top, ())
-
-
-def _rows(evidence: Evidence, name: str) -> NDArray[Any]:
-    return evidence.values(name).reshape(len(evidence.runs), -1)
-
-
-def _gives_scores(evidence: Evidence, name: str) -> bool:
-    is_calibrated = name in (evidence.stated("tflite:calibrated") or ())
-    is_activated = evidence.last_operators.get(name) in ("Softmax", "Sigmoid")
-    return is_calibrated or is_activated or sum_to_one(_rows(evidence, name))
 
 
 def _distributions(results: Sequence[Classification]) -> NDArray[np.float64]:

@@ -1,6 +1,6 @@
 """The `detect` task: objects with boxes, and perhaps keypoints, angles or masks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +27,6 @@ from tierwise.vision.tasks.objects.layouts import (
     read_candidates,
     read_table,
 )
-from tierwise.vision.tasks.reading import Evidence, Reading, Verdict
 from tierwise.vision.tasks.scores import indices_of
 from tierwise.vision.tasks.sketch import sketch
 from tierwise.vision.tasks.task import LOST_BELOW, Annotations, Task
@@ -47,16 +46,6 @@ class Detect(Task[Detections]):
     needs_a_layout = True
     usual_size = (640, 640)
     may_have_objects = True
-
-    def readings(self, evidence: Evidence) -> Iterator[Reading]:
-        from tierwise.vision.tasks.objects import families  # only `init` and `build` pay for it
-
-        return families.readings(evidence)
-
-    def weigh(self, output: OutputSpec, evidence: Evidence) -> Verdict:
-        from tierwise.vision.tasks.objects import weighing
-
-        return weighing.weigh(output, evidence)
 
     def tensor_keys(self, output: OutputSpec) -> tuple[str, ...]:
         optional = (key for key in OPTIONAL_TENSORS if getattr(output, key))

@@ -1,6 +1,6 @@
 """The `raw` task: the model's tensors, for the user's own decoder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -12,17 +12,8 @@ from tierwise.formats.model import ModelSpec, Tensors
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
 from tierwise.vision.input.warp import composed
-from tierwise.vision.tasks.reading import SIGNED_RANGE, Evidence, Reading, sum_to_one
 from tierwise.vision.tasks.sketch import sketch
 from tierwise.vision.tasks.task import Task
-
-TEXT_LINE = {
-    **SIGNED_RANGE,
-    "resize": "letterbox",
-    "align": "top-left",
-    "padding": 128,
-    "interpolation": "linear",
-}
 
 
 @dataclass(frozen=True)
@@ -49,16 +40,6 @@ class Raw(Task[RawOutputs]):
     has_a_ladder = False  # its tensors must keep their shapes
     reads_every_output = True
     may_have_objects = True  # a decode hook may find some
-
-    def readings(self, evidence: Evidence) -> Iterator[Reading]:
-        name = evidence.main_output()
-        is_text = len(evidence.shapes[name]) == 3 and sum_to_one(evidence.values(name))
-        if is_text and len(evidence.shapes) == 1:
-            about = f"{name} is a sequence of probabilities, as of characters, for a decode hook"
-            yield Reading("sequence", about, {}, "rows that each sum to 1", input=TEXT_LINE)
-        else:
-            caveat = "they need a decode hook, or a page that reads them"
-            yield Reading("raw", "its tensors are passed on as they are", {}, caveat=caveat)
 
     def decode(
         self, outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings

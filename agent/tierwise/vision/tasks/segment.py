@@ -1,6 +1,6 @@
 """The `segment` task: class masks and mattes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,17 +11,7 @@ from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
 from tierwise.formats.reduction import REDUCED_MASK, ArgMax, Reduction, ToBytes
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
-from tierwise.vision.input.preprocess import resize_exactly
 from tierwise.vision.input.warp import composed
-from tierwise.vision.tasks.reading import (
-    UNIT_RANGE,
-    Evidence,
-    Reading,
-    Verdict,
-    are_probabilities,
-    is_vector,
-    sum_to_one,
-)
 from tierwise.vision.tasks.scores import activate, indices_of, label_of
 from tierwise.vision.tasks.sketch import sketch
 from tierwise.vision.tasks.task import LOST_BELOW, Annotations, Task
@@ -30,8 +20,6 @@ from tierwise.vision.tasks.task import LOST_BELOW, Annotations, Task
 GRID = 64
 # A class that covers less than this share of the picture is a speck, and no subject.
 SMALLEST_SUBJECT = 0.01
-# An output that is this many times smaller than the input is a feature map, and not a mask.
-COARSEST_STRIDE = 17
 
 
 @dataclass(frozen=True)
@@ -85,63 +73,6 @@ class Segment(Task[Mask]):
     needs_a_layout = True
     usual_size = (256, 256)
 
-    def readings(self, evidence: Evidence) -> Iterator[Reading]:
-        if {"fgr", "pha"} <= evidence.shapes.keys():  # as Robust Video Matting names them
-            output = {"name": "pha", "layout": "matte", "activation": "none"}
-            about = "pha has each pixel's share of the foreground"
-            yield Reading("matte", about, output, "its outputs' names", input=UNIT_RANGE)
-            return
-        name = evidence.main_output("logits")
-        shape, values = evidence.shapes[name], evidence.values(name)
-        if len(shape) not in (3, 4) or is_vector(shape):
-            return
-        unread = [other for other, own in evidence.shapes.items() if len(own) != len(shape)]
-        is_declared = evidence.architecture.endswith("SemanticSegmentation")
-
-        def reading(layout: str, about: str, classes: int = 0, **keys: str) -> Reading:
-            by_labels = "its labels" if classes and classes == evidence.label_count else ""
-            return Reading(
-                f"mask-{layout}" if classes else layout,
-                f"{name} has {about}",
-                {"name": name, "layout": layout, **keys},
-                declared_by="config.json" if is_declared else by_labels,
-                caveat=f"it would leave {', '.join(unread)} unread" if unread else "",
-            )
-
-        is_one_plane = len(shape) == 3 or 1 in (shape[1], shape[3])
-        if is_one_plane and values.dtype.kind in "iub":
-            yield reading("indices", "a class for each pixel")
-        elif is_one_plane:
-            activation = "none" if are_probabilities(values) else "sigmoid"
-            yield reading("matte", "each pixel's share of the foreground", activation=activation)
-        else:
-            yield reading("NCHW", f"a plane for each of {shape[1]} classes", shape[1])
-            yield reading("NHWC", f"{shape[3]} scores for each pixel", shape[3])
-
-    def weigh(self, output: OutputSpec, evidence: Evidence) -> Verdict:
-        values, layout = evidence.values(output.name), output.layout
-        if layout in ("NCHW", "NHWC"):
-            if values.ndim != 4:
-                return Verdict(f"its values have {values.ndim} axes, not 4")
-            planes = values.transpose(0, 3, 1, 2) if layout == "NHWC" else values
-            return _weigh_planes(planes, evidence)
-        plane = _plane(evidence.trials[0].outputs[output.name])
-        if layout == "indices" and (np.any(values % 1) or values.min() < 0):
-            return Verdict("its values are not the numbers of classes")
-        if layout == "matte" and output.activation == "softmax":
-            return Verdict('a matte needs an activation of "none" or "sigmoid"')
-        if layout == "matte" and output.activation == "none" and not are_probabilities(values):
-            return Verdict(
-                f"its values run from {values.min():.3g} to {values.max():.3g}, not 0 to 1"
-            )
-        if layout == "matte" and output.activation == "sigmoid" and values.min() >= 0:
-            return Verdict(
-                "its values are never negative, so they are no logits; a depth map is task raw"
-            )
-        if "depth" in f"{output.name} {evidence.architecture}".lower():
-            return Verdict(doubt="it is named as a depth map, which is task raw")
-        return Verdict(doubt=_misfit(plane.shape, evidence.size))
-
     def class_count(
         self, outputs: Tensors, output: OutputSpec, size: tuple[int, int]
     ) -> int | None:
@@ -168,7 +99,9 @@ class Segment(Task[Mask]):
             data = outputs[REDUCED_MASK]
         else:
             output = outputs[name]
-            data = _plane(output) if layout == "indices" else output[0].argmax(-(layout == "NHWC"))
+            data = (
+                plane_of(output) if layout == "indices" else output[0].argmax(-(layout == "NHWC"))
+            )
         height, width = data.shape
         to_frame = view.to_frame / (width, height, 1)
         if layout == "matte":
@@ -185,7 +118,7 @@ class Segment(Task[Mask]):
             return sketch(output)
         # Rounding can flip single pixels on a border, so this counts each class's pixels in four
         # bands of the mask instead.
-        bands = np.array_split(_plane(output).astype(np.intp) % 16, 4)
+        bands = np.array_split(plane_of(output).astype(np.intp) % 16, 4)
         return np.concatenate([np.bincount(b.ravel(), minlength=16) for b in bands]) / output.size
 
     def agreement(self, results: Sequence[Mask], best: Sequence[Mask]) -> float:
@@ -218,8 +151,8 @@ class Segment(Task[Mask]):
 def matte_bytes(outputs: Tensors, name: str, activation: str) -> NDArray[Any]:
     """A matte from 0 to 255. The runtime may have made it already."""
     if REDUCED_MASK in outputs:
-        return _plane(outputs[REDUCED_MASK])
-    data = activate(_plane(outputs[name]), activation) * 255
+        return plane_of(outputs[REDUCED_MASK])
+    data = activate(plane_of(outputs[name]), activation) * 255
     data += 0.5
     return np.clip(data, 0, 255, out=data).astype(np.uint8)
 
@@ -267,34 +200,7 @@ def _clear_beyond_region(matte: NDArray[Any], to_frame: NDArray[np.float64], vie
     matte[((shares < corner) | (shares > corner + extent)).any(-1)] = 0
 
 
-def _weigh_planes(planes: NDArray[Any], evidence: Evidence) -> Verdict:
-    """`planes` is (runs, classes, height, width)."""
-    _, classes, height, width = planes.shape
-    if misfit := _misfit((height, width), evidence.size):
-        return Verdict(doubt=misfit)
-    if classes == evidence.label_count or sum_to_one(planes, axis=1):
-        return Verdict()
-    if classes == 3:
-        picture = resize_exactly(evidence.trials[0].picture, width, height).mean(2)
-        if (
-            planes[0].mean(0).std()
-            and np.corrcoef(picture.ravel(), planes[0].mean(0).ravel())[0, 1] > 0.8
-        ):
-            return Verdict(doubt="its three planes are a picture again, which is task raw")
-    if np.median(np.abs(planes).max(1)) < 0.1:
-        return Verdict(doubt="no plane claims most of its pixels, as with heatmaps")
-    return Verdict()
-
-
-def _misfit(shape: tuple[int, ...], size: tuple[int, int]) -> str:
-    """Explains why a plane of this (height, width) cannot be a mask of the input. Returns "" if it
-    is the input's size, or a plausible scaling of it."""
-    across, down = size[0] / shape[1], size[1] / shape[0]
-    fits = 0.8 < across / down < 1.25 and 0.2 < across < COARSEST_STRIDE
-    return "" if fits else f"a mask of {shape[1]} by {shape[0]} would not suit its input's size"
-
-
-def _plane(output: NDArray[Any]) -> NDArray[Any]:
+def plane_of(output: NDArray[Any]) -> NDArray[Any]:
     """Reshapes a one-channel output of any layout to (height, width)."""
     is_channels_last = output.ndim == 4 and output.shape[-1] == 1
     return output.reshape(output.shape[1:3] if is_channels_last else output.shape[-2:])

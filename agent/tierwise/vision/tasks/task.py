@@ -1,7 +1,7 @@
 """The interface that every task implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -11,7 +11,6 @@ from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
 from tierwise.formats.reduction import Reduction
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
-from tierwise.vision.tasks.reading import Evidence, Reading, Verdict
 
 R = TypeVar("R")
 # A result that keeps less than this share of another's subject has lost it.
@@ -50,15 +49,6 @@ class Task(ABC, Generic[R]):
     may_have_objects = False
     # If false, only the outputs that `tensor_keys` names are copied from the runtime.
     reads_every_output = False
-
-    @abstractmethod
-    def readings(self, evidence: Evidence) -> Iterable[Reading]:
-        """The ways to read the model's outputs as this task, judging by their shapes."""
-
-    def weigh(self, output: OutputSpec, evidence: Evidence) -> Verdict:
-        """Tests a reading against the model's values. It may come from `readings` or from the
-        user."""
-        return Verdict()
 
     def tensor_keys(self, output: OutputSpec) -> tuple[str, ...]:
         """The keys of [model.output] that must name an output."""

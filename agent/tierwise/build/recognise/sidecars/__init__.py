@@ -20,15 +20,15 @@ def read_sidecars(source: Source, model: onnx.ModelProto) -> Sidecars:
     if (path := find_beside(source, METADATA)) and isinstance(table := read_yaml(path), dict):
         metadata.append(Values(table, METADATA))
     # Metadata inside the model comes first, because a file beside it may belong to another model.
-    in_metadata = [stated for values in metadata if (stated := from_metadata(values, model))]
-    stated = next((stated for stated in in_metadata if stated.input), None)
-    stated = stated or read_preprocessing(source)
-    if not stated.origin and in_metadata:
-        stated = in_metadata[0]
+    in_metadata = [found for values in metadata if (found := from_metadata(values, model))]
+    sidecars = next((found for found in in_metadata if found.input), None)
+    sidecars = sidecars or read_preprocessing(source)
+    if not sidecars.origin and in_metadata:
+        sidecars = in_metadata[0]
     config = Values(json_beside(source, CONFIG), CONFIG)
-    stated.model_type = str(config.get("model_type") or "")
-    add_labels(stated, source, model, config, metadata)
-    return stated
+    sidecars.model_type = str(config.get("model_type") or "")
+    add_labels(sidecars, source, model, config, metadata)
+    return sidecars
 
 
 def read_preprocessing(source: Source) -> Sidecars:

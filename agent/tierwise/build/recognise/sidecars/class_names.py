@@ -29,23 +29,31 @@ Found = tuple[tuple[str, ...], str]
 
 
 def add_labels(
-    stated: Sidecars, source: Source, model: onnx.ModelProto, config: Values, metadata: list[Values]
+    sidecars: Sidecars,
+    source: Source,
+    model: onnx.ModelProto,
+    config: Values,
+    metadata: list[Values],
 ) -> None:
     best: Found = ((), "")
-    for names, where in _candidates(stated, source, model, config, metadata):
+    for names, where in _candidates(sidecars, source, model, config, metadata):
         if names and not all(map(PLACEHOLDER.fullmatch, names)):
             best = names, where
             break
         best = best if best[0] else (names, where)
     if best[0]:
-        stated.labels, stated.labels_origin = list(best[0]), best[1]
-        stated.labels_text = labels_text(best[0])
+        sidecars.labels, sidecars.labels_origin = list(best[0]), best[1]
+        sidecars.labels_text = labels_text(best[0])
     if doubt := doubt_about(best[0]):
-        stated.doubts["labels"] = doubt
+        sidecars.doubts["labels"] = doubt
 
 
 def _candidates(
-    stated: Sidecars, source: Source, model: onnx.ModelProto, config: Values, metadata: list[Values]
+    sidecars: Sidecars,
+    source: Source,
+    model: onnx.ModelProto,
+    config: Values,
+    metadata: list[Values],
 ) -> Iterator[Found]:
     """Yields the possible lists of labels, best first. Later sources are read only if needed."""
     described = config.get("label_descriptions")
@@ -59,7 +67,7 @@ def _candidates(
             yield _from_metadata(table, key), table.origin
         if isinstance(characters := table.get("character"), str | list):
             yield _alphabet(characters, model), table.origin
-    yield _from_files(stated, source)
+    yield _from_files(sidecars, source)
     if timm_settings(dict(config.table)) and config.get("num_classes") == 1000:
         names = from_value(read_json(IMAGENET_LABELS.download())["id2label"], "")
         origin = f"{IMAGENET_LABELS.repo}, assuming that the classes are ImageNet's"
@@ -95,14 +103,14 @@ def _alphabet(characters: Any, model: onnx.ModelProto) -> tuple[str, ...]:
     return (BLANK, *names) if len(names) + 1 in counts else (BLANK, *names, SPACE)
 
 
-def _from_files(stated: Sidecars, source: Source) -> Found:
+def _from_files(sidecars: Sidecars, source: Source) -> Found:
     found: dict[tuple[str, ...], str] = {}
     for path in label_files(source):
         try:
             found.setdefault(read_labels(path), path.name)
         except TierwiseError as error:
-            stated.doubts["labels"] = str(error)
+            sidecars.doubts["labels"] = str(error)
     if len(found) > 1:
         names = " and ".join(found.values())
-        stated.doubts["labels"] = f"{names} lie beside the model, and differ. Name the right one."
+        sidecars.doubts["labels"] = f"{names} lie beside the model, and differ. Name the right one."
     return next(iter(found.items())) if len(found) == 1 else ((), "")

@@ -19,17 +19,17 @@ def metadata_of(model: onnx.ModelProto) -> dict[str, Any]:
 
 
 def from_metadata(metadata: Values, model: onnx.ModelProto) -> Sidecars | None:
-    stated = Sidecars(metadata.origin)
+    sidecars = Sidecars(metadata.origin)
     if sides := metadata.sides("imgsz"):
-        stated.size = sides[-1], sides[-2:][0]
+        sidecars.size = sides[-1], sides[-2:][0]
     author = f"{metadata.get('author')} {metadata.get('description')}".lower()
     if metadata.get("task") and ("ultralytics" in author or (sides and metadata.get("stride"))):
-        stated.input = {"color": "RGB", "scale": 1 / 255, "mean": [0.0], "std": [1.0]}
-        stated.input |= _ultralytics_resize(metadata, model, is_square=len(set(sides)) < 2)
+        sidecars.input = {"color": "RGB", "scale": 1 / 255, "mean": [0.0], "std": [1.0]}
+        sidecars.input |= _ultralytics_resize(metadata, model, is_square=len(set(sides)) < 2)
     mean, std = metadata.per_channel("input_mean"), metadata.per_channel("input_std", above=0)
     if mean and std:  # TensorFlow Lite's, in grey levels
-        stated.input |= {"scale": 1.0, "mean": mean, "std": std}
-    return stated if stated.size or stated.input else None
+        sidecars.input |= {"scale": 1.0, "mean": mean, "std": std}
+    return sidecars if sidecars.size or sidecars.input else None
 
 
 def _ultralytics_resize(

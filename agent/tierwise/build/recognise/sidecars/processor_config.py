@@ -33,28 +33,28 @@ def from_processor(given: dict[str, Any], origin: str, model_type: str = "") -> 
     if "do_flip_channels" in given:  # the key's older name
         given.setdefault("do_flip_channel_order", given["do_flip_channels"])
     kind = processor_class(given, model_type)
-    config, stated = Values(DEFAULTS.get(kind, {}) | given, origin), Sidecars(origin)
+    config, sidecars = Values(DEFAULTS.get(kind, {}) | given, origin), Sidecars(origin)
     for step, key in OTHER_STEPS.items():
         if config.get(step):
-            stated.doubt(key, f"asks for {step}, which Tierwise does not do.")
-    _read_values(config, kind, stated)
-    _read_geometry(config, kind, stated)
+            sidecars.doubt(key, f"asks for {step}, which Tierwise does not do.")
+    _read_values(config, kind, sidecars)
+    _read_geometry(config, kind, sidecars)
     if (resample := config.get("resample")) is not None:
         name = str(resample).lower().removesuffix(".0")
         name = FILTERS.get(name, name)
         if name not in FILTERS.values():
-            stated.doubt("interpolation", f"asks for resample {resample}, which Tierwise lacks.")
-        stated.input["interpolation"] = name if name in FILTERS.values() else "bicubic"
+            sidecars.doubt("interpolation", f"asks for resample {resample}, which Tierwise lacks.")
+        sidecars.input["interpolation"] = name if name in FILTERS.values() else "bicubic"
     if (
         kind
         and kind not in DEFAULTS
         and ("image_processor_type" in given or "feature_extractor_type" in given)
     ):
-        stated.doubt("resize", f"names the processor {kind}, which may take steps of its own.")
-    return stated
+        sidecars.doubt("resize", f"names the processor {kind}, which may take steps of its own.")
+    return sidecars
 
 
-def _read_values(config: Values, kind: str, stated: Sidecars) -> None:
+def _read_values(config: Values, kind: str, sidecars: Sidecars) -> None:
     scale, offset, mean, std = 1.0, 0.0, [0.0], [1.0]
     if config.table.get("do_rescale", True):
         scale = config.positive("rescale_factor") or 1 / 255
@@ -64,25 +64,27 @@ def _read_values(config: Values, kind: str, stated: Sidecars) -> None:
     if config.table.get("do_normalize", True) and kind != "mobilevit":
         mean, std = means or mean, stds or std
         if not (means and stds):
-            stated.doubt("std" if means else "mean", "leaves it to a processor that is not known.")
+            sidecars.doubt(
+                "std" if means else "mean", "leaves it to a processor that is not known."
+            )
     if config.get("include_top") and stds:  # EfficientNet divides by the deviation once more
         std = np.multiply(std, stds).round(10).tolist()
     mean = [value + offset for value in mean]
     if is_flipped := config.get("do_flip_channel_order"):
         mean, std = mean[::-1], std[::-1]
-    stated.input |= {"color": "BGR" if is_flipped else "RGB", "scale": scale}
-    stated.input |= {"mean": mean, "std": std}
+    sidecars.input |= {"color": "BGR" if is_flipped else "RGB", "scale": scale}
+    sidecars.input |= {"mean": mean, "std": std}
 
 
-def _read_geometry(config: Values, kind: str, stated: Sidecars) -> None:
+def _read_geometry(config: Values, kind: str, sidecars: Sidecars) -> None:
     crop = _exact(_size_table(config, "crop_size", is_square=True))
     if crop and config.get("do_center_crop") is None and kind not in DEFAULTS:
-        stated.doubt("resize", "has a crop_size, and does not say whether to crop.")
+        sidecars.doubt("resize", "has a crop_size, and does not say whether to crop.")
     elif not config.get("do_center_crop"):
         crop = None
     if not config.table.get("do_resize", True):
-        stated.size = crop
-        stated.doubt("resize", "does not resize, and Tierwise scales every picture to one size.")
+        sidecars.size = crop
+        sidecars.doubt("resize", "does not resize, and Tierwise scales every picture to one size.")
         return
 
     kept = (
@@ -94,62 +96,62 @@ def _read_geometry(config: Values, kind: str, stated: Sidecars) -> None:
     size = _size_table(config, "size", is_square)
     exact, shorter = _exact(size), next(iter(size.sides("shortest_edge")), 0)
     if exact and kind == "poolformer" and kept and exact[0] == exact[1]:
-        _crop(exact[0] / kept, crop or exact, stated)
+        _crop(exact[0] / kept, crop or exact, sidecars)
     elif exact:
-        _stretch(exact, crop, config, stated)
+        _stretch(exact, crop, config, sidecars)
     elif shorter and kind == "levit" and crop:
-        _crop(int(shorter / LEVIT_CROP_FRACTION), crop, stated)
+        _crop(int(shorter / LEVIT_CROP_FRACTION), crop, sidecars)
     elif shorter and kept and kind != "poolformer" and shorter >= CONVNEXT_STRETCHES_FROM:
-        _stretch((shorter, shorter), crop, config, stated)
+        _stretch((shorter, shorter), crop, config, sidecars)
     elif shorter and kept:
-        _crop(shorter / kept, crop or (shorter, shorter), stated)
+        _crop(shorter / kept, crop or (shorter, shorter), sidecars)
     elif shorter and crop:
-        _crop(shorter, crop, stated)
+        _crop(shorter, crop, sidecars)
     elif bounds := _bounds(size):
-        _keep_shape(bounds, shorter, config, stated)
+        _keep_shape(bounds, shorter, config, sidecars)
     elif shorter:
-        _crop(shorter, (shorter, shorter), stated)
-        stated.doubt("resize", "keeps the whole picture and its shape, at no one size.")
+        _crop(shorter, (shorter, shorter), sidecars)
+        sidecars.doubt("resize", "keeps the whole picture and its shape, at no one size.")
     else:
-        stated.size = crop
+        sidecars.size = crop
 
 
-def _stretch(size: Size, crop: Size | None, config: Values, stated: Sidecars) -> None:
+def _stretch(size: Size, crop: Size | None, config: Values, sidecars: Sidecars) -> None:
     if multiple := next(iter(config.sides("ensure_multiple_of")), 0):
         size = (round(size[0] / multiple) * multiple, round(size[1] / multiple) * multiple)
-    stated.size = crop or size
-    across, down = np.divide(stated.size, size).tolist()
-    stated.crop("stretch", across)
+    sidecars.size = crop or size
+    across, down = np.divide(sidecars.size, size).tolist()
+    sidecars.crop("stretch", across)
     if abs(across - down) > 0.01:
-        stated.doubt("crop_fraction", "keeps different shares of the width and the height.")
+        sidecars.doubt("crop_fraction", "keeps different shares of the width and the height.")
     padded = _exact(_size_table(config, "pad_size", is_square=True))
-    if config.get("do_pad") and padded not in (None, stated.size):
-        stated.size = padded
-        stated.doubt("resize", "stretches the picture and then pads it.")
+    if config.get("do_pad") and padded not in (None, sidecars.size):
+        sidecars.size = padded
+        sidecars.doubt("resize", "stretches the picture and then pads it.")
 
 
-def _crop(shorter: float, crop: Size, stated: Sidecars) -> None:
-    stated.size = crop
-    stated.crop("crop", min(crop) / shorter)
+def _crop(shorter: float, crop: Size, sidecars: Sidecars) -> None:
+    sidecars.size = crop
+    sidecars.crop("crop", min(crop) / shorter)
     if crop[0] != crop[1]:
-        stated.doubt("crop_fraction", "keeps a share that depends on the picture's shape.")
+        sidecars.doubt("crop_fraction", "keeps a share that depends on the picture's shape.")
 
 
-def _keep_shape(bounds: Size, shorter: int, config: Values, stated: Sidecars) -> None:
+def _keep_shape(bounds: Size, shorter: int, config: Values, sidecars: Sidecars) -> None:
     """For processors that keep the picture's aspect ratio. If they pad, they do so on the right and
     below, after normalising."""
     padded = (
         _exact(_size_table(config, "pad_size", is_square=True)) if config.get("do_pad") else None
     )
     limit = (min(shorter, bounds[0]),) * 2 if shorter else bounds
-    stated.size = padded or limit
+    sidecars.size = padded or limit
     if padded or limit == bounds:
-        stated.input |= {"resize": "letterbox", "align": "top-left"}
-        stated.pad_with_the_mean()
+        sidecars.input |= {"resize": "letterbox", "align": "top-left"}
+        sidecars.pad_with_the_mean()
     else:  # DETR's boxes are nearer to its own on a stretched picture than beside unmasked padding
-        stated.input["resize"] = "stretch"
+        sidecars.input["resize"] = "stretch"
     if not padded == limit == bounds:
-        stated.doubt(
+        sidecars.doubt(
             "resize",
             "keeps each picture's shape, at a size that depends on the picture. "
             "Sizes in the shape of your pictures come nearest.",

@@ -19,12 +19,12 @@ def from_timm(config: Values) -> Sidecars:
     shape = config.sides("input_size") or [3, 224, 224]
     if len(shape) != 3:
         raise config.unreadable("input_size")
-    stated = Sidecars(config.origin, (shape[2], shape[1]))
+    sidecars = Sidecars(config.origin, (shape[2], shape[1]))
     interpolation = config.get("interpolation") or "bicubic"
     if interpolation not in ("bicubic", "bilinear", "nearest"):
-        stated.doubt("interpolation", f"asks for {interpolation}, which Tierwise lacks.")
+        sidecars.doubt("interpolation", f"asks for {interpolation}, which Tierwise lacks.")
         interpolation = "bicubic"
-    stated.input = {
+    sidecars.input = {
         "color": "gray" if shape[0] == 1 else "RGB",
         "interpolation": interpolation,
         "scale": 1 / 255,
@@ -33,8 +33,8 @@ def from_timm(config: Values) -> Sidecars:
     }
     mode = str(config.get("crop_mode") or "center")
     if mode not in CROP_MODES:
-        stated.doubt("resize", f"has the unknown crop_mode {mode}.")
-    stated.crop(CROP_MODES.get(mode, "crop"), config.positive("crop_pct") or CROP_FRACTION)
+        sidecars.doubt("resize", f"has the unknown crop_mode {mode}.")
+    sidecars.crop(CROP_MODES.get(mode, "crop"), config.positive("crop_pct") or CROP_FRACTION)
     if mode == "border":
-        stated.pad_with_the_mean()
-    return stated
+        sidecars.pad_with_the_mean()
+    return sidecars

@@ -1,2 +1,1 @@
-"""The parts of the `detect` task: its result types, its output layouts, and how to recognise
-them."""
+"""The parts of the `detect` task: its result types and its output layouts."""

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tierwise.vision.tasks.objects.anchors import anchor_grid
-from tierwise.vision.tasks.reading import (
+from tierwise.build.recognise.readings.reading import (
     SIGNED_RANGE,
     UNIT_RANGE,
     Evidence,
     Reading,
     are_probabilities,
 )
+from tierwise.vision.tasks.objects.anchors import anchor_grid
 
 # Strides, and the anchors in each cell.
 GRIDS = (((8, 16), (2, 6)), ((8, 16, 32), (2, 2, 6)), ((16, 32), (2, 6)), ((4,), (1,)))

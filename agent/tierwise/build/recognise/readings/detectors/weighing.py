@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tierwise.build.recognise.readings.reading import Evidence, Trial, Verdict, are_probabilities
 from tierwise.formats.model import LANDMARK_LAYOUTS, OutputSpec
 from tierwise.vision.tasks.objects.decoding import keypoints_of, picked
 from tierwise.vision.tasks.objects.layouts import (
@@ -15,7 +16,6 @@ from tierwise.vision.tasks.objects.layouts import (
     read_candidates,
     read_table,
 )
-from tierwise.vision.tasks.reading import Evidence, Trial, Verdict, are_probabilities
 
 # Only a picture's best few candidates are examined, however low their scores are. More are searched
 # in the shifted picture, where their order may differ.

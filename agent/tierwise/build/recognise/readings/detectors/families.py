@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tierwise.vision.tasks.objects import mediapipe
-from tierwise.vision.tasks.objects.anchors import anchor_grid
-from tierwise.vision.tasks.objects.weighing import MOST_READY_ROWS
-from tierwise.vision.tasks.reading import (
+from tierwise.build.recognise.readings.detectors.weighing import MOST_READY_ROWS
+from tierwise.build.recognise.readings.reading import (
     BYTE_RANGE,
     SIGNED_RANGE,
     UNIT_RANGE,
@@ -21,6 +19,7 @@ from tierwise.vision.tasks.reading import (
     is_vector,
     sum_to_one,
 )
+from tierwise.vision.tasks.objects.anchors import anchor_grid
 
 Keys = dict[str, Any]
 YOLO = {**UNIT_RANGE, "resize": "letterbox", "interpolation": "linear"}
@@ -51,14 +50,7 @@ ULTRALYTICS = "Ultralytics' metadata"
 
 def readings(evidence: Evidence) -> Iterator[Reading]:
     shapes = evidence.shapes
-    for family in (
-        _one_table,
-        _boxes_and_class_scores,
-        _ready_lists,
-        _ssd,
-        _points,
-        mediapipe.readings,
-    ):
+    for family in (_one_table, _boxes_and_class_scores, _ready_lists, _ssd, _points):
         for reading in family(evidence):
             if all(
                 shapes[name] for key, name in reading.output.items() if key in ("name", "boxes")
@@ -191,16 +183,16 @@ def _extras(evidence: Evidence, table: str, count: int) -> Iterator[tuple[str, K
         if len(shape) == 4 and count and count in (shape[1], shape[3]):
             last: Keys = {} if shape[1] == count else {"prototype_layout": "NHWC"}
             found.append(("segment", {"prototypes": name, **last}))
-    stated = evidence.stated("kpt_shape")
+    declared = evidence.metadata_value("kpt_shape")
     for values in (("x", "y", "score"), ("x", "y")):
         points, rest = divmod(count, len(values))
-        if points and not rest and (stated == [points, len(values)] if stated else points > 1):
+        if points and not rest and (declared == [points, len(values)] if declared else points > 1):
             keys = {
                 "keypoints": points,
                 "keypoint_values": values,
                 **_keypoint_names(evidence, points),
             }
-            found.append(("pose" if len(values) == 3 or stated else "pose-xy", keys))
+            found.append(("pose" if len(values) == 3 or declared else "pose-xy", keys))
     task = {"detect": ""}.get(evidence.ultralytics_task, evidence.ultralytics_task)
     for kind, keys in found:
         if (
@@ -222,11 +214,11 @@ def _prototype_counts(evidence: Evidence) -> list[int]:
 
 
 def _keypoint_names(evidence: Evidence, count: int) -> Keys:
-    by_class = evidence.stated("kpt_names")
+    by_class = evidence.metadata_value("kpt_names")
     names = next(iter(by_class.values()), ()) if isinstance(by_class, dict) else ()
     if len(names) == count and not all(str(name).isdecimal() for name in names):
         return {"keypoint_names": tuple(map(str, names))}
-    is_coco = count == len(COCO_JOINTS) and evidence.stated("names") == {0: "person"}
+    is_coco = count == len(COCO_JOINTS) and evidence.metadata_value("names") == {0: "person"}
     return {"keypoint_names": COCO_JOINTS} if is_coco else {}
 
 
@@ -248,9 +240,9 @@ def _is_rt_detr(evidence: Evidence) -> bool:
 
 
 def _is_end_to_end(evidence: Evidence) -> bool:
-    arguments = evidence.stated("args")
+    arguments = evidence.metadata_value("args")
     has_nms = isinstance(arguments, dict) and arguments.get("nms")
-    return bool(evidence.ultralytics_task and (has_nms or evidence.stated("end2end")))
+    return bool(evidence.ultralytics_task and (has_nms or evidence.metadata_value("end2end")))
 
 
 def _pairs(evidence: Evidence) -> Iterator[tuple[str, str]]:
@@ -322,7 +314,7 @@ def _ready_lists(evidence: Evidence) -> Iterator[Reading]:
         corners = np.concatenate(
             [run[boxes].reshape(-1, 4 + has_scores)[:, :4] for run in evidence.runs]
         )
-        roles = evidence.stated("tflite:detection_outputs") or {}
+        roles = evidence.metadata_value("tflite:detection_outputs") or {}
         is_tensorflow = "detection_boxes" in boxes or roles.get("boxes") == boxes
         for scores, classes in product([boxes] if has_scores else lists, lists):
             is_misnamed = (

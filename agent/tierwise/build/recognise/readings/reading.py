@@ -1,5 +1,6 @@
 """The evidence about an unknown model, and the possible ways to read its outputs."""
 
+from ast import literal_eval
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -54,10 +55,8 @@ class Evidence:
     def main_output(self, *preferred: str) -> str:
         return next((name for name in preferred if name in self.shapes), next(iter(self.shapes)))
 
-    def stated(self, key: str) -> Any:
+    def metadata_value(self, key: str) -> Any:
         """A list, table or number in the metadata, or None."""
-        from ast import literal_eval  # only `init` and `build` pay for it
-
         with suppress(ValueError, SyntaxError, RecursionError):
             return literal_eval(self.metadata.get(key, "None"))
 

@@ -1,0 +1,1 @@
+"""Recognises the families of the `detect` task, and tests their readings."""
