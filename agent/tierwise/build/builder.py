@@ -26,6 +26,7 @@ from tierwise.build.publish.notices.content import model_notices, picture_notice
 from tierwise.build.publish.notices.staging import stage_notices
 from tierwise.build.publish.scripts import read_script, resolve_packages
 from tierwise.build.report.page import Findings, write_page
+from tierwise.build.report.summary import Summary, summarise
 from tierwise.build.stage_variants import make_variants
 from tierwise.build.stages.batches import takes_batches
 from tierwise.build.stages.combining import combined
@@ -166,6 +167,9 @@ class _Stages:
             replace(_published(v, keep), stages=tuple(_published(part, keep) for part in v.stages))
             for v in drafts
         )
+
+    def summary(self, release: Release) -> Summary:
+        return summarise(release, {name: f.evidence for name, f in self._findings.items()})
 
     def find(self, picture: Picture) -> StageResults:
         """What the best variants find in a still picture, which no camera setting applies to."""

@@ -16,6 +16,7 @@ from tierwise.build.judge.verdicts import JudgingContext, ModelJudge, Say, Verdi
 from tierwise.build.project import Project, for_stage, parse_sizes
 from tierwise.build.publish.dist import Staging
 from tierwise.build.report.page import Findings
+from tierwise.build.report.summary import Evidence
 from tierwise.build.sources.fetch import fetch_source
 from tierwise.formats.config import Config, Layers
 from tierwise.formats.release import Variant
@@ -28,6 +29,7 @@ from tierwise.vision.stage import Stage
 NEEDS_SAMPLES = "Set `samples` to pictures that show what it looks for."
 NEEDS_A_LADDER = "Set `samples` to more pictures that show what it looks for, to give it a ladder."
 NEEDS_PREPROCESS = "Make the hook run without a browser, to give the model a ladder."
+NO_DECODE = "the decode hook cannot run where the release is built"
 MISREAD = (
     " If they do already, the model is misread: check [model.input] and [model.output] against "
     "the build's page."
@@ -90,7 +92,9 @@ def make_variants(
     if needs_advice and len(stages) == len(sizes) == 1 and judge.is_fixed_size:
         note(judge.advice())
     sources = {entry.name: entry.source for entry in project.entries}
-    return Findings(sources, stages, verdicts, basis, previews, notes)
+    unrun = NO_DECODE if host.has_decode and not meter.is_through_hook else ""
+    evidence = Evidence(basis, not project.samples, meter.has_labels, meter.unfit_because or unrun)
+    return Findings(sources, stages, verdicts, evidence, previews, notes)
 
 
 def _host_script(

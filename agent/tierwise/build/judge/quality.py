@@ -119,6 +119,14 @@ class QualityMeter:
         """Why the model is not shown what it will see on a device, or ""."""
         return NO_PREPROCESS if self._lacks_preprocess else self._samples.unfit_because
 
+    @property
+    def has_labels(self) -> bool:
+        return bool(self._best.truths)
+
+    @property
+    def is_through_hook(self) -> bool:
+        return self._best.is_through_hook
+
     def loses_subject(self, result: Any, source: Any) -> bool:
         if task := _task_of([result, source]):
             return task.loses_subject(result, source, self._as_served)

@@ -15,6 +15,7 @@ from tierwise.build.project import for_stage
 from tierwise.build.report.chart import Point, chart_of
 from tierwise.build.report.pictures import as_seen, data_url
 from tierwise.build.report.results import caption_of, drawable
+from tierwise.build.report.summary import Evidence
 from tierwise.build.toolchain.node import NPM_PINS, cached, node_tool
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import OutputSpec
@@ -40,9 +41,13 @@ class Findings:
     sources: dict[str, str]
     stages: dict[str, Stage]
     verdicts: list[Verdict]
-    basis: QualityBasis
+    evidence: Evidence
     previews: Previews
     notes: list[str]
+
+    @property
+    def basis(self) -> QualityBasis:
+        return self.evidence.basis
 
     @property
     def variants(self) -> list[Variant]:
