@@ -18,6 +18,7 @@ GUIDES = [
     "compiled",
     "config",
     "decisions",
+    "deploying",
     "inputs",
     "measures",
     "models",

@@ -27,6 +27,7 @@ from tierwise.build.publish.notices.staging import stage_notices
 from tierwise.build.publish.scripts import read_script, resolve_packages
 from tierwise.build.report.page import Findings, write_page
 from tierwise.build.report.summary import Summary, summarise
+from tierwise.build.shipping import as_shipped, copies_for, require_config_fits
 from tierwise.build.stage_variants import make_variants
 from tierwise.build.stages.batches import takes_batches
 from tierwise.build.stages.combining import combined
@@ -63,6 +64,7 @@ AnyVariant = TypeVar("AnyVariant", bound=ModelVariant)
 def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     """Builds `folder/dist`, and returns the release's id."""
     project = load_project(folder)
+    require_config_fits(project)
     specs = {FIRST_STAGE: project.model.spec(folder)}
     specs |= {name: entry.spec(folder) for name, entry in project.stages.items()}
     wiring = wiring_of(project, specs)
@@ -77,7 +79,7 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     ]
     say(f"Samples: {project.samples or 'the bundled photos; set `samples` to use your own'}")
 
-    with staging_for(folder / "dist") as staging:
+    with staging_for(folder / "dist", copies_for(project)) as staging:
         made = _Stages(project, folder, wiring, samples, source, staging, say)
         for name in (FIRST_STAGE, *wiring.specs):
             try:
@@ -156,8 +158,12 @@ class _Stages:
         """Returns the release's variants, and publishes their files, which were drafts so far."""
         keep = cache(self.staging.keep)
         if not self.wiring.specs:
-            return tuple(_published(variant, keep) for variant in self._drafts[FIRST_STAGE])
-        if not (drafts := combined(self._drafts, self.project.min_agreement)):
+            return tuple(
+                _published(v, keep) for v in as_shipped(self.project, self._drafts[FIRST_STAGE])
+            )
+        if not (
+            drafts := as_shipped(self.project, combined(self._drafts, self.project.min_agreement))
+        ):
             problem = "No backend can run every stage. Give each stage the precision fp32."
             raise TierwiseError("bad_model", problem)
         self.say(f"Combinations of stages: {', '.join(variant.id for variant in drafts)}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from tierwise.backends import IN_BROWSERS, ON_BOXES, BackendName
 from tierwise.backends.backend import Precision
 from tierwise.build.anatomy_entry import ANATOMY_KEYS, AnatomyEntry
 from tierwise.build.labels import read_labels
@@ -106,8 +107,17 @@ class Project:
     min_agreement: Share = 0.8
     config: dict[str, Any] = field(default_factory=dict)
     verify_images_licence: str | None = None
+    # Those that ship to browsers. By default, each one that can run the model does.
+    backends: tuple[BackendName, ...] | None = None
 
     def __post_init__(self) -> None:
+        if self.backends == ():
+            raise ValueError('backends is empty. Name one, as in ["compiled"], or delete the key.')
+        if provider := next((name for name in self.backends or () if name in ON_BOXES), None):
+            raise ValueError(
+                f"backends names what ships to browsers, and a box brings its own {provider}. "
+                "Take it off the list: boxes still run the release."
+            )
         if len(self.verify_images) == 1:
             raise ValueError("verify_images needs at least two pictures. Add one.")
         if misplaced := {"release", "canary", "config"} & set(self.config):
@@ -131,6 +141,10 @@ class Project:
                     "all models must have the same task and labels. Set them in [model], or in "
                     "their stage."
                 )
+
+    @property
+    def shipped(self) -> frozenset[str]:
+        return frozenset(self.backends or IN_BROWSERS)
 
     @property
     def entries(self) -> tuple[ModelEntry, ...]:

@@ -17,6 +17,7 @@ from tierwise.build.project import Project, for_stage, parse_sizes
 from tierwise.build.publish.dist import Staging
 from tierwise.build.report.page import Findings
 from tierwise.build.report.summary import Evidence
+from tierwise.build.shipping import require_each_runs
 from tierwise.build.sources.fetch import fetch_source
 from tierwise.formats.config import Config, Layers
 from tierwise.formats.release import Variant
@@ -65,7 +66,7 @@ def make_variants(
     previews, pin = Previews(meter, config), staging.draft
     admission = Admission(meter, project.min_agreement)
     context = JudgingContext(
-        samples, meter, previews, host, config, admission, pinned, pin, say, note
+        samples, meter, previews, host, config, admission, pinned, pin, say, note, project.shipped
     )
     verdicts: list[Verdict] = []
     stages = {}
@@ -75,6 +76,7 @@ def make_variants(
         judge = ModelJudge(entry, entry.spec(folder), file.load(), context, rank)
         stages[entry.name] = judge.top
         verdicts += judge.verdicts()
+    require_each_runs(project, verdicts)
     basis, doubt = meter.basis, next((v.doubt for v in verdicts if v.doubt), "")
     misread = MISREAD if project.samples and not basis.found else ""
     if not basis.unknown_because:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from tierwise.backends import COMPILED
 from tierwise.backends.backend import Precision
 from tierwise.build.causes import model_fault
 from tierwise.build.graphs.candidates import CandidateVariant, CandidateVariants
@@ -52,6 +53,8 @@ class JudgingContext:
     say: Say
     # Prints a message, and also puts it on the report page.
     note: Say
+    # The backends that the project ships. A candidate for none of them is not made.
+    shipped: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ class Verdict:
     closeness: float = 0
     # Why no sample could judge it, if that is why it is left out.
     doubt: str = ""
+    # Why the compiler refused it, if it did.
+    uncompiled_because: str = ""
 
 
 class ModelJudge:
@@ -120,14 +125,20 @@ class ModelJudge:
 
     def verdicts(self) -> Iterator[Verdict]:
         # Without the compiler, a candidate that has no other backend is not worth a line.
-        verdicts = [self._verdict(r) for r in self._candidates if r.backends or not self._refusals]
+        wanted = filter(self._may_ship, self._candidates)
+        verdicts = [self._verdict(r) for r in wanted if r.backends or not self._refusals]
         yield from verdicts
         source = self._candidates.unconverted(self._candidates.source_size)
-        if not any(v.variant or v.name == self._name(source) for v in verdicts):
+        is_settled = any(v.variant or v.name == self._name(source) for v in verdicts)
+        if not is_settled and self._may_ship(source):
             self._context.say(
                 "  No variant that was asked for is left, so the source ships as it is."
             )
             yield self._verdict(source)
+
+    def _may_ship(self, candidate: CandidateVariant) -> bool:
+        backends = (*candidate.backends, *[COMPILED] * candidate.is_for_the_compiler)
+        return not self._context.shipped.isdisjoint(backends)
 
     @property
     def _prefix(self) -> str:
@@ -196,17 +207,19 @@ class ModelJudge:
             dimensions=self._candidates.dimensions(candidate.size),
             file=context.pin(self._prefix + candidate.file_name, content),
         )
-        if candidate.is_for_the_compiler:
-            variant = self._with_modules(variant, model, stage, CpuModel(content))
-        if not variant.backends:
-            return Verdict(name, "it could not be compiled", shown=shown)
+        cause = ""
+        if candidate.is_for_the_compiler and COMPILED in context.shipped:
+            variant, cause = self._with_modules(variant, model, stage, CpuModel(content))
+        if context.shipped.isdisjoint(variant.backends):
+            reason = "it could not be compiled" if cause else "it runs on no backend that ships"
+            return Verdict(name, reason, shown=shown, uncompiled_because=cause)
         closeness = context.meter.agreement(results) if self._rank else variant.agreement
-        return Verdict(name, "", variant, shown, closeness)
+        return Verdict(name, "", variant, shown, closeness, uncompiled_because=cause)
 
     def _with_modules(
         self, variant: Variant, model: onnx.ModelProto, stage: Stage, reference: Run
-    ) -> Variant:
-        """Without them if the graph cannot be compiled, or if they answer otherwise."""
+    ) -> tuple[Variant, str]:
+        """Without them, and with the cause, if it cannot be compiled or they answer otherwise."""
         shapes = self._candidates.shapes((variant.width, variant.height))
         read = None if self._context.host.has_decode else stage.wanted().outputs
         try:
@@ -218,9 +231,10 @@ class ModelJudge:
         except Exception as error:  # whatever the compiler stumbles on, onnxruntime-web may run
             if (cause := model_fault(error)) not in self._refusals:
                 self._refusals.add(cause)
-                self._context.note(f"{variant.id} stays on onnxruntime-web, because {cause}.")
-            return variant
-        return modules.added_to(variant, self._context.pin)
+                if self._context.shipped != {COMPILED}:
+                    self._context.note(f"{variant.id} stays on onnxruntime-web, because {cause}.")
+            return variant, cause
+        return modules.added_to(variant, self._context.pin), ""
 
     def _try(self, run: CpuModel, stage: Stage, admission: Admission) -> tuple[list[Any], str]:
         """Returns the variant's results on the samples, and the reason to leave it out, if any."""

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 
 from filelock import FileLock
 
-from tierwise.build.publish.compression import compressed_copies
+from tierwise.build.publish.compression import COMPRESSORS, compressed_copies
 from tierwise.formats.release import PinnedFile, Release
 from tierwise.formats.schema import to_data
 from tierwise.published import HISTORY, POINTER, history, history_file, release_uri, short_id_uri
@@ -27,8 +27,9 @@ def _as_json(release: Release) -> bytes:
 
 
 class Staging:
-    def __init__(self, scratch: Path, dist: Path) -> None:
-        self._scratch, self._dist = scratch, dist
+    def __init__(self, scratch: Path, dist: Path, copies: Collection[str]) -> None:
+        """`copies` has the suffixes of the compressed copies that go beside each file."""
+        self._scratch, self._dist, self._copies = scratch, dist, copies
         self._staged: dict[str, None] = {}
 
     def add(self, name: str, content: bytes, is_lasting: bool = False) -> PinnedFile:
@@ -79,7 +80,8 @@ class Staging:
         if uri not in self._staged:
             self.write(uri, content)
             for suffix, copy in compressed_copies(content, is_lasting).items():
-                self.write(uri + suffix, copy)
+                if suffix in self._copies:
+                    self.write(uri + suffix, copy)
 
     def write(self, uri: str, content: bytes) -> None:
         if uri not in self._staged:
@@ -89,7 +91,7 @@ class Staging:
 
 
 @contextmanager
-def staging_for(dist: Path) -> Iterator[Staging]:
+def staging_for(dist: Path, copies: Collection[str] = COMPRESSORS) -> Iterator[Staging]:
     work = dist.parent / ".tierwise"
     work.mkdir(exist_ok=True)
     (work / ".gitignore").write_text("*\n")
@@ -97,6 +99,6 @@ def staging_for(dist: Path) -> Iterator[Staging]:
         scratch = work / "staging"
         shutil.rmtree(scratch, ignore_errors=True)  # what a killed build left
         try:
-            yield Staging(scratch, dist)
+            yield Staging(scratch, dist, copies)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)

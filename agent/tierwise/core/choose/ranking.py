@@ -147,7 +147,7 @@ def _objections(
 ) -> Iterator[str]:
     variant, backend = plan.variant, device.backend(plan.backend)
     if not config.allows(plan.backend):
-        yield f"{plan.backend} is not among the allowed backends"
+        yield f"{plan.backend} is not among the allowed backends{_none_shipped(plans, config)}"
     if config.variant not in (None, variant.id):
         yield f"the config pins variant {config.variant}"
     if not backend.available:
@@ -168,6 +168,13 @@ def _objections(
     for key in (plan.id, *(file.sha256 for file in plan.files)):
         if key in seen.failures:
             yield seen.failures[key]
+
+
+def _none_shipped(plans: list[Plan], config: Config) -> str:
+    if not plans or any(config.allows(plan.backend) for plan in plans):
+        return ""
+    named = " or ".join(config.backends) or "other"
+    return f", and the release ships no {named} backend. Change the config's `backends`"
 
 
 def _below_minimum(plan: Plan, plans: list[Plan], minimum: float) -> Iterator[str]:

@@ -105,9 +105,10 @@ class Audit:
 
     def runs_on_two_devices(self) -> str:
         """Do the same files run on two kinds of device?"""
-        has_webgl = any("webgl" in variant.backends for variant in self._release.variants)
+        shipped = {name for variant in self._release.variants for name in variant.backends}
+        second = next((name for name in ("webgl", "wasm", "compiled") if name in shipped), "wasm")
         plans = []
-        for name in ("low-memory", "webgl" if has_webgl else "wasm"):
+        for name in ("low-memory", second):
             with self._visit(tier=name) as device:
                 plan = device.start().explain()["plan"]
                 if not check_answers(device.agent, self._dist, self._release).is_right:

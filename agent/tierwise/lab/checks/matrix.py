@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 
 from tierwise.assets import PHOTOS
+from tierwise.backends import COMPILED
 from tierwise.backends.backend import UNKNOWN
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layer
@@ -97,10 +98,14 @@ def run_tier(dist: Path, name: str, tier: Emulation, config: Layer) -> TierResul
 
 
 def _missing_variant(tier: Emulation, release: Release) -> str | None:
-    backend = tier.expect.backend
-    if backend in (None, "wasm") or any(backend in v.backends for v in release.variants):
-        return None
-    return f"the release has no variant for {backend}"
+    shipped = {backend for variant in release.variants for backend in variant.backends}
+    # A tier that expects `wasm` takes `compiled` too, and fails if a CPU has nothing to run.
+    takes_compiled = COMPILED in tier.config.get("backends", [COMPILED])
+    if takes_compiled or COMPILED not in shipped:
+        shipped.add("wasm")
+    expected = filter(None, (tier.expect.backend, tier.expect.final_backend))
+    missing = next((backend for backend in expected if backend not in shipped), None)
+    return missing and f"the release has no variant for {missing}"
 
 
 def _exercise(

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from tierwise.backends import BACKENDS, ON_BOXES
+from tierwise.backends import BACKENDS, COMPILED, ON_BOXES
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config
 from tierwise.formats.descriptor import Descriptor
@@ -15,17 +15,20 @@ def for_this_box(release: Release, device: Descriptor, version: str) -> Release:
     that can run it."""
     installed = [name for name in ON_BOXES if device.backend(name).available]
 
+    # The other variants suit onnxruntime less well, and serve only if a release has nothing else.
+    ordinary = {v.id for v in release.variants if {"webgpu", "wasm"}.intersection(v.backends)}
+
     def adapted(variant: Variant) -> Variant:
-        is_ordinary = not {"webgpu", "wasm"}.isdisjoint(variant.backends)
+        is_wanted = variant.id in ordinary or not ordinary
         # The browser's WASM backend is onnxruntime's CPU provider, so the CPU can run whatever WASM
         # can. That includes an fp16 file if it is the user's own model.
         suited = (
             name
             for name in installed
             if all(p.precision in BACKENDS[name].precisions for p in variant.by_stage.values())
-            or (name == "cpu" and "wasm" in variant.backends)
+            or (name == "cpu" and {"wasm", COMPILED}.intersection(variant.backends))
         )
-        return replace(variant, backends=tuple(suited) if is_ordinary else (), needs=())
+        return replace(variant, backends=tuple(suited) if is_wanted else (), needs=())
 
     return replace(
         release,
