@@ -1,6 +1,7 @@
 """`tierwise build`, from the project file to a published release."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -25,7 +26,8 @@ from tierwise.build.publish.loader import stage_loader
 from tierwise.build.publish.notices.content import model_notices, picture_notices
 from tierwise.build.publish.notices.staging import stage_notices
 from tierwise.build.publish.scripts import read_script, resolve_packages
-from tierwise.build.report.page import Findings, write_page
+from tierwise.build.report.findings import Findings
+from tierwise.build.report.page import write_failure, write_page
 from tierwise.build.report.summary import Summary, summarise
 from tierwise.build.shipping import as_shipped, copies_for, require_config_fits
 from tierwise.build.stage_variants import make_variants
@@ -79,8 +81,12 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     ]
     say(f"Samples: {project.samples or 'the bundled photos; set `samples` to use your own'}")
 
-    with staging_for(folder / "dist", copies_for(project)) as staging:
-        made = _Stages(project, folder, wiring, samples, source, staging, say)
+    findings: dict[str, Findings] = {}
+    with (
+        staging_for(folder / "dist", copies_for(project)) as staging,
+        _reporting_failure(folder, findings, say),
+    ):
+        made = _Stages(project, folder, wiring, samples, source, staging, say, findings)
         for name in (FIRST_STAGE, *wiring.specs):
             try:
                 made.add(name)
@@ -116,7 +122,20 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
         release = replace(release, camera=camera, guesses=guesses_for(release))
         stage_notices(staging, release, notices)
         stage_loader(staging, folder / "dist", path, say)
+        page = write_page(folder, findings, release, made.summary(release), staging.path_of)
+        say(f"See whether it is fit to ship, and what it finds: {page.resolve()}")
         return staging.publish(release)
+
+
+@contextmanager
+def _reporting_failure(folder: Path, findings: Mapping[str, Findings], say: Say) -> Iterator[None]:
+    try:
+        yield
+    except TierwiseError as error:
+        if findings:
+            page = write_failure(folder, findings, str(error))
+            say(f"See what each variant finds: {page.resolve()}")
+        raise
 
 
 @dataclass
@@ -130,8 +149,8 @@ class _Stages:
     source: str
     staging: Staging
     say: Say
+    _findings: dict[str, Findings]
     models: dict[str, ModelSpec] = field(default_factory=dict)
-    _findings: dict[str, Findings] = field(default_factory=dict)
     _drafts: dict[str, list[Variant]] = field(default_factory=dict)
 
     def add(self, name: str) -> None:
@@ -142,13 +161,11 @@ class _Stages:
             findings = make_variants(
                 self.project, self.folder, samples, self.source, self.staging, self.say, name
             )
-            page = write_page(self.folder, findings, name)
-        self.say(f"See what each variant finds, before it ships: {page.resolve()}")
+        self._findings[name] = findings
         if not findings.variants:
             raise TierwiseError("bad_model", "Every variant was left out, for the reasons above.")
         prefix = "" if name == FIRST_STAGE else f"{name}/"
         self.models |= {prefix + model: stage.model for model, stage in findings.stages.items()}
-        self._findings[name] = findings
         self._drafts[name] = [
             replace(v, stage=name, model=prefix + v.model, takes_batches=self._batches(name, v))
             for v in findings.variants

@@ -15,7 +15,7 @@ from tierwise.build.judge.timing.redundant import redundant
 from tierwise.build.judge.verdicts import JudgingContext, ModelJudge, Say, Verdict
 from tierwise.build.project import Project, for_stage, parse_sizes
 from tierwise.build.publish.dist import Staging
-from tierwise.build.report.page import Findings
+from tierwise.build.report.findings import Findings
 from tierwise.build.report.summary import Evidence
 from tierwise.build.shipping import require_each_runs
 from tierwise.build.sources.fetch import fetch_source

@@ -137,7 +137,7 @@ def test_the_page_shows_a_sample_that_only_calibrates_if_no_other_has_a_finding(
     first_only = BRIGHT_BOX.replace("if not len(rows):", "if not len(rows) or rows.max() > 47:")
     findings = lamps(tmp_path, first_only, count=2, sizes=[64])
     assert [path.name for path in findings.previews.frames] == ["0.png", "1.png"]
-    assert [len(result) for result in findings.verdicts[0].shown.results] == [1, 0]
+    assert [len(result) for result in findings.verdicts[0].shown] == [1, 0]
     assert findings.basis.found == 0
 
 

@@ -1,16 +1,14 @@
 """Picks a few samples, and keeps each variant's results on them for the report page."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 from PIL import ImageOps
 
 from tierwise.build.judge.quality import QualityMeter, Run
 from tierwise.errors import TierwiseError
-from tierwise.formats.model import Tensors
 from tierwise.formats.settings import Camera, VisionSettings
 from tierwise.vision.input.pillow import PillowFrame
 from tierwise.vision.stage import Stage
@@ -21,14 +19,6 @@ MOST_WITH_FINDINGS = 6
 LONGEST_SIDE = 1600
 
 
-@dataclass(frozen=True)
-class Preview:
-    """A result for each picture, or the error that it caused. `run_ms` is on this machine's CPU."""
-
-    results: list[Any]
-    run_ms: float
-
-
 class Previews:
     def __init__(self, meter: QualityMeter, settings: VisionSettings) -> None:
         self._meter = meter
@@ -37,26 +27,19 @@ class Previews:
         self.settings = replace(settings, camera=Camera())
         self.frames: dict[Path, PillowFrame] = {}
 
-    def show(self, run: Run, stage: Stage) -> Preview:
+    def show(self, run: Run, stage: Stage) -> list[Any]:
+        """A result for each picture, or the error that it caused."""
         self.frames = self.frames or {
             path: _reduced(self._meter.frames.open(path)) for path in self._choose(run, stage)
         }
-        times = []
-
-        def timed(feeds: Tensors) -> Tensors:
-            started = perf_counter()
-            outputs = run(feeds)
-            times.append(1000 * (perf_counter() - started))
-            return outputs
 
         def result(frame: PillowFrame) -> Any:
             try:
-                return self._meter.result(timed, stage, frame, self.settings)
+                return self._meter.result(run, stage, frame, self.settings)
             except TierwiseError as error:
                 return error
 
-        results = list(map(result, self.frames.values()))
-        return Preview(results, min(times, default=0))
+        return list(map(result, self.frames.values()))
 
     def _choose(self, run: Run, stage: Stage) -> list[Path]:
         findings = self._meter.findings

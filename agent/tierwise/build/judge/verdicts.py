@@ -16,7 +16,7 @@ from tierwise.build.graphs.rounding import with_real_rounding
 from tierwise.build.judge.admission import Admission
 from tierwise.build.judge.compiling import Modules
 from tierwise.build.judge.host_script import HostScript
-from tierwise.build.judge.previews import Preview, Previews
+from tierwise.build.judge.previews import Previews
 from tierwise.build.judge.quality import NO_PREPROCESS, QualityMeter, Run
 from tierwise.build.judge.samples.samples import Samples
 from tierwise.build.judge.sequences import JUDGED_FRAME, LATE_FRAME, as_a_video, on_frame
@@ -64,7 +64,8 @@ class Verdict:
     name: str
     reason: str = ""
     variant: Variant | None = None
-    shown: Preview | None = None
+    # Its results on the pictures of the report page.
+    shown: list[Any] | None = None
     # Its agreement with the best variant of all.
     closeness: float = 0
     # Why no sample could judge it, if that is why it is left out.

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from itertools import groupby
 
+from tierwise.backends import BACKENDS, COMPILED
 from tierwise.build.project import size_name
+from tierwise.core.choose.estimates import work_gflops
 from tierwise.formats.release import Variant
 
 ROUND_TIMES = [digit * 10.0**power for power in range(-4, 7) for digit in (1, 2, 5)]
@@ -40,9 +42,18 @@ class Chart:
     y_ticks: list[tuple[float, str]]
 
 
+def run_ms(variant: Variant) -> float | None:
+    """One run on one thread of a core whose CPU score is 1, as the release predicts it. None for a
+    variant that needs a GPU."""
+    backend = next((name for name in (COMPILED, "wasm") if name in variant.backends), None)
+    if not backend:
+        return None
+    return 1000 * work_gflops(variant, backend) / BACKENDS[backend].estimate.gflops
+
+
 def chart_of(points: list[Point]) -> Chart | None:
     """Time is on a logarithmic axis, since a ladder's steps are ratios."""
-    if not points:
+    if len(points) < 2:
         return None
     quickest, slowest = min(p.ms for p in points) / 1.15, max(p.ms for p in points) * 1.15
     first = max((ms for ms in ROUND_TIMES if ms <= quickest), default=quickest)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from tierwise.formats.model_input import InputSpec
 
-LONGEST_SIDE = 560
+LONGEST_SIDE = 1280
 
 
 def data_url(image: Image.Image) -> str:

@@ -10,16 +10,21 @@ from typing import Any
 import numpy as np
 
 from tierwise.errors import TierwiseError
+from tierwise.formats.stages import FIRST_STAGE
+from tierwise.vision.tasks.stage_results import StageResults
 
 LONGEST_CAPTION, LONGEST_LABEL = 240, 60
 MASK_SIDES = (256, 128, 64, 32)
 MOST_PREDICTIONS = 100
+UNDRAWN = {"tensors", "embedding", "data", "worldKeypoints", "measures", "name", "z"}
 
 
 def drawable(result: Any, most_bytes: int) -> dict[str, Any] | None:
     """Masks get coarser, and then the faintest objects go, until it fits."""
     plain = result.to_plain() if hasattr(result, "to_plain") else None
-    if not isinstance(plain, dict) or not plain.keys() & {"predictions", "mask"}:
+    if plain and isinstance(result, StageResults):
+        plain = {**plain.pop(FIRST_STAGE), "stages": plain}
+    if not isinstance(plain, dict) or not plain.keys() & {"predictions", "mask", "stages"}:
         return None
     predictions = plain.get("predictions", [])[:MOST_PREDICTIONS]
     sides = iter(MASK_SIDES)
@@ -44,6 +49,9 @@ def caption_of(result: Any) -> str:
 def _in_words(result: Any) -> str:
     if isinstance(result, TierwiseError):
         return f"Failed: {str(result).strip().splitlines()[-1]}"
+    if isinstance(result, StageResults):
+        each = (f"{name}: {_in_words(one)}" for name, one in result.items())
+        return "; ".join(each).removeprefix(f"{FIRST_STAGE}: ")
     if not hasattr(result, "to_plain"):
         return json.dumps(result, ensure_ascii=False)
     plain = result.to_plain()
@@ -71,7 +79,7 @@ def _packed(value: Any, side: int) -> Any:
     if isinstance(value, dict):
         if {"data", "width", "height", "transform"} <= value.keys():
             return _packed_mask(value, side)
-        return {key: _packed(item, side) for key, item in value.items()}
+        return {key: _packed(item, side) for key, item in value.items() if key not in UNDRAWN}
     if isinstance(value, np.ndarray | np.generic):
         return _packed(value.tolist(), side)
     if isinstance(value, list | tuple):

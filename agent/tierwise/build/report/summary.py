@@ -24,6 +24,8 @@ HEADLINES: dict[Fitness, str] = {
 }
 # Below this, most answers are wrong. A project that knows better sets `min_quality`.
 LEAST_QUALITY = 0.5
+# The verdict names a plan that keeps less than this share of the best quality.
+NOTABLE_SHARE = 0.8
 ON_CPUS = dict.fromkeys((COMPILED, "wasm"), BackendFacts(True, features=("simd", "relaxed-simd")))
 # The verdict is for the first. Neither has a GPU or threads, which a page cannot count on.
 DEVICES = {
@@ -68,6 +70,10 @@ class Row:
     times: dict[str, Time]
     ruled_out: str = ""
 
+    @property
+    def chosen_by(self) -> list[str]:
+        return [device for device, time in self.times.items() if time.is_chosen]
+
 
 @dataclass(frozen=True)
 class Reason:
@@ -75,6 +81,8 @@ class Reason:
 
     allows: Fitness
     text: str
+    # Bad news that does not change the verdict.
+    is_caveat: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,19 +113,20 @@ def summarise(release: Release, evidence: Mapping[str, Evidence]) -> Summary:
         reasons.append(Reason("unfit", f"No agent can start with this [config]. {error}"))
     else:
         devices = [_Device.of(name, release, configs) for name in DEVICES]
-        reasons += _of_quality(devices[0])
+        reasons += filter(None, map(_of_quality, devices))
+        reasons += _of_the_lightest(devices[-1])
         reasons += (_of_time(device, is_decisive=device is devices[0]) for device in devices)
     best_first = sorted(release.variants, key=lambda variant: -variant.quality)
     return Summary(
         tuple(_row(variant, devices) for variant in best_first),
         {device.name: device.budget_ms for device in devices},
-        tuple(sorted(reasons, key=lambda reason: list(HEADLINES).index(reason.allows))),
+        tuple(sorted(reasons, key=lambda r: (list(HEADLINES).index(r.allows), not r.is_caveat))),
         f"{TIMES_REST_ON} {ONE_RUN_EACH}" if release.stages else TIMES_REST_ON,
     )
 
 
 def milliseconds(value: float) -> str:
-    return f"{value:.0f} ms" if value >= 10 else f"{value:.1f} ms"
+    return f"{value:.0f} ms" if value >= 10 else f"{value:.2g} ms"
 
 
 @dataclass(frozen=True)
@@ -173,12 +182,12 @@ def _row(variant: Variant, devices: list[_Device]) -> Row:
 def _of_evidence(evidence: Mapping[str, Evidence]) -> Iterator[Reason]:
     for name, stage in evidence.items():
         basis, subject = stage.basis, f'The stage "{name}"' if len(evidence) > 1 else "The model"
+        found = f"finds something in {basis.found} of the {basis.samples} pictures that judge it"
         if doubt := stage.unfit_because or basis.unknown_because:
             yield Reason("unproven", f"{subject} could not be judged: {doubt}.")
         elif basis.found < FEWEST_SUBJECTS:
-            found = f"finds something in only {basis.found} of the {basis.samples} pictures"
             yield Reason(
-                "unproven", f"{subject} {found} that judge it. It takes {FEWEST_SUBJECTS}."
+                "unproven", f"{subject} {found}, and at least {FEWEST_SUBJECTS} are needed."
             )
         elif stage.is_labelled:
             enough = basis.found >= ENOUGH_LABELS
@@ -186,36 +195,48 @@ def _of_evidence(evidence: Mapping[str, Evidence]) -> Iterator[Reason]:
             few = f", and finds something in {basis.found}, which is too few to rely on"
             yield Reason("fit" if enough else "fit_if_right", f"{judged}{'' if enough else few}.")
         elif not stage.is_bundled:
-            found = f"finds something in {basis.found} of the {basis.samples} pictures"
             problem = "They have no labels, so only you can tell whether its answers are right."
-            yield Reason("fit_if_right", f"{subject} {found} that judge it. {problem}")
+            yield Reason("fit_if_right", f"{subject} {found}. {problem}")
     if any(stage.is_bundled for stage in evidence.values()):
         problem = "The build saw only the photos that come with Tierwise."
         cure = "Set `samples` in tierwise.toml to pictures like those that your app will see."
         yield Reason("unproven", f"{problem} {cure}")
 
 
-def _of_quality(device: _Device) -> Iterator[Reason]:
+def _of_quality(device: _Device) -> Reason | None:
     choice = device.choice
-    if not choice or device.has_min_quality or not choice.plan.variant.is_quality_known:
-        return
-    if choice.quality < LEAST_QUALITY:
-        problem = f"The plan for a {device.name} has a quality of only {choice.quality:.3f}."
-        cure = "Check how the model is read, or set `min_quality` to what is good enough for you."
-        yield Reason("unfit", f"{problem} {cure}")
+    is_judged = choice and choice.plan.variant.is_quality_known and not device.has_min_quality
+    if not (choice and is_judged and choice.quality < LEAST_QUALITY):
+        return None
+    problem = f"The plan for a {device.name} has a quality of only {choice.quality:.3f}."
+    cure = "Check how the model is read, or set `min_quality` to what is good enough for you."
+    return Reason("unfit", f"{problem} {cure}")
+
+
+def _of_the_lightest(device: _Device) -> Iterator[Reason]:
+    """Devices that are slower still step further down, and no page is told of a wrong answer."""
+    usable = [one for one in device.ranking if one.status != "rejected"]
+    known = sorted((c for c in usable if c.plan.variant.is_quality_known), key=lambda c: c.quality)
+    if known and known[0].quality < NOTABLE_SHARE * known[-1].quality:
+        worst = f"{known[0].plan.variant.id}, whose quality is {known[0].quality:.3f}"
+        problem = f"A device that is short of time may step down to {worst}."
+        yield Reason("fit", f"{problem} A higher `min_quality` forbids that.", is_caveat=True)
 
 
 def _of_time(device: _Device, is_decisive: bool) -> Reason:
+    def objection(allows: Fitness, problem: str, cure: str = "") -> Reason:
+        return Reason(allows, problem + cure) if is_decisive else Reason("fit", problem, True)
+
     name, choice = device.name, device.choice
     if not device.allows_cpu:
         problem = f"No plan is for a browser's CPU, so the build has no time for a {name}."
-        return Reason("unproven" if is_decisive else "fit", problem)
+        return objection("unproven", problem)
     if not choice:
-        why = device.ranking[0].reason
-        return Reason("unfit" if is_decisive else "fit", f"No plan can run on a {name}: {why}.")
+        return objection("unfit", f"No plan can run on a {name}: {device.ranking[0].reason}.")
     time, budget = milliseconds(choice.expected_ms), f"the budget of {device.budget_ms:g} ms"
     if choice.status == "fits":
         return Reason("fit", f"A {name} should run {choice.plan.id} in {time}, within {budget}.")
-    problem = f"A {name} should miss {budget}: its quickest plan, {choice.plan.id}, takes {time}."
-    cure = " Raise `budget_ms`, or add a smaller size or a lighter model."
-    return Reason("unfit", problem + cure) if is_decisive else Reason("fit", problem)
+    problem = f"A {name} is likely to miss {budget}. Its quickest plan should take {time}."
+    return objection(
+        "unfit", problem, " Raise `budget_ms`, or add a smaller size or lighter model."
+    )
