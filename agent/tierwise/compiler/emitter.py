@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Literal, Self, TypeVar
 
 T = TypeVar("T")
 V = TypeVar("V", bound="Value")
@@ -52,6 +52,9 @@ class Int(Value):
     def __mul__(self, other: "Int | int") -> "Int":
         return self._with("mul", other) if other != 1 else self
 
+    def __sub__(self, other: "Int") -> "Int":
+        return self._with("sub", other)
+
     def __rshift__(self, other: "Int | int") -> "Int":
         return self._with("shr_s", other) if other != 0 else self
 
@@ -71,6 +74,11 @@ class Int(Value):
 
     def load_int(self, offset: int = 0) -> "Int":
         return Int(self.code, self.access("i32.load", offset))
+
+    def store_int(self, offset: int, value: "Int", size: int = 4) -> None:
+        """The value's lowest `size` bytes."""
+        instruction = "i32.store" if size == 4 else f"i32.store{8 * size}"
+        self.code.lines.append(self.access(instruction, offset, value.text))
 
     def load(self, offset: int, dtype: str = "float32") -> "Vector":
         """Four neighbours, as floats."""
@@ -160,6 +168,25 @@ class Vector(Value):
 
     def int_in_lane(self, lane: int) -> Int:
         return Int(self.code, f"{self.text} i32x4.extract_lane {lane}")
+
+    def shuffled(self, other: "Vector", lanes: Iterable[int], size: int) -> "Vector":
+        """Picks from this vector's lanes of `size` bytes, which the other's follow."""
+        places = " ".join(str(size * lane + byte) for lane in lanes for byte in range(size))
+        return self._with(f"i8x16.shuffle {places}", other)
+
+    def widened(self, half: Literal["low", "high"]) -> "Vector":
+        """Eight of its bytes, as 16-bit integers."""
+        return self._with(f"i16x8.extend_{half}_i8x16_u")
+
+    def narrowed(self, other: "Vector", to: Literal["int16", "uint8"]) -> "Vector":
+        """The integers of both, clamped to half as many bits."""
+        return self._with(
+            "i8x16.narrow_i16x8_u" if to == "uint8" else "i16x8.narrow_i32x4_s", other
+        )
+
+    def dot_pairs(self, other: "Vector") -> "Vector":
+        """Multiplies 16-bit integers, and adds each two neighbours."""
+        return self._with("i32x4.dot_i16x8_s", other)
 
     def equals(self, other: "Vector | float") -> "Vector":
         return self._with("f32x4.eq", other)

@@ -75,7 +75,7 @@ export class Pixels {
     const [patchWidth, patchHeight, hasPatch] = order.subarray(12);
     const length = order[3] * order[7] * order[39];
     const Values = type === "uint8" ? Uint8Array : Float32Array;
-    const rowBytes = 16 * width + 128;
+    const rowBytes = 8 * width + 128;
     const orderAt = aligned(end);
     const rowsAt = aligned(orderAt + order.byteLength);
     const patchAt = rowsAt + (hasPatch && 4 * rowBytes);

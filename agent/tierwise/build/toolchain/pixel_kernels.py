@@ -3,7 +3,7 @@ on a frame's own bytes. `formats/order.py` describes an order, and `pixels.js` c
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import wasmtime
@@ -13,6 +13,10 @@ from tierwise.formats.order import Row
 
 # Adding this to a float leaves its whole part in the lowest bits.
 WHOLE, DIGITS = 2.0**23, 2**23 - 1
+# A patch is mixed in 16-bit integers, which have this many bits after the point.
+WEIGHT_BITS, ROW_BITS = 14, 6
+TOTAL_BITS = WEIGHT_BITS + ROW_BITS
+HALVES: tuple[Literal["low", "high"], ...] = ("low", "high")
 
 
 class Job(NamedTuple):
@@ -23,7 +27,7 @@ class Job(NamedTuple):
     result: Int
     picture: Int
     stride: Int
-    # Room for four rows of floats, `row_bytes` apart.
+    # Room for four rows of 16-bit integers, `row_bytes` apart.
     rows: Int
     row_bytes: Int
     blue: Int
@@ -155,23 +159,42 @@ def _patch(code: Code, job: Job, is_planar: bool) -> None:
     columns = (job.order + 16 * Row.TABLES).kept()
     column_bytes, row_bytes = (across * 4 + 4).kept(), (down * 4 + 4).kept()
     rows = (columns + column_bytes * width).kept()
-    first = _first(columns)
-    end = (_first(columns + column_bytes * (width + -1)) + across).kept()
+    _to_integers(code, columns, width, across)
+    _to_integers(code, rows, height, down)
+    first = columns.load_int().kept()
+    end = ((columns + column_bytes * (width + -1)).load_int() + across).kept()
     for row in code.range(height):
-        mix = partial(_mix_rows, code, (rows + row_bytes * row).kept(), down)
+        mix = partial(_mix_rows, code, (rows + row_bytes * row).kept(), (down + 1 >> 1).kept())
         if is_planar:
             _mix_planes(code, job, mix, first, end)
         else:
             mix(job.picture, job.stride, 0, first * 4, end * 4, job.rows)
         for column in code.range(width):
-            table, total = (columns + column_bytes * column).kept(), code.vector(0).kept()
-            pixels = (job.rows + _first(table) * 16).kept()
-            for tap in code.range(across):
-                total.set((pixels + tap * 16).load(0) * (table + tap * 4).splat(4) + total)
-            levels = (total.max(0).min(255) + WHOLE).kept()
-            to = (job.result + (width * row + column) * 4).kept()
-            for channel in range(3):
-                to.store_lane(channel, levels, channel, 1)
+            table, total = (columns + column_bytes * column).kept(), _half(code, TOTAL_BITS)
+            pixels = (job.rows + table.load_int() * 8).kept()
+            for pair in code.range(across + 1 >> 1):
+                two = (pixels + pair * 16).load(0).kept()
+                by_channel = two.shuffled(two, (0, 4, 1, 5, 2, 6, 3, 7), 2)
+                total.set(by_channel.dot_pairs((table + pair * 4).splat(4)).plus_ints(total))
+            total.set(total >> TOTAL_BITS)
+            total.set(total.narrowed(total, "int16"))
+            to = job.result + (width * row + column) * 4
+            to.store_lane(0, total.narrowed(total, "uint8"), 0)
+
+
+def _to_integers(code: Code, tables: Int, count: Int, taps: Int) -> None:
+    """Rewrites each table where it lies, and ends its weights with a zero. Rounding their running
+    total keeps their sum exact."""
+    for index in code.range(count):
+        table = (tables + (taps * 4 + 4) * index).kept()
+        table.store_int(0, table.splat(0).lane_as_int(0))
+        total, given = code.vector(0).kept(), code.integer(0).kept()
+        for tap in code.range(taps):
+            total.set((table + tap * 4).splat(4) * 2**WEIGHT_BITS + total)
+            due = total.apply("nearest").lane_as_int(0).kept()
+            (table + tap * 2).store_int(4, due - given, 2)
+            given.set(due)
+        (table + taps * 2).store_int(4, code.integer(0), 2)
 
 
 def _mix_planes(code: Code, job: Job, mix: Callable[..., None], first: Int, end: Int) -> None:
@@ -184,17 +207,17 @@ def _mix_planes(code: Code, job: Job, mix: Callable[..., None], first: Int, end:
     mix(job.picture, job.stride, 0, first, end, luma)
     for plane, to in ((job.blue, blue), (job.red, red)):
         mix(plane, job.colour_stride, job.row_shift, colour_at(first), colour_at(end) + 1, to)
-    for index in code.range(end + first * -1):
+    for index in code.range(end - first):
         column = (first + index).kept()
-        sample, pixel = (colour_at(column) * 4).kept(), (luma + column * 4).splat(0)
-        pixel = (red + sample).load_lane(0, (blue + sample).load_lane(0, pixel, 1), 2)
-        (job.rows + column * 16).store(0, pixel)
+        sample, pixel = (colour_at(column) * 2).kept(), (job.rows + column * 8).kept()
+        for channel, value in enumerate((luma + column * 2, blue + sample, red + sample)):
+            pixel.store_int(2 * channel, value.load_int(), 2)
 
 
 def _mix_rows(
     code: Code,
     table: Int,
-    taps: Int,
+    pairs: Int,
     plane: Int,
     stride: Int,
     shift: Int | int,
@@ -202,23 +225,32 @@ def _mix_rows(
     end: Int,
     to: Int,
 ) -> None:
-    """Gives a float for each of a row's bytes from `start` to `end`, sixteen at a time."""
-    top, at, end = _first(table), code.variable(start), end.kept()
+    """Gives a 16-bit integer for each of a row's bytes from `start` to `end`, sixteen at a time."""
+    top, at, end = table.load_int().kept(), code.variable(start), end.kept()
+    spare_bits = WEIGHT_BITS - ROW_BITS
     with code.loop() as only_while:
         only_while(at < end)
-        totals = [code.vector(0).kept() for _ in range(4)]
-        for tap in code.range(taps):
-            source = (plane + at + (top + tap >> shift) * stride).kept()
-            weight = (table + tap * 4).splat(4).kept()
-            for part, total in enumerate(totals):
-                total.set(source.load(4 * part, "uint8") * weight + total)
-        for part, total in enumerate(totals):
-            (to + at * 4).store(16 * part, total)
+        totals = [_half(code, spare_bits) for _ in range(4)]
+        for pair in code.range(pairs):
+            upper, lower = (
+                (plane + at + (top + pair * 2 + row >> shift) * stride).load(0).kept()
+                for row in (0, 1)
+            )
+            weights = (table + pair * 4).splat(4).kept()
+            for first in (0, 8):
+                lanes = [first + lane + side for lane in range(8) for side in (0, 16)]
+                both = upper.shuffled(lower, lanes, 1).kept()
+                for total, half in zip(totals[first // 4 :], HALVES, strict=False):
+                    total.set(both.widened(half).dot_pairs(weights).plus_ints(total))
+        for part in (0, 1):
+            low, high = (total >> spare_bits for total in totals[2 * part : 2 * part + 2])
+            (to + at * 2).store(16 * part, low.narrowed(high, "int16"))
         at.set(at + 16)
 
 
-def _first(table: Int) -> Int:
-    return table.splat(0).lane_as_int(0).kept()
+def _half(code: Code, bits: int) -> Vector:
+    """A sum that starts from this is rounded when it loses these bits."""
+    return code.bits(1 << bits - 1).kept()
 
 
 def _as_ints(values: Vector) -> Vector:
