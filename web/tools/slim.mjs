@@ -5,6 +5,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import "./plain-errors.mjs";
+import { pruned } from "./prune.mjs";
 
 // The statements of Emscripten's script that only offer a symbol.
 const BINDS_EXPORT =
@@ -13,7 +14,6 @@ const DECLARES_EXPORTS = /var [\w$,]+;(?=function assignWasmExports)/;
 const OFFERS_FUNCTION = /Module\["([\w$]+)"\]=\1;/g;
 const OFFERS_IMPORTS = /var wasmImports={(.*?)};/;
 const SIGNS_FUNCTION = /(?<=[;}])([\w$]+)\.sig="\w+";/g;
-const EXPORT_SECTION = 7;
 
 const [toolchain, packages, out, ...scripts] = process.argv.slice(2);
 const require = createRequire(join(toolchain, "package.json"));
@@ -48,7 +48,7 @@ const { code } = await require("terser").minify(slim, { module: true, ecma: 2022
 writeFileSync(join(out, "pyodide.asm.mjs"), code);
 const bound = new Set(code.match(/(?<=wasmExports\.|")[\w$]+/g));
 const isWanted = (/** @type {string} */ name) => imported.has(name) || bound.has(name);
-writeFileSync(join(out, "pyodide.asm.wasm"), withOnlyExports(binary, isWanted));
+writeFileSync(join(out, "pyodide.asm.wasm"), pruned(binary, isWanted));
 
 /** @param {string} table Emscripten's `name:variable` for each function that it can lend. */
 function offeredImports(table) {
@@ -60,33 +60,4 @@ function offeredImports(table) {
     signed.add(lent);
     return `${name}:${lent}`;
   });
-}
-
-/**
- * @param {Buffer} module
- * @param {(name: string) => boolean} isWanted
- */
-function withOnlyExports(module, isWanted) {
-  let at = 8;
-  const readNumber = () => {
-    for (let number = 0, shift = 0; ; shift += 7) {
-      number |= (module[at] & 127) << shift;
-      if (module[at++] < 128) return number;
-    }
-  };
-  /** @type {(number: number) => Buffer} */
-  const encoded = (number) =>
-    Buffer.from([0, 7, 14, 21].map((shift) => ((number >> shift) & 127) | (shift < 21 ? 128 : 0)));
-  while (module[at++] !== EXPORT_SECTION) at = readNumber() + at;
-  const head = module.subarray(0, at);
-  readNumber();
-  const kept = Array.from({ length: readNumber() }).flatMap(() => {
-    const [start, length] = [at, readNumber()];
-    const name = module.toString("utf8", at, at + length);
-    at += length + 1;
-    readNumber();
-    return isWanted(name) ? [module.subarray(start, at)] : [];
-  });
-  const section = Buffer.concat([encoded(kept.length), ...kept]);
-  return Buffer.concat([head, encoded(section.length), section, module.subarray(at)]);
 }

@@ -23,9 +23,14 @@ def corrections_for(shown: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.flo
     # A change of primaries leaves grey alone, so the last row shows the gamma by itself.
     shown_grey, wanted_grey = shown[-1, :, 1], wanted[-1, :, 1]
     after, before = _light(shown), _light(np.interp(wanted, wanted_grey, shown_grey))
-    matrix = np.linalg.inv(after.T @ after) @ after.T @ before
+    matrix = _inverse(after.T @ after) @ after.T @ before
     curve = np.interp(np.linspace(0, 255, CURVE_POINTS), shown_grey, wanted_grey)
     return np.concatenate([matrix.T, curve], axis=None, dtype=np.float32)
+
+
+def _inverse(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    cofactors = np.cross(matrix[[1, 2, 0]], matrix[[2, 0, 1]])
+    return np.asarray(cofactors.T / (matrix[0] @ cofactors[0]))
 
 
 def _light(levels: NDArray[Any]) -> NDArray[np.float64]:

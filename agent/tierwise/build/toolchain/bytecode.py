@@ -25,6 +25,9 @@ WITHOUT_DOCSTRINGS = 2
 # These modules only attach docstrings, so they are emptied when docstrings are left out.
 ONLY_DOCSTRINGS = ("numpy/_core/_add_newdocs.py", "numpy/_core/_add_newdocs_scalars.py")
 
+# LAPACK is a megabyte that the agent does not use. numpy imports it, so an empty module stands in.
+LAPACK = "numpy/linalg/_umath_linalg"
+
 
 def compile_whole(*archives: str) -> list[str]:
     return [_compiled(archive, lambda _: True, optimize=0) for archive in archives]
@@ -57,8 +60,10 @@ def _compiled(archive: str, is_needed: Callable[[str], bool], optimize: int) -> 
         for name in sorted(filter(is_needed, source.namelist())):
             if name.endswith(("/", *UNUSED_SUFFIXES)) or "/tests/" in name:
                 continue
-            is_emptied = optimize == WITHOUT_DOCSTRINGS and name in ONLY_DOCSTRINGS
-            content = b"" if is_emptied else source.read(name)
+            if optimize == WITHOUT_DOCSTRINGS and name.startswith((*ONLY_DOCSTRINGS, LAPACK)):
+                name, content = f"{name.partition('.')[0]}.py", b""
+            else:
+                content = source.read(name)
             if name.endswith(".py"):
                 code = compile(content, name, "exec", dont_inherit=True, optimize=optimize)
                 name, content = f"{name}c", HEADER + marshal.dumps(code)

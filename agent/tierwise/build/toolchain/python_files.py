@@ -74,7 +74,8 @@ def slim_pyodide() -> Path:
         with _unpacked([numpy]) as packages:
             node_tool("slim.mjs", packages, folder, *SNAPSHOT_TOOLS)
 
-    return cached("slim", [*NPM_PINS, WEB / "tools/slim.mjs", *SNAPSHOT_TOOLS, numpy], make)
+    tools = (WEB / "tools/slim.mjs", WEB / "tools/prune.mjs", *SNAPSHOT_TOOLS)
+    return cached("slim", [*NPM_PINS, *tools, numpy], make)
 
 
 def _whole(*archives: Path) -> Path:

@@ -11,7 +11,7 @@ from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
 from tierwise.formats.reduction import REDUCED_MASK, ArgMax, Reduction, ToBytes
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.geometry import View
-from tierwise.vision.input.warp import composed
+from tierwise.vision.input.warp import composed, inverse
 from tierwise.vision.tasks.scores import activate, indices_of, label_of
 from tierwise.vision.tasks.sketch import sketch
 from tierwise.vision.tasks.task import LOST_BELOW, Annotations, Task
@@ -51,7 +51,7 @@ class Mask:
     def at(self, points: NDArray[np.float64], outside: int | None = None) -> NDArray[Any]:
         """The mask's values at (x, y) points of the frame. A point beyond the mask gets `outside`
         if that is given, and otherwise the nearest value."""
-        own = (points - self.to_frame[:, 2]) @ np.linalg.inv(self.to_frame[:, :2]).T
+        own = (points - self.to_frame[:, 2]) @ inverse(self.to_frame)[:, :2].T
         sides = np.array(self.data.shape[::-1])
         x, y = np.moveaxis(np.clip(own, 0, sides - 1).astype(np.intp), -1, 0)
         if outside is None:
