@@ -12,12 +12,11 @@ from tierwise.build.toolchain.python_files import _agent_sources
 MODULE = """(module
   (import "host" "one" (func $one (result i32)))
   (table funcref (elem $in_table))
-  (func $taken_for_a_count)
-  (func $unwanted (export "unwanted") (result i32) (i32.add (call $its_own) (i32.const 1234567)))
-  (func $its_own (result i32) (i32.const 7654321))
   (func $deep (result i32) (call $one))
   (func $called (result i32) (return_call $deep))
   (func $in_table (result i32) (i32.const 40))
+  (func $unwanted (export "unwanted") (result i32) (i32.add (call $its_own) (i32.const 1234567)))
+  (func $its_own (result i32) (i32.const 7654321))
   (func (export "wanted") (result i32)
     (i32.add (call $called) (call_indirect (result i32) (i32.const 0)))))"""
 PRUNE = f"""
