@@ -12,6 +12,10 @@ permissions:
 
 env:
   PROJECT: . # the folder with tierwise.toml
+  DIST: dist # the folder that it builds, which is `out` if tierwise.toml sets that
+  # Where that folder is deployed, as in https://cdn.example.com/dist/. With this set, the artifact
+  # holds the earlier releases too, so a deploy of it may delete all other files there.
+  DEPLOYED_AT: ""
 
 jobs:
   build:
@@ -24,12 +28,19 @@ jobs:
           python-version: "3.12"
           cache: pip
       - run: pip install -r requirements.txt
-      - run: tierwise build
+      - run: |
+          if [ -n "$DEPLOYED_AT" ]; then
+            tierwise build --url "$DEPLOYED_AT" --keep-deployed
+            tierwise releases --prune 10
+          else
+            tierwise build
+          fi
         working-directory: ${{ env.PROJECT }}
       - uses: actions/upload-artifact@v4
         with:
           name: dist
-          path: ${{ env.PROJECT }}/dist
+          path: ${{ env.PROJECT }}/${{ env.DIST }}
+          include-hidden-files: true # for .htaccess
 
   tier:
     needs: build
@@ -49,7 +60,7 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           name: dist
-          path: ${{ env.PROJECT }}/dist
+          path: ${{ env.PROJECT }}/${{ env.DIST }}
       - run: tierwise matrix --tier "$TIER"
         working-directory: ${{ env.PROJECT }}
         env:

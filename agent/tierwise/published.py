@@ -2,13 +2,18 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 from urllib.parse import urljoin
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.release import PinnedFile, Release, read_release
-from tierwise.textfiles import read_json
+from tierwise.formats.schema import Reader
+from tierwise.textfiles import read_json, read_toml
 
+PROJECT_FILE = "tierwise.toml"
+DIST = "dist"
 POINTER = "release.json"
 HISTORY = "history.json"
 HISTORY_FORMAT = 1
@@ -17,6 +22,7 @@ SHORT_ID_LENGTH = 12
 RELEASE_ID = re.compile(rf"[0-9a-f]{{{SHORT_ID_LENGTH},64}}")
 # The first group is the URL of `dist/`, and the second is the id.
 RELEASE_URL = re.compile(rf"(.*/)releases/({RELEASE_ID.pattern})\.json(\?.*)?")
+PINNED_SCRIPT = re.compile(r"tierwise\.[0-9a-f]{16}\.js")
 IMMUTABLE = "public, max-age=31536000, immutable"
 SHARING_HEADERS = {
     "Access-Control-Allow-Origin": "*",
@@ -26,13 +32,23 @@ SHARING_HEADERS = {
 LARGEST_HOSTED_BYTES = 25 * 2**20
 
 
+def dist_of(folder: Path) -> Path:
+    """Where the project in `folder` is built. A folder with no project file may have a `dist/`."""
+    project = read_toml(folder / PROJECT_FILE) if (folder / PROJECT_FILE).is_file() else {}
+    out: str = Reader(PROJECT_FILE).check(str, project.get("out", DIST), "out")
+    if not out.strip() or not out.isprintable():
+        cure = 'Write one such as "public/tierwise", with forward slashes.'
+        raise TierwiseError("bad_config", f"{PROJECT_FILE}: out = {out!r:.80} is no path. {cure}")
+    return folder / out.replace("\\", "/")
+
+
 def require_dist(folder: Path) -> Path:
-    if not (folder / "dist" / POINTER).is_file():
+    if not ((dist := dist_of(folder)) / POINTER).is_file():
         raise TierwiseError(
             "missing_file",
-            f"There is no dist/{POINTER} in {folder.resolve()}. Run `tierwise build` first.",
+            f"There is no {(dist / POINTER).resolve()}. Run `tierwise build` first.",
         )
-    return folder / "dist"
+    return dist
 
 
 def release_uri(release_id: str) -> str:
@@ -52,7 +68,7 @@ def file_url(file: PinnedFile, base: str, models_url: str | None) -> str:
 
 
 def current_id(dist: Path) -> str:
-    return Path(read_json(dist / POINTER)["release"]).stem
+    return Path(_key_of(dist / POINTER, "release", str)).stem
 
 
 def load_release(dist: Path, release_id: str | None = None) -> Release:
@@ -62,12 +78,18 @@ def load_release(dist: Path, release_id: str | None = None) -> Release:
 def history(dist: Path) -> list[str]:
     """The ids of the releases in `dist`, oldest first. Any that the list lacks count as oldest."""
     present = sorted(path.stem for path in dist.glob(release_uri("*")))
-    listed = read_json(dist / HISTORY)["releases"] if (dist / HISTORY).is_file() else []
+    listed = (
+        _key_of(dist / HISTORY, "releases", tuple[str, ...]) if (dist / HISTORY).is_file() else []
+    )
     return [*(id for id in present if id not in listed), *(id for id in listed if id in present)]
 
 
-def history_file(ids: list[str]) -> bytes:
-    return f"{json.dumps({'format': HISTORY_FORMAT, 'releases': ids}, indent=1)}\n".encode()
+def history_file(ids: list[str], names: Iterable[str] = ()) -> bytes:
+    """Of the files in `names`, it lists the scripts that tags pin, since a host lists no folder."""
+    listed: dict[str, object] = {"format": HISTORY_FORMAT, "releases": ids}
+    if scripts := sorted(set(filter(PINNED_SCRIPT.fullmatch, names))):
+        listed["scripts"] = scripts
+    return f"{json.dumps(listed, indent=1)}\n".encode()
 
 
 def find_release(dist: Path, prefix: str) -> str:
@@ -81,7 +103,12 @@ def find_release(dist: Path, prefix: str) -> str:
 def named_release(dist: Path, name: str | None) -> str:
     """The id that a `release` setting stands for: an id, its start, or the URL of a release or of
     `dist/release.json`. Without a name, it is the current release."""
-    if not name or name.lstrip("./") == f"dist/{POINTER}":
+    if not name or re.fullmatch(rf"[^:]*\b({DIST}|{re.escape(dist.name)})/{POINTER}", name):
         return current_id(dist)
     parts = RELEASE_URL.fullmatch(f"/{name}")
     return find_release(dist, parts[2] if parts else name)
+
+
+def _key_of(path: Path, key: str, kind: Any) -> Any:
+    data, reader = read_json(path), Reader(str(path), code="bad_file")
+    return reader.check(kind, reader.check(dict[str, Any], data).get(key), key)

@@ -9,9 +9,11 @@ import pytest
 
 from tests.released.comparing import lost
 from tests.released.versions import HERE, TODAY
-from tests.support.projects import release_data
+from tests.support.projects import edit_project, release_data
+from tierwise.build.publish.destination import prepare
 from tierwise.formats.config import Layers
 from tierwise.formats.schema import to_data
+from tierwise.lab.devices.server import Server, Site
 from tierwise.published import current_id, history, load_release
 
 
@@ -48,6 +50,17 @@ def test_its_history_goes_on_and_a_new_build_keeps_all_that_it_published(project
     assert [(row["id"], row["current"]) for row in listed] == [(new, True), (old, False)]
     published = [path.relative_to(project) for path in (project / "dist").rglob("*")]
     assert [path for path in published if not (upgraded / path).exists()] == []
+
+
+def test_a_clean_checkout_takes_all_that_it_deployed(project, tmp_path):
+    shutil.copy(project / "tierwise.toml", tmp_path)
+    edit_project(tmp_path, backends=["wasm"])  # for fewer compressed copies
+    with Server(Site({"/dist/": project / "dist"})).running() as cdn:
+        dist = prepare(tmp_path, print, deployed=f"{cdn.url}/dist/")
+    assert history(dist) == history(project / "dist")
+    pinned = (p for pattern in ("files/*", "*.js") for p in (project / "dist").glob(pattern))
+    uris = (p.relative_to(project / "dist") for p in pinned if p.suffix not in (".gz", ".br"))
+    assert [uri for uri in uris if not (dist / uri).exists()] == []
 
 
 def test_a_config_file_with_every_one_of_its_settings_is_read_whole(released):

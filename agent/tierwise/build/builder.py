@@ -21,6 +21,8 @@ from tierwise.build.judge.samples.samples import (
 from tierwise.build.judge.verdicts import Say
 from tierwise.build.project import Project, for_stage, load_project, parse_sizes
 from tierwise.build.publish import browser_files
+from tierwise.build.publish.compression import copies_for
+from tierwise.build.publish.destination import own_dist
 from tierwise.build.publish.dist import Staging, staging_for
 from tierwise.build.publish.loader import stage_loader
 from tierwise.build.publish.notices.content import model_notices, picture_notices
@@ -29,7 +31,7 @@ from tierwise.build.publish.scripts import read_script, resolve_packages
 from tierwise.build.report.findings import Findings
 from tierwise.build.report.page import write_failure, write_page
 from tierwise.build.report.summary import Summary, summarise
-from tierwise.build.shipping import as_shipped, copies_for, require_config_fits
+from tierwise.build.shipping import as_shipped, require_config_fits
 from tierwise.build.stage_variants import make_variants
 from tierwise.build.stages.batches import takes_batches
 from tierwise.build.stages.combining import combined
@@ -64,9 +66,10 @@ AnyVariant = TypeVar("AnyVariant", bound=ModelVariant)
 
 @machine_faults_explained()
 def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
-    """Builds `folder/dist`, and returns the release's id."""
+    """Builds the project's `dist/`, and returns the release's id."""
     project = load_project(folder)
     require_config_fits(project)
+    dist = own_dist(folder, project)
     specs = {FIRST_STAGE: project.model.spec(folder)}
     specs |= {name: entry.spec(folder) for name, entry in project.stages.items()}
     wiring = wiring_of(project, specs)
@@ -83,7 +86,7 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
 
     findings: dict[str, Findings] = {}
     with (
-        staging_for(folder / "dist", copies_for(project)) as staging,
+        staging_for(dist, copies_for(project), folder) as staging,
         _reporting_failure(folder, findings, say),
     ):
         made = _Stages(project, folder, wiring, samples, source, staging, say, findings)
@@ -121,7 +124,7 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
         camera = to_data(Layers((release.config,)).resolve().camera)
         release = replace(release, camera=camera, guesses=guesses_for(release))
         stage_notices(staging, release, notices)
-        stage_loader(staging, folder / "dist", path, say)
+        stage_loader(staging, dist, path, say)
         page = write_page(folder, findings, release, made.summary(release), staging.path_of)
         say(f"See whether it is fit to ship, and what it finds: {page.resolve()}")
         return staging.publish(release)

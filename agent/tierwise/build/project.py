@@ -16,10 +16,10 @@ from tierwise.formats.model import LANDMARK_LAYOUTS, ModelSpec, OutputSpec
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.schema import Between, Count, Reader, Share, merge, nearest
 from tierwise.formats.stages import FIRST_STAGE, MOST_STAGES, CropSpec, Region, StageSpec
+from tierwise.published import PROJECT_FILE as PROJECT_FILE
 from tierwise.textfiles import read_toml
 from tierwise.vision.tasks import TASKS, TaskName
 
-PROJECT_FILE = "tierwise.toml"
 MAIN = "main"
 LICENCE_KEYS = ("licence", "licence_file", "credit")
 # A model under [[more_models]] inherits the keys of its stage's table, except for these.
@@ -109,6 +109,8 @@ class Project:
     verify_images_licence: str | None = None
     # Those that ship to browsers. By default, each one that can run the model does.
     backends: tuple[BackendName, ...] | None = None
+    # The folder that is built, in place of dist/. `published.dist_of` reads it.
+    out: str | None = None
 
     def __post_init__(self) -> None:
         if self.backends == ():

@@ -1,23 +1,17 @@
 """What follows from the `backends` that a project names."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tierwise.backends import BACKENDS, COMPILED, IN_BROWSERS
 from tierwise.build.judge.verdicts import Verdict
 from tierwise.build.project import PROJECT_FILE, Project
-from tierwise.build.publish.compression import COMPRESSORS
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config, Layers
 from tierwise.formats.release import Variant
 from tierwise.formats.renames import current_names
 
 LIST = f"`backends` at the top of {PROJECT_FILE}"
-
-
-def copies_for(project: Project) -> Collection[str]:
-    """A project names its backends to get a small folder, and `nginx.conf` serves only `.gz`."""
-    return (".gz",) if project.backends else COMPRESSORS
 
 
 def require_config_fits(project: Project) -> None:

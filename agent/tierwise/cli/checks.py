@@ -94,9 +94,10 @@ def releases(
     if keep:
         from tierwise.build.publish.history import named_in, prune
 
-        named = named_in(Path(), history(dist)[:-keep])
+        oldest = history(dist)[:-keep]
+        named = named_in(dist, oldest) | named_in(Path(), oldest)
         protected = [*named, *(find_release(dist, prefix) for prefix in protect or ())]
-        removed, freed = prune(dist, keep, protected)
+        removed, freed = prune(Path(), dist, keep, protected)
         for release_id, path in named.items():
             say(f"Kept {release_id[:12]}, because {path} names it.")
         say(f"Removed {len(removed)} releases, and {freed / 1e6:.1f} MB.")

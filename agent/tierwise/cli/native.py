@@ -19,6 +19,7 @@ from tierwise.cli.options import AsJson, Settings, needing_extra, parse_settings
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config, Layer
 from tierwise.formats.schema import nearest, to_data
+from tierwise.published import dist_of
 
 if TYPE_CHECKING:
     from tierwise.native.box import Box
@@ -36,7 +37,10 @@ OTHER_VARIABLES = (
 Native = Annotated[bool, Option("--native", help="On this machine's onnxruntime, with no browser.")]
 Place = Annotated[
     str | None,
-    Option("--release", help="Natively: a dist/ or a release, by path, URL or id. Default: dist."),
+    Option(
+        "--release",
+        help="Natively: a dist/ or a release, by path, URL or id. Default: the project's.",
+    ),
 ]
 ConfigFile = Annotated[str | None, Option("--config", help="Natively: a JSON config file or URL.")]
 State = Annotated[
@@ -65,7 +69,7 @@ class Setup:
         store = Store(self.state or cache_dir("native"))
         flags = parse_settings(self.settings) | ({"config": self.config} if self.config else {})
         layers = {"the environment": _from_environment(), "--set": flags}
-        return store, Locator(store, self.place or "dist", layers)
+        return store, Locator(store, self.place or str(dist_of(Path())), layers)
 
     def on_box(self, work: Callable[["Box", "Deployment"], Awaitable[T]]) -> T:
         from tierwise.native.box import Box

@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -11,6 +10,7 @@ from typer import Option
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config, Layer
 from tierwise.formats.schema import Reader, from_text, merge
+from tierwise.textfiles import MOST_LEVELS, parse_toml
 
 Settings = Annotated[
     list[str] | None,
@@ -27,7 +27,7 @@ def parse_settings(assignments: list[str] | None, where: str = "--set") -> Layer
         if not equals:
             problem = f'--set needs KEY=VALUE, as in budget_ms=100, and got "{assignment}".'
             raise TierwiseError("bad_config", problem)
-        path = key.strip().split(".")
+        path = key.strip().split(".", MOST_LEVELS)
         is_simple = len(path) == 1 and not text.startswith(("[", "{"))
         value = from_text(kinds.get(path[0]), text) if is_simple else _toml_value(text)
         for name in reversed(path):
@@ -38,8 +38,8 @@ def parse_settings(assignments: list[str] | None, where: str = "--set") -> Layer
 
 def _toml_value(text: str) -> Any:
     try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+        return parse_toml(f"value = {text}", "--set")["value"]
+    except TierwiseError:
         return text
 
 

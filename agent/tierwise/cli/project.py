@@ -92,15 +92,24 @@ def build(
     url: Annotated[
         str | None, Option(help="Where dist/ will be, for the printed tag and the header files.")
     ] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The folder to use in place of dist/, from now on."),
+    ] = None,
+    keep_deployed: Annotated[
+        bool, Option("--keep-deployed", help="First fetch the earlier releases from --url.")
+    ] = False,
 ) -> None:
     """Write dist/: the variants, the runtimes and the release that pins them."""
     from tierwise.build import builder
-    from tierwise.build.publish import hosts
+    from tierwise.build.publish import destination, hosts
 
-    release_id = builder.build(Path(), say, hosts.path_of(url) if url else "/")
-    when = "dist/ is uploaded" if url else "`tierwise serve` runs"
-    say(f"Built release {release_id[:12]} in dist/. Once {when}, this tag loads it on any page:")
-    print(hosts.script_tag(Path("dist", hosts.SCRIPT).read_bytes(), url or hosts.LOCAL_URL))
+    path = hosts.path_of(url) if url else "/"
+    dist = destination.prepare(Path(), say, out, deployed=(url or "") if keep_deployed else None)
+    release_id = builder.build(Path(), say, path)
+    when = f"{dist}/ is uploaded" if url else "`tierwise serve` runs"
+    say(f"Built release {release_id[:12]} in {dist}/. Once {when}, this tag loads it on any page:")
+    print(hosts.script_tag((dist / hosts.SCRIPT).read_bytes(), url or hosts.LOCAL_URL))
 
 
 def serve(

@@ -1,6 +1,5 @@
 """Finds the config file and the release that a box runs. Rollback and canaries act here."""
 
-import json
 import math
 import random
 import re
@@ -20,8 +19,16 @@ from tierwise.formats.release import PinnedFile, Release, read_release
 from tierwise.formats.schema import Reader
 from tierwise.formats.settings import Camera
 from tierwise.native.store import Store, opened
-from tierwise.published import HISTORY, POINTER, RELEASE_ID, RELEASE_URL, release_uri, short_id_uri
-from tierwise.textfiles import MAX_BYTES, read_json
+from tierwise.published import (
+    HISTORY,
+    POINTER,
+    RELEASE_ID,
+    RELEASE_URL,
+    dist_of,
+    release_uri,
+    short_id_uri,
+)
+from tierwise.textfiles import MAX_BYTES, parse_json, read_json
 
 # The files of a release that served last are kept for this long after its process has stopped.
 KEPT_FOR_S = 30 * 86_400
@@ -60,11 +67,11 @@ def capture_of(camera: Camera) -> object:
 
 class Locator:
     def __init__(self, store: Store, place: str, later_layers: dict[str, Layer]) -> None:
-        """`place` is a `dist/`, a release in one, or the id of a release in ./dist. `later_layers`
+        """`place` is a `dist/`, a release in one, or a release's id in the project. `later_layers`
         are the settings that override the config file, keyed by where they came from."""
         self._store, self._later = store, later_layers
         if RELEASE_ID.fullmatch(place) and not Path(place).exists():
-            place = f"dist/{release_uri(place)}"
+            place = str(dist_of(Path()) / release_uri(place))
         self._place = as_url(place)
         if not re.search(r"\.json(\?|$)", self._place):
             self._place = f"{self._place.rstrip('/')}/{POINTER}"
@@ -181,7 +188,7 @@ class Locator:
             raise TierwiseError("bad_release", problem)
         self._store.claims.add(parts[2])  # first, or another process might evict what is fetched
         content = self._store.fetch(PinnedFile(url, parts[2], MAX_BYTES), url).read_bytes()
-        release = read_release(json.loads(content))
+        release = read_release(parse_json(content, url))
         layers = self._layers(release.config, config_file)
         return Deployment(parts[2], parts[1], release, config_file, layers)
 
@@ -251,8 +258,4 @@ def read_document(path_or_url: str) -> Any:
 
 def _fetch_json(url: str) -> Any:
     with opened(url) as response:
-        content = response.read(MAX_BYTES)
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise TierwiseError("bad_file", f"{url} should be JSON, but is not: {error}.") from None
+        return parse_json(response.read(MAX_BYTES + 1), url)

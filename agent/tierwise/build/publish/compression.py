@@ -3,11 +3,12 @@
 import gzip
 import hashlib
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import brotli
 
+from tierwise.build.project import Project
 from tierwise.build.toolchain.node import cached
 
 # Brotli's top two levels would save a few percent more, and take minutes.
@@ -18,6 +19,11 @@ COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 SAMPLE_BYTES = 200_000
 # A file that shrinks by less than this, as float weights do, is not worth two more copies.
 LEAST_SAVING = 0.12
+
+
+def copies_for(project: Project) -> Collection[str]:
+    """A project names its backends to get a small folder, and `nginx.conf` serves only `.gz`."""
+    return (".gz",) if project.backends else COMPRESSORS
 
 
 def compressed_copies(content: bytes, is_lasting: bool) -> dict[str, bytes]:

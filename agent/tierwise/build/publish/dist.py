@@ -22,6 +22,11 @@ def id_of(release: Release) -> str:
     return hashlib.sha256(_as_json(release)).hexdigest()
 
 
+def pointer_file(release_id: str) -> bytes:
+    pointer = {"format": POINTER_FORMAT, "release": release_uri(release_id)}
+    return f"{json.dumps(pointer)}\n".encode()
+
+
 def _as_json(release: Release) -> bytes:
     return json.dumps(to_data(release), separators=(",", ":"), sort_keys=True).encode()
 
@@ -60,21 +65,26 @@ class Staging:
     def publish(self, release: Release) -> str:
         """Writes the release and returns its id."""
         content, release_id = _as_json(release), id_of(release)
-        pointer = {"format": POINTER_FORMAT, "release": release_uri(release_id)}
         self.write_with_copies(release_uri(release_id), content)
         earlier = [other for other in history(self._dist) if other != release_id]
-        for one in (*earlier, release_id):
-            self.write(short_id_uri(one), history_file([one]))
-        self.write(HISTORY, history_file([*earlier, release_id]))
-        self.write(POINTER, f"{json.dumps(pointer)}\n".encode())
+        self.write_history([*earlier, release_id])
+        self.write(POINTER, pointer_file(release_id))
         self.move_into_dist()
         return release_id
 
+    def write_history(self, ids: list[str]) -> None:
+        for release_id in ids:
+            self.write(short_id_uri(release_id), history_file([release_id]))
+        names = (*self._staged, *(path.name for path in self._dist.glob("*.js")))
+        self.write(HISTORY, history_file(ids, names))
+
     def move_into_dist(self) -> None:
         # Each rename is atomic, and `release.json` moves last, so it never names a partial release.
-        for uri in self._staged:
-            (self._dist / uri).parent.mkdir(parents=True, exist_ok=True)
-            (self._scratch / uri).replace(self._dist / uri)
+        for uri in sorted(self._staged, key=lambda uri: not uri.startswith("files/")):
+            (target := self._dist / uri).parent.mkdir(parents=True, exist_ok=True)
+            # `dist/` may be on another disk, and a move there is no single step.
+            arrived = shutil.move(self._scratch / uri, f"{target}.partial")
+            Path(arrived).replace(target)
 
     def write_with_copies(self, uri: str, content: bytes, is_lasting: bool = False) -> None:
         if uri not in self._staged:
@@ -91,8 +101,11 @@ class Staging:
 
 
 @contextmanager
-def staging_for(dist: Path, copies: Collection[str] = COMPRESSORS) -> Iterator[Staging]:
-    work = dist.parent / ".tierwise"
+def staging_for(
+    dist: Path, copies: Collection[str] = COMPRESSORS, project: Path | None = None
+) -> Iterator[Staging]:
+    """`project` is the project's folder, if `dist` is not directly in it."""
+    work = (project or dist.parent) / ".tierwise"
     work.mkdir(exist_ok=True)
     (work / ".gitignore").write_text("*\n")
     with FileLock(work / "build.lock"):

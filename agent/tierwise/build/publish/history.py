@@ -55,9 +55,11 @@ def _files_that_may_name(project: Path) -> Iterator[Path]:
                 yield path
 
 
-def prune(dist: Path, keep: int, protected: Collection[str]) -> tuple[list[str], int]:
+def prune(
+    project: Path, dist: Path, keep: int, protected: Collection[str]
+) -> tuple[list[str], int]:
     """Keeps the newest `keep`, the current and the protected. Returns the ids and bytes removed."""
-    with staging_for(dist):  # no build may add files meanwhile
+    with staging_for(dist, project=project):  # no build may add files meanwhile
         ids = history(dist)
         kept = [id for id in ids if id in (*ids[-keep:], current_id(dist), *protected)]
         removed = [release_id for release_id in ids if release_id not in kept]
@@ -75,5 +77,5 @@ def prune(dist: Path, keep: int, protected: Collection[str]) -> tuple[list[str],
         freed = sum(path.stat().st_size for path in doomed)
         for path in doomed:
             path.unlink()
-        (dist / HISTORY).write_bytes(history_file(kept))
+        (dist / HISTORY).write_bytes(history_file(kept, (path.name for path in dist.iterdir())))
     return removed, freed

@@ -38,6 +38,14 @@ class Site:
     headers: Mapping[str, str] = field(default_factory=lambda: ISOLATION)
     encodings: Collection[str] = tuple(ENCODINGS)
 
+    def usual_path(self, url_path: str) -> str:
+        """A page may also name `dist/` by the path that the project's `out` gives it."""
+        with suppress(KeyError, ValueError):
+            within = self.mounts["/dist/"].absolute().relative_to(self.mounts["/"].absolute())
+            if url_path.startswith(prefix := f"/{within.as_posix()}/"):
+                return f"/dist/{url_path.removeprefix(prefix)}"
+        return url_path
+
     def find(self, url_path: str) -> Path | None:
         for prefix in sorted(self.mounts, key=len, reverse=True):
             if url_path.startswith(prefix):
@@ -155,6 +163,7 @@ class Server(ThreadedWSGIServer):
     def _application(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         environ["wsgi.file_wrapper"] = lambda file, _: FileWrapper(file, CHUNK_BYTES)
         request = Request(environ)
+        request.path = self.site.usual_path(request.path)
         try:
             self._require_own_host(request)
             response = self.answer(request)
