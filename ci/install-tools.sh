@@ -19,7 +19,7 @@ lacking() {
 }
 
 debian=$(lacking prometheus:prometheus initdb:postgresql nginx:nginx-light firefox:firefox-esr \
-  WebKitWebDriver:webkit2gtk-driver xvfb-run:xvfb xauth:xauth systemd-analyze:systemd)
+  apache2:apache2-bin WebKitWebDriver:webkit2gtk-driver xvfb-run:xvfb xauth:xauth systemd-analyze:systemd)
 # One call is quickest, but a package that this system lacks must not keep the others out.
 # shellcheck disable=SC2086
 if [ -n "$debian" ] && ! sh "$here/install-system.sh" $debian; then

@@ -50,7 +50,7 @@ def read_yaml(path: Path) -> Any:
     def load(text: str) -> Any:
         try:
             return yaml.load(text, yaml.BaseLoader)
-        except yaml.YAMLError as error:
+        except (yaml.YAMLError, OverflowError) as error:
             cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
             raise ValueError(cause) from None
 

@@ -5,18 +5,25 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.request import urlopen
 
 import pytest
 from playwright.sync_api import expect
+from werkzeug import Response
 
 from tests.support.fleet import free_port, wait_until
 from tests.support.hosting import MINIMAL_POLICY, is_listening, typed
-from tests.support.projects import CAT, tierwise, variant_of
+from tests.support.projects import CAT, release_of, tierwise, variant_of
 from tierwise import TierwiseError
 from tierwise.assets import WEB
 from tierwise.build.publish.hosts import header_files, path_of, script_tag
+from tierwise.lab.checks.host_checks import check_host
 from tierwise.lab.devices.driver import AgentPage
 from tierwise.lab.devices.server import Site
+
+APACHE = shutil.which("apache2")
 
 
 def doctor(url, *options):
@@ -168,6 +175,60 @@ def test_the_doctor_finds_nothing_on_nginx_with_the_snippet(host, tiny, tmp_path
     tag = script_tag((tiny / "tierwise.js").read_bytes(), f"http://127.0.0.1:{port}/dist/")
     hosting.origin.answers["/page"] = f"<script>let agent</script>{tag}".encode()
     assert doctor(f"{hosting.origin.url}/page") == {}
+
+
+@pytest.mark.skipif(not APACHE, reason="Apache is not installed")
+def test_it_runs_on_an_apache_that_guesses_types_from_content(host, shallow, tmp_path):
+    """`/plain/` ignores `.htaccess`, as Apache does by default."""
+    port, hosting = free_port(), host(shallow, isolated=True)
+    snapshot = release_of(shallow).agent.snapshot.uri
+    # Apache's own user cannot reach pytest's folders.
+    site = Path(hosting.enter_context(TemporaryDirectory()))
+    site.chmod(0o755)
+    shutil.copytree(shallow, site / "plain", ignore=shutil.ignore_patterns("*.gz", "*.br"))
+    shutil.copy(shallow / snapshot, site / "plain/earlier.snapshot")
+    (site / "dist").symlink_to("plain")
+    (site / "magic").write_text("0 string \\037\\213 application/octet-stream x-gzip\n")
+    (site / "types").write_text("application/octet-stream bin\ntext/javascript js\n")
+    modules = ("mpm_event", "authz_core", "mime", "mime_magic", "headers", "filter", "deflate")
+    (site / "httpd.conf").write_text(
+        "".join(f"LoadModule {m}_module /usr/lib/apache2/modules/mod_{m}.so\n" for m in modules)
+        + f"""ServerName localhost\nListen 127.0.0.1:{port}\nPidFile {tmp_path}/pid\nUser nobody
+        Group nogroup\nErrorLog {tmp_path}/log\nDocumentRoot .\nTypesConfig types
+        MIMEMagicFile magic\nHeader always set Access-Control-Allow-Origin *
+        <Directory />\nAllowOverride None\n</Directory>
+        <Directory {site}/dist>\nAllowOverride FileInfo\n</Directory>\n"""
+    )
+    command = [APACHE, "-d", site, "-f", "httpd.conf", "-DFOREGROUND"]
+    hosting.callback(hosting.enter_context(subprocess.Popen(command, process_group=0)).terminate)
+    wait_until(lambda: is_listening(port))
+    url = f"http://127.0.0.1:{port}"
+
+    def encoding_of(path):
+        with urlopen(f"{url}/{path}") as response:
+            return response.headers["Content-Encoding"]
+
+    assert [encoding_of(f"{at}/earlier.snapshot") for at in ("plain", "dist")] == ["x-gzip", None]
+    found = check_host(hosting.origin.url, f"{url}/plain/release.json", None, None)
+    assert {finding.topic for finding in found} == {"caching", "compression"}
+    tag = script_tag((shallow / "tierwise.js").read_bytes(), f"{url}/dist/")
+    hosting.origin.answers["/page"] = f"<script>let agent</script>{tag}".encode()
+    assert doctor(f"{hosting.origin.url}/page") == {}
+
+
+def test_the_doctor_notices_any_file_that_a_browser_would_receive_changed(host, shallow):
+    cdn = host(shallow).cdn
+
+    def own(request):
+        return (shallow / request.path.removeprefix("/dist/")).read_bytes()
+
+    cdn.answers[".snapshot"] = lambda it: Response(own(it), headers={"Content-Encoding": "x-gzip"})
+    cdn.answers[".rgb"] = lambda it: Response(own(it)[::-1])
+    found = check_host(cdn.url, f"{cdn.url}/dist/release.json", None, None)
+    assert {f.topic: f.problem.rpartition(": ")[2][:8] for f in found} == {
+        "encoding": "python.s",
+        "files": "pictures",
+    }
 
 
 def test_header_files_follow_the_path_of_dist():

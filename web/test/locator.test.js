@@ -80,3 +80,22 @@ test("a short id is looked up, and leads only to content that has it", async () 
   list(`ids/${short}.json`, next);
   await assert.rejects(locator.latest(), { code: "bad_release", message: /starts with/ });
 });
+
+test("a config that a box would refuse is refused by name", async () => {
+  const { files, locator } = openHost();
+  const nested = (levels) => `${'{"a":'.repeat(levels)}1${"}".repeat(levels)}`;
+  for (const [content, message] of [
+    [Buffer.from('{"cohort": "café"}', "latin1"), /config.json is not UTF-8/],
+    [`{}${" ".repeat(16e6)}`, /is over 16 MB/],
+    [nested(65), /nested over 64/],
+    [nested(100_000), /nested over 64/],
+    [`{"max_fps": -${"9".repeat(5000)}}`, /too large a number/],
+  ]) {
+    files.set(CONFIG, content);
+    await assert.rejects(locator.latest(), { code: "bad_config", message });
+  }
+  for (const encoding of ["utf8", "utf16le"]) {
+    files.set(CONFIG, Buffer.from(`\ufeff{"cohort": "café", "settings": ${nested(63)}}`, encoding));
+    assert.equal((await locator.latest()).configFile.cohort, "café");
+  }
+});

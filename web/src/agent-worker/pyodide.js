@@ -1,4 +1,5 @@
 // Starts Pyodide from bytes that have been checked, and fails clearly where it would hang.
+import "./without-wasm-gc.js";
 import { loadPyodide } from "pyodide";
 // @ts-expect-error Pyodide ships no types for its Emscripten module.
 import createPyodideModule from "pyodide/pyodide.asm.mjs";

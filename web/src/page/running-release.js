@@ -1,6 +1,7 @@
 // A release's workers, and what it remembers between visits.
 import { fromPlain } from "../shared/errors.js";
-import { fetchJson, fetchPinned } from "../shared/files.js";
+import { fetchPinned } from "../shared/files.js";
+import { fetchJson } from "../shared/json.js";
 import { rawSettings } from "./raw-settings.js";
 import { firstGuess } from "./workers/head-start.js";
 import { ReleaseMemory } from "./workers/memory.js";

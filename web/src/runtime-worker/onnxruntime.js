@@ -3,6 +3,7 @@ import * as ort from "onnxruntime-web";
 import { TierwiseError } from "../shared/errors.js";
 import { SessionGpu } from "../shared/session-gpu.js";
 import { serve } from "./shell.js";
+import { settleForSmallerMemory } from "./smaller-memory.js";
 
 /** @import { Tensor } from "../shared/messages.js" */
 /** @import { GpuTensor } from "../shared/session-gpu.js" */
@@ -11,6 +12,7 @@ import { serve } from "./shell.js";
 
 serve(({ binary, threads, onDeath }) => {
   const webglContexts = trackWebglContexts();
+  settleForSmallerMemory();
   ort.env.logLevel = "error";
   ort.env.wasm.numThreads = threads;
   ort.env.webgpu.powerPreference = "high-performance"; // the adapter that was probed

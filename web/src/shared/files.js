@@ -3,7 +3,6 @@ import { SERVE_IT, TierwiseError } from "./errors.js";
 
 const CACHE_NAME = "tierwise-files-v1";
 const SMALL_FILE_TIMEOUT_MS = 60_000;
-const JSON_TIMEOUT_MS = 15_000;
 
 /** @typedef {{ uri: string, sha256: string, size?: number }} PinnedFile A release has no size. */
 /** @typedef {Uint8Array<ArrayBuffer>} Bytes */
@@ -56,20 +55,6 @@ export async function fetchSmall(url, cache, sha256, timeoutMs = SMALL_FILE_TIME
     throw unreachable(url, error, sha256);
   });
   return new Uint8Array(body);
-}
-
-/**
- * @param {string} url
- * @param {string} code Of the error, if it is not JSON.
- * @returns {Promise<unknown>}
- */
-export async function fetchJson(url, code) {
-  const bytes = await fetchSmall(url, "no-cache", undefined, JSON_TIMEOUT_MS);
-  try {
-    return JSON.parse(new TextDecoder().decode(bytes));
-  } catch (error) {
-    throw new TierwiseError(code, `${url} should be JSON, but is ${describe(bytes)}. ${error}`);
-  }
 }
 
 /** @param {PinnedFile} file */

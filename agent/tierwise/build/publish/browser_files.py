@@ -30,6 +30,9 @@ KERNEL_SOURCES = tuple(
 ON_DEMAND_SCRIPTS = ("overlay", "background")
 # The version of `web/src/loader/contract.d.ts` that the page code keeps.
 CONTRACT = 1
+# The suffix of a file that is pinned gzipped. A host may tell browsers to unzip a ".gz", and
+# Apache's mod_mime_magic does so for any suffix that it does not know.
+OPAQUE = ".bin"
 ONNXRUNTIME = "onnxruntime-web"
 
 
@@ -72,6 +75,7 @@ def stage_agent(staging: Staging, has_script: bool, has_packages: bool) -> Agent
     project has code of its own, which may use anything."""
     is_lean = not (has_script or has_packages)
     python, scripts = PythonFiles.of(is_lean, has_packages), bundles()
+    snapshot = python.snapshot()
     return AgentFiles(
         version=__version__,
         worker=staging.add_file(scripts / ("slim/agent.js" if is_lean else "agent.js")),
@@ -79,7 +83,7 @@ def stage_agent(staging: Staging, has_script: bool, has_packages: bool) -> Agent
         stdlib=staging.add_file(python.stdlib),
         wheels=tuple(map(staging.add_file, python.wheels)),
         parts={name: staging.add_file(scripts / f"{name}.js") for name in ON_DEMAND_SCRIPTS},
-        snapshot=staging.add_file(python.snapshot()),
+        snapshot=staging.add(snapshot.name + OPAQUE, snapshot.read_bytes(), is_lasting=True),
         unpacker=staging.add_file(scripts / "unpacker.js"),
         # Hosts compress a file by its type, so these are named as the WebAssembly that they are.
         libraries={
@@ -116,7 +120,7 @@ def _hostable(binary: Path) -> Path:
     """Returns the file, or a gzipped copy if the file is too large for some hosts."""
     if binary.stat().st_size <= LARGEST_HOSTED_BYTES:
         return binary
-    name = f"{binary.stem}.wasmz"  # some hosts would unzip a ".gz" on the way
+    name = f"{binary.stem}.wasmz{OPAQUE}"
 
     def make(folder: Path) -> None:
         (folder / name).write_bytes(COMPRESSORS[".gz"](binary.read_bytes()))

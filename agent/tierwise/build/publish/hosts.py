@@ -82,6 +82,8 @@ def _apache() -> str:
         "</IfModule>",
         "AddType text/javascript .js",
         "AddType application/wasm .wasm",
+        "# Without a type, mod_mime_magic would have browsers unzip some of these.",
+        "AddType application/octet-stream .onnx .weights .tflite .snapshot .wasmz",
         "<IfModule mod_deflate.c>",
         "  AddOutputFilterByType DEFLATE text/javascript application/json application/wasm",
         "</IfModule>",

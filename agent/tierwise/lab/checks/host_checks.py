@@ -1,9 +1,11 @@
-"""Checks the headers that a host sends with each file of a release."""
+"""Checks the bytes and headers that a host sends for each file of a release."""
 
-import json
+import hashlib
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
 from http.client import HTTPException
@@ -12,12 +14,15 @@ from typing import Any, Literal
 from urllib.parse import urljoin, urlsplit
 from urllib.request import Request, urlopen
 
+import brotli
+
 from tierwise.errors import TierwiseError
 from tierwise.formats.release import Release, read_release
 from tierwise.published import IMMUTABLE, LARGEST_HOSTED_BYTES, RELEASE_URL, file_url
+from tierwise.textfiles import MAX_BYTES, parse_json
 
 TIMEOUT_S = 30
-MOST_JSON_BYTES = 16_000_000
+CHUNK_BYTES = 65_536
 WORTH_COMPRESSING_BYTES = 50_000
 A_DAY_S = 86_400
 DEPLOY = "Upload all of dist/, unchanged, and keep a single-page app's fallback away from it."
@@ -32,11 +37,22 @@ class Finding:
     fix: str
 
 
+SOMETHING_ELSE = Finding("error", "files", "Answered with something else", DEPLOY)
+MISLABELLED = Finding(
+    "error",
+    "encoding",
+    "Sent unchanged but with a Content-Encoding, so a browser unzips it and its hash fails",
+    "Send these with no Content-Encoding. On Apache, allow dist/.htaccess with AllowOverride "
+    "FileInfo, or turn mod_mime_magic off.",
+)
+
+
 @dataclass(frozen=True)
 class Expected:
     url: str
     size: int | None = None
     is_pinned: bool = True
+    sha256: str | None = None
 
 
 def origin_of(url: str) -> str:
@@ -59,7 +75,10 @@ def check_host(
     else:
         findings, models_url = [], models_url or release.config.get("models_url")
         pinned = sorted(release.files, key=lambda file: file.uri)
-        files += [Expected(file_url(file, base, models_url), file.size) for file in pinned]
+        files += [
+            Expected(file_url(file, base, models_url), file.size, sha256=file.sha256)
+            for file in pinned
+        ]
     names = defaultdict(list)
     with ThreadPoolExecutor(4) as pool:
         for file, found in zip(
@@ -87,7 +106,7 @@ def _read_release(url: str) -> tuple[str, Release]:
 
 def _json(url: str) -> Any:
     with _get(url, {}) as response:
-        return json.loads(response.read(MOST_JSON_BYTES))
+        return parse_json(response.read(MAX_BYTES + 1), url)
 
 
 def _get(url: str, headers: dict[str, str]) -> Any:
@@ -106,14 +125,13 @@ def _check(file: Expected, page: str) -> Iterator[Finding]:
     try:
         with _get(file.url, {"Origin": origin_of(page), "Accept-Encoding": "gzip, br"}) as response:
             headers: Message = response.headers
+            change = _change_in(response, file) if file.sha256 else None
     except (OSError, HTTPException, ValueError) as error:
         yield Finding("error", "files", f"Not served ({error})", DEPLOY)
         return
     is_encoded = headers.get("Content-Encoding", "identity") != "identity"
-    length = headers.get("Content-Length")
-    is_resized = file.size and length and not is_encoded and length != str(file.size)
-    if is_resized or headers.get_content_type() == "text/html":
-        yield Finding("error", "files", "Answered with something else", DEPLOY)
+    if change or (not file.sha256 and headers.get_content_type() == "text/html"):
+        yield change or SOMETHING_ELSE
         return
     allowed = headers.get("Access-Control-Allow-Origin")
     if origin_of(file.url) != origin_of(page) and allowed not in ("*", origin_of(page)):
@@ -127,6 +145,24 @@ def _check(file: Expected, page: str) -> Iterator[Finding]:
         fix = "Have the host send the .br and .gz copies beside them, or compress these types."
         yield Finding("slow", "compression", "Not compressed, so about three times the size", fix)
     yield from _check_caching(file, headers.get("Cache-Control", ""))
+
+
+def _change_in(response: Any, file: Expected) -> Finding | None:
+    """Whether a browser would end up with other bytes than those that the release pins."""
+    encoding = response.headers.get("Content-Encoding", "").lower().removeprefix("x-")
+    decoders = {
+        "gzip": zlib.decompressobj(wbits=31).decompress,
+        "br": brotli.Decompressor().process,
+    }
+    sent, decoded, left = hashlib.sha256(), hashlib.sha256(), (file.size or 0) * 2 + CHUNK_BYTES
+    while left > 0 and (chunk := response.read(CHUNK_BYTES)):
+        sent.update(chunk)
+        left -= len(chunk)
+        with suppress(zlib.error, brotli.error):
+            decoded.update(decoders.get(encoding, bytes)(chunk))
+    if decoded.hexdigest() == file.sha256:
+        return None
+    return MISLABELLED if sent.hexdigest() == file.sha256 else SOMETHING_ELSE
 
 
 def _check_caching(file: Expected, control: str) -> Iterator[Finding]:

@@ -1,7 +1,8 @@
 // Fetches the config file and the release that it names, and remembers pairs to fall back on.
 import { read, write } from "../../page/storage.js";
 import { TierwiseError } from "../../shared/errors.js";
-import { fetchJson, fetchPinned } from "../../shared/files.js";
+import { fetchPinned } from "../../shared/files.js";
+import { fetchJson } from "../../shared/json.js";
 import { chooseRelease, urlOf } from "./choice.js";
 
 // Of what is stored.
