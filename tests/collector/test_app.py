@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.fleet import Collector, batch, free_port, pipeline_batch, request, wait_until
-from tests.support.projects import tierwise
+from tests.support.projects import tierwise, tierwise_in_process
 
 pytestmark = pytest.mark.slow
 GOOD = batch(1)
@@ -55,6 +55,17 @@ def test_by_default_only_this_machines_pages_send_and_read(collector):
     assert collector.post(GOOD, Origin="https://elsewhere.example") == 403
     assert request(f"{collector.url}/v1/report", Host="elsewhere.example")[0] == 403
     assert 'Did you mean "tier"' in request(f"{collector.url}/v1/report?by=teir")[1]
+
+
+def test_the_url_gives_a_batchs_age_and_takes_short_ids(tmp_path):
+    with Collector(tmp_path / "fleet.db") as collector:
+        sent = [request(f"{collector.url}/v1/batches?age_s={s}", GOOD)[0] for s in (-1, 200_000)]
+        assert sent == [400, 204]
+        asked = f"{collector.url}/v1/report?release={GOOD['release'][:12]}&hours="
+        assert [len(json.loads(request(f"{asked}{hours}")[1])) for hours in (24, 72)] == [0, 1]
+    for start, rows in (("a" * 12, 1), ("b" * 12, 0)):
+        options = ("--db", "fleet.db", "--where", f"release={start}", "--json")
+        assert len(json.loads(tierwise_in_process("report", *options, cwd=tmp_path).stdout)) == rows
 
 
 def test_origins_token_rate_and_a_clean_shutdown(tmp_path):

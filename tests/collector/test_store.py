@@ -75,3 +75,11 @@ def test_old_data_is_forgotten_but_prometheus_counters_do_not_fall(store):
     assert [sum(metrics["total"].values()) for _, _, metrics in store.read("all")] == [2]
     with store.database.engine.connect() as connection:
         assert len(connection.execute(sa.select(database.visits)).all()) == 1
+
+
+def test_a_batch_that_waited_on_its_device_counts_when_it_was_made(store):
+    write(store, batch(1, [300] * 5, age_s=2 * 86_400), batch(2, [50]))
+    write(store, batch(1, [50] * 2, sequence=1))
+    day, week = (report(store, [], Selection(hours))[0] for hours in (24, 168))
+    assert (day["count"], day["late_share"], day["visits"]) == (3, 0, 1)
+    assert (week["count"], week["visits"]) == (8, 2)

@@ -92,8 +92,10 @@ def test_the_outbox(case, tmp_path, monkeypatch):
     store, answers, posted, added, day = Store(tmp_path), [], [], 0, 0
 
     def post(url, body):
-        assert url == "http://collector.test/v1/batches"
+        route, *ages = url.split("?age_s=")
+        assert route == "http://collector.test/v1/batches"
         posted.append([json.loads(body)[key] for key in ("sequence", "lost_batches")])
+        posted[-1] += [int(seconds) / 86_400 for seconds in ages]
         return answers.pop(0)
 
     def now_ns():

@@ -83,9 +83,10 @@ each("outbox", OUTBOX.cases, async ({ steps }) => {
       limits: { batches: OUTBOX.most_batches, characters: Infinity },
       nowMs: () => day * 86_400_000 + added,
       async post(url, body) {
-        assert.equal(url, "http://collector.test/v1/batches");
+        const [route, ...ages] = url.split("?age_s=");
+        assert.equal(route, "http://collector.test/v1/batches");
         const { sequence, lost_batches } = JSON.parse(body);
-        posted.push([sequence, lost_batches]);
+        posted.push([sequence, lost_batches, ...ages.map((seconds) => seconds / 86_400)]);
         return answers.shift();
       },
     });

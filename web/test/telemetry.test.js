@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { reportFailedStart } from "../src/loader/failed-start.js";
 import { rawSettings } from "../src/page/raw-settings.js";
+import { Outbox } from "../src/page/telemetry/outbox.js";
 import { Telemetry } from "../src/page/telemetry/telemetry.js";
 import { openPage, settle } from "./fake-page.js";
 
@@ -90,6 +91,25 @@ test("the queue holds 200 batches, and what it drops is counted", async (t) => {
   const lost = sum(page.received.map(({ lost_batches }) => lost_batches));
   assert.deepEqual([sum(framesIn(page.received)), lost, queued()], [201, 10, []]);
 });
+
+for (const [circumstance, onLine, status, lost] of [
+  ["while all seemed well is not lost", true, undefined, 0],
+  ["while offline is lost", false, undefined, 1],
+  ["to a collector that refused it is lost", true, 503, 1],
+]) {
+  test(`after a week away, a batch that a beacon took ${circumstance}`, async () => {
+    const page = openPage();
+    navigator.onLine = onLine;
+    const onDay = (day) =>
+      new Outbox("http://collector.test", { nowMs: () => day * 86_400_000, post: () => status });
+    const closing = onDay(0);
+    closing.add({ visit: "v", sequence: 0 }, true);
+    await closing.send();
+    const returning = onDay(8);
+    await returning.send();
+    assert.deepEqual([page.beacons.length, queued(), returning.lost], [1, [], lost]);
+  });
+}
 
 test("the queue holds 500 kB, and a vetoed batch takes no count of losses with it", async (t) => {
   let verdict = true;

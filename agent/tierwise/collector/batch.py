@@ -9,6 +9,8 @@ from tierwise.backends import BackendName, GpuName
 from tierwise.formats.histogram import HIGHEST_BUCKET, LOWEST_BUCKET
 
 MOST_BYTES = 65_536
+# Devices keep a batch for a week.
+OLDEST_S = 7 * 86_400
 Label = Annotated[str, Meta(max_length=64, pattern=r"^[^\x00-\x1f\x7f]*\Z")]
 Code = Annotated[str, Meta(pattern=r"^[a-z_]{1,32}\Z")]
 Bucket = Annotated[int, Meta(ge=LOWEST_BUCKET, le=HIGHEST_BUCKET)]
@@ -90,7 +92,7 @@ class Summary(Struct, forbid_unknown_fields=True):
 
 
 class Batch(Struct, forbid_unknown_fields=True):
-    """One message of telemetry. It has no times of day, so a wrong clock can do no harm."""
+    """One message of telemetry. It has no times of day, so a clock need not be set right."""
 
     format: Literal[1, 2]
     visit: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
@@ -107,6 +109,8 @@ class Batch(Struct, forbid_unknown_fields=True):
     incidents: Annotated[tuple[Incident, ...], Meta(max_length=64)] = ()
     lost_batches: Count = 0
     pipelines: Annotated[tuple[Pipeline, ...], Meta(max_length=32)] = ()
+    # How long it waited on the device. This comes in the URL, where older collectors ignore it.
+    age_s: Annotated[int, Meta(ge=0, le=OLDEST_S)] = 0
 
     def __post_init__(self) -> None:
         if self.pipelines and self.format < 2:

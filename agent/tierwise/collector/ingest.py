@@ -10,7 +10,7 @@ import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 
-from tierwise.collector.batch import MOST_BYTES, Batch, read_batch
+from tierwise.collector.batch import MOST_BYTES, OLDEST_S, Batch, read_batch
 from tierwise.collector.store import Store
 from tierwise.listening import is_loopback
 
@@ -82,6 +82,10 @@ class Ingest:
             return 408, "The batch did not arrive whole."
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             return 400, f"This is no batch of format 1 or 2: {error}"
+        age = request.query_params.get("age_s", "0")
+        if not (age.isdecimal() and len(age) < 10):
+            return 400, "age_s must be a whole number of seconds."
+        batch.age_s = min(int(age), OLDEST_S)
         stored = asyncio.Future[tuple[int, str]]()
         self._waiting.append((batch, stored))
         if self._writer is None or self._writer.done():

@@ -139,13 +139,14 @@ class Rollup:
     """What some batches add to the counts, by (hour, group)."""
 
     def __init__(self, now_s: int, placements: Placements) -> None:
-        self._hour, self._placements = now_s - now_s % HOUR_S, placements
+        self._now_s, self._placements = now_s, placements
         self.additions: dict[tuple[int, Group], MetricCounts] = defaultdict(no_counts)
 
     def take(self, batch: Batch, visit: Visit, groups: Mapping[Plan, Group]) -> None:
+        hour = (self._now_s - batch.age_s) // HOUR_S * HOUR_S
         placed = {plan: self._placements.groups[group] for plan, group in groups.items()}
         for frames in batch.frames:
-            metrics = self.additions[self._hour, placed[frames.plan].group]
+            metrics = self.additions[hour, placed[frames.plan].group]
             total = frames.stages.get("total", {})
             # Rounded to three digits, or a page with a slider for it would make endless budgets.
             budget = {f"{float(f'{frames.budget_ms:.3g}'):g}": sum(total.values())}
@@ -154,18 +155,18 @@ class Rollup:
             if frames.late:
                 add(metrics, {"late": slowest(total, frames.late)})
         for pipeline in batch.pipelines:
-            self._take_pipeline(self.additions[self._hour, placed[pipeline.plan].group], pipeline)
+            self._take_pipeline(self.additions[hour, placed[pipeline.plan].group], pipeline)
         for incident in batch.incidents:
             reason = self._placements.name("reason", incident.reason)
             counted = {"incidents": {f"{incident.kind}:{reason}": incident.count}}
-            add(self.additions[self._hour, placed[incident.plan].group], counted)
+            add(self.additions[hour, placed[incident.plan].group], counted)
         group = placed[batch.summary.plan].group
         if overflowed := self._overflowed(batch, placed.values()):
-            add(self.additions[self._hour, group], {"overflow": dict.fromkeys(overflowed, 1)})
+            add(self.additions[hour, group], {"overflow": dict.fromkeys(overflowed, 1)})
         if batch.lost_batches:
-            add(self.additions[self._hour, group], {"n": {"lost_batches": batch.lost_batches}})
+            add(self.additions[hour, group], {"n": {"lost_batches": batch.lost_batches}})
         if batch.startup_bucket is not None:
-            add(self.additions[self._hour, group], {"startup": {batch.startup_bucket: 1}})
+            add(self.additions[hour, group], {"startup": {batch.startup_bucket: 1}})
         if batch.sequence == visit.seen_up_to:
             self._recount(visit, group, batch)
 

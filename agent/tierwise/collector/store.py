@@ -90,6 +90,8 @@ class Store:
             known = self._visits(connection, sorted({b.visit for b in batches}), now_s)
             for batch, own in zip(batches, groups, strict=True):
                 visit = known.setdefault(batch.visit, Visit(now_s))
+                if visit.seen_up_to < 0:
+                    visit.began_s = now_s - batch.age_s
                 if visit.admit(batch.sequence):
                     rollup.take(batch, visit, own)
                     changed[batch.visit] = visit

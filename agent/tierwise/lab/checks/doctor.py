@@ -35,7 +35,7 @@ def examine(playwright: Playwright, url: str, dist: str | None = None) -> list[F
         requested: list[str] = []
         page.on("request", lambda request: requested.append(request.url))
         # Block telemetry, so that the page's own agent does not report this visit.
-        page.route("**/v1/batches", lambda route: route.abort())
+        page.route("**/v1/batches*", lambda route: route.abort())
         _open(page, url)
         tags = page.evaluate(
             "[...document.scripts].map((s) => ({ src: s.src, integrity: s.integrity, "

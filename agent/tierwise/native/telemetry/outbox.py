@@ -20,6 +20,7 @@ MOST_BATCHES = 10_000
 LIFE_NS = 7 * 86_400 * 10**9
 FIRST_PAUSE_MS, LONGEST_PAUSE_MS = 1_000, 120_000
 TIMEOUT_S = 10
+NOTABLE_AGE_S = 60
 ACCEPTED = 204
 REFUSED_FOR_GOOD = (400, 413, 422)
 
@@ -85,7 +86,7 @@ class Outbox:
             if not batch or self._is_expired(name):
                 self._drop(name)
                 continue
-            status = self._post(self._url, json.dumps(batch).encode())
+            status = self._post(self._url_for(name), json.dumps(batch).encode())
             if status == ACCEPTED:
                 self._stored.discard(name)
                 self._remove(name)
@@ -96,6 +97,12 @@ class Outbox:
                 # portal.
                 return False
         return True
+
+    def _url_for(self, name: str) -> str:
+        """A batch that has waited says for how long, so that it counts in the right hour."""
+        queued_ns = name.partition("-")[0]
+        age_s = (self._now_ns() - int(queued_ns)) // 10**9 if queued_ns.isdecimal() else 0
+        return f"{self._url}?age_s={age_s}" if age_s >= NOTABLE_AGE_S else self._url
 
     def _names(self) -> list[str]:
         """The waiting batches, oldest first, including those of other processes and earlier

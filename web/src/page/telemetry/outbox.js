@@ -9,12 +9,19 @@ const MOST_OF_A_COUNT = 100_000;
 const FIRST_PAUSE_MS = 1_000;
 const LONGEST_PAUSE_MS = 120_000;
 const TIMEOUT_MS = 20_000;
+const NOTABLE_AGE_S = 60;
 const ACCEPTED = 204;
 const REFUSED_FOR_GOOD = [400, 413, 422];
 
 /** @typedef {import("../../index.js").StartOptions["onTelemetry"]} Veto */
 /** @typedef {{ visit: string, sequence: number } & Record<string, unknown>} Batch */
-/** @typedef {{ key: string, queued_ms: number, body: string }} Entry */
+/**
+ * @typedef {object} Entry
+ * @property {string} key
+ * @property {number} queued_ms
+ * @property {string} body
+ * @property {boolean} [is_beaconed] A beacon took it, with no sign that the collector was away.
+ */
 /** @typedef {(url: string, body: string) => Promise<number | undefined>} Post Gives the status. */
 
 export class Outbox {
@@ -29,6 +36,7 @@ export class Outbox {
   /** @type {Map<string, Entry>} What storage would not take. */
   #unsaved = new Map();
   #unsavedLost = 0;
+  #isFailing = false;
 
   /**
    * @param {string} collector
@@ -70,11 +78,11 @@ export class Outbox {
     } catch (error) {
       return reportError(error); // an app's veto that throws counts as a veto
     }
-    const stored = { queued_ms: this.#nowMs(), body };
+    const hasLeft = isLeaving && navigator.sendBeacon(this.url, body);
+    const is_beaconed = Boolean(hasLeft) && !this.#isFailing && navigator.onLine !== false;
     this.#setLost(0);
-    if (!write(key, stored)) this.#unsaved.set(key, { key, ...stored });
+    this.#store({ key, queued_ms: this.#nowMs(), body, is_beaconed });
     this.#trim();
-    if (isLeaving) navigator.sendBeacon(this.url, body);
   }
 
   /** Sends the oldest first, and returns whether it met no trouble. */
@@ -86,12 +94,45 @@ export class Outbox {
         this.#drop(entry);
         continue;
       }
-      const status = await this.#post(this.url, entry.body);
+      const status = await this.#post(this.#urlFor(entry), entry.body);
+      this.#isFailing = status !== ACCEPTED;
       if (status === ACCEPTED) this.#remove(entry);
-      else if (status && REFUSED_FOR_GOOD.includes(status)) this.#drop(entry);
-      else return false; // even a 200, which is a captive portal's
+      else if (status && REFUSED_FOR_GOOD.includes(status))
+        this.#drop({ ...entry, is_beaconed: false });
+      else {
+        // Silence says nothing of a beacon, since a closing page ends its other requests.
+        if (status) this.#doubtRecentBeacons();
+        return false; // even a 200, which is a captive portal's
+      }
     }
     return true;
+  }
+
+  /**
+   * A batch that has waited says for how long, so that it counts in the right hour.
+   * @param {Entry} entry
+   */
+  #urlFor(entry) {
+    const ageS = this.#ageS(entry);
+    return ageS >= NOTABLE_AGE_S ? `${this.url}?age_s=${ageS}` : this.url;
+  }
+
+  /** @param {Entry} entry */
+  #ageS(entry) {
+    return Math.floor((this.#nowMs() - entry.queued_ms) / 1000);
+  }
+
+  #doubtRecentBeacons() {
+    for (const entry of this.#entries()) {
+      if (entry.is_beaconed && this.#ageS(entry) < NOTABLE_AGE_S)
+        this.#store({ ...entry, is_beaconed: false });
+    }
+  }
+
+  /** @param {Entry} entry */
+  #store({ key, ...stored }) {
+    this.#remove({ key });
+    if (!write(key, stored)) this.#unsaved.set(key, { key, ...stored });
   }
 
   #trim() {
@@ -118,17 +159,19 @@ export class Outbox {
   }
 
   /**
-   * Drops a batch. Its count of earlier dropped batches is kept, for a later batch to report.
+   * Drops a batch. Unless a beacon delivered it, it is lost, and its count of earlier dropped
+   * batches is kept for a later batch to report.
    * @param {Entry} entry
    */
   #drop(entry) {
     this.#remove(entry);
+    if (entry.is_beaconed) return;
     // Not parsed, because a damaged body must be dropped too.
     const carried = Number(/"lost_batches":(\d+)/.exec(entry.body)?.[1] ?? 0);
     this.#setLost(this.lost + carried + 1);
   }
 
-  /** @param {Entry} entry */
+  /** @param {{ key: string }} entry */
   #remove({ key }) {
     remove(key);
     this.#unsaved.delete(key);
