@@ -43,8 +43,10 @@ def collector(tmp_path_factory):
         failed_start(13, cohort="visits"),
         batch(14, cohort="broken", release=NEW),
         failed_start(15, cohort="broken", release=BROKEN),
-        batch(16, [71], cohort=""),
+        batch(16, [71], cohort="", browser="Safari 18"),
+        batch(18, [80], cohort="upgraded", release=NEW, browser="Safari 26"),
     )
+    write(store, batch(19, [40], cohort="upgraded", release=OLD, browser="Safari 26"), days_ago=4)
     write(
         store,
         *(batch(n, cohort="flood", variant=f"v{n}") for n in range(100, 303)),
@@ -102,6 +104,47 @@ def test_releases_are_compared_in_the_order_of_first_sight_even_before_the_perio
     expect(page.locator("#comparison td").last).to_contain_text("-37.")
 
 
+def test_the_two_newest_releases_are_compared_when_the_period_has_only_one(page):
+    page.goto("/?cohort=upgraded")
+    expect(figure(page, "visits")).to_have_text("1")
+    expect(page.locator("#comparison td")).to_contain_text(["mid", "40 ms", "80 ms", "+100.0%"])
+    page.select_option("[name=browser]", "Safari 18")
+    page.select_option("[name=cohort]", label="all")
+    expect(page.locator("#comparison")).to_contain_text("71 ms (1 visit)")
+    expect(page.locator("#comparison")).not_to_contain_text("80 ms")
+
+
+def test_the_short_ids_that_it_shows_are_accepted_in_its_url(page):
+    page.goto(f"/?cohort=rollout&release={NEW[:12]}&before={NEW[:12]}&after={OLD[:12]}")
+    expect(page.locator("#comparison td").last).to_contain_text("-37.")
+    expect(figure(page, "visits")).to_have_text("1")
+    expect(page.locator("[name=release]")).to_have_value(NEW)
+    expect(page.locator("[name=release] option", has_text=NEW[:12])).to_have_count(1)
+
+
+def test_a_browser_is_chosen_with_its_version_or_with_any_and_visits_add_up(page):
+    page.goto("/?by=browser")
+    options = ["all", "Safari", "Safari 18", "Safari 26", "unknown"]
+    expect(page.locator("[name=browser] option")).to_have_text(options)
+    page.select_option("[name=browser]", "Safari")
+    expect(figure(page, "visits")).to_have_text("2")
+    assert page.locator("#visits th").nth(6).inner_text() == "total"
+    assert page.locator("#visits td:nth-child(7)").all_inner_texts() == ["1", "1", "2"]
+    page.select_option("[name=browser]", "Safari 18")
+    expect(figure(page, "p95")).to_have_text("71 ms")
+
+
+def test_a_missed_headline_figure_is_red_and_says_so(page):
+    page.goto("/?cohort=late")
+    missed = page.locator("#headline .missed")
+    expect(missed.locator("dt")).to_have_text(["visits within budget", "p95", "late frames"])
+    expect(missed.locator("small")).to_have_text(["under 95%", "over budget", "over 5%"])
+    expect(figure(page, "p95")).to_have_css("color", "rgb(185, 58, 27)")
+    page.select_option("[name=cohort]", "budgets")
+    expect(figure(page, "frames")).to_have_text("40")
+    expect(missed).to_have_count(0)
+
+
 def test_a_release_whose_starts_fail_is_warned_of_under_any_tier(page):
     page.goto("/?cohort=broken&tier=mid")
     expect(page.locator("#warnings")).to_contain_text("000000000000 failed to start on 1 of 1")
@@ -148,7 +191,7 @@ def test_a_filter_that_the_new_period_lacks_is_named_as_the_cause(page):
     expect(page.locator("[name=cohort]")).to_have_value("gone")
     expect(page.locator("main")).to_be_hidden()
     page.click("#clear")
-    expect(figure(page, "visits")).to_have_text("16")
+    expect(figure(page, "visits")).to_have_text("17")
     expect(page.locator("#notice")).to_be_empty()
 
 
@@ -159,6 +202,7 @@ def test_choices_survive_a_reload_and_the_back_button(page):
         "by": "browser",
         "tier": "mid",
         "cohort": "(none)",
+        "browser": "Safari 18",
         "release": "a" * 12,
     }
     for name, label in choices.items():

@@ -70,6 +70,10 @@ def test_the_dashboard_shows_stages_only_where_there_are_any(store, db, browsers
         page.goto(collector.url)
         page.select_option("[name=cohort]", label="faces")
         expect(page.locator("#headline")).to_contain_text("carried frames75.0%")
+        first = page.locator("#stages tr").nth(1).locator("td")
+        expect(first).to_contain_text(["mid", "faces", "model"])
+        page.select_option("[name=by]", "variant")
+        expect(first).to_contain_text(["int8-224", "model"])
         mesh = ["", "mesh", "25.0%", "75.0%", "3.0", "253 ms", "253 ms"]
         expect(page.locator("#stages tr").last.locator("td")).to_have_text(mesh)
         page.select_option("[name=cohort]", label="plain")

@@ -1,7 +1,7 @@
 // What the reader has chosen. The page's URL holds it, so that it survives a reload and can be shared.
 import { shown } from "./tables.js";
 
-export const FILTERS = ["tier", "cohort", "release"];
+export const FILTERS = ["tier", "cohort", "browser", "release"];
 const PERIODS = { 24: "24 hours", 72: "3 days", 168: "7 days", 720: "30 days" };
 const GROUPINGS = ["tier,cohort", "tier", "cohort", "backend", "variant", "browser", "release"];
 const DEFAULTS = /** @type {Record<string, string>} */ ({ hours: "24", by: GROUPINGS[0] });
@@ -11,6 +11,17 @@ const DEFAULTS = /** @type {Record<string, string>} */ ({ hours: "24", by: GROUP
 /** @type {(name: string) => string | null} */
 export const chosen = (name) =>
   new URLSearchParams(location.search).get(name) ?? DEFAULTS[name] ?? null;
+
+/**
+ * The chosen release's whole id, where the URL has only its start.
+ * @param {string} name
+ * @param {{ release: string }[]} rows
+ */
+export function chosenRelease(name, rows) {
+  const start = chosen(name);
+  const ids = new Set(rows.map((row) => row.release).filter((id) => start && id.startsWith(start)));
+  return ids.size === 1 ? [...ids][0] : start;
+}
 
 /** @param {Record<string, string | null>} changes */
 export function choose(changes) {
@@ -45,18 +56,23 @@ export function offer(name, choices, value = chosen(name)) {
     select.replaceChildren(...options);
 }
 
-/** @param {any[]} rows Grouped by every filter. */
-export function showChoices(rows) {
+/** @param {Record<string, any[]>} [reports] */
+export function showChoices({ labels = [], browsers = [] } = {}) {
   offer("hours", Object.entries(PERIODS));
   offer(
     "by",
     GROUPINGS.map((by) => [by, by.replace(",", " and ")]),
   );
-  for (const name of FILTERS) {
-    const labels = rows.map((row) => row[name]);
-    if (name !== "release") labels.sort();
+  /** @type {(name: string, values: string[], value?: string | null) => void} */
+  const offerFilter = (name, values, value) => {
     /** @type {Choice[]} */
-    const choices = labels.map((label) => [label, shown(name, label)]);
-    offer(name, [[null, "all"], ...choices]);
-  }
+    const choices = values.map((label) => [label, shown(name, label)]);
+    offer(name, [[null, "all"], ...choices], value);
+  };
+  const column = (/** @type {string} */ name) => labels.map((row) => row[name]);
+  for (const name of ["tier", "cohort"]) offerFilter(name, column(name).sort());
+  offerFilter("release", column("release"), chosenRelease("release", labels));
+  // A browser's name alone stands for all of its versions.
+  const names = browsers.flatMap(({ browser }) => [browser.replace(/ \S*$/, ""), browser]);
+  offerFilter("browser", names.sort(new Intl.Collator("en", { numeric: true }).compare));
 }

@@ -2,7 +2,9 @@
 // for another choice are hidden, so that nobody mistakes them for the answer.
 import { choose, chosen, FILTERS, selected, showChoices } from "./choices.js";
 import { showFigures } from "./figures.js";
+import { RELEASE_FILTERS, releaseHistory } from "./history.js";
 import { showComparison } from "./releases.js";
+import { report } from "./reports.js";
 import { byId } from "./tables.js";
 
 const REFRESH_MS = 15_000;
@@ -16,30 +18,6 @@ let last;
 /** @type {AbortController | undefined} */
 let loading;
 
-/**
- * @param {string} by
- * @param {string[]} filters
- * @param {AbortSignal} signal
- * @returns {Promise<any[]>}
- */
-async function report(by, filters, signal) {
-  const query = new URLSearchParams({ by });
-  for (const name of ["hours", ...filters]) {
-    const value = chosen(name);
-    if (value !== null) query.set(name, value);
-  }
-  const url = new URL(`v1/report?${query}`, location.origin + location.pathname);
-  const response = await fetch(url, { signal }).catch(() => {
-    throw new Error("The collector cannot be reached. This page keeps trying.");
-  });
-  if (response.ok) return response.json();
-  throw new Error(
-    response.status === 400
-      ? await response.text()
-      : `The collector answered ${response.status}. This page keeps trying.`,
-  );
-}
-
 /** @param {AbortSignal} signal */
 async function fetchReports(signal) {
   /** @type {Record<string, [string, string[]]>} */
@@ -49,10 +27,9 @@ async function fetchReports(signal) {
     periods: ["time", FILTERS],
     plans: ["variant,backend", FILTERS],
     devices: ["device,device_id", FILTERS],
-    // A start can fail before it has a tier, so the tier filter would hide such failures.
-    releases: ["release", ["cohort"]],
-    releasesByTier: ["release,tier", ["tier", "cohort"]],
+    releases: ["release", RELEASE_FILTERS],
     labels: ["release,tier,cohort", []],
+    browsers: ["browser", []],
   };
   const reports = Object.entries(wanted).map(async ([name, [by, filters]]) => [
     name,
@@ -72,13 +49,13 @@ function notify(text, offersClearing = false) {
 
 /** @param {Record<string, any[]>} reports */
 function show(reports) {
-  showChoices(reports.labels);
+  showChoices(reports);
   main.hidden = !reports.all.length;
   main.ariaBusy = "false";
   if (reports.all.length) {
     notify("");
     showFigures(reports, chosen("by") ?? "");
-    showComparison(reports.releases, reports.releasesByTier);
+    compare();
   } else if (reports.labels.length) {
     notify("This period has reports, but none that match these filters.", true);
   } else {
@@ -86,6 +63,11 @@ function show(reports) {
       "Nothing was reported in this period. Choose a longer one, or set `collector` in a page's config.",
     );
   }
+}
+
+function compare() {
+  if (last?.selection === selection())
+    showComparison(last.reports.releases, releaseHistory(compare));
 }
 
 async function refresh() {
@@ -109,7 +91,7 @@ async function refresh() {
 function followUrl() {
   if (last?.selection === selection()) show(last.reports);
   else {
-    showChoices(last?.reports.labels ?? []);
+    showChoices(last?.reports);
     main.ariaBusy = "true";
     notify("Loading…");
   }

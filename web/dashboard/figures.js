@@ -1,6 +1,7 @@
 // Turns the rows of `/v1/report` into the page's sections.
 import { distributionChart, trendChart } from "./charts.js";
 import {
+  addTotals,
   budgets,
   byId,
   element,
@@ -41,6 +42,7 @@ const COLUMNS = {
     (row) => (row.visits_within_budget ?? 1) < 1 - MISSES_ALLOWED,
   ],
   visits: ["visits", (row) => number(row.visits)],
+  total: ["total", (row) => number(row.visits)],
   within: ["within", (row) => number(row.within_budget_visits)],
   over: ["over", (row) => number(row.over_budget_visits)],
   failed: ["failed starts", (row) => number(row.failed_visits), (row) => row.failed_visits > 0],
@@ -48,6 +50,17 @@ const COLUMNS = {
   visitP95: ["median visit's p95", (row) => ms(row.visit_p95_ms)],
   startup: ["start-up p50", (row) => ms(row.startup_p50_ms)],
 };
+const OUTCOMES = /** @type {const} */ (["within", "over", "failed", "idle", "total"]);
+/** What each figure of the headline is held to, and whether it misses that. */
+const TARGETS = /** @type {const} */ ({
+  share: [`under ${100 * (1 - MISSES_ALLOWED)}%`, COLUMNS.share[2]],
+  p95: ["over budget", COLUMNS.late[2]],
+  late: [`over ${100 * MISSES_ALLOWED}%`, COLUMNS.late[2]],
+  visits: [],
+  frames: [],
+  failed: ["should be 0", COLUMNS.failed[2]],
+  carried: ["over budget", COLUMNS.carriedP95[2]],
+});
 const columns = (/** @type {(keyof typeof COLUMNS)[]} */ ...names) =>
   names.map((name) => /** @type {Column} */ (COLUMNS[name]));
 
@@ -59,13 +72,14 @@ export function showFigures({ all: [whole], groups, periods, plans, devices }, b
   const carried = whole.carried_frames ? columns("carried", "carriedP95") : [];
   const labels = by.split(",").filter(Boolean).map(labelColumn);
   const ofFrames = columns("p95", "budget", "late", "p50", "p99", "frames");
-  const ofVisits = columns("share", "within", "over", "failed", "idle", "visitP95", "startup");
-  showHeadline(whole, carried.slice(0, 1));
+  const ofVisits = columns("share", ...OUTCOMES, "visitP95", "startup");
+  showHeadline(whole);
   byId("overflow").replaceChildren(...Object.entries(whole.overflow).map(overflowWarning));
   byId("carried-note").hidden = !carried.length;
   byId("groups").replaceChildren(table([...labels, ...ofFrames, ...carried], groups));
   byId("visits").replaceChildren(table([...labels, ...ofVisits], groups));
-  showStages(plans);
+  if (groups.length > 1) addTotals(byId("visits").firstChild, labels.length, ofVisits, whole);
+  showStages(groups, labels);
   showCharts(whole, periods);
   showIncidents(plans);
   showDevices(devices, carried.slice(0, 1));
@@ -77,17 +91,18 @@ function overflowWarning([field, count]) {
   return element("p", `There were too many ${what}. Batches counted as "other": ${number(count)}.`);
 }
 
-/**
- * @param {any} whole
- * @param {Column[]} more
- */
-function showHeadline(whole, more) {
-  const figures = [...columns("share", "p95", "late", "visits", "frames", "failed"), ...more];
-  byId("headline").replaceChildren(
-    ...figures.map(([title, text]) =>
-      element("div", element("dt", title), element("dd", text(whole))),
-    ),
-  );
+/** @param {any} whole */
+function showHeadline(whole) {
+  const figures = Object.entries(TARGETS).map(([name, [miss, isMissed]]) => {
+    const [title, text] = COLUMNS[/** @type {keyof typeof TARGETS} */ (name)];
+    const figure = element("div", element("dt", title), element("dd", text(whole)));
+    if (miss && isMissed(whole)) {
+      figure.append(element("dd", element("small", miss)));
+      figure.className = "missed";
+    }
+    return name === "carried" && !whole.carried_frames ? "" : figure;
+  });
+  byId("headline").replaceChildren(...figures);
   const [within, over, failed, idle] = columns("within", "over", "failed", "idle").map(([, text]) =>
     text(whole),
   );
@@ -126,16 +141,7 @@ function showDevices(devices, more) {
     .filter((row) => row.visit_p95_ms)
     .sort((a, b) => b.visit_p95_ms - a.visit_p95_ms);
   const labels = ["device", "device_id"].map(labelColumn);
-  const figures = columns(
-    "visitP95",
-    "budget",
-    "share",
-    "within",
-    "over",
-    "failed",
-    "idle",
-    "frames",
-  );
+  const figures = columns("visitP95", "budget", "share", ...OUTCOMES, "frames");
   byId("devices").replaceChildren(
     table([...labels, ...figures, ...more], slowest.slice(0, MOST_DEVICES)),
   );
@@ -167,20 +173,28 @@ function showIncidents(plans) {
   );
 }
 
-/** @param {any[]} plans */
-function showStages(plans) {
-  const rows = plans.flatMap(({ variant, backend, count, carried_frames, stages }) =>
-    stages.map((/** @type {any} */ stage, /** @type {number} */ index) => ({
+/**
+ * @param {any[]} groups
+ * @param {Column[]} labels
+ */
+function showStages(groups, labels) {
+  const rows = groups.flatMap((group) =>
+    group.stages.map((/** @type {any} */ stage, /** @type {number} */ index) => ({
       ...stage,
-      plan: index ? "" : `${variant} on ${backend}`,
-      served: count + carried_frames,
+      group: index ? undefined : group,
+      served: group.count + group.carried_frames,
     })),
   );
+  /** @type {Column[]} */
+  const firstRowOnly = labels.map(([title, text]) => [
+    title,
+    (row) => (row.group ? text(row.group) : ""),
+  ]);
   /** @type {(key: string) => Column[1]} */
   const share = (key) => (row) => percent(row.served ? row[key] / row.served : null);
   /** @type {Column[]} */
   const titled = [
-    ["plan", (row) => row.plan],
+    ...firstRowOnly,
     ["stage", (row) => row.name],
     // A model with a single stage reports no times for that stage, only those of its frames.
     ["ran on", (row) => (row.frames ? share("frames")(row) : "–")],

@@ -1,5 +1,5 @@
 // Compares the latency of two releases, and warns of releases that fail to start.
-import { chosen, offer } from "./choices.js";
+import { chosen, chosenRelease, offer } from "./choices.js";
 import {
   byId,
   element,
@@ -20,15 +20,16 @@ const firstSeen = (/** @type {any} */ row) =>
   row?.first_seen?.replace("T", " ").replace("Z", " UTC");
 
 /**
- * @param {any[]} releases One row for each release, in the order in which they were first seen.
- * @param {any[]} byTier One row for each release and tier.
+ * @param {any[]} recent One row for each release in the period.
+ * @param {import("./history.js").History} history
  */
-export function showComparison(releases, byTier) {
+export function showComparison(recent, { rows, problem }) {
+  const releases = byRelease(rows ?? []);
   // "other" stands for all the releases that came past the limit, so it cannot be compared.
   const known = releases.filter((row) => row.release && row.release !== "other");
-  const after = chosen("after") ?? known.at(-1)?.release ?? null;
+  const after = chosenRelease("after", known) ?? known.at(-1)?.release ?? null;
   const place = known.findIndex((row) => row.release === after);
-  const before = chosen("before") ?? known[place - 1]?.release ?? null;
+  const before = chosenRelease("before", known) ?? known[place - 1]?.release ?? null;
   for (const [name, id] of Object.entries({ before, after })) {
     offer(
       name,
@@ -36,15 +37,32 @@ export function showComparison(releases, byTier) {
       id,
     );
     const date = firstSeen(known.find((row) => row.release === id));
-    const absence = id ? "no reports in this selection" : "";
+    const absence = id && rows ? "no reports in this selection" : "";
     byId(`${name}-seen`).textContent = date ? `first seen ${date}` : absence;
   }
-  const failing = releases.filter(
-    ({ release, failed_visits: failed, visits }) =>
-      failed > ([before, after].includes(release) ? 0 : MISSES_ALLOWED * visits),
-  );
+  const isCompared = (/** @type {any} */ row) => [before, after].includes(row.release);
+  const failing = [
+    ...recent.filter((row) => !isCompared(row) && row.failed_visits > MISSES_ALLOWED * row.visits),
+    ...releases.filter((row) => isCompared(row) && row.failed_visits),
+  ];
   byId("warnings").replaceChildren(...failing.reverse().map(warning));
-  byId("comparison").replaceChildren(comparison(byTier, before, after));
+  const ofTier = rows?.filter(({ tier }) => [null, tier].includes(chosen("tier")));
+  byId("comparison").replaceChildren(
+    ...(ofTier ? [comparison(ofTier, before, after)] : []),
+    ...(problem || !rows ? [element("p", problem ?? "Loading…")] : []),
+  );
+}
+
+/** @param {any[]} rows By release and tier. */
+function byRelease(rows) {
+  const releases = new Map();
+  for (const { release, first_seen, visits, failed_visits } of rows) {
+    const sum = releases.get(release) ?? { release, first_seen, visits: 0, failed_visits: 0 };
+    sum.visits += visits;
+    sum.failed_visits += failed_visits;
+    releases.set(release, sum);
+  }
+  return [...releases.values()];
 }
 
 /** @param {any} row */

@@ -33,8 +33,6 @@ export function element(tag, ...children) {
  */
 export function table(columns, rows) {
   if (!rows.length) return element("p", "None.");
-  const cell = (/** @type {any} */ row, /** @type {Column} */ [, text, isBad]) =>
-    Object.assign(element("td", text(row)), { className: isBad?.(row) ? "missed" : "" });
   const head = element("tr", ...columns.map(([title]) => element("th", title)));
   return element(
     "table",
@@ -42,6 +40,21 @@ export function table(columns, rows) {
     ...rows.map((row) => element("tr", ...columns.map((c) => cell(row, c)))),
   );
 }
+
+/**
+ * @param {HTMLTableElement} to
+ * @param {number} labels How many columns come before `columns`.
+ * @param {Column[]} columns
+ * @param {any} whole
+ */
+export function addTotals(to, labels, columns, whole) {
+  const title = Object.assign(element("td", "all"), { colSpan: labels });
+  to.append(element("tfoot", element("tr", title, ...columns.map((one) => cell(whole, one)))));
+}
+
+/** @type {(row: any, column: Column) => HTMLElement} */
+const cell = (row, [, text, isBad]) =>
+  Object.assign(element("td", text(row)), { className: isBad?.(row) ? "missed" : "" });
 
 /** @type {(name: string) => Column} */
 export const labelColumn = (name) => [name.replace("_", " "), (row) => shown(name, row[name])];

@@ -160,6 +160,8 @@ def _label(name: str, start_s: int, group: Group) -> str:
 
 def _matches(group: Group, name: str, value: str) -> bool:
     label = _label(name, 0, group)
+    if name == "browser":  # with its version, or with any
+        return value in (label, label.rpartition(" ")[0] or label)
     return label.startswith(value) if name == "release" and value else label == value
 
 
