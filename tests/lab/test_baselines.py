@@ -127,6 +127,19 @@ def test_a_dropped_connection_fails_no_plan_and_the_run_goes_on_when_it_is_back(
         assert "failed" not in page.inner_text("table") and not out.exists()
         phone.unroute_all()
         says(page, "Done. The results are saved")
+
+        asked, figures = [], page.inner_text("table")
+        phone.on("request", lambda request: asked.append(request.method))
+        other_tab = phone.new_page()
+        other_tab.goto(link)
+        says(other_tab, "Done. The results are saved")
+        page.evaluate("localStorage.clear()")
+        page.reload()
+        says(page, "Done. The results are saved")
+        assert page.inner_text("table") == figures and "POST" not in asked
+        phone.route("**/job", lambda route: route.abort())
+        page.get_by_role("button", name="Measure again").click()
+        says(page, "does not answer")
     assert [entry["plan"] for entry in entries(out)] == ["fp32-64@wasm", "int8-32@wasm"]
 
 

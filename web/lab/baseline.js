@@ -3,6 +3,7 @@
 import { coldP95, listPlansOfBothPages, sustainedP95 } from "./measure.js";
 
 const KEY = "tierwise:baseline";
+const SAVED_KEY = "tierwise:baseline-saved";
 const FORMAT = 1;
 const TIMEOUT_MS = 15_000;
 const RETRY_MS = 10_000;
@@ -11,7 +12,7 @@ const $ = (selector) => document.querySelector(selector);
 const inbox = `/${encodeURIComponent(new URLSearchParams(location.search).get("to"))}`;
 
 /** A figure is absent until it is measured, and null if its plan did not work. */
-let run = recall();
+let run = recall(KEY);
 let isKept = Boolean(run);
 let retryTimer;
 let timesHidden = 0;
@@ -20,17 +21,17 @@ const measuredPlans = () => run?.plans.filter((plan) => plan.sustainedP95Ms) ?? 
 const plansToDo = () => run.plans.filter((plan) => plan.sustainedP95Ms === undefined);
 const report = () => JSON.stringify({ ...run, job: undefined, plans: measuredPlans() });
 
-function recall() {
+function recall(key) {
   try {
-    const stored = JSON.parse(localStorage[KEY]);
+    const stored = JSON.parse(localStorage[key]);
     return stored.format === FORMAT ? stored : undefined;
   } catch {}
 }
 
-function keep(value) {
+function keep(value, key = KEY) {
   try {
-    if (value) localStorage[KEY] = JSON.stringify(value);
-    else localStorage.removeItem(KEY);
+    if (value) localStorage[key] = JSON.stringify(value);
+    else localStorage.removeItem(key);
     isKept = true;
   } catch {
     isKept = false;
@@ -103,6 +104,20 @@ async function send() {
   const { saved } = await ask("results", report());
   if (!saved) throw new Error("The answer did not come from the command. Check the link.");
   keep(undefined);
+  noteSaved({ ...run, inbox });
+}
+
+/** So that this link does not measure twice. The tab's history holds it where storage cannot. */
+function noteSaved(saved) {
+  history.replaceState(saved, "");
+  keep(saved, SAVED_KEY);
+}
+
+function showDone() {
+  const failed = run.plans.length - measuredPlans().length;
+  const rest = failed ? ` ${failed} of ${run.plans.length} plans do not work on this device.` : "";
+  enter("done", "This device is measured");
+  show(`Done.${rest} The results are saved; you can close this page.`);
 }
 
 function show(text) {
@@ -123,6 +138,7 @@ function enter(state, heading) {
   $("h1").textContent = heading;
   $("#running").hidden = state !== "running";
   $("#retry").hidden = state !== "stuck";
+  $("#again").hidden = state !== "done";
   $("#download").hidden = $("#kept").hidden = state !== "stuck" || !measuredPlans().length;
   const where = isKept
     ? "The results stay in this browser, also if you reload or open a new link to the same address."
@@ -141,12 +157,7 @@ async function proceed() {
       await measure(await ask("job")).finally(() => window.agent?.stop());
     }
     await send();
-    const failed = run.plans.length - measuredPlans().length;
-    const rest = failed
-      ? ` ${failed} of ${run.plans.length} plans do not work on this device.`
-      : "";
-    enter("done", "This device is measured");
-    show(`Done.${rest} The results are saved; you can close this page.`);
+    showDone();
   } catch (error) {
     enter("stuck", isFinished() ? "The results have not arrived" : "Measuring stopped");
     const mayPass = isFinished() || error.code === "fetch_failed";
@@ -163,4 +174,13 @@ $("#download").onclick = () => {
   const download = `baseline-${run.id.slice(0, 8)}.json`;
   Object.assign(document.createElement("a"), { href, download }).click();
 };
-proceed();
+$("#again").onclick = () => {
+  noteSaved(undefined);
+  location.reload();
+};
+
+const saved = [history.state, recall(SAVED_KEY)].find((one) => one?.inbox === inbox);
+if (saved && !run) {
+  run = saved;
+  showDone();
+} else proceed();
