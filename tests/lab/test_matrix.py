@@ -69,6 +69,7 @@ def test_the_exit_status_and_every_report_say_what_failed(tiny, tmp_path):
         ["the release has no variant for webgl"],
     )
     assert "expected threads 7" in unmet["problems"][0] and "p95" in unmet["problems"][1]
+    assert unmet["problems"][1].endswith(" ms, over max_p95_ms of 0.001 ms")
     assert no_effect["problems"] == ["the memory size did not take effect"]
     reports = tmp_path / "matrix-report"
     assert ElementTree.parse(reports / "junit.xml").getroot().get("failures") == "2"

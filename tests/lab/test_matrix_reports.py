@@ -46,7 +46,7 @@ def test_they_state_the_verdict_and_the_time(tmp_path, statuses, verdict, words,
             "1 of 20 frames over budget. The budget is for the p95",
         ),
         (ran(software_gpu=True, max_p95_ms=9), "over budget. Latency on a software GPU is not"),
-        (ran(max_p95_ms=400), "p95 of 300 ms is within its max_p95_ms of 400."),
+        (ran(max_p95_ms=400), "p95 of 300 ms is within its max_p95_ms of 400 ms."),
         (ran(must_step_down=True), "It is meant to overrun"),
         (ran(), "To gate it, set expect.max_p95_ms"),
     ],
@@ -71,3 +71,15 @@ def test_a_frame_is_red_only_if_it_missed_its_own_budget(tmp_path, browsers):
         assert fills == ["var(--good)", "var(--good)", "var(--bad)"]
         assert "Budget: 60000 → 200 ms. phone passed with 1 of 3" in page.inner_text("section")
         assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_a_failed_tiers_card_comes_first_and_says_why_even_with_no_frames(tmp_path, browsers):
+    slow = ran("slow", status="failed", problems=["p95 is 300 ms, over max_p95_ms of 200 ms"])
+    dead = TierResult("dead", "", "failed", ["No plan can serve"])
+    html, _ = pages(tmp_path, ran(), SKIPPED, slow, dead)
+    with browsers().new_context() as context:
+        page = context.new_page()
+        page.set_content(html)
+        first, second, _, skipped = page.locator("section").all_inner_texts()
+    assert slow.problems[0] in first and dead.problems[0] in second
+    assert "no variant" in skipped

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event, Thread
@@ -22,6 +22,7 @@ from tierwise.formats.descriptor import THERMAL_ORDER
 from tierwise.formats.release import Release
 from tierwise.formats.renames import current_backend
 from tierwise.formats.schema import merge
+from tierwise.lab.checks.busiest_photo import busiest_photo
 from tierwise.lab.checks.correctness import LEAST_AGREEMENT, check_answers
 from tierwise.lab.devices.chromium import renderer_pids
 from tierwise.lab.devices.device import Device, cannot_emulate, emulated
@@ -58,6 +59,8 @@ class TierResult:
     carried_frames: int = 0
     carried_p95_ms: float | None = None
     stages: dict[str, StageFigures] = field(default_factory=dict)
+    # The stages that the camera's picture gave nothing to work on.
+    idle_stages: list[str] = field(default_factory=list)
     first_result_ms: float | None = None
     bytes: int | None = None
     peak_memory_mb: float | None = None
@@ -85,6 +88,7 @@ def run_tier(dist: Path, name: str, tier: Emulation, config: Layer) -> TierResul
     try:
         if obstacle := cannot_emulate(tier) or _missing_variant(tier, release):
             raise _UnavailableError(obstacle)
+        tier = replace(tier, picture=tier.picture or str(busiest_photo(dist, release)))
         with emulated(dist, tier) as device, _peak_memory(device, result):
             _exercise(device, dist, release_id, config, result)
     except _UnavailableError as reason:
@@ -148,13 +152,14 @@ def _exercise(
         problem = f"release {running[:12]} ran in place of {release_id[:12]}"
         raise TierwiseError("bad_release", f"{problem}. Name one with --set release=ID.")
     _summarise(log, result)
+    result.idle_stages = [name for name in release.stages if name not in result.stages]
     result.problems += _unmet_emulation(device, log, result)
     result.problems += _unmet_expectations(tier, release, log, result)
     correctness = check_answers(agent, dist, release)
     result.agreement = correctness.agreement
     if not correctness.is_right:
         result.problems.append(
-            f"answers agree {result.agreement} with the host's, under {LEAST_AGREEMENT}"
+            f"answers agree {result.agreement} with the host's, and {LEAST_AGREEMENT} is the least"
         )
 
 
@@ -207,21 +212,28 @@ def _unmet_expectations(
         if wanted not in (None, got) and (wanted, got) != ("wasm", "compiled"):
             yield f"expected {key} {wanted}, got {got}"
     yield from (f"the agent reported: {message}" for message in dict.fromkeys(log["errors"]))
-    if len(log["changes"]) > expect.max_plan_changes:
-        yield f"{len(log['changes'])} plan changes, over {expect.max_plan_changes}"
+    if (changes := len(log["changes"])) > expect.max_plan_changes:
+        yield f"{changes} changes of plan, over max_plan_changes of {expect.max_plan_changes}"
     has_stepped = any(change["reason"] == "overrun" for change in log["changes"])
     if expect.steps_down and not has_stepped and not last["overBudget"]:
-        yield "it neither stepped down nor said that it was over budget"
+        yield "expected steps_down, but it neither stepped down nor said that it was over budget"
     if expect.thermal and THERMAL_ORDER.index(log["thermal"]) < THERMAL_ORDER.index(expect.thermal):
         yield f"expected thermal state {expect.thermal}, got {log['thermal']}"
     quality = min(release.variant(plan["variant"]).quality for plan in (first, *log["changes"]))
     if expect.min_quality and not (variant := release.variant(first["variant"])).is_quality_known:
         yield f"min_quality cannot be checked, since quality is {variant.quality_basis}"
     elif quality < expect.min_quality:
-        yield f"quality fell to {quality}, under {expect.min_quality}"
+        yield f"quality fell to {quality}, under min_quality of {expect.min_quality:g}"
+    if expect.max_p95_ms and not result.software_gpu:
+        yield from _too_slow(result, expect.max_p95_ms)
+
+
+def _too_slow(result: TierResult, limit_ms: float) -> Iterator[str]:
     for what, p95_ms in (("p95", result.p95_ms), ("carried frames' p95", result.carried_p95_ms)):
-        if expect.max_p95_ms and not result.software_gpu and (p95_ms or 0) > expect.max_p95_ms:
-            yield f"{what} is {p95_ms} ms, over {expect.max_p95_ms:g}"
+        if (p95_ms or 0) > limit_ms:
+            yield f"{what} is {p95_ms} ms, over max_p95_ms of {limit_ms:g} ms"
+    if result.idle_stages:
+        yield f"max_p95_ms of {limit_ms:g} ms cannot be checked, since not every stage ran"
 
 
 @contextmanager

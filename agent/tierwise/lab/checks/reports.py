@@ -94,7 +94,8 @@ def _why_it_passed(result: TierResult) -> str:
     elif result.software_gpu:
         reason = "Latency on a software GPU is not gated."
     elif result.max_p95_ms:
-        reason = f"Its p95 of {result.p95_ms} ms is within its max_p95_ms of {result.max_p95_ms:g}."
+        limit = f"max_p95_ms of {result.max_p95_ms:g} ms"
+        reason = f"Its p95 of {result.p95_ms} ms is within its {limit}."
     elif result.must_step_down:
         reason = "It is meant to overrun, and then to step down or say that it is over budget."
     else:
@@ -115,6 +116,11 @@ def _stage_notes(result: TierResult) -> Iterator[str]:
         yield (
             f"{result.name}: {result.carried_frames} of {served} frames were carried, with a "
             f"p95 of {result.carried_p95_ms} ms. They are left out of the table."
+        )
+    if result.idle_stages:
+        yield (
+            f"{result.name}: the times leave out {', '.join(result.idle_stages)}, which never ran. "
+            "Set the tier's `picture` to one that shows what the model looks for."
         )
     for stage in (stage for stage in result.stages.values() if stage.frames):
         yield (
@@ -145,7 +151,8 @@ def write_reports(folder: Path, release_id: str, results: list[TierResult]) -> N
             results=results,
             columns=COLUMNS,
             rows=rows,
-            notes=notes(results),
+            stage_notes=_stage_notes,
+            software_note=SOFTWARE_NOTE,
             verdict=verdict(results),
             headline=headline(results),
             timing=_timing(results),

@@ -65,7 +65,7 @@ class Emulation:
     network: Network | None = None
     reveals_nothing: bool = False
     offline: bool = False
-    # What its camera shows. Default: a cat.
+    # What its camera shows. Default: a cat, or in the matrix a photo that suits the pipeline.
     picture: str | None = None
     seconds: NonNegative = 4
     budget_factor: Annotated[float, Between(1)] | None = None

@@ -16,6 +16,7 @@ from tierwise.core.serve.agent import Agent
 from tierwise.errors import FileError, TierwiseError
 from tierwise.formats.baseline import Baseline, DeviceClass, Measured
 from tierwise.formats.config import Layer
+from tierwise.lab.devices.camera import PHOTO_NAMES
 from tierwise.lab.measuring.envelope import (
     FRAMES,
     UNGOVERNED,
@@ -34,7 +35,6 @@ from tierwise.vision.input.pillow import PillowFrame, open_image
 Say = Callable[[str], None]
 TIER = "native"
 WARM_UP_FRAMES = 5
-OTHER_PHOTOS = ("astronaut", "camera", "coffee")
 FRAME_SIZE = (1280, 720)
 COLD_S = 1.5
 # A sustained figure is taken from this last share of the run, when heat has had its effect.
@@ -193,7 +193,7 @@ async def _photo_for(agent: Agent) -> PillowFrame:
 
     best = PillowFrame(open_image(PHOTOS / "cat.jpg").image.resize(FRAME_SIZE))
     most = await stages_on(best)
-    for name in OTHER_PHOTOS if most else ():
+    for name in PHOTO_NAMES[1:] if most else ():
         photo = PillowFrame(ImageOps.contain(open_image(PHOTOS / f"{name}.jpg").image, FRAME_SIZE))
         if (count := await stages_on(photo)) > most:
             best, most = photo, count
