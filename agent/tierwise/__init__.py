@@ -12,6 +12,7 @@ from tierwise.vision.tasks.objects.oriented import OrientedBoxes
 from tierwise.vision.tasks.objects.suppression import nms, weighted_nms
 from tierwise.vision.tasks.raw import RawOutputs
 from tierwise.vision.tasks.segment import Mask
+from tierwise.vision.tasks.text import Text
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Mask",
     "OrientedBoxes",
     "RawOutputs",
+    "Text",
     "TierwiseError",
     "__version__",
     "anchor_grid",

@@ -189,6 +189,8 @@ class World:
 class FakeStage:
     """A frame names its picture. Those of verification are 0 and 1."""
 
+    reads_lines = False
+
     def __init__(self, release, variant, script):
         self.variant = variant
 
@@ -203,6 +205,9 @@ class FakeStage:
 
     def decode(self, outputs, view, settings):
         return None
+
+    def at_width(self, width):
+        return self
 
     def prepare_picture(self, picture):
         return {"variant": self.variant, "picture": int(picture[0, 0, 0])}

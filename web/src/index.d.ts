@@ -246,6 +246,7 @@ export type StageResult = Found;
 type Found =
   | Answer<"classify", { predictions: Prediction[] }>
   | Answer<"detect", { predictions: Detection[] }>
+  | Answer<"text", { predictions: (Prediction & { text: string })[] }>
   | Answer<"segment", { predictions: Prediction[]; mask: Mask }>
   | Answer<"embed", Embedding>
   | Answer<"raw", RawOutputs>
@@ -310,6 +311,10 @@ export interface Prediction {
   headPose?: { yaw: number; pitch: number; roll: number };
   /** How sure a landmark model is of the label, such as a hand's side. */
   labelScore?: number;
+  /** What a text model read. It is missing while a slow device has yet to read this line. */
+  text?: string;
+  /** How sure a text stage is of `text`, where `score` is the detector's. */
+  textScore?: number;
   /** The measures that the project declares. One is null while a point of it is hidden. */
   measures?: Record<string, number | null>;
   /** If the project declares gestures. The label is "none" if no gesture fits. */

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -17,6 +17,7 @@ from tierwise.build.judge.samples.samples import (
     VERIFY_SIDE,
     Samples,
     gather_samples,
+    spread,
 )
 from tierwise.build.judge.verdicts import Say
 from tierwise.build.project import Project, for_stage, load_project, parse_sizes
@@ -32,8 +33,9 @@ from tierwise.build.report.findings import Findings
 from tierwise.build.report.page import write_failure, write_page
 from tierwise.build.report.summary import Summary, summarise
 from tierwise.build.shipping import as_shipped, require_config_fits
-from tierwise.build.stage_variants import make_variants
+from tierwise.build.stage_variants import make_variants, pinned_variants
 from tierwise.build.stages.batches import takes_batches
+from tierwise.build.stages.by_text import MOST_PICTURES, Pages, judged_by_text, lines_in
 from tierwise.build.stages.combining import combined
 from tierwise.build.stages.crop_samples import crop_samples
 from tierwise.build.stages.wiring import wiring_of
@@ -43,6 +45,7 @@ from tierwise.formats.config import Layers
 from tierwise.formats.model import ModelSpec
 from tierwise.formats.release import (
     FORMAT,
+    CompiledModel,
     ModelVariant,
     Package,
     Pictures,
@@ -80,7 +83,7 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
     wheels = resolve_packages(project.packages, folder)
     notices = [
         *model_notices(project, folder, say),
-        *picture_notices(project, BUNDLED_VERIFY_IMAGES),
+        *picture_notices(project, () if project.is_for_text else BUNDLED_VERIFY_IMAGES),
     ]
     say(f"Samples: {project.samples or 'the bundled photos; set `samples` to use your own'}")
 
@@ -98,6 +101,7 @@ def build(folder: Path, say: Say = lambda _: None, path: str = "/") -> str:
                     raise
                 problem = f'In the stage "{name}": {for_stage(name, str(error))}'
                 raise TierwiseError(error.code, problem) from error
+        made.judge_by_text()
         variants = made.variants()
         anatomy = anatomies.learned(made.find)
         say("Adding Python and the runtimes (the first build downloads and compiles them)")
@@ -164,6 +168,34 @@ class _Stages:
             findings = make_variants(
                 self.project, self.folder, samples, self.source, self.staging, self.say, name
             )
+        self._keep(name, findings)
+
+    def judge_by_text(self) -> None:
+        """Judges once more the stages that lead to a text stage."""
+        if not (names := self.wiring.before_text):
+            return
+        best, load = self._best_so_far(), _loaded(self._best_so_far())
+        config = Layers((self.project.config,)).resolve()
+        frames = [*map(self.samples.frames.open, spread(self.samples.judging, MOST_PICTURES))]
+
+        def pages_of(name: str, variant: Variant) -> Pages:
+            stages = {one: self._stage(one, v) for one, v in (best | {name: variant}).items()}
+            find = HostPipeline(self._pipeline(stages), load | _loaded({name: variant}))
+            return [lines_in(find(frame, replace(config, camera=Camera()))) for frame in frames]
+
+        def least(variant: Variant) -> float:
+            return 0 if variant.id in pinned_variants(self.project) else self.project.min_agreement
+
+        best_pages = pages_of(FIRST_STAGE, best[FIRST_STAGE])
+        for name in names:
+            before, read = self._findings[name], partial(pages_of, name)
+            verdicts = judged_by_text(before.verdicts, best[name], best_pages, read, least)
+            for old, new in zip(before.verdicts, verdicts, strict=True):
+                if new.reason != old.reason:
+                    self.say(f'  left out {new.name} of "{name}": {new.reason}')
+            self._keep(name, replace(before, verdicts=verdicts))
+
+    def _keep(self, name: str, findings: Findings) -> None:
         self._findings[name] = findings
         if not findings.variants:
             raise TierwiseError("bad_model", "Every variant was left out, for the reasons above.")
@@ -241,20 +273,20 @@ class _Stages:
         return replace(stage, width=variant.width, height=variant.height)
 
     def _batches(self, name: str, variant: Variant) -> bool:
-        if name not in self.wiring.crops:
+        if name not in self.wiring.crops or self.wiring.specs[name].reads:
             return False
         run, pictures = _loaded({name: variant})[name], self.samples.verification
         return takes_batches(run, self._stage(name, variant), pictures, variant.references)
 
 
 def _published(draft: AnyVariant, keep: Callable[[PinnedFile], PinnedFile]) -> AnyVariant:
-    compiled = draft.compiled and replace(
-        draft.compiled,
-        weights=keep(draft.compiled.weights),
-        relaxed=keep(draft.compiled.relaxed),
-        plain=keep(draft.compiled.plain),
-    )
-    return replace(draft, file=keep(draft.file), compiled=compiled)
+    def kept(one: CompiledModel | None) -> CompiledModel | None:
+        return one and replace(
+            one, weights=keep(one.weights), relaxed=keep(one.relaxed), plain=keep(one.plain)
+        )
+
+    widths = tuple(replace(width, compiled=kept(width.compiled)) for width in draft.widths)
+    return replace(draft, file=keep(draft.file), compiled=kept(draft.compiled), widths=widths)
 
 
 def _loaded(drafts: Mapping[str, Variant]) -> dict[str, Run]:

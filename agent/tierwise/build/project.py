@@ -9,13 +9,22 @@ from tierwise.backends import IN_BROWSERS, ON_BOXES, BackendName
 from tierwise.backends.backend import Precision
 from tierwise.build.anatomy_entry import ANATOMY_KEYS, AnatomyEntry
 from tierwise.build.labels import read_labels
+from tierwise.build.labels.characters import read_characters
 from tierwise.build.state_entry import StateEntry
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layers
 from tierwise.formats.model import LANDMARK_LAYOUTS, ModelSpec, OutputSpec
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.schema import Between, Count, Reader, Share, merge, nearest
-from tierwise.formats.stages import FIRST_STAGE, MOST_STAGES, CropSpec, Region, StageSpec
+from tierwise.formats.stages import (
+    FIRST_STAGE,
+    MOST_OBJECTS,
+    MOST_STAGES,
+    CropSpec,
+    Region,
+    StageSpec,
+    Turn,
+)
 from tierwise.published import PROJECT_FILE as PROJECT_FILE
 from tierwise.textfiles import read_toml
 from tierwise.vision.tasks import TASKS, TaskName
@@ -25,7 +34,7 @@ LICENCE_KEYS = ("licence", "licence_file", "credit")
 # A model under [[more_models]] inherits the keys of its stage's table, except for these.
 OWN_KEYS = ("name", "source", "sha256", "constants", "state", "webgl_sizes", *LICENCE_KEYS)
 # These keys describe the stage as a whole, so such a model does not inherit them either.
-STAGE_KEYS = ("crop", "track", "helper_keypoints", *ANATOMY_KEYS)
+STAGE_KEYS = ("crop", "track", "helper_keypoints", "turns", *ANATOMY_KEYS)
 LARGEST_SIDE = 4096
 Size = tuple[int, int]
 
@@ -62,11 +71,16 @@ class ModelEntry(AnatomyEntry):
             raise ValueError(
                 f'there is no layout "{layout}". Did you mean "{nearest(layout, layouts)}"?'
             )
-        parse_sizes((*self.sizes, *self.webgl_sizes))
+        parse_sizes((*self.sizes, *self.webgl_sizes, *self.input.widths))
+        if self.task == "text" and self.input.resize not in ("line", "stretch"):
+            raise ValueError('a text model must see all of its line. Set input.resize = "line".')
+        if self.input.widths and (self.task != "text" or self.webgl_sizes or self.state):
+            raise ValueError("input.widths is for text models without webgl_sizes or state.")
 
     def spec(self, folder: Path) -> ModelSpec:
         given = self.labels or ()
-        labels = read_labels(folder / given) if isinstance(given, str) else given
+        read = read_characters if self.task == "text" else read_labels
+        labels = read(folder / given) if isinstance(given, str) else given
         return ModelSpec(self.task, self.input, self.output, labels)
 
 
@@ -87,11 +101,17 @@ class StageEntry(ModelEntry):
     crop: CropSpec | None = None
     track: Region | None = None
     helper_keypoints: Annotated[int, Between(0)] = 0
+    turns: tuple[Turn, ...] = ()
+
+    def spec(self, folder: Path) -> ModelSpec:
+        spec = super().spec(folder)
+        return replace(spec, labels=spec.labels or tuple(map(str, self.turns)))
 
     @property
     def stage_spec(self) -> StageSpec:
         refines = bool(self.crop and (self.track or self.output.layout in LANDMARK_LAYOUTS))
-        return StageSpec(self.crop, refines, self.track, self.helper_keypoints)
+        reads = bool(self.crop) and self.task == "text"
+        return StageSpec(self.crop, refines, self.track, self.helper_keypoints, self.turns, reads)
 
 
 @dataclass(frozen=True)
@@ -152,6 +172,11 @@ class Project:
     def entries(self) -> tuple[ModelEntry, ...]:
         return self.entries_of(FIRST_STAGE)
 
+    @property
+    def is_for_text(self) -> bool:
+        entries = (self.model, *self.stages.values())
+        return any(entry.task == "text" or entry.output.layout == "regions" for entry in entries)
+
     def entries_of(self, stage: str) -> tuple[ModelEntry, ...]:
         others = (entry for entry in self.more_models if entry.stage == stage)
         return (self.stages.get(stage, self.model), *others)
@@ -177,6 +202,9 @@ def load_project(folder: Path) -> Project:
         raise undecided(readings)
     data = reader.check(Project, written)
     tables = {FIRST_STAGE: data.get("model", {}), **data.get("stages", {})}
+    for table in tables.values():
+        if "crop" in table and (table.get("task") == "text" or table.get("turns")):
+            table["crop"].setdefault("at_most", MOST_OBJECTS)  # a page is read whole
     data["more_models"] = [_completed(entry, tables) for entry in data.get("more_models", ())]
     project = reader.build(Project, data)
     Layers().add(project.config, f"{PROJECT_FILE}, [config]")

@@ -49,10 +49,7 @@ def make_variants(
     """Makes the stage's variants. Their files are drafts, because some variants may still be
     dropped. `source` is the text of the user's script."""
     project = whole.with_only(stage)
-    layers = Layers((project.config,))
-    config = layers.resolve()
-    named = (layers.resolve(row.name).variant or "" for row in config.tiers)
-    pinned = {name for given in named for name in current_names(given)}
+    config, pinned = Layers((project.config,)).resolve(), pinned_variants(project)
     notes: list[str] = []
 
     def note(text: str) -> None:
@@ -97,6 +94,12 @@ def make_variants(
     unrun = NO_DECODE if host.has_decode and not meter.is_through_hook else ""
     evidence = Evidence(basis, not project.samples, meter.has_labels, meter.unfit_because or unrun)
     return Findings(sources, stages, verdicts, evidence, previews, notes)
+
+
+def pinned_variants(project: Project) -> set[str]:
+    layers = Layers((project.config,))
+    named = (layers.resolve(row.name).variant or "" for row in layers.resolve().tiers)
+    return {name for given in named for name in current_names(given)}
 
 
 def _host_script(

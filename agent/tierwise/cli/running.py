@@ -118,13 +118,14 @@ def _place(file: Path, result: dict[str, Any]) -> str:
 
 def _summary(result: dict[str, Any]) -> tuple[str, ...]:
     plan, predictions = result["plan"], result.get("predictions", [])
-    shown = predictions[: 1 if result["task"] == "classify" else 6]
+    lines = [prediction for prediction in predictions if "text" in prediction]
+    shown = lines or predictions[: 1 if result["task"] == "classify" else 6]
     events = [f"event {event['name']}" for event in result["events"]]
     return (
         plan["tier"],
         f"{plan['variant']} on {plan['backend']}" + (", over budget" if plan["overBudget"] else ""),
-        "\n".join([f"{p['label']} ({p['index']})" for p in shown] + events) or "-",
-        "\n".join(f"{prediction['score']:.2f}" for prediction in shown),
+        "\n".join([p.get("text") or f"{p['label']} ({p['index']})" for p in shown] + events) or "-",
+        "\n".join(f"{p.get('textScore', p['score']):.2f}" for p in shown),
         f"{result['latencyMs']:.0f} ms",
     )
 

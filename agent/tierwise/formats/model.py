@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.model_state import StateSpec
-from tierwise.formats.schema import Between, Count
+from tierwise.formats.schema import Between, Count, Share
 
 Tensors = dict[str, NDArray[Any]]
 # The keys of `OutputSpec` that may name an output, beside those that a layout needs.
@@ -74,10 +74,17 @@ class OutputSpec:
     mask: str = ""
     parts: tuple[Part, ...] = ()
     oriented: bool = False
+    # For "regions": the probability from which a pixel belongs to one, and how much its box grows.
+    pixel_threshold: Share = 0.3
+    grow: Annotated[float, Between(0, 10)] = 0
+    # For text: where the class that parts two characters is.
+    blank: Literal["first", "last"] = "first"
     prototypes: str = ""
     prototype_layout: Literal["NCHW", "NHWC"] = "NCHW"
 
     def __post_init__(self) -> None:
+        if self.layout == "regions":
+            object.__setattr__(self, "oriented", True)
         if sorted(part for part in self.order if part != "skip") != ["box", "class", "score"]:
             raise ValueError('order must name "box", "score" and "class" once each.')
         if not {"x", "y"} <= set(self.keypoint_values):
@@ -121,6 +128,11 @@ class ModelSpec:
     output: OutputSpec
     labels: tuple[str, ...] = ()
     state: tuple[StateSpec, ...] = ()
+
+    @cached_property
+    def space(self) -> int | None:
+        """The class of the space, among the characters of a text model."""
+        return self.labels.index(" ") if " " in self.labels else None
 
     def first_state(self, width: int, height: int) -> Tensors:
         return {spec.input: spec.first_value(width, height) for spec in self.state}

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from tierwise.formats.schema import Between
+from tierwise.formats.schema import Between, Count
 
 Byte = Annotated[int, Between(0, 255)]
+Resize = Literal["crop", "stretch", "letterbox", "stretch-crop", "letterbox-crop", "line"]
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,11 @@ class InputSpec:
     layout: Literal["NCHW", "NHWC"] = "NCHW"
     color: Literal["RGB", "BGR", "gray"] = "RGB"
     dtype: Literal["float32", "uint8"] = "float32"
-    # The modes that end in "crop" keep `crop_fraction` of the scaled picture.
-    resize: Literal["crop", "stretch", "letterbox", "stretch-crop", "letterbox-crop"] = "crop"
+    # The modes that end in "crop" keep `crop_fraction` of the scaled picture. "line" fills the
+    # height, and pads on the right.
+    resize: Resize = "crop"
+    # Further widths for "line". A picture gets the narrowest input that holds it.
+    widths: tuple[Count, ...] = ()
     crop_fraction: Annotated[float, Between(0.1, 1)] = 1.0
     # "bilinear" is Pillow's, which averages as it shrinks. "linear" is OpenCV's, which does not.
     # "warp" is MediaPipe's: as "linear", but a pixel is read at its corner, not at its centre.
@@ -30,6 +34,8 @@ class InputSpec:
     std: tuple[Annotated[float, Between(1e-6)], ...] = (1.0,)
 
     def __post_init__(self) -> None:
+        if self.widths and self.resize != "line":
+            raise ValueError('widths needs resize = "line".')
         if isinstance(self.padding, tuple) and len(self.padding) != 3:
             raise ValueError("padding must be one grey level, or three for red, green and blue.")
         for key, values in (("mean", self.mean), ("std", self.std)):

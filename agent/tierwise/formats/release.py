@@ -1,7 +1,7 @@
 """A release: the immutable file that names, by hash, everything that an agent runs."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tierwise.backends import COMPILED
@@ -146,6 +146,16 @@ class CompiledModel:
 
 
 @dataclass(frozen=True)
+class Width:
+    """What differs when a variant takes another of its model's `widths`."""
+
+    width: int
+    references: References
+    dimensions: dict[str, int] = field(default_factory=dict, hash=False)
+    compiled: CompiledModel | None = None
+
+
+@dataclass(frozen=True)
 class ModelVariant:
     """One model at one input size and precision.
 
@@ -175,6 +185,13 @@ class ModelVariant:
     # True if running several crops in one batch gives the same answers as running each alone.
     takes_batches: bool = False
     compiled: CompiledModel | None = None
+    widths: tuple[Width, ...] = ()
+
+    @property
+    def at_other_widths(self) -> tuple["ModelVariant", ...]:
+        own = {one.name: getattr(self, one.name) for one in fields(ModelVariant)}
+        own["widths"] = ()
+        return tuple(_AtWidth(**own | vars(width)) for width in self.widths)
 
     def files_for(self, runtime: Runtime) -> tuple[PinnedFile, ...]:
         """The file with its weights, and then its module if the runtime runs one."""
@@ -194,6 +211,14 @@ class ModelVariant:
         return not (self.quality_basis and self.quality_basis.unknown_because)
 
 
+class _AtWidth(ModelVariant):
+    """It is loaded apart by a runtime that takes inputs of only one size."""
+
+    @property
+    def session_name(self) -> str:
+        return f"{super().session_name} {self.width}"
+
+
 @dataclass(frozen=True)
 class Variant(ModelVariant):
     """What a plan runs. In a pipeline, `stages` has one variant for each stage. The cost and the
@@ -207,10 +232,17 @@ class Variant(ModelVariant):
         return {part.stage: part for part in self.stages or (self,)}
 
     @property
+    def at_every_width(self) -> tuple[ModelVariant, ...]:
+        """Each stage's variant, at each of its widths."""
+        return tuple(
+            one for part in self.by_stage.values() for one in (part, *part.at_other_widths)
+        )
+
+    @property
     def files(self) -> tuple[PinnedFile, ...]:
         """For every backend."""
         parts = self.by_stage.values()
-        models = (part.compiled for part in parts if part.compiled)
+        models = (part.compiled for part in self.at_every_width if part.compiled)
         compiled = (file for one in models for file in (one.weights, one.relaxed, one.plain))
         return (*(part.file for part in parts), *compiled)
 

@@ -8,9 +8,10 @@ from tierwise.formats.schema import Between
 
 # The stage that [model] describes.
 FIRST_STAGE = "model"
-MOST_STAGES, MOST_OBJECTS = 8, 100
+MOST_STAGES, MOST_OBJECTS = 8, 1_000
 # A keypoint's name or number.
 Keypoint = Annotated[int, Between(0)] | str
+Turn = Literal[0, 90, 180, 270]
 
 
 @dataclass(frozen=True)
@@ -62,3 +63,8 @@ class StageSpec:
     track: Region | None = None
     # How many of the model's last keypoints serve only `track`, and are left out of results.
     helper_keypoints: Annotated[int, Between(0)] = 0
+    # For a classifier that turns objects upright: by how many degrees clockwise a crop of each
+    # class is turned.
+    turns: tuple[Turn, ...] = ()
+    # True for a text stage, which gives each object its text.
+    reads: bool = False

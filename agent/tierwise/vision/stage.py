@@ -18,9 +18,11 @@ from tierwise.vision.decide.decider import plain_copy
 from tierwise.vision.decide.hooks import Frame, Script
 from tierwise.vision.input.geometry import Picture, View
 from tierwise.vision.input.order import Feeds, Order, made
-from tierwise.vision.input.preprocess import resize_exactly, to_tensor
+from tierwise.vision.input.pieces import Span, spans_of
+from tierwise.vision.input.preprocess import as_line, resize_exactly, to_tensor
 from tierwise.vision.tasks import TASKS
 from tierwise.vision.tasks.embed import Embedding
+from tierwise.vision.tasks.text import Text
 
 AS_IT_IS = Camera()
 
@@ -56,6 +58,26 @@ class Stage:
     def on_crops(self) -> "Stage":
         return replace(self, sees_crops=True)
 
+    def at_width(self, width: int) -> "Stage":
+        return self if width == self.width else replace(self, width=width)
+
+    @cached_property
+    def widths(self) -> list[int]:
+        return sorted({self.width, *self.model.input.widths})
+
+    @cached_property
+    def reads_lines(self) -> bool:
+        return self.model.task == "text" and self.model.input.resize == "line"
+
+    def width_for(self, line: Picture) -> int:
+        needed = line.width * self.height / line.height
+        return next((width for width in self.widths if width >= needed), self.widths[-1])
+
+    def spans(self, picture: Picture) -> list[Span]:
+        """The pieces in which a picture is read, if it is a line that is too long for any input."""
+        spans = spans_of(picture, self.widths[-1] / self.height) if self.reads_lines else []
+        return spans if len(spans) > 1 else []
+
     def wanted(self, settings: VisionSettings | None = None) -> Wanted:
         """The outputs that this stage reads. With `settings`, also how the runtime may shrink
         them."""
@@ -73,7 +95,7 @@ class Stage:
         last = self._last_view.get(frame_size := (frame.width, frame.height))
         if last and (view := View(frame, *last)).camera is camera:
             return view
-        size = self.width, self.height
+        size = self.width_for(frame) if self.model.input.widths else self.width, self.height
         view = View.of(frame, self.model.input, size, camera, self.clips_boxes)
         self._last_view.clear()
         self._last_view[frame_size] = view[1:]
@@ -90,7 +112,7 @@ class Stage:
             offered = {"frame": Frame(view.frame), "settings": settings.settings}
             offered["pixels"] = view.pixels() if "pixels" in hook.parameters else None
             tensor = self.script.call(hook, settings.hook_timeout_ms, **offered)
-            return {spec.name: self._as_input(tensor), **state}
+            return {spec.name: self._as_input(tensor, view.size), **state}
         return {spec.name: Order.of(view.frame, view.warp, spec), **state}
 
     def decode(self, outputs: Tensors, view: View, settings: VisionSettings) -> Any:
@@ -100,11 +122,13 @@ class Stage:
                 settings.hook_timeout_ms,
                 outputs=self.model.without_state(outputs),
                 to_frame=view.to_frame.copy(),
-                size=(self.width, self.height),
+                size=view.size,
                 labels=self.model.labels,
                 frame=Frame(view.frame),
                 settings=settings.settings,
             )
+            if self.model.task == "text":
+                return _as_text(result)
             return self._with_space(result) if hasattr(result, "to_plain") else _as_json(result)
         return self._with_space(self.decode_as_declared(outputs, view, settings))
 
@@ -113,6 +137,8 @@ class Stage:
         return TASKS[self.model.task].decode(outputs, self.model, view, settings)
 
     def prepare_picture(self, picture: NDArray[np.uint8]) -> Tensors:
+        if self.model.input.resize == "line":
+            picture = as_line(picture, self.width / self.height)
         pixels = resize_exactly(picture, self.width, self.height)
         state = self.model.first_state(self.width, self.height)
         return {self.model.input.name: to_tensor(pixels, self.model.input), **state}
@@ -128,9 +154,9 @@ class Stage:
         is_unnamed = isinstance(result, Embedding) and not result.space
         return replace(result, space=self.embedding_space) if is_unnamed else result
 
-    def _as_input(self, tensor: Any) -> NDArray[Any]:
+    def _as_input(self, tensor: Any, size: tuple[int, int]) -> NDArray[Any]:
         """Checked here, so that a hook's mistake is not blamed on the plan."""
-        shape = self.model.input.shape(self.width, self.height)
+        shape = self.model.input.shape(*size)
         if not isinstance(tensor, np.ndarray) or tensor.shape not in (shape, shape[1:]):
             found = getattr(tensor, "shape", type(tensor).__name__)
             problem = f"The preprocess hook returned {found}. Return an array of shape {shape}."
@@ -138,6 +164,13 @@ class Stage:
         if not np.isfinite(tensor).all():
             raise TierwiseError("hook_error", "The preprocess hook returned NaN or infinity.")
         return tensor.reshape(shape).astype(self.model.input.dtype, copy=False)
+
+
+def _as_text(result: Any) -> Text:
+    if not isinstance(result, str | Text):
+        problem = f"The decode hook of a text model returned a {type(result).__name__}."
+        raise TierwiseError("hook_error", f"{problem} Return a string, or Text.")
+    return Text.of(result) if isinstance(result, str) else result
 
 
 def _as_json(result: Any) -> Any:

@@ -94,6 +94,11 @@ class CandidateVariants:
                 f"The model does not run at size {size_name(top)}: {self._resized.refusals[top]}. "
                 f"Put its own size, {size_name(self.source_size)}, in `sizes` in tierwise.toml.",
             )
+        self.widths = sorted(set(spec.widths))
+        for size in ((width, height) for width in self.widths for _, height in self.sizes):
+            if refusal := self._as_exported([size]).refusals.get(size):
+                problem = f"The model does not run at size {size_name(size)}: {refusal}."
+                raise TierwiseError("bad_model", f"{problem} Take it out of input.widths.")
         self.state = self._state_shapes.specs(self._resized.files)
 
     def __iter__(self) -> Iterator[CandidateVariant]:
@@ -136,12 +141,15 @@ class CandidateVariants:
             self._costs[size] = graph.cost_of(self._fixed(size))
         return self._costs[size]
 
-    def dimensions(self, size: Size) -> dict[str, int]:
-        """The lengths of the inputs' named dimensions."""
+    def other_widths(self, size: Size) -> list[Size]:
+        return [(width, size[1]) for width in self.widths if width != size[0]]
+
+    def dimensions(self, size: Size, width: int = 0) -> dict[str, int]:
+        """The lengths of the inputs' named dimensions, perhaps at another of its widths."""
         inputs = {value.name: value for value in self._file(size).graph.input}
         return {
             axis.dim_param: length
-            for name, shape in self.shapes(size).items()
+            for name, shape in self.shapes((width or size[0], size[1])).items()
             for axis, length in zip(inputs[name].type.tensor_type.shape.dim, shape, strict=True)
             if axis.dim_param
         }

@@ -17,10 +17,13 @@ from tierwise.formats.model import ModelSpec, Tensors
 from tierwise.formats.release import QualityBasis
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.decide.decider import plain_copy
+from tierwise.vision.input.geometry import Picture
+from tierwise.vision.input.pieces import piece_of
 from tierwise.vision.input.pillow import PillowFrame
 from tierwise.vision.stage import Stage
 from tierwise.vision.tasks import TASKS
 from tierwise.vision.tasks.task import LOST_BELOW, Task
+from tierwise.vision.tasks.text import spliced
 
 Run = Callable[[Tensors], Tensors]
 # Very faint detections count too, weighted by score, so that a broken variant shows even on
@@ -32,6 +35,7 @@ MEASURES = {
     "detect": ("F1", "F1, weighted by score"),
     "segment": ("mean IoU", "mean IoU"),
     "embed": ("cosine", "cosine"),
+    "text": ("lines read right", "lines read alike"),
     "raw": ("relative error", "one minus the relative error"),
 }
 # The extra measure that applies when objects have keypoints, angles or masks.
@@ -208,8 +212,11 @@ class QualityMeter:
 
 
 def _result(
-    run: Run, stage: Stage, frame: PillowFrame, settings: VisionSettings, is_through_hook: bool
+    run: Run, stage: Stage, frame: Picture, settings: VisionSettings, is_through_hook: bool
 ) -> Any:
+    if spans := stage.spans(frame):
+        pieces = (piece_of(frame, span) for span in spans)
+        return spliced([_result(run, stage, p, settings, is_through_hook) for p in pieces], spans)
     feeds, view = stage.prepare(frame, settings)
     outputs = run(feeds)
     require_finite(outputs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,13 @@ from tierwise.build.judge.quality import NO_PREPROCESS, QualityMeter, Run
 from tierwise.build.judge.samples.samples import Samples
 from tierwise.build.judge.sequences import JUDGED_FRAME, LATE_FRAME, as_a_video, on_frame
 from tierwise.build.project import MAIN, ModelEntry, Size, size_name
+from tierwise.build.recognise.alphabet import with_characters
 from tierwise.build.recognise.outputs import check_against_values, with_output_names
 from tierwise.build.recognise.trials import Trials
 from tierwise.core.plans.verification import TOLERANCES, require_match, separation
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, Tensors
-from tierwise.formats.release import PinnedFile, References, Variant
+from tierwise.formats.release import PinnedFile, References, Variant, Width
 from tierwise.formats.settings import VisionSettings
 from tierwise.native.runtime.cpu import CpuModel
 from tierwise.vision.stage import Stage
@@ -103,7 +105,7 @@ class ModelJudge:
             problem = f"The model does not run at size {size_name(top)}: {model_fault(error)}"
             cure = "Check `sizes` and [model.input] in tierwise.toml."
             raise TierwiseError("bad_model", f"{problem} {cure}") from None
-        self.spec = with_output_names(self.spec, outputs, top)
+        self.spec = with_output_names(with_characters(self.spec, model, outputs), outputs, top)
         # The check is skipped if a hook replaces the preprocessing or the decoding that it tests.
         if entry.check_output and not any(
             map(self._stage(top).script.hooks, ("preprocess", "decode"))
@@ -176,6 +178,14 @@ class ModelJudge:
         content = model.SerializeToString()
         run = CpuModel(content)
         references = self._references(run, stage, candidate.precision)
+        widths = tuple(
+            Width(
+                width,
+                self._references(run, stage.at_width(width), candidate.precision),
+                self._candidates.dimensions(candidate.size, width),
+            )
+            for width, _ in self._candidates.other_widths(candidate.size)
+        )
         if candidate.precision == "fp16":
             as_on_a_gpu = CpuModel(with_real_rounding(model).SerializeToString())
             results, fault = self._try_in_half(as_on_a_gpu, stage, references, admission)
@@ -205,6 +215,7 @@ class ModelJudge:
             quality_basis=context.meter.basis,
             agreement=round(context.meter.agreement(results, self._source_results), 3),
             references=references,
+            widths=widths,
             dimensions=self._candidates.dimensions(candidate.size),
             file=context.pin(self._prefix + candidate.file_name, content),
         )
@@ -221,13 +232,18 @@ class ModelJudge:
         self, variant: Variant, model: onnx.ModelProto, stage: Stage, reference: Run
     ) -> tuple[Variant, str]:
         """Without them, and with the cause, if it cannot be compiled or they answer otherwise."""
-        shapes = self._candidates.shapes((variant.width, variant.height))
+        name, widths = self.spec.input.name, [variant.width, *(w.width for w in variant.widths)]
+        each = [self._candidates.shapes((width, variant.height)) for width in widths]
         read = None if self._context.host.has_decode else stage.wanted().outputs
         try:
-            modules = Modules(with_fixed_inputs(model, shapes), shapes, read)
-            run = modules.beside(reference)
-            for picture in self._context.samples.verification:
-                run(stage.prepare_picture(picture))
+            modules = [Modules(with_fixed_inputs(model, shapes), shapes, read) for shapes in each]
+            runs = {s[name]: one.beside(reference) for s, one in zip(each, modules, strict=True)}
+
+            def run(feeds: Tensors) -> Tensors:
+                return runs[feeds[name].shape](feeds)
+
+            for width, picture in product(widths, self._context.samples.verification):
+                run(stage.at_width(width).prepare_picture(picture))
             self._results(run, stage)
         except Exception as error:  # whatever the compiler stumbles on, onnxruntime-web may run
             if (cause := model_fault(error)) not in self._refusals:
@@ -235,7 +251,11 @@ class ModelJudge:
                 if self._context.shipped != {COMPILED}:
                     self._context.note(f"{variant.id} stays on onnxruntime-web, because {cause}.")
             return variant, cause
-        return modules.added_to(variant, self._context.pin), ""
+        others = tuple(
+            replace(width, compiled=one.added_to(variant, self._context.pin).compiled)
+            for width, one in zip(variant.widths, modules[1:], strict=True)
+        )
+        return replace(modules[0].added_to(variant, self._context.pin), widths=others), ""
 
     def _try(self, run: CpuModel, stage: Stage, admission: Admission) -> tuple[list[Any], str]:
         """Returns the variant's results on the samples, and the reason to leave it out, if any."""

@@ -12,7 +12,11 @@ from tierwise.formats.model import OutputSpec
 from tierwise.formats.schema import to_data
 
 MOST_LABELS, MOST_SEEN, LONGEST_TEXT = 12, 3, 200
-ONLY_FOR_RESIZE = {"crop_fraction": "crop", "padding": "letterbox"}
+ONLY_FOR_RESIZE = {
+    "crop_fraction": ("crop",),
+    "padding": ("letterbox", "line"),
+    "widths": ("line",),
+}
 
 
 def reading_of(name: str, findings: Findings, stage_name: str, gallery: Gallery) -> dict[str, Any]:
@@ -22,13 +26,13 @@ def reading_of(name: str, findings: Findings, stage_name: str, gallery: Gallery)
     if len(model.labels) > MOST_LABELS:
         labels.append(f"and {len(model.labels) - MOST_LABELS} more")
     hooks = [kind for kind in ("preprocess", "decode") if stage.script.hooks(kind)]
-    is_scored = model.task == "classify" or model.output.layout == "matte"
+    is_scored = model.task in ("classify", "text") or model.output.layout == "matte"
     output = {
         key: value
         for key, value in to_data(model.output).items()
         if value != usual[key] or (key == "activation" and is_scored)
     }
-    unused = {key for key, resize in ONLY_FOR_RESIZE.items() if resize != model.input.resize}
+    unused = {key for key, modes in ONLY_FOR_RESIZE.items() if model.input.resize not in modes}
     preprocessing = {key: value for key, value in to_data(model.input).items() if key not in unused}
     seen = []
     for path, frame in list(previews.frames.items())[:MOST_SEEN]:

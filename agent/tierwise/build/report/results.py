@@ -56,6 +56,10 @@ def _in_words(result: Any) -> str:
         return json.dumps(result, ensure_ascii=False)
     plain = result.to_plain()
     task, predictions = plain.get("task"), plain.get("predictions", [])
+    if lines := [f'"{found["text"]}"' for found in predictions if "text" in found]:
+        return ", ".join(lines)
+    if task == "text":
+        return "Nothing read"
     if task == "detect":
         counts = Counter(found["label"] for found in predictions).most_common()
         counted = (f"{count} \N{MULTIPLICATION SIGN} {label}" for label, count in counts)
@@ -79,7 +83,8 @@ def _packed(value: Any, side: int) -> Any:
     if isinstance(value, dict):
         if {"data", "width", "height", "transform"} <= value.keys():
             return _packed_mask(value, side)
-        return {key: _packed(item, side) for key, item in value.items() if key not in UNDRAWN}
+        packed = {key: _packed(item, side) for key, item in value.items() if key not in UNDRAWN}
+        return packed | ({"text": value["text"]} if isinstance(value.get("text"), str) else {})
     if isinstance(value, np.ndarray | np.generic):
         return _packed(value.tolist(), side)
     if isinstance(value, list | tuple):

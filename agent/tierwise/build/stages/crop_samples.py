@@ -75,7 +75,9 @@ def crop_samples(
         return None
     calibration = paths[1::2][:MOST_CALIBRATION_IMAGES] or paths
     judging = [path for path in paths if path not in calibration] or paths
-    return Samples(calibration, judging, samples.verification, folder)
+    return Samples(
+        calibration, judging, samples.verification, folder, unfit_because=samples.unfit_because
+    )
 
 
 def _saved(crop: Picture, path: Path) -> Path:

@@ -6,15 +6,16 @@ from tierwise.build.project import PROJECT_FILE, Project
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, OutputSpec
 from tierwise.formats.schema import nearest
-from tierwise.formats.stages import FIRST_STAGE, Region
+from tierwise.formats.stages import FIRST_STAGE, Region, StageSpec
 from tierwise.vision.pipeline.pipeline import Wiring
 from tierwise.vision.tasks import TASKS
 
 
 def wiring_of(project: Project, models: Mapping[str, ModelSpec]) -> Wiring:
     specs = {name: entry.stage_spec for name, entry in project.stages.items()}
-    # A landmark stage runs before the others that crop the same objects.
-    written = Wiring(dict(sorted(specs.items(), key=lambda item: not item[1].refines)))
+    # A landmark stage runs before the others that crop the same objects. Then come those that
+    # turn them upright.
+    written = Wiring(dict(sorted(specs.items(), key=lambda item: _precedence(item[1]))))
     order = [name for root in written.roots for name in written.family(root)]
     for name, entry in project.stages.items():
         if entry.crop and entry.crop.of not in models:
@@ -31,12 +32,28 @@ def wiring_of(project: Project, models: Mapping[str, ModelSpec]) -> Wiring:
     return wiring
 
 
+def _precedence(spec: StageSpec) -> tuple[bool, ...]:
+    return not spec.refines, not spec.turns, not spec.reads
+
+
 def _problems(name: str, wiring: Wiring, models: Mapping[str, ModelSpec]) -> Iterator[str]:
     spec, own = wiring.specs[name], models[name]
     if not spec.refines and (spec.track or spec.helper_keypoints):
         yield "has track or helper_keypoints, which are for landmarks on crops. Give it a crop."
     if not (crop := spec.crop):
+        if spec.turns or (own.task == "text" and models[FIRST_STAGE].output.layout == "regions"):
+            yield f'would see the whole frame. Add crop = {{ of = "{FIRST_STAGE}" }}.'
         return
+    if spec.turns and own.task != "classify":
+        yield "has turns, which are for the classes of a classifier. Remove them."
+    if spec.turns and len(spec.turns) != len(own.labels):
+        yield f"has {len(spec.turns)} turns for {len(own.labels)} labels. Give one for each class."
+    if spec.turns and (first := wiring.turner(crop.of)) != name:
+        yield f'and "{first}" both turn the objects of "{crop.of}". Keep one of them.'
+    if spec.reads and (first := wiring.reader(crop.of)) != name:
+        yield f'and "{first}" both give text to "{crop.of}". Keep one of them.'
+    if crop.turn and not spec.refines and (turner := wiring.turner(crop.of)):
+        yield f'is turned by keypoints, and also by "{turner}". Remove crop.turn, or that stage.'
     parent = models[crop.of] if spec.refines else wiring.as_refined(crop.of, models)
     if not TASKS[parent.task].may_have_objects:
         yield f'crops "{crop.of}", whose task {parent.task} finds no objects. Crop a detector.'

@@ -54,6 +54,6 @@ def memory_mb(plan: Plan) -> float:
     traits, variant = plan.traits.estimate, plan.variant
     weights = traits.copies_of_weights * sum(file.size for file in plan.model_files) / MB
     if plan.runtime.is_compiled:
-        models = (part.compiled for part in variant.by_stage.values())
+        models = (part.compiled for part in plan.parts)
         return traits.runtime_mb + weights + sum(model.memory_mb for model in models if model)
     return traits.runtime_mb + weights + LIVE_TENSORS * variant.cost.largest_tensor_mb

@@ -10,7 +10,7 @@ from tierwise.backends.backend import Backend
 from tierwise.formats.config import Config
 from tierwise.formats.descriptor import Descriptor, known
 from tierwise.formats.memory import Tuning
-from tierwise.formats.release import PinnedFile, Release, Runtime, Variant
+from tierwise.formats.release import ModelVariant, PinnedFile, Release, Runtime, Variant
 
 # Past four threads, convolutions gain little and phones spill onto their slow cores.
 USUAL_MOST_THREADS = 4
@@ -63,10 +63,15 @@ class Plan:
         return f"{self.variant.id}@{self.engine}"
 
     @cached_property
+    def parts(self) -> tuple[ModelVariant, ...]:
+        """What its runtime has to load, in order."""
+        variant = self.variant
+        return variant.at_every_width if self.has_fixed_size else (*variant.by_stage.values(),)
+
+    @cached_property
     def model_files(self) -> tuple[PinnedFile, ...]:
         """The first has the weights of the first stage."""
-        parts = self.variant.by_stage.values()
-        return tuple(file for part in parts for file in part.files_for(self.runtime))
+        return tuple({file: 0 for part in self.parts for file in part.files_for(self.runtime)})
 
     @property
     def files(self) -> tuple[PinnedFile, ...]:

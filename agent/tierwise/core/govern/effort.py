@@ -18,7 +18,7 @@ def usual_runs(samples: Sequence[Sample], wiring: Wiring) -> dict[str, float]:
     """How many times a typical frame runs each stage. A stage that crops counts at least once, even
     on an empty scene, because a subject may come at any time."""
     return {
-        stage: max(median_high(s.stages.get(stage, IDLE).runs for s in samples), is_cropping)
+        stage: max(median_high(_load(sample, stage) for sample in samples), is_cropping)
         for stage in (*wiring.roots, *wiring.crops)
         for is_cropping in [int(stage in wiring.crops)]
     }
@@ -92,6 +92,10 @@ def _skipped_with(wiring: Wiring, stage: str) -> str:
     if owner in wiring.roots or wiring.owner(wiring.crops[owner].of) in wiring.roots:
         return owner
     return _skipped_with(wiring, wiring.crops[owner].of)
+
+
+def _load(sample: Sample, stage: str) -> float:
+    return sample.loads.get(stage) or sample.stages.get(stage, IDLE).runs
 
 
 def _each_ms(samples: Sequence[Sample], stage: str) -> float:

@@ -31,6 +31,8 @@ class Sample(NamedTuple):
     latency_ms: float
     run_ms: float
     stages: Mapping[str, StageTimes] = MappingProxyType({})
+    # Their runs, with those on wider inputs counted for more.
+    loads: Mapping[str, float] = MappingProxyType({})
 
     @property
     def overhead_ms(self) -> float:

@@ -177,7 +177,7 @@ class Driver:
             session = await self._platform.open(life.plan, self.knowledge.config.load_timeout_ms)
             self._sessions[life.session] = session
             session.on_death(lambda error: self.tell(events.SessionDied(life.session, error)))
-        for part in life.plan.variant.stages[1:]:
+        for part in life.plan.parts[1:]:
             await self._add(life, part)
         return events.Loaded(life.id)
 

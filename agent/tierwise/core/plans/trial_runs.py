@@ -16,7 +16,7 @@ from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config
 from tierwise.formats.model import Tensors
 from tierwise.formats.reduction import Wanted
-from tierwise.formats.release import Release
+from tierwise.formats.release import ModelVariant, Release
 from tierwise.vision.input.order import Feeds
 from tierwise.vision.pipeline.pipeline import Pipeline
 from tierwise.vision.pipeline.runner import stacked, unstacked
@@ -37,6 +37,12 @@ class LivePlan:
         parts = () if life.plan.has_fixed_size else life.plan.variant.stages
         # The stages that take several crops in one run.
         self.batching = frozenset(part.stage for part in parts if part.takes_batches)
+        # For inputs of a stage's other widths, by their shape, where those are loaded apart.
+        self._sessions_by_shape: dict[str, dict[tuple[int, ...], str]] = {}
+        for part in life.plan.parts:
+            if part is not life.plan.variant.by_stage[part.stage]:
+                shape = pipeline.stages[part.stage].model.input.shape(part.width, part.height)
+                self._sessions_by_shape.setdefault(part.stage, {})[shape] = part.session_name
         self._requests: dict[str, tuple[Config | None, str, Wanted]] = {}
 
     def run(
@@ -49,6 +55,8 @@ class LivePlan:
             name = self.life.plan.variant.by_stage[stage].session_name
             self._requests[stage] = config, name, wanted
         _, name, wanted = self._requests[stage]
+        if by_shape := self._sessions_by_shape.get(stage):
+            name = by_shape.get(next(iter(feeds.values())).shape, name)
         return self.session.run(name, feeds, timeout_ms, wanted)
 
 
@@ -59,14 +67,17 @@ class TrialRuns(NamedTuple):
 
     async def check(self, index: int, timeout_ms: float) -> float:
         """Raises unless every stage's answer is right. Returns how long the runs took."""
-        names = self.live.pipeline.stages
-        return sum([await self._check_stage(name, (index,), timeout_ms) for name in names])
+        parts = self.live.life.plan.variant.by_stage.values()
+        return sum([await self._check_stage(part, (index,), timeout_ms) for part in parts])
 
     async def verify(self, config: Config) -> Verified:
         """A new session's first run compiles shaders and warms caches, so its time says little."""
         first_ms = await self.check(0, config.load_timeout_ms)
-        for name in self.live.batching:
-            await self._check_stage(name, (0, 1), config.load_timeout_ms)
+        for name, part in self.live.life.plan.variant.by_stage.items():
+            if name in self.live.batching:
+                await self._check_stage(part, (0, 1), config.load_timeout_ms)
+            for other in part.at_other_widths:
+                await self._check_stage(other, (0,), config.load_timeout_ms)
         if first_ms > MOST_TIMING_MS + config.budget_ms:
             times = await self._check_from(1, config.load_timeout_ms)
             if min(times) > CLEAR_MARGIN * config.budget_ms:
@@ -85,9 +96,11 @@ class TrialRuns(NamedTuple):
             times.append(await self.check(len(times) % len(self.pictures), timeout_ms))
         return Timed(life.id, median_low(times))
 
-    async def _check_stage(self, name: str, indices: Sequence[int], timeout_ms: float) -> float:
-        life, pipeline = self.live.life, self.live.pipeline
-        stage, references = pipeline.stages[name], life.plan.variant.by_stage[name].references
+    async def _check_stage(
+        self, part: ModelVariant, indices: Sequence[int], timeout_ms: float
+    ) -> float:
+        life, name, references = self.live.life, part.stage, part.references
+        stage = self.live.pipeline.stages[name].at_width(part.width)
         feeds = stacked([stage.prepare_picture(self.pictures[index]) for index in indices])
         started_ms = self.now_ms()
         outputs = await self.live.run(name, {**feeds}, timeout_ms)

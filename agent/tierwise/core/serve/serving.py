@@ -18,7 +18,7 @@ from tierwise.core.serve.result import FrameFacts, PlanSummary, Result, StepTime
 from tierwise.vision.decide.decider import Decider, Scenes
 from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity
 from tierwise.vision.pipeline.passage import Passage
-from tierwise.vision.pipeline.runner import Runner, StageTimes
+from tierwise.vision.pipeline.runner import Runner
 
 
 @dataclass(eq=False)
@@ -88,7 +88,7 @@ class Serving:
         now, calm_before, plan = self._platform.now_ms, self._calm_spell(), live.life.plan
         frame, source, queued_ms, opening_ms = arrival
         config, began = self._driver.knowledge.config, now()
-        is_read_here = live.batching or self.decider.reads_pixels
+        is_read_here = live.batching or self.decider.reads_pixels or live.pipeline.wiring.reads_text
         await frame.load(for_gpu=plan.traits.takes_gpu_buffers and not is_read_here)
         preprocess_ms, turn_ms = now() - began, began - arrived_ms
         runner = Runner(partial(self._driver.run, live, config), now, config, live.batching)
@@ -117,7 +117,7 @@ class Serving:
         if frame.was_held_up:
             self._on_sample(plan, None)
         elif calm_before and not passage.carried:
-            judge = partial(self._judge, live, calm_before, runner.times, done, done - began)
+            judge = partial(self._judge, live, calm_before, runner, done, done - began)
             if has_waited:
                 judge(0)
             else:
@@ -138,15 +138,16 @@ class Serving:
         self,
         live: LivePlan,
         calm_spell: tuple[int, int],
-        stages: dict[str, StageTimes],
+        runner: Runner,
         at_ms: float,
         took_ms: float,
         reported_ms: float,
     ) -> None:
         if calm_spell == self._calm_spell() and live.life is self._lifecycle.serving:
-            plan, runs = live.life.plan, {name: times.runs for name, times in stages.items()}
-            once_ms = sum(times.run_ms for times in stages.values()) / workload(plan, runs)
-            self._on_sample(plan, Sample(at_ms, max(took_ms, reported_ms), once_ms, stages))
+            plan, stages = live.life.plan, runner.times
+            loads = {name: times.runs for name, times in stages.items()} | runner.loads
+            once_ms = sum(times.run_ms for times in stages.values()) / workload(plan, loads)
+            self._on_sample(plan, Sample(at_ms, max(took_ms, reported_ms), once_ms, stages, loads))
 
     def _calm_spell(self) -> tuple[int, int] | None:
         """Identifies the present period in which the tab is visible and no other plan is loading.

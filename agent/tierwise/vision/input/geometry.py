@@ -1,5 +1,6 @@
 """Which part of a frame goes where in the model's input."""
 
+import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.settings import Camera
-from tierwise.vision.input.warp import Matrix, Warp, composed, inverse
+from tierwise.vision.input.warp import ROUNDING, Matrix, Warp, composed, inverse
 
 RGB_BYTES = InputSpec(layout="NHWC", dtype="uint8")
 
@@ -58,6 +59,10 @@ def place(region: Rect, spec: InputSpec, width: int, height: int) -> Placement:
         source = _middle(region, width * scale, height * scale)
     elif spec.resize == "stretch-crop":
         source = _middle(region, region.width * kept, region.height * kept)
+    elif spec.resize == "line":  # a longer one is squeezed
+        scale = height / region.height if width >= height else width / region.width
+        columns, rows = (math.ceil(side * scale - ROUNDING) for side in region[2:])
+        target = Rect(0, 0, min(columns, width), min(rows, height))
     elif spec.resize != "stretch":
         scale = min(width / region.width, height / region.height) / kept
         if kept < 1:

@@ -9,6 +9,8 @@ from tierwise.formats.model_input import InputSpec
 
 # ITU-R BT.601, as in Pillow's "L" mode.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+# A verification picture is cut into this many strips for a model that reads lines.
+STRIPS = 5
 
 
 def to_tensor(rgb: NDArray[np.uint8], spec: InputSpec) -> NDArray[Any]:
@@ -25,6 +27,13 @@ def to_tensor(rgb: NDArray[np.uint8], spec: InputSpec) -> NDArray[Any]:
     if spec.layout == "NHWC":
         planes = np.ascontiguousarray(planes.transpose(1, 2, 0))
     return planes[None]
+
+
+def as_line(rgb: NDArray[np.uint8], length: float) -> NDArray[np.uint8]:
+    """A picture's strips from the top, end to end. `length` is in heights of a strip."""
+    rows = max(1, len(rgb) // STRIPS)
+    line = np.hstack([rgb[top : top + rows] for top in range(0, len(rgb) - rows + 1, rows)])
+    return line.take(np.arange(max(1, round(rows * length))), axis=1, mode="wrap")
 
 
 def resize_exactly(rgb: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:

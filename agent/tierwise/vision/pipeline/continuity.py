@@ -9,6 +9,7 @@ from tierwise.formats.settings import VisionSettings
 from tierwise.vision.decide.scene import LONGEST_GAP_MS
 from tierwise.vision.input.geometry import Picture
 from tierwise.vision.pipeline.following import Followed
+from tierwise.vision.pipeline.lines import Line
 from tierwise.vision.pipeline.search import Search
 
 
@@ -40,6 +41,7 @@ class Continuity:
     tracked: dict[str, tuple[Followed, Search]] = field(default_factory=dict)
     earlier: dict[str, Earlier] = field(default_factory=dict)
     states: dict[str, Tensors] = field(default_factory=dict)
+    lines: dict[str, list[Line]] = field(default_factory=dict)
     # What each stage took on the last two frames on which it ran.
     costs_ms: dict[str, tuple[float, float]] = field(default_factory=dict)
     plan: object = None
@@ -70,6 +72,7 @@ class Continuity:
             tracked=dict(self.tracked) if gap_ms <= LONGEST_GAP_MS else {},
             earlier=dict(self.earlier) if gap_ms <= settings.track_timeout_ms else {},
             states=dict(self.states) if plan == self.plan else {},
+            lines=dict(self.lines),
             costs_ms=dict(self.costs_ms),
             gap_ms=gap_ms,
         )

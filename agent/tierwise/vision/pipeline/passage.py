@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from tierwise.vision.pipeline.close_up import close_up_of
 from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity, Earlier, Effort
 from tierwise.vision.pipeline.following import SAME_OBJECT, Followed
 from tierwise.vision.pipeline.pipeline import Pipeline
+from tierwise.vision.pipeline.reading import LineReader, quarter_turns, with_text
 from tierwise.vision.pipeline.refining import joined, refined, without_helpers
-from tierwise.vision.pipeline.regions import Regions, by_prominence, regions_of
+from tierwise.vision.pipeline.regions import Regions, by_prominence, regions_of, turned
 from tierwise.vision.pipeline.runner import Runner
 from tierwise.vision.pipeline.search import Search
 from tierwise.vision.tasks.boxes import Boxes, clipped, iou, match
@@ -48,6 +50,7 @@ class Passage:
     def __post_init__(self) -> None:
         self._wiring, self._settings = self.pipeline.wiring, self.runner.settings
         self._skipped: dict[str, Boxes] = {}
+        self._last_lines = dict(self.continuity.lines)
 
     async def results(self) -> StageResults:
         """Runs the pipeline. Returns a result for each stage that sees the whole frame."""
@@ -83,6 +86,11 @@ class Passage:
     def _carry(self, name: str) -> Earlier | None:
         earlier = self.continuity.earlier.get(name)
         if not earlier or earlier.carried + 1 >= self.effort.every.get(name, 1):
+            return None
+        lines = (
+            line for one in self._wiring.family(name) for line in self._last_lines.get(one, ())
+        )
+        if not all(line.is_in_place(self.frame) for line in lines):  # old text would be wrong
             return None
         self.continuity.earlier[name] = earlier._replace(carried=earlier.carried + 1)
         self.carried += self._wiring.family(name)
@@ -177,9 +185,44 @@ class Passage:
         """Runs the stages that crop these objects, other than landmark stages, and attaches their
         results to the objects."""
         for name in self._wiring.children(parent):
-            if not self._wiring.specs[name].refines:
+            spec = self._wiring.specs[name]
+            if spec.reads:
+                objects = await self._add_text(name, self._hooked(name, objects))
+            elif spec.turns and not self._wiring.reader(parent):  # a reader turns its own lines
+                objects = await self._upright(name, self._hooked(name, objects))
+            elif not (spec.refines or spec.turns):
                 objects = await self._add_results(name, self._hooked(name, objects))
         return objects
+
+    async def _upright(self, name: str, objects: Detections) -> Detections:
+        rows = self._candidates(name, objects)[: self._room(name)]
+        turns = np.zeros(len(objects), np.intp)
+        turns[rows] = await self._turns(name, objects[rows])
+        return turned(objects, turns, self._settings.camera)
+
+    async def _turns(self, name: str, subjects: Detections) -> list[int]:
+        answers = await self._on_crops(name, self._regions(name, subjects))
+        return [quarter_turns(answer, self._wiring.specs[name].turns) for answer in answers]
+
+    async def _add_text(self, name: str, objects: Detections) -> Detections:
+        """The limit on objects counts only the lines that have to be read."""
+        stage, crop, settings = self.pipeline.stages[name], self._wiring.crops[name], self._settings
+        rows = self._candidates(name, objects)[: min(crop.at_most, settings.max_detections)]
+        subjects, turner = objects[rows], self._wiring.turner(crop.of)
+        reader = LineReader(
+            self.frame,
+            stage.embedding_space,
+            partial(self._on_crops, name),
+            (lambda some: self._turns(turner, subjects[some])) if turner else None,
+        )
+        boxes, known = self._regions(name, subjects), self._last_lines.get(name, [])
+        # What a hook makes of a line may change with the settings.
+        usable = [] if stage.script.hooks("preprocess") or stage.script.hooks("decode") else known
+        lines, outdated = await reader.lines(boxes, usable, self._room(name))
+        # The stage runs more than once on a frame if its objects lie in several crops.
+        others = [] if (so_far := self.continuity.lines.get(name, known)) is known else so_far
+        self.continuity.lines[name] = [*others, *lines.values(), *outdated]
+        return with_text(objects, rows, boxes, lines, settings)
 
     async def _add_results(self, name: str, objects: Detections) -> Detections:
         rows = self._candidates(name, objects)[: self._room(name)]

@@ -43,6 +43,24 @@ class Wiring:
     def refiner(self, stage: str) -> str | None:
         return next((name for name in self.children(stage) if self.specs[name].refines), None)
 
+    def turner(self, stage: str) -> str | None:
+        return next((name for name in self.children(stage) if self.specs[name].turns), None)
+
+    def reader(self, stage: str) -> str | None:
+        return next((name for name in self.children(stage) if self.specs[name].reads), None)
+
+    @cached_property
+    def reads_text(self) -> bool:
+        return any(spec.reads for spec in self.specs.values())
+
+    @cached_property
+    def before_text(self) -> list[str]:
+        """The stages on which it depends what a text stage gets to see."""
+        readers = {name for name, spec in self.specs.items() if spec.reads}
+        parents = [n for n in (FIRST_STAGE, *self.specs) if readers & ({*self.family(n)} - {n})]
+        placers = (one for name in parents for one in (self.refiner(name), self.turner(name)))
+        return list(dict.fromkeys([*parents, *filter(None, placers)]))
+
     def owner(self, stage: str) -> str:
         """The stage under whose name this stage's result appears. A landmark stage's result is
         merged into the objects that it refines."""

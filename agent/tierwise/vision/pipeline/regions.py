@@ -1,6 +1,7 @@
 """Where the next stage looks. A region is the 2 by 3 matrix from the unit square to the frame."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,26 @@ from numpy.typing import NDArray
 from tierwise.errors import TierwiseError
 from tierwise.formats.settings import Camera
 from tierwise.formats.stages import Keypoint, Region
-from tierwise.vision.input.geometry import orientation
+from tierwise.vision.input.geometry import Picture, orientation
 from tierwise.vision.tasks.boxes import Boxes, bounds, mapped
 from tierwise.vision.tasks.objects.detections import Detections
+from tierwise.vision.tasks.objects.oriented import OrientedBoxes
 
 # One region for each object, as (objects, 2, 3).
 Regions = NDArray[np.float64]
 DIRECTIONS = {"right": 0, "down": np.pi / 2, "left": np.pi, "up": -np.pi / 2}
 CORNERS = np.array([[0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1]])
+# The unit square onto itself, after 0 to 3 quarter turns clockwise.
+QUARTER_TURNS = np.array(
+    [
+        [
+            [cosine, -sine, (1 - cosine + sine) / 2],
+            [sine, cosine, (1 - cosine - sine) / 2],
+            [0, 0, 1],
+        ]
+        for cosine, sine in ((1, 0), (0, 1), (-1, 0), (0, -1))
+    ]
+)
 
 
 def regions_of(objects: Detections, spec: Region, camera: Camera) -> Regions:
@@ -49,8 +62,8 @@ def _region(objects: Detections, row: int, spec: Region, camera: Camera) -> tupl
         (x, y), on_it = outline.tolist()
         width = height = 2 * math.dist((x, y), on_it)
     else:
-        turned = mapped(outline[None], np.array([[ux, uy, 0], [vx, vy, 0]]))
-        [(left, top, right, bottom)] = bounds(turned).tolist()
+        aligned = mapped(outline[None], np.array([[ux, uy, 0], [vx, vy, 0]]))
+        [(left, top, right, bottom)] = bounds(aligned).tolist()
         u, v, width, height = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
         x, y = u * ux + v * vx, u * uy + v * vy
 
@@ -67,6 +80,25 @@ def _region(objects: Detections, row: int, spec: Region, camera: Camera) -> tupl
         vy * height,
         y + u * uy + v * vy,
     )
+
+
+def quarter_turned(regions: Regions, turns: Sequence[int]) -> Regions:
+    return np.asarray(regions @ QUARTER_TURNS[list(turns)])
+
+
+def turned(objects: Detections, turns: NDArray[Any], camera: Camera) -> Detections:
+    """The objects with oriented boxes, whose tops lie so many quarter turns further clockwise."""
+    if not (boxes := objects.oriented_boxes):
+        corners = (regions_of(objects, Region(), camera) @ CORNERS.T).transpose(0, 2, 1)
+        boxes = OrientedBoxes.from_corners(corners[:, [1, 0, 3, 2]] if camera.mirror else corners)
+    return objects.replaced(oriented_boxes=boxes.quarter_turned(-turns if camera.mirror else turns))
+
+
+def seen_part(frame: Picture, camera: Camera) -> NDArray[np.float64]:
+    """The region that the camera's settings leave of a frame."""
+    x, y, width, height = np.multiply((frame.width, frame.height) * 2, camera.region).tolist()
+    sides = np.multiply(orientation(camera), (width, height)).T
+    return np.column_stack([sides, (x + width / 2, y + height / 2) - sides.sum(1) / 2])
 
 
 def upright_boxes(regions: Regions) -> Boxes:

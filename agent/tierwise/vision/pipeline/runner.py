@@ -8,9 +8,13 @@ import numpy as np
 
 from tierwise.formats.model import Tensors
 from tierwise.formats.settings import VisionSettings
+from tierwise.vision.input.crop import Crop
 from tierwise.vision.input.geometry import Picture
 from tierwise.vision.input.order import Feeds, Order, made
+from tierwise.vision.input.pieces import piece_of
+from tierwise.vision.pipeline.regions import seen_part
 from tierwise.vision.stage import Stage
+from tierwise.vision.tasks.text import spliced
 
 
 class StageTimes(NamedTuple):
@@ -36,20 +40,35 @@ class Runner:
     # The stages that take several crops in one run.
     batching: frozenset[str] = frozenset()
     times: dict[str, StageTimes] = field(default_factory=dict)
+    # The runs of each stage that reads lines, where a wider input counts for as much more.
+    loads: dict[str, float] = field(default_factory=dict)
 
     async def on_frame(
         self, name: str, stage: Stage, frame: Picture, state: Tensors
     ) -> tuple[Any, Tensors]:
         """Runs a stage on the whole frame. Returns its result, and its state for the next frame."""
+        if stage.reads_lines:
+            line = Crop.of(frame, seen_part(frame, self.settings.camera))
+            return (await self.on_crops(name, stage.on_crops, [line]))[0], {}
         [result], outputs = await self._run_once(name, stage, [frame], state)
         return result, stage.next_state(outputs)
 
     async def on_crops(self, name: str, stage: Stage, crops: Sequence[Picture]) -> list[Any]:
         """Runs a stage on crops. Each result is in the pixels of its own crop."""
+        if stage.reads_lines:
+            return [await self._on_line(name, stage, crop) for crop in crops]
         results: list[Any] = []
         for batch in [crops] if crops and name in self.batching else ([crop] for crop in crops):
             results += (await self._run_once(name, stage, batch, {}))[0]
         return results
+
+    async def _on_line(self, name: str, stage: Stage, line: Picture) -> Any:
+        spans, texts = stage.spans(line), []
+        pieces: list[Picture] = [piece_of(line, span) for span in spans]
+        for piece in pieces or [line]:
+            texts += (await self._run_once(name, stage, [piece], {}))[0]
+            self.loads[name] = self.loads.get(name, 0) + stage.width_for(piece) / stage.width
+        return spliced(texts, spans) if spans else texts[0]
 
     async def _run_once(
         self, name: str, stage: Stage, pictures: Sequence[Picture], state: Tensors

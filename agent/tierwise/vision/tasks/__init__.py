@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec
-from tierwise.vision.tasks import classify, detect, embed, raw, segment
+from tierwise.vision.tasks import classify, detect, embed, raw, segment, text
 from tierwise.vision.tasks.task import Task
 
 TASKS: dict[str, Task[Any]] = {
@@ -14,6 +14,7 @@ TASKS: dict[str, Task[Any]] = {
         embed.Embed(),
         detect.Detect(),
         segment.Segment(),
+        text.ReadText(),
         raw.Raw(),
     )
 }

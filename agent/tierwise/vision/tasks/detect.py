@@ -23,6 +23,7 @@ from tierwise.vision.tasks.objects.detections import Detections, detections_from
 from tierwise.vision.tasks.objects.layouts import (
     LAYOUTS,
     are_keypoints_normalized,
+    map_of,
     prototypes_of,
     read_candidates,
     read_table,
@@ -117,6 +118,8 @@ class Detect(Task[Detections]):
         the order of the rows, since rounding can change which boxes pass and how they are
         sorted."""
         spec = model.output
+        if spec.layout == "regions":  # rounding can join two of them
+            return sketch(map_of(outputs, spec)[::4, ::4])
         boxes, scores, classes, extras = read_candidates(outputs, spec, size, floor=0)
         if spec.layout in LANDMARK_LAYOUTS:  # their points count, however faint
             points = decoding.keypoints_of(extras, spec, size).xy / size

@@ -1,5 +1,14 @@
 // Draws a result over its frame. Shapes turn and mirror with the picture, and text stays upright.
-import { boundsOf, boxAround, drawLabel, drawLines, overlap, roomIn, wholeOf } from "./labels.js";
+import {
+  boundsOf,
+  boxAround,
+  drawLabel,
+  drawLines,
+  drawText,
+  overlap,
+  roomIn,
+  wholeOf,
+} from "./labels.js";
 import { drawKeypoints, drawSkeleton, facesOf, sideColour } from "./skeleton.js";
 
 /** @import { Agent, Prediction, StageResult } from "tierwise" */
@@ -66,7 +75,11 @@ export function drawResult(pen, result, view = fillingView(pen, result.frame), s
   objects.forEach((object, row) => {
     const { box = visible, label, colour, skeleton } = object;
     if (!overlap(box, visible) || !overlap(boundsOf(box, matrix), wholeOf(pen.canvas))) return;
-    const lines = [caption(object), ...topLabels(Object.values(object.stages ?? {}))];
+    const { text, orientedBox } = object;
+    const lines = topLabels(Object.values(object.stages ?? {}));
+    if (text && orientedBox) drawText(pen, text, orientedBox, matrix, css(colour));
+    else lines.unshift(caption(object));
+    if (!lines.length) return;
     const whole = boundsOf(boxAround([box, ...heads[row]].flatMap(cornersOf)), matrix);
     const isBody = heads[row].some((head) => head !== box);
     drawLabel(
@@ -117,7 +130,8 @@ const objectsOf = ({ task, mask, predictions = [] }) =>
   task === "classify" || mask ? [] : predictions;
 
 /** @param {Prediction} prediction */
-function caption({ label, score, trackId, gesture }) {
+function caption({ label, score, trackId, gesture, text }) {
+  if (text) return text;
   const name = `${label}${trackId ? ` #${trackId}` : ""}`;
   if (gesture && gesture.label !== "none") return `${name}: ${gesture.label.replaceAll("_", " ")}`;
   return `${name} ${Math.round(100 * score)}%`;

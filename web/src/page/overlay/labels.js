@@ -46,6 +46,31 @@ export function drawLabel(pen, lines, object, { faces, taken }, view, ground) {
 }
 
 /**
+ * Writes what was read over its line, since a page has no room beside its lines. It is never
+ * mirrored or upside down.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {string} text
+ * @param {{ cx: number, cy: number, width: number, height: number, angle: number }} box
+ * @param {DOMMatrix} matrix
+ * @param {string} ground
+ */
+export function drawText(pen, text, { cx, cy, width, height, angle }, matrix, ground) {
+  const { a, b, c, d, e, f } = matrix.translate(cx, cy).rotate(angle);
+  const [length, size] = [width * Math.hypot(a, b), height * Math.hypot(c, d)];
+  pen.save();
+  pen.translate(e, f);
+  pen.rotate(Math.atan(b / a));
+  pen.fillStyle = ground;
+  pen.globalAlpha = 0.9;
+  pen.fillRect(-length / 2, -size / 2, length, size);
+  Object.assign(pen, { globalAlpha: 1, textAlign: "center", textBaseline: "middle" });
+  pen.fillStyle = "#101318";
+  pen.font = `600 ${size / LINE_HEIGHT}px system-ui, sans-serif`;
+  pen.fillText(text, 0, 0, length);
+  pen.restore();
+}
+
+/**
  * Draws text on a background, moved and shortened as needed to stay in the picture.
  * @param {CanvasRenderingContext2D} pen
  * @param {string[]} lines

@@ -18,6 +18,7 @@ from tierwise.build.judge.samples.annotations import (
 )
 from tierwise.build.judge.samples.files import find_files, listed
 from tierwise.build.judge.samples.frames import SampleFrames
+from tierwise.build.judge.samples.lettering import sign_files, signs
 from tierwise.build.judge.samples.scenes import scene_files
 from tierwise.build.project import Project
 from tierwise.build.sources.fetch import hash_file
@@ -35,6 +36,7 @@ MOST_JUDGING_IMAGES = 256
 # With this many labelled pictures, labels are used however many pictures lack them.
 ENOUGH_LABELS = 16
 TOO_LARGE = f"over {MOST_PIXELS // 10**6} megapixels"
+NO_TEXT = "only two drawn signs stand in for samples with text"
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,11 @@ def _truth(task: Task[Any], files: AnnotationFiles, spec: ModelSpec) -> Any:
 def gather_samples(project: Project, folder: Path) -> Samples:
     published = [folder / name for name in project.verify_images] or list(BUNDLED_VERIFY_IMAGES)
     squares = [ImageOps.fit(open_image(path).image, (VERIFY_SIDE,) * 2) for path in published]
+    if project.is_for_text and not project.verify_images:
+        squares = signs(VERIFY_SIDE)
+    if project.is_for_text and not project.samples:
+        drawn, verification = sign_files(), np.array(squares, np.uint8)
+        return Samples(drawn, drawn, verification, unfit_because=NO_TEXT)
     root = folder / Path(project.samples).expanduser() if project.samples else PHOTOS
     annotations, notes = _readable_in(root)
     public = {hash_file(path) for path in published}

@@ -52,6 +52,9 @@ class Detections(Record):
     head_poses: NDArray[np.object_] | None = None
     # How sure a landmark model is of each label, where `scores` say that a subject is there.
     label_scores: NDArray[np.float32] | None = None
+    # What a text stage read in each object, or None where it did not look, and how sure it is.
+    texts: NDArray[np.object_] | None = None
+    text_scores: NDArray[np.float32] | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -96,6 +99,8 @@ class Detections(Record):
             prediction["box"] = {"x": left, "y": top, "width": right - left, "height": bottom - top}
             if self.label_scores is not None:
                 prediction["labelScore"] = self.label_scores.item(row)
+            if self.texts is not None and self.text_scores is not None and self.texts[row]:
+                prediction |= {"text": self.texts[row], "textScore": self.text_scores.item(row)}
             if self.track_ids is not None:
                 prediction["trackId"] = int(self.track_ids[row])
             if self.bearings is not None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tierwise.formats.model import OutputSpec, Tensors
 from tierwise.vision.tasks.boxes import Boxes, to_xyxy
 from tierwise.vision.tasks.objects.anchors import anchor_grid, anchor_table
+from tierwise.vision.tasks.objects.blobs import blobs_in
 from tierwise.vision.tasks.objects.parts import with_parts
 from tierwise.vision.tasks.scores import activate
 
@@ -183,6 +184,21 @@ def _heatmaps(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
     return _one_subject(np.column_stack(peaks), outputs, spec)
 
 
+def _regions(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
+    """One map of probabilities, in which each connected part is an object."""
+    plane = map_of(outputs, spec)
+    found, scores = blobs_in(plane, spec.pixel_threshold, spec.grow)
+    if plane.shape != size[::-1]:
+        found = found.transformed(np.eye(2, 3) * (*np.divide(size, plane.shape[::-1]), 1))
+    return Table(found.cxcywh, "cxcywh", scores[:, None], np.radians(found.angles)[:, None])
+
+
+def map_of(outputs: Tensors, spec: OutputSpec) -> Values:
+    if (plane := outputs[spec.name].squeeze()).ndim != 2:
+        raise ValueError(f"{spec.name} is not one plane")
+    return activate(plane, "sigmoid") if spec.activation == "sigmoid" else plane
+
+
 def _one_subject(points: Values, outputs: Tensors, spec: OutputSpec) -> Table:
     values = spec.keypoint_values
     score: Values
@@ -236,6 +252,7 @@ LAYOUTS = {
     "boxes": Layout(_boxes, ("boxes", "scores", "classes"), "none"),
     "scores-apart": Layout(_scores_apart, ("boxes", "scores"), "hard"),
     "anchors": Layout(_anchors, ("boxes", "scores"), "hard", is_normalized=False),
+    "regions": Layout(_regions, ("name",), "none", is_normalized=False),
     "landmarks": Layout(_landmarks, ("name",), "none"),
     "heatmaps": Layout(_heatmaps, ("name",), "none", is_normalized=False),
 }

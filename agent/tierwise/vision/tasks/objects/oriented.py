@@ -40,7 +40,16 @@ class OrientedBoxes:
         return cls(cxcywh.astype(np.float32), np.degrees(turn).astype(np.float32))
 
     def transformed(self, matrix: NDArray[Any]) -> "OrientedBoxes":
-        return self.from_corners(mapped(self.corners, matrix))
+        """A box that is mirrored keeps its top."""
+        (a, b, _), (d, e, _) = matrix.tolist()
+        corners = mapped(self.corners, matrix)
+        return self.from_corners(corners if a * e >= b * d else corners[:, [1, 0, 3, 2]])
+
+    def quarter_turned(self, turns: NDArray[Any]) -> "OrientedBoxes":
+        """The same areas, each with the side as its top that lies so many turns clockwise."""
+        cxcywh = np.where(turns[:, None] % 2, self.cxcywh[:, [0, 1, 3, 2]], self.cxcywh)
+        angles = np.where(turns, (self.angles + 90 * turns + 180) % 360 - 180, self.angles)
+        return OrientedBoxes(cxcywh, angles.astype(np.float32))
 
     def covers(self, row: int, points: NDArray[Any]) -> NDArray[np.bool_]:
         offsets = (points - self.cxcywh[row, :2]) @ self._axes()[row].T

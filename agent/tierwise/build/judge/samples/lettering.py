@@ -1,0 +1,40 @@
+"""Pictures with words on them, for models of text, which find nothing in the bundled photos."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PIL import Image, ImageDraw, ImageFont
+
+from tierwise.assets import cache_dir
+from tierwise.vision.input.preprocess import STRIPS
+
+LINES = (
+    ("Exit 12 West", "Gate 47 open", "Hold the rail", "Room 305", "Fresh bread"),
+    ("Total 68.90", "Keep left", "Platform 2", "Mind the gap", "Bus 714"),
+)
+COLOURS = (("#111", "#f4f1e8"), ("#fff", "#14532d"))
+# As a share of a line's strip.
+LETTER_SIZE = 0.7
+SAMPLE_SIDE = 480
+
+
+def sign_files() -> list[Path]:
+    """The signs, as files in the cache."""
+    paths = [cache_dir("signs") / f"sign-{number + 1}.png" for number in range(len(LINES))]
+    for path, sign in zip(paths, signs(SAMPLE_SIDE), strict=True):
+        with TemporaryDirectory(dir=path.parent) as scratch:
+            sign.save(draft := Path(scratch) / path.name)
+            draft.replace(path)
+    return paths
+
+
+def signs(side: int) -> list[Image.Image]:
+    """Squares with a line in each of the strips that a model of lines is verified on."""
+    strip, pictures = side // STRIPS, []
+    font = ImageFont.load_default(LETTER_SIZE * strip)
+    for lines, (ink, paper) in zip(LINES, COLOURS, strict=True):
+        pictures.append(Image.new("RGB", (side, side), paper))
+        for row, line in enumerate(lines):
+            place = strip / 3, (row + 0.5) * strip
+            ImageDraw.Draw(pictures[-1]).text(place, line, ink, font, anchor="lm")
+    return pictures
