@@ -32,7 +32,10 @@ let enlarged = 0;
 
 thumbnails.forEach((canvas, place) => {
   canvas.parentElement?.addEventListener("click", () => enlarge(place));
-  draw(canvas, Number(canvas.dataset.figure), SMALL, 1 / 22);
+  const drawSmall = () => draw(canvas, Number(canvas.dataset.figure), SMALL, 1 / 22);
+  const folded = canvas.closest("details:not([open])");
+  if (folded) folded.addEventListener("toggle", drawSmall, { once: true });
+  else drawSmall();
 });
 dialog.addEventListener("click", ({ target }) => {
   const { step } = /** @type {HTMLElement} */ (target).dataset;

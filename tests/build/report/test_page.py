@@ -52,6 +52,8 @@ def test_the_page_draws_each_variant_keeps_text_as_text_and_stays_private(browse
         for expected in (f"{LABEL} 50%", NAME, "NHWC", "fp32-1: it agrees", "on 4 samples;"):
             assert expected in text
         assert "holds your samples" in text and "Fit to ship, if the pictures" in text
+        page.get_by_text("fp32-1: it agrees").click()
+        expect(page.locator("canvas[data-variant=fp32-1]").first).to_have_attribute("width", "600")
         assert page.locator("svg circle").count() == 2
         assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert [url for url in requests if not url.startswith("data:")] == [(tmp_path / PAGE).as_uri()]
