@@ -17,6 +17,6 @@ def source_result(folder: Path, picture: Path, **config: Any) -> Any:
     spec, size = project.model.spec(folder), parse_sizes(project.model.sizes)[0]
     settings = Layers().add(project.config | config, "the project").resolve()
     feeds, view = Stage(spec, *size).prepare(open_image(picture), settings)
-    model = fetch_source(project.model.source, folder).load()
+    model = fetch_source(project.model.source, folder).load(size)
     outputs = CpuModel(model.SerializeToString())(feeds)
     return Stage(with_output_names(spec, outputs, size), *size).decode(outputs, view, settings)

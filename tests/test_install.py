@@ -69,7 +69,7 @@ def test_a_fresh_install_classifies_a_photo(repository, env, tmp_path, origin):
     pip(env, "install", "--no-compile", requirement)
     command, project = env / "bin/tierwise", tmp_path / "project"
     source = models.save(models.plain_classifier(), tmp_path / "model.onnx")
-    run(command, "init", project, "--model", source, cwd=tmp_path)
+    run(command, "init", project, "--model", source, "--preprocess", "usual", cwd=tmp_path)
     run(command, "build", cwd=project, **cache)
     result = json.loads(run(command, "run", CAT, "--json", cwd=project))
     assert (result["task"], len(result["predictions"])) == ("classify", 5)

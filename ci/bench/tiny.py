@@ -83,6 +83,13 @@ def _release(
     folder.mkdir(parents=True)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
     onnx.save(model, folder / "model.onnx")
-    init(folder, str(folder / "model.onnx"), task, None, reading=READINGS.get(task))
+    init(
+        folder,
+        str(folder / "model.onnx"),
+        task,
+        None,
+        reading=READINGS.get(task),
+        preprocess="usual",
+    )
     build(folder)
     return folder / "dist"

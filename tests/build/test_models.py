@@ -43,8 +43,12 @@ def test_int8_keeps_a_yolos_head_in_float_and_a_fixed_size_is_pointed_out(tmp_pa
 
 @slow
 def test_extra_inputs_are_asked_for_by_key_and_built_in(tmp_path):
-    _, missing = init(
-        tmp_path, str(models.save(models.with_extra_inputs(), tmp_path / "m.onnx")), "raw", None
+    _, missing, _ = init(
+        tmp_path,
+        str(models.save(models.with_extra_inputs(), tmp_path / "m.onnx")),
+        "raw",
+        None,
+        preprocess="usual",
     )
     assert missing == ["gain"]
     with pytest.raises(TierwiseError, match=r"Set model\.constants\.gain"):

@@ -14,8 +14,12 @@ from tierwise.lab.devices.server import Server, Site
 
 
 def scaffold(folder, model):
-    assumed, _ = init(
-        folder / "project", str(models.save(model, folder / "model.onnx")), None, None
+    assumed, *_ = init(
+        folder / "project",
+        str(models.save(model, folder / "model.onnx")),
+        None,
+        None,
+        preprocess="usual",
     )
     return load_project(folder / "project").model, assumed
 
@@ -70,7 +74,7 @@ def test_a_url_is_pinned_by_hash_and_then_needs_no_network(tmp_path, monkeypatch
     monkeypatch.setenv("TIERWISE_CACHE", str(tmp_path / "cache"))
     path = models.save(models.plain_classifier(), tmp_path / "model.onnx")
     with Server(Site({"/": tmp_path})).running() as server:
-        init(tmp_path / "project", f"{server.url}/model.onnx", None, None)
+        init(tmp_path / "project", f"{server.url}/model.onnx", None, None, preprocess="usual")
         entry = load_project(tmp_path / "project").model
         with pytest.raises(TierwiseError, match="pins 0000"):
             fetch_source(entry.source, tmp_path, "0" * 64)

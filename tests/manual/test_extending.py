@@ -28,7 +28,7 @@ from tierwise.vision.input.pillow import open_image
 from tierwise.vision.stage import Stage
 import msgspec
 
-init(Path(), "model.onnx", None, None)
+init(Path(), "model.onnx", None, None, preprocess="usual")
 config = Layers().add({"backends": ["rocm"]}, "test").resolve()
 stage = Stage(load_project(Path()).model.spec(Path()), 4, 2)
 feeds, view = stage.prepare(open_image(Path(sys.argv[1])), config)

@@ -62,7 +62,7 @@ def colour_samples(folder):
 def make_project(folder, source, task=None, say=lambda _: None, **changes):
     if not isinstance(source, str | os.PathLike):
         source = save(source, folder / "model.onnx")
-    init(folder, str(source), task, None)
+    init(folder, str(source), task, None, preprocess="usual")
     edit_project(folder, **changes)
     build(folder, say)
     return folder / "dist"

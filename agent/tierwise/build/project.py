@@ -200,6 +200,8 @@ def load_project(folder: Path) -> Project:
     written = read_toml(path)
     if isinstance(readings := written.get("readings"), list):
         raise undecided(readings)
+    if isinstance(question := written.get("question"), str):
+        raise TierwiseError("bad_config", question)
     data = reader.check(Project, written)
     tables = {FIRST_STAGE: data.get("model", {}), **data.get("stages", {})}
     for table in tables.values():
@@ -225,6 +227,7 @@ def undecided(readings: list[str]) -> TierwiseError:
     if len(readings) == 1:
         problem = "No reading of this model's outputs is certain. The nearest is"
     cure = "Choose one, and run the same `tierwise init` again with `--reading NAME`."
+    cure += " If none is right, choose `raw`, and write a decode hook."
     listed = "".join(f"\n  {reading}." for reading in readings)
     return TierwiseError("bad_config", f"{problem}:{listed}\n{cure}")
 

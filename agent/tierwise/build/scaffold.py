@@ -5,10 +5,10 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomlkit
-from tomlkit.items import AoT, Table
+from tomlkit.items import AoT, Array, Table
 
 from tierwise.assets import WEB
 from tierwise.build.causes import machine_faults_explained
@@ -20,6 +20,7 @@ from tierwise.build.project import PROJECT_FILE, Size, size_name, undecided
 from tierwise.build.recognise.candidates import Candidate, is_decided
 from tierwise.build.recognise.input_keys import READ, Noted
 from tierwise.build.recognise.inspection import Inspection
+from tierwise.build.recognise.questions import OpenQuestionError
 from tierwise.build.recognise.readings.detectors.families import COCO_JOINTS
 from tierwise.build.recognise.state_pairs import Pair
 from tierwise.build.sources.fetch import fetch_source, is_remote
@@ -57,10 +58,18 @@ FOOTER = """
 budget_ms = 200
 """
 UNDECIDED_HEADER = """\
-# This model's values do not settle how its outputs are to be read, so it cannot be built yet.
-# Run the same `tierwise init` again with `--reading NAME`, which replaces this file.
+# This model's values do not settle how it is to be used, so it cannot be built yet. Run the same
+# `tierwise init` again with `--reading NAME` or `--preprocess WORDS`, which replaces this file.
 format = 1
 """
+
+
+class Remarks(NamedTuple):
+    """The keys that were assumed, those left for the user to set, and the outputs left unread."""
+
+    assumed: list[str]
+    missing: list[str]
+    unread: list[str]
 
 
 @machine_faults_explained()
@@ -71,20 +80,28 @@ def init(
     samples: Path | None,
     size: Size | None = None,
     reading: str | None = None,
-) -> tuple[list[str], list[str]]:
-    """Writes a project. Returns the keys that were assumed, and those left for the user to set."""
+    preprocess: str = "",
+) -> Remarks:
+    """Writes a project, or else a file with the question that the user must answer first."""
     path = folder / PROJECT_FILE
     require_room(folder)
-    inspection = Inspection(
-        fetch_source(address, Path()), size, find_files(samples).images if samples else []
-    )
-    fits = inspection.fitting(task, reading)
+    pictures = find_files(samples).images if samples else []
+    inspection = Inspection(fetch_source(address, Path()), size, pictures, preprocess)
+    try:
+        fits = inspection.fitting(task, reading)
+        if fits and not is_decided(fits):
+            readings = [str(fit) for fit in fits]
+            _leave_undecided(path, readings=tomlkit.item(readings).multiline(True))
+            raise undecided(readings)
+        chosen = fits[0] if fits else None
+        task = chosen.task if chosen else task
+        assert task
+        input_keys = inspection.tried_input_keys(task, chosen)
+    except OpenQuestionError as error:
+        _leave_undecided(path, question=tomlkit.string(str(error), multiline=True))
+        raise
     folder.mkdir(parents=True, exist_ok=True)
-    if fits and not is_decided(fits):
-        raise _ask_for_a_reading(path, fits)
-    chosen = fits[0] if fits else None
-    task = chosen.task if chosen else task
-    assert task
+    unread = inspection.unread_outputs(chosen) if chosen else {}
     table = _source_table(inspection, folder)
     _put(table, "task", task, _basis(chosen, is_chosen=bool(reading)))
     _add_labels(table, inspection, chosen, folder)
@@ -97,10 +114,8 @@ def init(
         table["constants"] = _noted_table(known, unknown)
     if inspection.state:
         table["state"] = _state_tables(inspection.state)
-    table["input"] = _noted_table(
-        inspection.input_keys(task, chosen.reading.input if chosen else {}), {}
-    )
-    table["output"] = _output_table(chosen, task)
+    table["input"] = _noted_table(input_keys, {})
+    table["output"] = _output_table(chosen, task, unread)
 
     for starter in (WEB / "starter").iterdir():
         if not (folder / starter.name).exists():
@@ -114,7 +129,8 @@ def init(
     text = HEADER.format(samples=samples_line) + body + FOOTER + tomlkit.dumps(config)
     path.write_text(text, encoding="utf-8")
     assumed = re.findall(r"^(\S+) = .* # assumed", body, re.MULTILINE)
-    return assumed, re.findall(rf"^# (\S+) = {QUESTION}", body, re.MULTILINE)
+    missing = re.findall(rf"^# (\S+) = {QUESTION}", body, re.MULTILINE)
+    return Remarks(assumed, missing, [f"{name} ({what})" for name, what in unread.items()])
 
 
 def require_room(folder: Path) -> None:
@@ -125,18 +141,17 @@ def require_room(folder: Path) -> None:
 
 
 def _is_undecided(path: Path) -> bool:
-    """Whether the file holds only the readings that `init` offered. A file with any other key is
+    """Whether the file holds only what `init` asked. A file with any other key is
     the user's work."""
     try:
-        return set(read_toml(path)) == {"format", "readings"}
+        return set(read_toml(path)) in ({"format", "readings"}, {"format", "question"})
     except TierwiseError:
         return False
 
 
-def _ask_for_a_reading(path: Path, fits: list[Candidate]) -> TierwiseError:
-    readings = tomlkit.item([str(fit) for fit in fits]).multiline(True)
-    path.write_text(UNDECIDED_HEADER + tomlkit.dumps({"readings": readings}), encoding="utf-8")
-    return undecided([str(fit) for fit in fits])
+def _leave_undecided(path: Path, **asked: Any) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(UNDECIDED_HEADER + tomlkit.dumps(asked), encoding="utf-8")
 
 
 def _basis(chosen: Candidate | None, is_chosen: bool) -> str:
@@ -144,7 +159,7 @@ def _basis(chosen: Candidate | None, is_chosen: bool) -> str:
         return "from --task"
     if is_chosen or chosen.reading.declared_by:
         return f"from {'--reading' if is_chosen else chosen.reading.declared_by}"
-    return "the only reading that fits its values"
+    return "the only reading that fits its values and explains every output"
 
 
 def _source_table(inspection: Inspection, folder: Path) -> Table:
@@ -198,16 +213,27 @@ def _add_sizes(table: Table, inspection: Inspection, task: str) -> None:
     _put(table, "webgl_sizes", _written(sizes[::2]), "WebGL needs a file for each size")
 
 
-def _output_table(chosen: Candidate | None, task: str) -> Table:
+def _output_table(chosen: Candidate | None, task: str, unread: dict[str, str]) -> Table:
     if not chosen:
         return _noted_table({}, {"layout": f"one of {', '.join(TASKS[task].layouts)}"})
     table, reading = tomlkit.table(), chosen.reading
     table.add(tomlkit.comment(" ".join(reading.about.split())))
+    for name, what in unread.items():
+        table.add(tomlkit.comment(" ".join(f"Not read: {name} ({what})".split())))
     for key, value in reading.output.items():
-        table[key] = value
+        table[key] = _one_table_a_line(value) if key in ("heads", "parts") else value
         if key in reading.assumed:
             _put(table, key, value, f"assumed; {reading.assumed[key]}")
     return table
+
+
+def _one_table_a_line(tables: list[dict[str, Any]]) -> Array:
+    lines = tomlkit.array().multiline(True)
+    for keys in tables:
+        line = tomlkit.inline_table()
+        line.update(keys)
+        lines.append(line)
+    return lines
 
 
 def _state_tables(pairs: list[Pair]) -> AoT:

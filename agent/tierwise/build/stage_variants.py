@@ -70,7 +70,9 @@ def make_variants(
     for rank, entry in enumerate(project.entries):
         say(f"Making variants of {entry.source}")
         file = fetch_source(entry.source, folder, entry.sha256)
-        judge = ModelJudge(entry, entry.spec(folder), file.load(), context, rank)
+        judge = ModelJudge(
+            entry, entry.spec(folder), file.load(parse_sizes(entry.sizes)[0]), context, rank
+        )
         stages[entry.name] = judge.top
         verdicts += judge.verdicts()
     require_each_runs(project, verdicts)

@@ -33,6 +33,14 @@ def init(
     reading: Annotated[
         str | None, Option(metavar="NAME", help="How to read its outputs, if several ways fit.")
     ] = None,
+    preprocess: Annotated[
+        str,
+        Option(
+            metavar="WORDS",
+            help="How it takes pictures, if no file says so: rgb or bgr; 0..1, -1..1, 0..255, "
+            "imagenet or caffe; stretch, letterbox or crop. For example: bgr,0..255.",
+        ),
+    ] = "",
     recipe: Annotated[
         str | None,
         Option(metavar="NAME", help="A ready project in place of --model, or several: pose,hands."),
@@ -48,7 +56,7 @@ def init(
     if not folder or not (model or recipe):
         raise TierwiseError("bad_config", f"{INIT_USAGE}\n{recipes.listing()}")
     if recipe:
-        if model or task or samples or size or reading:
+        if model or task or samples or size or reading or preprocess:
             problem = "--recipe brings its own models, and takes no other option."
             raise TierwiseError("bad_config", f"{problem} Edit the tierwise.toml that it writes.")
         recipes.init_recipe(folder, recipe)
@@ -60,8 +68,12 @@ def init(
         sides = parse_sizes((size,))[0] if size else None
     except ValueError as error:
         raise TierwiseError("bad_config", f"--size: {error}") from None
-    assumed, missing = scaffold.init(folder, model, task, samples, sides, reading)
+    assumed, missing, unread = scaffold.init(
+        folder, model, task, samples, sides, reading, preprocess
+    )
     say(f"Wrote {folder / 'tierwise.toml'} and a page.")
+    if unread:
+        say(f"These outputs of the model are not read: {', '.join(unread)}.")
     if assumed:
         say(f"Check what was assumed there: {', '.join(assumed)}.")
     if missing:

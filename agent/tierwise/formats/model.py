@@ -21,8 +21,8 @@ Number = Annotated[int, Between(0)]
 
 @dataclass(frozen=True)
 class Part:
-    """An output with a finer x and y for some keypoints, or with keypoints of its own. Those take
-    the mean z of the keypoints in `z_from`."""
+    """An output with finer values for some keypoints, or with keypoints of its own. If it has only
+    their x and y, they take the mean z of the keypoints in `z_from`."""
 
     name: str
     points: tuple[Number, ...]
@@ -31,6 +31,17 @@ class Part:
     @cached_property
     def indices(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         return np.array(self.points, np.intp), np.array(self.z_from, np.intp)
+
+
+@dataclass(frozen=True)
+class Head:
+    """The outputs that have a row for each cell of one grid. A cell is `stride` pixels wide."""
+
+    stride: Count
+    scores: str
+    boxes: str
+    objectness: str = ""
+    keypoints: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,13 @@ class OutputSpec:
     anchors_per_cell: tuple[Count, ...] = ()
     anchor_sizes: tuple[tuple[float, ...], ...] = ()
     variances: tuple[float, ...] = (0.1, 0.2)
+
+    heads: tuple[Head, ...] = ()
+    box_coding: Literal["offsets", "distances", "distributions"] = "distances"
+    # The length of each side's distribution.
+    bins: Count = 8
+    # Where in its cell a row's values are measured from: 0 is the corner, and 0.5 the centre.
+    cell_offset: Annotated[float, Between(0, 1)] = 0
 
     keypoints: Annotated[int, Between(0)] = 0
     keypoint_values: tuple[Literal["x", "y", "z", "score", "logit", "skip"], ...] = (
@@ -94,6 +112,10 @@ class OutputSpec:
             raise ValueError(f"{problem} for {self.keypoints} keypoints. Give one for each.")
         if (self.world or self.mask or self.parts) and self.layout != "landmarks":
             raise ValueError('world, mask and parts need layout = "landmarks".')
+        if self.heads and self.layout != "heads":
+            raise ValueError('heads need layout = "heads".')
+        if self.layout == "heads" and self.activation == "softmax":
+            raise ValueError('layout = "heads" needs an activation of "none" or "sigmoid".')
         for part in self.parts:
             if max((*part.points, *part.z_from), default=0) >= self.keypoints:
                 problem = f"the part {part.name} names a keypoint that does not exist"
@@ -110,9 +132,15 @@ class OutputSpec:
             raise ValueError("variances needs two numbers: for the centre, and for the size.")
 
     def tensor_names(self, keys: Iterable[str]) -> dict[str, str]:
-        """The outputs that these keys name, and those of the parts, by their keys."""
+        """The outputs that these keys name, and those of the parts and heads, by their keys."""
         parts = {f"parts[{place}].name": part.name for place, part in enumerate(self.parts)}
-        return {key: getattr(self, key) for key in keys} | parts
+        heads = {
+            f"heads[{place}].{key}": name
+            for place, head in enumerate(self.heads)
+            for key in ("scores", "boxes", "objectness", "keypoints")
+            if (name := getattr(head, key)) or key in ("scores", "boxes")
+        }
+        return {key: getattr(self, key) for key in keys} | parts | heads
 
     @cached_property
     def points_before_parts(self) -> int:

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ci.source_results import source_result
 from tests.support.real_models import mediapipe_python, real_model
+from tests.support.tflite_models import on_litert
 from tierwise.assets import PHOTOS
 from tierwise.build.project import load_project
 from tierwise.build.scaffold import init
@@ -28,17 +29,20 @@ from mediapipe.framework.formats import rect_pb2
 from mediapipe.python.solution_base import SolutionBase
 from PIL import Image
 
-def run(path, calculator, outputs, roi=""):
+def run(path, calculator, outputs, roi="", attention=False):
     streams = "".join(f'output_stream: "{tag}:{name}" ' for name, tag in outputs.items())
     inputs = {"image": np.asarray(Image.open(path))}
     if roi:
         inputs["roi"] = rect_pb2.NormalizedRect(x_center=0.5, y_center=0.5, width=1, height=1)
     text = "".join(f'input_stream: "{name}" ' for name in inputs)
     text += "".join(f'output_stream: "{name}" ' for name in outputs)
+    if attention:
+        text += 'input_side_packet: "attention" '
+        streams += 'input_side_packet: "WITH_ATTENTION:attention"'
     text += f'node {{ calculator: "{calculator}" input_stream: "IMAGE:image" {roi} {streams} }}'
     from google.protobuf import text_format
     from mediapipe.framework.calculator_pb2 import CalculatorGraphConfig
-    with SolutionBase(graph_config=text_format.Parse(text, CalculatorGraphConfig())) as graph:
+    with SolutionBase(graph_config=text_format.Parse(text, CalculatorGraphConfig()), side_inputs={"attention": True} if attention else None) as graph:
         return graph.process(inputs)
 
 def boxes(found):
@@ -58,6 +62,7 @@ for index, side in enumerate((128, 192)):
 answers[224] = boxes(run(f"{folder}/224.png", "PoseDetectionCpu", {"found": "DETECTIONS"}).found)
 wide = np.asarray(Image.open(f"{folder}/480.png"))
 answers["face_landmark"] = points(run(f"{folder}/face.png", "FaceLandmarkCpu", {"found": "LANDMARKS"}, roi).found)
+answers["attention"] = points(run(f"{folder}/face.png", "FaceLandmarkCpu", {"found": "LANDMARKS"}, roi, True).found)
 answers["pose_landmark"] = points(run(f"{folder}/body.png", "PoseLandmarkByRoiCpu", {"found": "LANDMARKS"}, roi).found)
 matte = mp.solutions.selfie_segmentation.SelfieSegmentation(0).process(wide).segmentation_mask
 np.save(f"{folder}/matte.npy", matte)
@@ -111,13 +116,32 @@ def test_the_face_mesh_lies_where_mediapipes_does(tmp_path, pictures, theirs):
     )
 
 
-def test_a_pose_lies_where_mediapipes_does_before_its_heatmaps_refine_it(
-    tmp_path, pictures, theirs
-):
+def test_a_pose_lies_where_mediapipes_does(tmp_path, pictures, theirs):
     found = ours(tmp_path, "pose_landmark_full", pictures / "body.png")
-    gaps = np.abs(found.keypoints.xy[0] - np.multiply(theirs["pose_landmark"], 256))
-    assert np.median(gaps) < 0.01
-    assert gaps.max() < 7
+    np.testing.assert_allclose(
+        found.keypoints.xy[0], np.multiply(theirs["pose_landmark"], 256), atol=0.05
+    )
+    assert "# Not read: Identity_2 (a matte" in (tmp_path / "tierwise.toml").read_text()
+
+
+def test_the_mesh_with_attention_has_mediapipes_irises(tmp_path, pictures, theirs):
+    found = ours(tmp_path, "face_landmark_with_attention", pictures / "face.png")
+    np.testing.assert_allclose(
+        found.keypoints.xy[0], np.multiply(theirs["attention"], 192), atol=0.05
+    )
+
+
+def test_the_iris_model_gives_its_two_vectors_as_points(tmp_path, pictures, theirs):
+    """MediaPipe's package cannot run it, but its mesh with attention finds the same iris."""
+    centre = np.multiply(theirs["attention"][473], 192)
+    face = Image.open(pictures / "face.png")
+    eye = face.resize((64, 64), box=np.add(np.tile(centre, 2), (-28, -36, 36, 28)).tolist())
+    eye.save(tmp_path / "eye.png")
+    points = ours(tmp_path, "iris_landmark", tmp_path / "eye.png").keypoints
+    vectors = on_litert(real_model("iris_landmark").read_bytes(), np.float32(eye)[None] / 255)
+    found = np.column_stack([points.xy[0], points.z[0]])
+    np.testing.assert_allclose(found, np.hstack(vectors).reshape(76, 3), atol=0.01)
+    np.testing.assert_allclose(points.xy[0, 71], (28, 36), atol=2)
 
 
 def test_the_selfie_matte_is_mediapipes(tmp_path, pictures, theirs):
@@ -143,7 +167,7 @@ def test_the_output_in_metres_is_found(tmp_path, model, world):
 
 def test_a_model_of_no_known_family_is_not_taken_for_a_classifier(tmp_path):
     with pytest.raises(TierwiseError, match="--reading NAME"):
-        init(tmp_path, str(real_model("iris_landmark")), None, None)
+        init(tmp_path, str(real_model("hand_recrop")), None, None)
 
 
 def test_a_text_recogniser_reads_a_line(tmp_path):

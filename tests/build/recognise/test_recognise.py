@@ -21,7 +21,7 @@ RED = (400, 80, 560, 200)
 
 
 def started(folder, model, task=None, **options):
-    init(folder, str(save(model, folder / "model.onnx")), task, None, **options)
+    init(folder, str(save(model, folder / "model.onnx")), task, None, preprocess="usual", **options)
     return load_project(folder).model
 
 
@@ -137,6 +137,7 @@ def test_readings_that_both_fit_are_named_and_nothing_is_built_until_one_is_chos
     assert (
         "Choose one of: classes" in tierwise_in_process(*start, "--reading=x", cwd=tmp_path).stderr
     )
+    start += ("--preprocess=usual",)
     assert not tierwise_in_process(*start, "--reading=embedding", cwd=tmp_path).returncode
     assert load_project(tmp_path / "app").model.task == "embed"
     again = tierwise_in_process(*start, "--reading=classes", cwd=tmp_path)

@@ -30,7 +30,9 @@ SMALL = {"sizes": [32], "webgl_sizes": [], "precisions": ["fp32"], "input": UNIT
 
 
 def initialised(folder, model, task=None):
-    assumed, missing = init(folder, str(save(model, folder / "model.onnx")), task, None)
+    assumed, missing, _ = init(
+        folder, str(save(model, folder / "model.onnx")), task, None, preprocess="usual"
+    )
     written = tomlkit.parse((folder / "tierwise.toml").read_text()).unwrap()
     return written["model"], assumed, missing
 

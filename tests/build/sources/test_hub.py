@@ -71,12 +71,12 @@ def test_a_hub_that_fails_stops_init_until_it_answers_again(hub, tmp_path, failu
 
 def test_a_mirrors_plain_404_is_a_missing_file(hub, tmp_path):
     hub["*"] = 404
-    assumed, _ = init(tmp_path, SOURCE, "classify", None)
+    assumed, *_ = init(tmp_path, SOURCE, "classify", None, preprocess="usual")
     assert "mean" in assumed
 
 
 def test_what_the_hub_once_said_is_missing_needs_no_second_answer(hub, tmp_path):
-    init(tmp_path / "first", SOURCE, "classify", None)
+    init(tmp_path / "first", SOURCE, "classify", None, preprocess="usual")
     hub["*"] = 503
-    init(tmp_path / "second", SOURCE, "classify", None)
+    init(tmp_path / "second", SOURCE, "classify", None, preprocess="usual")
     assert load_project(tmp_path / "second") == load_project(tmp_path / "first")

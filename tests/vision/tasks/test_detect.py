@@ -157,8 +157,9 @@ def test_parts_replace_some_points_and_add_others():
     outputs = {**FAINT, "finer": [40, 50], "more": [60, 70]}
     points = decode(outputs, "landmarks", output=output).keypoints
     assert np.dstack([points.xy, points.z]).tolist() == [[[1, 2, 3], [40, 50, 7], [60, 70, 5]]]
-    with pytest.raises(ValueError, match="more has 3 values"):
-        decode({**outputs, "more": [1, 2, 3]}, "landmarks", output=output)
+    assert decode({**outputs, "more": [1, 2, 9]}, "landmarks", output=output).keypoints.z[0, 2] == 9
+    with pytest.raises(ValueError, match="more has 4 values"):
+        decode({**outputs, "more": [1, 2, 3, 4]}, "landmarks", output=output)
     with pytest.raises(ValueError, match="do not give the rest"):
         decode(outputs, "landmarks", output={**output, "keypoints": 4})
     with pytest.raises(ValueError, match="from 0 to 1"):

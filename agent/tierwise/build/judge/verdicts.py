@@ -113,7 +113,7 @@ class ModelJudge:
             trials = Trials(
                 model, self._run_afresh, top, context.samples.judging, len(self.spec.labels), {}
             )
-            if doubt := check_against_values(self.spec, trials.evidence(self.spec.input)):
+            if doubt := check_against_values(self.spec, trials):
                 context.note(doubt)
         try:
             self._source_results = self._results(self._run_source, self._stage(top))

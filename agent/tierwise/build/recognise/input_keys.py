@@ -9,9 +9,10 @@ import onnx
 from onnx import numpy_helper
 
 from tierwise.build.graphs.graph import ImageInput
-from tierwise.build.recognise.readings.reading import BYTE_RANGE, SIGNED_RANGE, UNIT_RANGE
+from tierwise.build.recognise.preprocessing.words import PARTS, keys_for
+from tierwise.build.recognise.readings.reading import BYTE_RANGE, IMAGENET, SIGNED_RANGE, UNIT_RANGE
 from tierwise.build.recognise.sidecars import Sidecars
-from tierwise.build.recognise.sidecars.contents import IMAGENET_MEAN, IMAGENET_STD
+from tierwise.errors import TierwiseError
 from tierwise.formats.model_input import InputSpec
 from tierwise.vision.tasks import TASKS
 
@@ -28,13 +29,16 @@ def input_keys(
     sidecars: Sidecars,
     task: str,
     family: Mapping[str, Any],
+    words: Mapping[str, str],
 ) -> Noted:
-    """`family` has the usual preprocessing for this kind of model. Later sources override
-    earlier."""
+    """`family` has the usual preprocessing for this kind of model, and `words` are those of
+    --preprocess. Later sources override earlier."""
     keys = _usual(image, task, is_from_tflite=_is_from_tflite(model))
     keys |= {key: (value, "assumed; as its family is trained") for key, value in family.items()}
     if scaling := _scaling_left_by(model.graph, image.name):
         keys |= {key: (value, "assumed; the graph normalises") for key, value in scaling.items()}
+    if _has_tflite_metadata(model, sidecars):
+        keys["color"] = "RGB", "TensorFlow Lite's metadata knows no other order"
     keys |= {key: (value, f"from {sidecars.origin}") for key, value in sidecars.input.items()}
     keys |= {
         key: (keys[key][0], f"assumed; {why}")
@@ -46,6 +50,10 @@ def input_keys(
         keys["color"] = "gray", READ
         for key in ("mean", "std"):
             keys[key] = keys[key][0][:1], keys[key][1]
+    if words:
+        _require_sense(words, image)
+        given = keys_for(words, as_spec(keys))
+        keys |= {key: (value, "from --preprocess") for key, value in given.items()}
     unused: tuple[str, ...] = SCALING if image.dtype == "uint8" else ()
     unused += () if keys["resize"][0].endswith("crop") else ("crop_fraction",)
     return {
@@ -53,6 +61,33 @@ def input_keys(
         for key in (field.name for field in fields(InputSpec))
         if key in keys and key not in unused
     }
+
+
+def parts_left_open(model: onnx.ModelProto, image: ImageInput, sidecars: Sidecars) -> list[str]:
+    """The parts of the preprocessing that neither the model nor its files settle."""
+    is_rgb = _has_tflite_metadata(model, sidecars)
+    has_scale = bool({*SCALING} & sidecars.input.keys())
+    is_settled = {
+        "color": image.channels == 1 or "color" in sidecars.input or is_rgb,
+        "scale": image.dtype == "uint8" or has_scale or _scaling_left_by(model.graph, image.name),
+        "resize": "resize" in sidecars.input,
+    }
+    return [part for part in PARTS if not is_settled[part]]
+
+
+def _has_tflite_metadata(model: onnx.ModelProto, sidecars: Sidecars) -> bool:
+    describes_outputs = any(entry.key.startswith("output:") for entry in model.metadata_props)
+    return describes_outputs or ("mean" in sidecars.input and "color" not in sidecars.input)
+
+
+def _require_sense(words: Mapping[str, str], image: ImageInput) -> None:
+    for part, is_fixed, kind in (
+        ("color", image.channels == 1, "one grey channel"),
+        ("scale", image.dtype == "uint8", "plain bytes"),
+    ):
+        if is_fixed and part in words:
+            cure = f"Leave {words[part]} out of --preprocess."
+            raise TierwiseError("bad_config", f"The model takes {kind}. {cure}")
 
 
 def as_spec(keys: Noted) -> InputSpec:
@@ -78,7 +113,7 @@ def _usual(image: ImageInput, task: str, is_from_tflite: bool) -> Noted:
     elif image.layout == "NHWC" or is_from_tflite:
         scaling, note = SIGNED_RANGE, "pixels from -1 to 1, as is usual in TensorFlow"
     else:
-        scaling, note = {**UNIT_RANGE, "mean": IMAGENET_MEAN, "std": IMAGENET_STD}, "ImageNet's"
+        scaling, note = IMAGENET, "ImageNet's"
     keys |= {key: (value, note) for key, value in scaling.items()}
     keys["scale"] = (scaling["scale"], "input = (pixel * scale - mean) / std")
     return {key: (value, f"assumed; {note}") for key, (value, note) in keys.items()}

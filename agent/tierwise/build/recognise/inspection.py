@@ -12,8 +12,12 @@ from tierwise.build.graphs.adapt import adapted
 from tierwise.build.graphs.graph import fed_inputs, image_input
 from tierwise.build.graphs.state_shapes import StateShapes, UnknownShapeError
 from tierwise.build.project import Size, size_name
-from tierwise.build.recognise.candidates import Candidate, candidates, fitting
-from tierwise.build.recognise.input_keys import Noted, as_spec, input_keys
+from tierwise.build.recognise.candidates import Candidate, candidates, fitting, outputs_read
+from tierwise.build.recognise.input_keys import SCALING, Noted, as_spec, input_keys, parts_left_open
+from tierwise.build.recognise.preprocessing.answers import Examiner
+from tierwise.build.recognise.preprocessing.choosing import choose, question, ways_from
+from tierwise.build.recognise.preprocessing.words import parsed
+from tierwise.build.recognise.questions import OpenQuestionError, nothing_fits
 from tierwise.build.recognise.readings.reading import Evidence
 from tierwise.build.recognise.sidecars import CONFIG, read_sidecars
 from tierwise.build.recognise.sidecars.files import json_beside
@@ -22,7 +26,7 @@ from tierwise.build.recognise.trials import Trials
 from tierwise.build.sources.fetch import Source
 from tierwise.build.state_entry import StateEntry
 from tierwise.errors import TierwiseError
-from tierwise.formats.model import Tensors
+from tierwise.formats.model import LANDMARK_LAYOUTS, ModelSpec, Tensors
 from tierwise.native.runtime.cpu import CpuModel
 from tierwise.vision.tasks import TASKS
 
@@ -33,10 +37,13 @@ TALLEST_LINE, USUAL_LINE_WIDTH = 64, 320
 
 
 class Inspection:
-    """`size` is the value of --size, if the user gave one."""
+    """`size` and `preprocess` are the values of those options, if the user gave them."""
 
-    def __init__(self, source: Source, size: Size | None, samples: Sequence[Path]) -> None:
-        self.source, self.model = source, source.load()
+    def __init__(
+        self, source: Source, size: Size | None, samples: Sequence[Path], preprocess: str = ""
+    ) -> None:
+        (self._words, self._may_try), self._samples = parsed(preprocess), samples
+        self.source, self.model = source, source.load(size)
         self.image = image_input(self.model, state=named_pairs(self.model))
         self.sidecars = read_sidecars(source, self.model)
         extras = {
@@ -64,8 +71,39 @@ class Inspection:
     def size_for(self, task: str) -> Size:
         return self._with_fixed_sides(self._size or TASKS[task].usual_size)
 
-    def input_keys(self, task: str, family: Mapping[str, Any]) -> Noted:
-        return input_keys(self.model, self.image, self.sidecars, task, family)
+    def tried_input_keys(self, task: str, chosen: Candidate | None) -> Noted:
+        """The keys of [model.input]. Those that nothing states are tried, first the pixels' order
+        and range, and then how a detector's picture is fitted."""
+        keys = self._input_keys(task, chosen.reading.input if chosen else {})
+        if not (chosen and self._may_try):  # without a reading, its answers mean nothing
+            return keys
+        reading, words = chosen.reading, dict(self._words)
+        left = [p for p in parts_left_open(self.model, self.image, self.sidecars) if p not in words]
+        model = ModelSpec(task, as_spec(keys), reading.spec)
+        examiner = Examiner(self._run, model, self.size_for(task), self._samples)
+        finds_boxes = task == "detect" and reading.spec.layout not in LANDMARK_LAYOUTS
+        for step in (("color", "scale"), ("resize",) * finds_boxes):
+            if not (parts := [part for part in step if part in left]):
+                continue
+            family = reading.family_for(parts[-1]) or reading.family_for("scale") * (
+                step[0] == "color"
+            )
+            choice = choose(examiner, ways_from(as_spec(keys), parts), family)
+            if not choice.why:
+                raise OpenQuestionError(question(examiner, choice, words))
+            words |= choice.way.words
+            for key in (key for part in parts for key in (SCALING if part == "scale" else [part])):
+                keys[key] = keys[key][0], choice.why
+            keys |= {key: (value, choice.why) for key, value in choice.way.keys.items()}
+        return keys
+
+    def unread_outputs(self, chosen: Candidate) -> dict[str, str]:
+        """What is known of each output that the reading leaves unread."""
+        shapes = self._evidence("raw", {}).shapes
+        read, spare = outputs_read(chosen.task, chosen.reading, shapes), chosen.reading.spare
+        return {
+            name: spare.get(name, str(list(shapes[name]))) for name in shapes if name not in read
+        }
 
     def fitting(self, task: str | None, name: str | None) -> list[Candidate]:
         """The readings that fit, or only the reading called `name`. The list is empty if `task` has
@@ -74,6 +112,8 @@ class Inspection:
         if name:
             return [_named(found, name)]
         fits = fitting(found)
+        if not task and all(c.task == "raw" and c.reservation for c in fits):
+            raise OpenQuestionError(nothing_fits(self._evidence("raw", {}), found))
         if fits or (task and TASKS[task].needs_a_layout):
             return fits
         shapes = ", ".join(
@@ -86,8 +126,11 @@ class Inspection:
             f"{problem} Leave out --task, or pass --task raw and write a decode hook.{objections}",
         )
 
+    def _input_keys(self, task: str, family: Mapping[str, Any]) -> Noted:
+        return input_keys(self.model, self.image, self.sidecars, task, family, self._words)
+
     def _evidence(self, task: str, family: Mapping[str, Any]) -> Evidence:
-        return self._trials.evidence(as_spec(self.input_keys(task, family)))
+        return self._trials.evidence(as_spec(self._input_keys(task, family)))
 
     def _with_fixed_sides(self, size: Size) -> Size:
         width, height = self.image.width, self.image.height

@@ -8,7 +8,10 @@ import tomlkit
 from tierwise.build.labels import fit_to_classes
 from tierwise.build.project import Size
 from tierwise.build.recognise.candidates import Candidate, candidates, fitting, weigh
-from tierwise.build.recognise.readings.reading import Evidence
+from tierwise.build.recognise.preprocessing.answers import Examiner
+from tierwise.build.recognise.preprocessing.choosing import FEWEST_CLEAR, ways_from
+from tierwise.build.recognise.readings.reading import FINDS_NOTHING
+from tierwise.build.recognise.trials import Trials
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec, OutputSpec, Tensors
 from tierwise.vision.tasks import TASKS
@@ -48,13 +51,19 @@ def with_output_names(spec: ModelSpec, outputs: Tensors, size: Size) -> ModelSpe
     return replace(spec, output=output)
 
 
-def check_against_values(spec: ModelSpec, evidence: Evidence) -> str:
+def check_against_values(spec: ModelSpec, trials: Trials) -> str:
     """Refuses a [model.output] that the model's values rule out, or that fits them far worse than
     another reading. Returns a warning if a doubt remains, and otherwise ""."""
+    evidence = trials.evidence(spec.input)
     verdict = weigh(spec.task, spec.output, evidence)
+    if verdict.finds_nothing:  # the pictures may lack what it looks for
+        verdict = verdict._replace(doubt="")
+        if warning := _better_pixels(spec, trials):
+            return warning
     if not verdict.objection and not verdict.doubt and verdict.moves >= CONVINCING_MOVES:
         return ""
-    rivals = [c for c in fitting(candidates(lambda *_: evidence, spec.task)) if not c.reservation]
+    fits = fitting(candidates(lambda *_: evidence, spec.task))
+    rivals = [c for c in fits if c.reservation in ("", FINDS_NOTHING)]
     is_still = not verdict.moves and any(c.verdict.moves >= CONVINCING_MOVES for c in rivals)
     problem = verdict.objection or ("its boxes would not move with the picture" if is_still else "")
     is_declared = any(c.reading.declared_by and _is_same(c, spec.output) for c in rivals)
@@ -75,14 +84,31 @@ def check_against_values(spec: ModelSpec, evidence: Evidence) -> str:
     )
 
 
+def _better_pixels(spec: ModelSpec, trials: Trials) -> str:
+    """A warning if a detector that finds nothing does so clearly with pixels of the other
+    magnitude."""
+    if spec.task != "detect" or spec.input.dtype == "uint8":
+        return ""
+    examiner = Examiner(trials.run, replace(spec, state=()), trials.size, trials.samples)
+    own, *others = ways_from(spec.input, ["scale"])
+    word = "0..1" if own.words["scale"] in ("0..255", "caffe") else "0..255"
+    [other] = (way for way in others if way.words["scale"] == word)
+    if examiner.answers(other.spec).clear_count < FEWEST_CLEAR:
+        return ""
+    return (
+        "Check [model.input]: the model finds nothing in the pictures, but it does with "
+        f"{_inline(dict(other.keys))}."
+    )
+
+
 def _is_same(candidate: Candidate, output: OutputSpec) -> bool:
     return replace(candidate.reading.spec, name="") == replace(output, name="")
 
 
 def _inline(keys: dict[str, Any]) -> str:
-    return ", ".join(
-        tomlkit.dumps({k: v for k, v in keys.items() if k != "keypoint_names"}).splitlines()
-    )
+    table = tomlkit.inline_table()
+    table.update({key: value for key, value in keys.items() if key != "keypoint_names"})
+    return table.as_string()[1:-1]
 
 
 def _ask(request: str, outputs: Tensors) -> TierwiseError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +41,9 @@ class Trials:
         label_count: int,
         config: Mapping[str, Any],
     ) -> None:
-        self._run, self._size = run, size
-        self._pictures = [*_readable(samples), *(open_image(p).image for p in BUNDLED), _shapes()]
+        self.run, self.size, self.samples = run, size, samples
+        self._pictures = readable(samples, MOST_OWN_PICTURES)
+        self._pictures += [*(open_image(path).image for path in BUNDLED), coloured_shapes()]
         self._known: dict[str, Any] = {
             "last_operators": _last_operators(model.graph),
             "metadata": {entry.key: entry.value for entry in model.metadata_props},
@@ -54,25 +56,35 @@ class Trials:
         scaling = (spec.color, spec.scale, spec.mean, spec.std)
         if scaling not in self._by_scaling:
             trials = [self._trial(index, spec) for index in range(len(self._pictures))]
-            self._by_scaling[scaling] = Evidence(self._size, trials, **self._known)
+            mirrored = cache(partial(self._mirrored, spec))
+            self._by_scaling[scaling] = Evidence(
+                self.size, trials, **self._known, mirrored=mirrored
+            )
         return self._by_scaling[scaling]
+
+    def _mirrored(self, spec: InputSpec) -> list[tuple[Tensors, Tensors]]:
+        def run(pixels: NDArray[np.uint8]) -> Tensors:
+            return self.run({spec.name: to_tensor(pixels, spec)})
+
+        wholes = (np.asarray(ImageOps.fit(picture, self.size)) for picture in self._pictures)
+        return [(run(pixels), run(pixels[:, ::-1])) for pixels in wholes]
 
     def _trial(self, index: int, spec: InputSpec) -> Trial:
         shift = (0.0, SHIFT) if index % 2 else (SHIFT, 0.0)
-        pictures = [_placed(self._pictures[index], self._size, by) for by in ((0, 0), shift)]
-        outputs, moved = (self._run({spec.name: to_tensor(p, spec)}) for p in pictures)
+        pictures = [_placed(self._pictures[index], self.size, by) for by in ((0, 0), shift)]
+        outputs, moved = (self.run({spec.name: to_tensor(p, spec)}) for p in pictures)
         return Trial(pictures[0], outputs, moved, shift)
 
 
-def _readable(samples: Sequence[Path]) -> list[Image.Image]:
+def readable(samples: Sequence[Path], most: int) -> list[Image.Image]:
     pictures: list[Image.Image] = []
-    for path in samples[:: max(1, len(samples) // MOST_OWN_PICTURES)][:MOST_OWN_PICTURES]:
+    for path in samples[:: max(1, len(samples) // most)][:most]:
         with suppress(TierwiseError):  # `build` names it
             pictures.append(open_image(path).image)
     return pictures
 
 
-def _shapes() -> Image.Image:
+def coloured_shapes() -> Image.Image:
     """A picture of coloured rectangles, for models of signs, screens or parts that find nothing in
     a photo."""
     picture = Image.new("RGB", (200, 200), GREY)

@@ -38,7 +38,8 @@ class Source:
         content = read_json(path) if path else {}
         return content if isinstance(content, dict) else {}
 
-    def load(self) -> onnx.ModelProto:
+    def load(self, size: tuple[int, int] | None = None) -> onnx.ModelProto:
+        """A TFLite file that leaves its width or height open takes that from `size`."""
         if self.path.suffix == ".safetensors":
             return resnet_to_onnx(self.path, self.json_beside("config.json").get("architecture"))
         with self.path.open("rb") as file:
@@ -56,7 +57,7 @@ class Source:
             raise TierwiseError("bad_model", problem)
         if self.path.stat().st_size > LARGEST_MODEL_BYTES or not is_lite:
             return load_onnx(self.path, self.address)
-        return _converted(self.tflite(), self.address)
+        return _converted(self.tflite(), self.address, size)
 
     def tflite(self) -> bytes:
         """The bytes of the TFLite model, from a .tflite file or a bundle. Empty for any other
@@ -73,7 +74,7 @@ class Source:
         return f"#{self.member}" if self.member else ""
 
 
-def _converted(model: bytes, address: str) -> onnx.ModelProto:
+def _converted(model: bytes, address: str, size: tuple[int, int] | None) -> onnx.ModelProto:
     try:
         from tierwise.build.convert.tflite.convert import tflite_to_onnx
     except ImportError as error:
@@ -83,7 +84,7 @@ def _converted(model: bytes, address: str) -> onnx.ModelProto:
             "`pip install ai-edge-litert`. If it has no wheel for this machine, build on Linux, "
             "on Windows or on a Mac with Apple silicon: the release runs anywhere.",
         ) from None
-    return tflite_to_onnx(model, address)
+    return tflite_to_onnx(model, address, size)
 
 
 def is_remote(address: str) -> bool:

@@ -49,6 +49,8 @@ class Detect(Task[Detections]):
     may_have_objects = True
 
     def tensor_keys(self, output: OutputSpec) -> tuple[str, ...]:
+        if output.heads:  # they name their own
+            return ()
         optional = (key for key in OPTIONAL_TENSORS if getattr(output, key))
         return (*LAYOUTS[str(output.layout)].tensors, *optional)
 

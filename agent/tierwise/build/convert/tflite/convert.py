@@ -27,6 +27,7 @@ from tierwise.build.convert.tflite.metadata import read_calibrations, read_metad
 from tierwise.build.convert.tflite.operators import CONVERSIONS
 from tierwise.build.convert.tflite.operators.arithmetic import with_fused_activation
 from tierwise.build.convert.tflite.operators.detection import POSTPROCESS
+from tierwise.build.project import Size
 from tierwise.errors import TierwiseError
 
 FREE_SIDE = 256  # for a side that the file leaves open, with no size of its own
@@ -43,9 +44,10 @@ class Input:
     shape: tuple[int, ...]
 
 
-def tflite_to_onnx(content: bytes, address: str) -> onnx.ModelProto:
+def tflite_to_onnx(content: bytes, address: str, size: Size | None = None) -> onnx.ModelProto:
+    """`size` is for the sides of the picture that the file leaves open."""
     try:
-        return _converted_and_checked(content)
+        return _converted_and_checked(content, size)
     except UnsupportedError as error:
         problem = f"uses what Tierwise cannot convert: {error}. {OTHER_EXPORT}"
     except DisagreementError as error:
@@ -61,7 +63,7 @@ def tflite_to_onnx(content: bytes, address: str) -> onnx.ModelProto:
     raise TierwiseError("bad_model", f"{address} {problem}")
 
 
-def _converted_and_checked(content: bytes) -> onnx.ModelProto:
+def _converted_and_checked(content: bytes, size: Size | None) -> onnx.ModelProto:
     network = read_network(content)
     _require_support(network)
     names = distinct_names([*network.inputs, *network.outputs])
@@ -74,7 +76,7 @@ def _converted_and_checked(content: bytes) -> onnx.ModelProto:
     facts |= _detection_outputs(network, outputs)
     normalisation = _normalisation(network.inputs[image], facts)
     inputs = [
-        _input(name, tensor, normalisation if tensor is network.inputs[image] else None)
+        _input(name, tensor, *((normalisation, size) if tensor is network.inputs[image] else ()))
         for name, tensor in zip(names, network.inputs, strict=False)
     ]
     facts = {key: value for key, value in facts.items() if key not in ("input_mean", "input_std")}
@@ -156,12 +158,20 @@ def _stores_pixels(image: Tensor, normalisation: Normalisation) -> bool:
     return bool(np.abs((ends - mean) / std / scale + zero - ends).max() <= 1.6)
 
 
-def _input(name: str, tensor: Tensor, normalisation: Normalisation | None) -> Input:
+def _input(
+    name: str, tensor: Tensor, normalisation: Normalisation | None = None, size: Size | None = None
+) -> Input:
     takes_pixels = (
         tensor.type == "uint8" and normalisation and _stores_pixels(tensor, normalisation)
     )
+    wanted = {}
+    if size and len(tensor.shape) == 4:
+        is_channels_last = tensor.shape[3] in (1, 3) and 3 not in tensor.free_axes
+        wanted = dict(zip((2, 1) if is_channels_last else (3, 2), size, strict=True))
     shape = tuple(
-        FREE_SIDE if axis in tensor.free_axes and axis > 0 and side == 1 else side
+        wanted.get(axis, FREE_SIDE if side == 1 else side)
+        if axis and axis in tensor.free_axes
+        else side
         for axis, side in enumerate(tensor.shape)
     )
     return Input(name, tensor, "uint8" if takes_pixels else computed_as(tensor), shape)

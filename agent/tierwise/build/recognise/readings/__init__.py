@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from tierwise.build.recognise.readings import classify, embed, raw, segment
-from tierwise.build.recognise.readings.detectors import families, mediapipe, weighing
+from tierwise.build.recognise.readings.detectors import families, heads, mediapipe, points, weighing
 from tierwise.build.recognise.readings.reading import Evidence, Reading, Verdict
 from tierwise.formats.model import OutputSpec
 
@@ -12,6 +12,8 @@ PROPOSERS: tuple[tuple[str, Callable[[Evidence], Iterable[Reading]]], ...] = (
     ("classify", classify.readings),
     ("embed", embed.readings),
     ("detect", families.readings),
+    ("detect", heads.readings),
+    ("detect", points.readings),
     ("detect", mediapipe.readings),
     ("segment", segment.readings),
     ("raw", raw.readings),

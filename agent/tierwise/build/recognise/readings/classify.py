@@ -44,7 +44,7 @@ def readings(evidence: Evidence) -> Iterator[Reading]:
         f"{name} has a score for each of {values.shape[1]} classes",
         {"name": name, "activation": activation},
         declared_by=next((what for what, holds in declarations.items() if holds), ""),
-        caveat=f"it would leave {', '.join(others)} unread" if others and name != "logits" else "",
+        spare=dict.fromkeys(others if name == "logits" else (), "not the logits"),
         assumed=assumed,
     )
 

@@ -1,15 +1,19 @@
 """The evidence about an unknown model, and the possible ways to read its outputs."""
 
+import json
 from ast import literal_eval
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tierwise.build.recognise.sidecars.contents import IMAGENET_MEAN, IMAGENET_STD
 from tierwise.formats.model import OutputSpec, Tensors
+from tierwise.formats.schema import Reader
 
 
 class Trial(NamedTuple):
@@ -36,6 +40,8 @@ class Evidence:
     metadata: Mapping[str, str] = field(default_factory=dict)
     config: Mapping[str, Any] = field(default_factory=dict)
     label_count: int = 0
+    # Gives the outputs for each whole picture and for its mirror image. Few readings need them.
+    mirrored: Callable[[], Sequence[tuple[Tensors, Tensors]]] = tuple
 
     @property
     def runs(self) -> list[Tensors]:
@@ -87,12 +93,22 @@ class Reading:
     input: Mapping[str, Any] = field(default_factory=dict)
     config: Mapping[str, Any] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
+    # The family, if such outputs are its alone. Its maker then vouches for the keys in `input`, as
+    # for a reading that is declared.
+    trained_as: str = ""
+    # For each output that this reading does not need, what it is.
+    spare: Mapping[str, str] = field(default_factory=dict)
     # For each key of `output` that is a guess, a note on the other values that it might have.
     assumed: Mapping[str, str] = field(default_factory=dict)
 
-    @property
+    def family_for(self, key: str) -> str:
+        """The family that is known to be trained with this key of `input`, if there is one."""
+        is_known = key in self.input and (self.trained_as or self.declared_by)
+        return (self.trained_as or "its family") if is_known else ""
+
+    @cached_property
     def spec(self) -> OutputSpec:
-        return OutputSpec(**self.output)
+        return Reader("a reading").read(OutputSpec, json.loads(json.dumps(self.output)))
 
 
 class Verdict(NamedTuple):
@@ -106,11 +122,19 @@ class Verdict(NamedTuple):
     # True if the values leave the question open, rather than speak against the reading.
     is_open: bool = False
 
+    @property
+    def finds_nothing(self) -> bool:
+        return self.doubt == FINDS_NOTHING
 
+
+FINDS_NOTHING = "it finds nothing in any picture; --samples takes pictures of what it looks for"
 # Preprocessing that scales pixels to run from 0 to 1, from -1 to 1, and from 0 to 255.
 UNIT_RANGE = {"scale": 1 / 255, "mean": [0.0], "std": [1.0]}
 SIGNED_RANGE = {"scale": 1 / 255, "mean": [0.5], "std": [0.5]}
 BYTE_RANGE = {"scale": 1.0, "mean": [0.0], "std": [1.0]}
+IMAGENET = {"scale": 1 / 255, "mean": IMAGENET_MEAN, "std": IMAGENET_STD}
+IMAGENET_BGR = {**IMAGENET, "color": "BGR", "mean": IMAGENET_MEAN[::-1], "std": IMAGENET_STD[::-1]}
+STRETCHED = {"resize": "stretch", "interpolation": "linear"}
 # With fp16 and int8 rounding, a probability can be slightly under 0 or over 1.
 SLACK = 0.02
 
@@ -122,6 +146,12 @@ def are_probabilities(values: NDArray[Any]) -> bool:
 def sum_to_one(values: NDArray[Any], axis: int = -1) -> bool:
     is_whole = np.abs(values.sum(axis, dtype=np.float64) - 1) < 2.5 * SLACK
     return values.shape[axis] > 1 and are_probabilities(values) and bool(is_whole.all())
+
+
+def are_shares(values: NDArray[Any]) -> bool:
+    """Whether coordinates are shares of the input, not pixels."""
+    values = np.abs(values[values != 0])
+    return bool(values.size and np.percentile(values, 95) < 2)
 
 
 def is_vector(shape: tuple[int, ...]) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tierwise.build.recognise.readings.reading import (
+    FINDS_NOTHING,
     UNIT_RANGE,
     Evidence,
     Reading,
@@ -27,13 +28,21 @@ def readings(evidence: Evidence) -> Iterator[Reading]:
     if {"fgr", "pha"} <= evidence.shapes.keys():  # as Robust Video Matting names them
         output = {"name": "pha", "layout": "matte", "activation": "none"}
         about = "pha has each pixel's share of the foreground"
-        yield Reading("matte", about, output, "its outputs' names", input=UNIT_RANGE)
+        yield Reading(
+            "matte",
+            about,
+            output,
+            "its outputs' names",
+            input=UNIT_RANGE,
+            spare={"fgr": "the foreground's colours"},
+        )
         return
     name = evidence.main_output("logits")
     shape, values = evidence.shapes[name], evidence.values(name)
     if len(shape) not in (3, 4) or is_vector(shape):
         return
-    unread = [other for other, own in evidence.shapes.items() if len(own) != len(shape)]
+    twins = (other for other, own in evidence.shapes.items() if own == shape and other != name)
+    spare = dict.fromkeys(twins, f"another mask like {name}")
     is_declared = evidence.architecture.endswith("SemanticSegmentation")
 
     def reading(layout: str, about: str, classes: int = 0, **keys: str) -> Reading:
@@ -43,7 +52,7 @@ def readings(evidence: Evidence) -> Iterator[Reading]:
             f"{name} has {about}",
             {"name": name, "layout": layout, **keys},
             declared_by="config.json" if is_declared else by_labels,
-            caveat=f"it would leave {', '.join(unread)} unread" if unread else "",
+            spare=spare,
         )
 
     is_one_plane = len(shape) == 3 or 1 in (shape[1], shape[3])
@@ -77,7 +86,15 @@ def weigh(output: OutputSpec, evidence: Evidence) -> Verdict:
         )
     if "depth" in f"{output.name} {evidence.architecture}".lower():
         return Verdict(doubt="it is named as a depth map, which is task raw")
-    return Verdict(doubt=_misfit(plane.shape, evidence.size))
+    if misfit := _misfit(plane.shape, evidence.size):
+        return Verdict(doubt=misfit)
+    middle = 0 if output.activation == "sigmoid" else 0.5
+    return _whether_it_finds(values if layout == "indices" else values > middle)
+
+
+def _whether_it_finds(classes: NDArray[Any]) -> Verdict:
+    is_blank = classes.min() == classes.max()
+    return Verdict(doubt=FINDS_NOTHING, is_open=True) if is_blank else Verdict()
 
 
 def _weigh_planes(planes: NDArray[Any], evidence: Evidence) -> Verdict:
@@ -86,7 +103,7 @@ def _weigh_planes(planes: NDArray[Any], evidence: Evidence) -> Verdict:
     if misfit := _misfit((height, width), evidence.size):
         return Verdict(doubt=misfit)
     if classes == evidence.label_count or sum_to_one(planes, axis=1):
-        return Verdict()
+        return _whether_it_finds(planes.argmax(1))
     if classes == 3:
         picture = resize_exactly(evidence.trials[0].picture, width, height).mean(2)
         if (
@@ -96,7 +113,7 @@ def _weigh_planes(planes: NDArray[Any], evidence: Evidence) -> Verdict:
             return Verdict(doubt="its three planes are a picture again, which is task raw")
     if np.median(np.abs(planes).max(1)) < 0.1:
         return Verdict(doubt="no plane claims most of its pixels, as with heatmaps")
-    return Verdict()
+    return _whether_it_finds(planes.argmax(1))
 
 
 def _misfit(shape: tuple[int, ...], size: tuple[int, int]) -> str:

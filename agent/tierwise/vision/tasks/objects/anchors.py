@@ -7,6 +7,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+# Log sizes are capped here to avoid overflow. e to this power is already larger than any picture.
+LARGEST_LOG_SIZE = 20
+
 
 def anchor_grid(
     size: tuple[int, int], strides: Sequence[int], per_cell: Sequence[int] = ()
@@ -18,6 +21,10 @@ def anchor_grid(
 
 def cell_counts(size: tuple[int, int], stride: int) -> tuple[int, int]:
     return math.ceil(size[0] / stride), math.ceil(size[1] / stride)
+
+
+def exp_sizes(logarithms: NDArray[np.floating]) -> NDArray[np.floating]:
+    return np.asarray(np.exp(np.minimum(logarithms, LARGEST_LOG_SIZE)))
 
 
 @lru_cache(maxsize=8)

@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 
 from tierwise.formats.model import OutputSpec, Tensors
 from tierwise.vision.tasks.boxes import Boxes, to_xyxy
-from tierwise.vision.tasks.objects.anchors import anchor_grid, anchor_table
+from tierwise.vision.tasks.objects.anchors import anchor_grid, anchor_table, exp_sizes
 from tierwise.vision.tasks.objects.blobs import blobs_in
+from tierwise.vision.tasks.objects.heads import read_grids
 from tierwise.vision.tasks.objects.parts import with_parts
 from tierwise.vision.tasks.scores import activate
 
 Size = tuple[int, int]
 Values = NDArray[Any]
-# Log sizes are capped here to avoid overflow. e to this power is already larger than any picture.
-LARGEST_LOG_SIZE = 20
 
 
 class Table(NamedTuple):
@@ -84,7 +83,9 @@ def _yolox(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
     table = _yolov5(outputs, spec, size)
     anchors = _anchors_for(table.boxes, spec, size)
     centres = anchors[:, :2] + (table.boxes[:, :2] - 0.5) * anchors[:, 2:]
-    return table._replace(boxes=np.hstack([centres, _exp(table.boxes[:, 2:]) * anchors[:, 2:]]))
+    return table._replace(
+        boxes=np.hstack([centres, exp_sizes(table.boxes[:, 2:]) * anchors[:, 2:]])
+    )
 
 
 def _yolov10(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
@@ -149,11 +150,16 @@ def _anchors(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
     if units is None:
         rows = rows + centres
     else:
-        sizes = _exp(rows[:, 2:4] * spec.variances[1]) * (units[:, :2] / spec.variances[0])
+        sizes = exp_sizes(rows[:, 2:4] * spec.variances[1]) * (units[:, :2] / spec.variances[0])
         rows = rows * units + centres
         rows[:, 2:4] = sizes
     box_format = "cycxhw" if spec.box_format == "cycxhw" else "cxcywh"
     return Table(rows[:, :4], box_format, table.scores, rows[:, 4:], first_class=table.first_class)
+
+
+def _heads(outputs: Tensors, spec: OutputSpec, size: Size, floor: float = 0) -> Table:
+    boxes, scores, points = read_grids(outputs, spec, size, floor)
+    return Table(boxes, "xyxy", scores, points)
 
 
 def _landmarks(outputs: Tensors, spec: OutputSpec, size: Size) -> Table:
@@ -227,10 +233,6 @@ def _anchors_for(boxes: Boxes, spec: OutputSpec, size: Size) -> NDArray[np.float
     return anchors
 
 
-def _exp(values: Values) -> Values:
-    return np.asarray(np.exp(np.minimum(values, LARGEST_LOG_SIZE)))
-
-
 class Layout(NamedTuple):
     """`tensors` are the keys of [model.output] that must name an output."""
 
@@ -250,6 +252,7 @@ LAYOUTS = {
     "yolox": Layout(_yolox, ("name",), "hard", is_normalized=False),
     "yolov10": Layout(_yolov10, ("name",), "none"),
     "boxes": Layout(_boxes, ("boxes", "scores", "classes"), "none"),
+    "heads": Layout(_heads, ("name",), "hard", is_normalized=False),
     "scores-apart": Layout(_scores_apart, ("boxes", "scores"), "hard"),
     "anchors": Layout(_anchors, ("boxes", "scores"), "hard", is_normalized=False),
     "regions": Layout(_regions, ("name",), "none", is_normalized=False),
@@ -274,7 +277,8 @@ def are_keypoints_normalized(spec: OutputSpec) -> bool:
 def read_candidates(outputs: Tensors, spec: OutputSpec, size: Size, floor: float) -> Candidates:
     """The candidates that score `floor` or more. Few do, so it saves time to look up the best class
     only for those."""
-    table = read_table(outputs, spec, size)
+    is_gridded = spec.layout == "heads"
+    table = _heads(outputs, spec, size, floor) if is_gridded else read_table(outputs, spec, size)
     if table.objectness is not None:
         rows = np.flatnonzero(table.objectness >= floor)
         scores = table.scores[rows] * table.objectness[rows, None]

@@ -16,7 +16,10 @@ def with_parts(points: NDArray[Any], outputs: Tensors, spec: OutputSpec) -> NDAr
         raise ValueError(f"it gives {len(points)} keypoints, and its parts do not give the rest")
     for part in spec.parts:
         rows, neighbours = part.indices
-        if (finer := outputs[part.name]).size != 2 * len(rows):
+        if (finer := outputs[part.name]).size == len(rows) * whole.shape[1]:
+            whole[rows] = finer.reshape(len(rows), -1)
+            continue
+        if finer.size != 2 * len(rows):
             problem = f"{part.name} has {finer.size} values"
             raise ValueError(f"{problem}, which is not x and y for each of {len(rows)} points")
         whole[rows, :2] = finer.reshape(-1, 2)

@@ -3,6 +3,7 @@ then tests each proposal against the outputs' values."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise, product
 from typing import Any
 
@@ -11,11 +12,14 @@ import numpy as np
 from tierwise.build.recognise.readings.detectors.weighing import MOST_READY_ROWS
 from tierwise.build.recognise.readings.reading import (
     BYTE_RANGE,
+    IMAGENET,
     SIGNED_RANGE,
+    STRETCHED,
     UNIT_RANGE,
     Evidence,
     Reading,
     are_probabilities,
+    are_shares,
     is_vector,
     sum_to_one,
 )
@@ -24,7 +28,6 @@ from tierwise.vision.tasks.objects.anchors import anchor_grid
 Keys = dict[str, Any]
 YOLO = {**UNIT_RANGE, "resize": "letterbox", "interpolation": "linear"}
 YOLOX = {**YOLO, **BYTE_RANGE, "color": "BGR", "align": "top-left"}
-STRETCHED = {"resize": "stretch", "interpolation": "linear"}
 BOX_FORMATS = {
     "xyxy": "corners with x first",
     "yxyx": "corners with y first",
@@ -50,18 +53,13 @@ ULTRALYTICS = "Ultralytics' metadata"
 
 def readings(evidence: Evidence) -> Iterator[Reading]:
     shapes = evidence.shapes
-    for family in (_one_table, _boxes_and_class_scores, _ready_lists, _ssd, _points):
+    for family in (_one_table, _boxes_and_class_scores, _ready_lists, _ssd):
         for reading in family(evidence):
             if all(
                 shapes[name] for key, name in reading.output.items() if key in ("name", "boxes")
             ):
-                yield reading
-
-
-def _is_small(values: Any) -> bool:
-    """Whether coordinates are shares of the input, not pixels."""
-    values = np.abs(values[values != 0])
-    return bool(values.size and np.percentile(values, 95) < 2)
+                layers = (name for name, shape in shapes.items() if len(shape) == 5)
+                yield replace(reading, spare=dict.fromkeys(layers, "an undecoded layer"))
 
 
 def _one_table(evidence: Evidence) -> Iterator[Reading]:
@@ -96,7 +94,7 @@ def _dense(evidence: Evidence, name: str, layout: str, values: int) -> Iterator[
     scores and extras each candidate has."""
     tensor = evidence.values(name)
     rows = tensor.swapaxes(1, 2) if layout == "yolov8" else tensor
-    is_normalized = _is_small(rows[..., :4])
+    is_normalized = are_shares(rows[..., :4])
     about = {
         "yolov8": "a column for each box, with its centre, size and class scores",
         "rows": "a row for each box, with its centre, size and class scores",
@@ -131,6 +129,7 @@ def _dense(evidence: Evidence, name: str, layout: str, values: int) -> Iterator[
                 if evidence.ultralytics_task and not _is_end_to_end(evidence)
                 else "",
                 input=trained_on,
+                trained_as="YOLOX" * (layout == "yolox"),
             )
 
 
@@ -149,7 +148,7 @@ def _end_to_end(evidence: Evidence, name: str, width: int) -> Iterator[Reading]:
             ):
                 continue
             output: Keys = {"name": name, "layout": "yolov10", "box_format": box_format}
-            output |= {"normalized": _is_small(rows[:, box_at : box_at + 4]), **extras}
+            output |= {"normalized": are_shares(rows[:, box_at : box_at + 4]), **extras}
             output |= _mixed_units(output, rows)
             yield Reading(
                 "-".join(filter(None, ("chosen", order_name, kind, box_format))),
@@ -169,7 +168,7 @@ def _mixed_units(output: Keys, rows: Any) -> Keys:
         return {}
     width = len(output["keypoint_values"])
     xs = rows[..., -output["keypoints"] * width :: width]
-    return {} if _is_small(xs) or not xs.any() else {"normalized": "boxes"}
+    return {} if are_shares(xs) or not xs.any() else {"normalized": "boxes"}
 
 
 def _extras(evidence: Evidence, table: str, count: int) -> Iterator[tuple[str, Keys]]:
@@ -259,7 +258,10 @@ def _boxes_and_class_scores(evidence: Evidence) -> Iterator[Reading]:
     model_type = str(evidence.config.get("model_type") or "")
     for boxes, scores in _pairs(evidence):
         values, count = evidence.values(scores), math.prod(evidence.shapes[boxes][:-1])
-        names, is_normalized = {"boxes": boxes, "scores": scores}, _is_small(evidence.values(boxes))
+        names, is_normalized = (
+            {"boxes": boxes, "scores": scores},
+            are_shares(evidence.values(boxes)),
+        )
         if not are_probabilities(values) and count <= MOST_READY_ROWS and is_normalized:
             is_softmax, by_type = model_type in SOFTMAX_DETRS, "config.json" if model_type else ""
             about = f"{scores} has logits for a softmax, whose last class is nothing"
@@ -271,19 +273,30 @@ def _boxes_and_class_scores(evidence: Evidence) -> Iterator[Reading]:
                 about,
                 {"layout": "rt-detr", **names},
                 by_type * (not is_softmax) or by_names,
+                input={"resize": "stretch", **IMAGENET} if by_names else {},
+                trained_as="RF-DETR" * bool(by_names),
             )
             continue
         values = values if values.shape[1] == count else values.transpose(0, 2, 1)
         for scoring, box_format in product(_scorings(values), BOX_FORMATS):
             output = {"layout": "scores-apart", **names, "box_format": box_format}
             is_ssd = scoring["background"] == "first"
-            yield Reading(
+            reading = Reading(
                 f"scores-apart-{box_format}"
                 + f"-{scoring['activation']}" * (scoring["activation"] != "none"),
                 f"{boxes} has {BOX_FORMATS[box_format]}, and {scores} a score for each class",
                 {**output, "normalized": is_normalized, **scoring},
                 input={**STRETCHED, **SIGNED_RANGE} if is_ssd else YOLO,
             )
+            if is_ssd and _is_ultraface(values, evidence):
+                pixels = {**STRETCHED, "scale": 1.0, "mean": [127.0], "std": [128.0]}
+                reading = replace(reading, input=pixels, trained_as="UltraFace")
+            yield reading
+
+
+def _is_ultraface(scores: Any, evidence: Evidence) -> bool:
+    anchors = anchor_grid(evidence.size, (8, 16, 32, 64), (3, 2, 2, 3))
+    return bool(scores.shape[1:] == (len(anchors), 2))
 
 
 def _scorings(values: Any) -> Iterator[Keys]:
@@ -330,10 +343,10 @@ def _ready_lists(evidence: Evidence) -> Iterator[Reading]:
                 yield Reading(
                     f"boxes-{box_format}",
                     f"{boxes} lists the chosen objects as {about}, and {classes} their classes",
-                    {**output, "box_format": box_format, "normalized": _is_small(corners)},
+                    {**output, "box_format": box_format, "normalized": are_shares(corners)},
                     declared_by="TensorFlow's names for its outputs"
                     * (is_tensorflow and box_format == "yxyx"),
-                    input=STRETCHED,
+                    input={**STRETCHED, "color": "RGB"},
                 )
 
 
@@ -367,30 +380,3 @@ def _ssd(evidence: Evidence) -> Iterator[Reading]:
                 input={**STRETCHED, **SIGNED_RANGE},
                 unproven="no value can show that it was trained with those anchors' sizes",
             )
-
-
-def _points(evidence: Evidence) -> Iterator[Reading]:
-    """One subject's keypoints, as coordinates or as heatmaps."""
-    name = evidence.main_output()
-    shape, values = evidence.shapes[name], evidence.values(name)
-    if len(evidence.shapes) > 1 or evidence.last_operators.get(name) == "Softmax":
-        return
-    if len(shape) == 4 and 1 < shape[1] <= 200 and min(shape[2:]) >= 8:
-        about = f"{name} has a heatmap for each of {shape[1]} keypoints"
-        yield Reading(
-            "heatmaps", about, {"name": name, "layout": "heatmaps", "keypoints": shape[1]}
-        )
-    forms = [("x", "y"), ("x", "y", "z"), ("x", "y", "score"), ("y", "x", "score")]
-    for form in forms if is_vector(shape[:-1]) else ():
-        count, rest = divmod(math.prod(shape), len(form))
-        if count < 4 or rest or not (is_vector(shape) or shape[-1] == len(form)):
-            continue
-        if "z" in form and are_probabilities(values.reshape(-1, 3)[:, 2]):
-            continue
-        output = {"name": name, "layout": "landmarks", "keypoints": count, "keypoint_values": form}
-        yield Reading(
-            f"landmarks-{'-'.join(form)}",
-            f"{name} has {', '.join(form)} for {count} points of one subject",
-            {**output, "normalized": _is_small(values)},
-            input={**STRETCHED, **UNIT_RANGE},
-        )

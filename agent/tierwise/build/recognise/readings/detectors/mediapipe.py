@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from tierwise.assets import WEB
+from tierwise.build.recognise.readings.detectors.points import vectors_as_points
 from tierwise.build.recognise.readings.reading import (
     SIGNED_RANGE,
     UNIT_RANGE,
@@ -11,11 +13,15 @@ from tierwise.build.recognise.readings.reading import (
     Reading,
     are_probabilities,
 )
+from tierwise.textfiles import read_toml
 from tierwise.vision.tasks.objects.anchors import anchor_grid
 
 # Strides, and the anchors in each cell.
 GRIDS = (((8, 16), (2, 6)), ((8, 16, 32), (2, 2, 6)), ((16, 32), (2, 6)), ((4,), (1,)))
 LETTERBOX = {"resize": "letterbox", "padding": 0, "interpolation": "warp"}
+BY_SHAPES = "the shapes of its outputs, which are those of a MediaPipe model"
+# The values of the iris model: for an eye's outlines and its brow, and for its iris.
+IRIS_SIZES = [213, 15]
 
 
 def _sided(*parts: str) -> tuple[str, ...]:
@@ -91,6 +97,7 @@ LANDMARKS = {
 def readings(evidence: Evidence) -> Iterator[Reading]:
     yield from _detectors(evidence)
     yield from _landmarks(evidence)
+    yield from _iris(evidence)
 
 
 def _detectors(evidence: Evidence) -> Iterator[Reading]:
@@ -122,6 +129,8 @@ def _detectors(evidence: Evidence) -> Iterator[Reading]:
             input={**LETTERBOX, **(known.pixels if known else SIGNED_RANGE)},
             config={"threshold": 0.5, "nms_iou": 0.3},
             labels=(known.label,) if known else (),
+            declared_by=BY_SHAPES * bool(known),
+            trained_as="MediaPipe's model" * bool(known),
         )
 
 
@@ -144,12 +153,45 @@ def _landmarks(evidence: Evidence) -> Iterator[Reading]:
     output |= {"z_scale": known.z_scale} if known.z_scale != 1 else {}
     in_metres = [other for other in sizes if other != name and sizes[other] == known.world_values]
     output |= {"world": in_metres[0]} if in_metres else {}
+    spare = {}
+    for other, shape in evidence.shapes.items():
+        if len(shape) == 4 and shape[3] * len(known.values) == sizes[name]:
+            output["heatmaps"] = other
+        elif shape == (1, *evidence.size[::-1], 1):
+            spare[other] = f'a matte of the subject, which mask = "{other}" adds'
+    output |= _finer_parts(evidence)
     yield Reading(
         "landmarks",
-        f"{name} has {known.points} points of one subject that fills the picture, and "
+        f"{name} has {output['keypoints']} points of one subject that fills the picture, and "
         f"{presence} says whether it is there",
         output,
         input={**LETTERBOX, **UNIT_RANGE},
         config={"threshold": 0.5},
         labels=known.labels,
+        declared_by=BY_SHAPES,
+        trained_as="MediaPipe's model",
+        spare=spare,
     )
+
+
+def _finer_parts(evidence: Evidence) -> dict[str, Any]:
+    """The face mesh with attention has outputs for its lips, eyes and irises. The recipe says
+    which points they are."""
+    output = read_toml(WEB / "recipes" / "iris.toml")["stages"]["mesh"]["output"]
+    has_them = all(part["name"] in evidence.shapes for part in output["parts"])
+    return {key: output[key] for key in ("keypoints", "parts")} if has_them else {}
+
+
+def _iris(evidence: Evidence) -> Iterator[Reading]:
+    sizes = sorted(map(math.prod, evidence.shapes.values()), reverse=True)
+    if sizes == IRIS_SIZES and (output := vectors_as_points(evidence, ("x", "y", "z"))):
+        yield Reading(
+            "iris",
+            f"{output['name']} has 71 points around one eye that fills the picture, and "
+            f"{output['parts'][0]['name']} 5 on its iris",
+            output,
+            declared_by=BY_SHAPES,
+            input={**LETTERBOX, **UNIT_RANGE},
+            labels=("eye",),
+            trained_as="MediaPipe's model",
+        )

@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tierwise.build.recognise.readings.reading import Evidence, Trial, Verdict, are_probabilities
+from tierwise.build.recognise.readings.detectors.cells import cell_doubt
+from tierwise.build.recognise.readings.reading import (
+    FINDS_NOTHING,
+    Evidence,
+    Trial,
+    Verdict,
+    are_probabilities,
+)
 from tierwise.formats.model import LANDMARK_LAYOUTS, OutputSpec
+from tierwise.formats.settings import VisionSettings
 from tierwise.vision.tasks.objects.decoding import keypoints_of, picked
 from tierwise.vision.tasks.objects.layouts import (
     LAYOUTS,
@@ -27,7 +35,7 @@ SMALLEST_BOX = 0.004
 # A model that does its own NMS gives at most the first number of rows. With fewer rows than the
 # second, there is no reason to expect most of them to be background.
 MOST_READY_ROWS, FEWEST_DENSE_ROWS = 1_000, 50
-CONFIDENT = 0.5
+CONFIDENT, SHOWN = 0.5, VisionSettings().threshold
 
 
 def weigh(spec: OutputSpec, evidence: Evidence) -> Verdict:
@@ -42,8 +50,7 @@ def weigh(spec: OutputSpec, evidence: Evidence) -> Verdict:
             *map(np.concatenate, zip(*(picked(b, slice(BEST_FEW)) for b in best), strict=True))
         )
         if not len(few.scores):
-            doubt = "it found nothing in the trial pictures, so its values tell nothing"
-            return Verdict(doubt=doubt, is_open=True)
+            return Verdict(doubt=FINDS_NOTHING, is_open=True)
         if (is_sure := few.scores >= CONFIDENT).any():  # the rest may be anything
             few = picked(few, is_sure)
         if objection := _shape_objection(few, spec, evidence):
@@ -52,15 +59,23 @@ def weigh(spec: OutputSpec, evidence: Evidence) -> Verdict:
         moves = sum(_has_moved(*pair) for pair in pairs)
         confident = sum(before.scores.max(initial=0) >= CONFIDENT for _, before, _ in pairs)
         if spec.layout in LANDMARK_LAYOUTS:
-            return Verdict(doubt=_subject_doubt(few, spec, evidence), moves=moves)
-        if confident >= 2 and not moves:
-            return Verdict(doubt="its boxes do not move with the picture")
-        doubt = _score_doubt(tables, spec, evidence) or _shape_doubt(tables, few, spec, evidence)
+            doubt = _subject_doubt(few, spec, evidence)
+        elif confident >= 2 and not moves:
+            doubt = "its boxes do not move with the picture"
+        else:
+            doubt = (
+                _score_doubt(tables, spec, evidence)
+                or _shape_doubt(tables, few, spec, evidence)
+                or (cell_doubt(spec, evidence) if spec.layout == "heads" else "")
+            )
+        if doubt:
+            return Verdict(doubt=doubt, moves=moves)
         angles = [table.extras[:, -1] for table in tables if spec.oriented]
-        if angles and not doubt and are_probabilities(_joined(angles)):
+        if angles and are_probabilities(_joined(angles)):
             doubt = "its angles would all lie between 0 and 1, as scores do"
-            return Verdict(doubt=doubt, moves=moves, is_open=True)
-        return Verdict(doubt=doubt, moves=moves)
+        elif few.scores.max() < SHOWN:
+            doubt = FINDS_NOTHING
+        return Verdict(doubt=doubt, moves=moves, is_open=bool(doubt))
 
 
 def _best(outputs: Any, spec: OutputSpec, evidence: Evidence) -> Candidates:
@@ -155,7 +170,7 @@ def _score_doubt(tables: list[Table], spec: OutputSpec, evidence: Evidence) -> s
 def _shape_doubt(tables: list[Table], few: Candidates, spec: OutputSpec, evidence: Evidence) -> str:
     boxes = np.unique(_joined([table.boxes for table in tables]), axis=0)
     boxes = boxes[boxes.any(1)]
-    is_decoded_here = spec.layout in ("yolox", "anchors")
+    is_decoded_here = spec.layout in ("yolox", "anchors", "heads")
     if len(boxes) >= FEWEST_DENSE_ROWS and not is_decoded_here:
         are_ordered = (boxes[:, 2:] >= boxes[:, :2]).all(1).mean()
         if tables[0].box_format == "cxcywh" and are_ordered > 0.99:
