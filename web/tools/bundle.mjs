@@ -5,6 +5,11 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 
 const [toolchain, jobs] = process.argv.slice(2);
+// Members that only the loader's own code reads: none is in the contract, the API or the storage.
+const LOADERS_OWN = `atMs batches calls carryOn characters configUrl deployment deviceOf fallbacks
+  fetchLatest goBack goodBefore hasOpened hear hearError hearResult inTurn isEmpty isNew isOpen judge
+  lastGood latest markGood markStarted named noteFailure nowMs pageUrl probation readSetting running
+  stamp stampOf tell veto withCamera`.split(/\s+/);
 const fromToolchain = createRequire(join(toolchain, "package.json"));
 /** @type {typeof import("esbuild")} */
 const esbuild = fromToolchain("esbuild");
@@ -28,11 +33,16 @@ for (const { entry, out, format, alias } of JSON.parse(jobs)) {
 
 /**
  * Minifies tierwise.js, which blocks the page while it loads and has a size limit. Terser saves
- * another 4% of its gzipped size.
+ * another 6% of its gzipped size.
  * @param {string} file
  */
 async function squeeze(file) {
-  const options = { ecma: 2022, compress: { passes: 2 }, format: { ascii_only: true } };
+  const options = {
+    ecma: 2022,
+    compress: { passes: 2, hoist_funs: true, lhs_constants: false },
+    mangle: { properties: { regex: new RegExp(`^(${LOADERS_OWN.join("|")})$`) } },
+    format: { ascii_only: true },
+  };
   const { code } = await fromToolchain("terser").minify(readFileSync(file, "utf8"), options);
   writeFileSync(file, code);
 }
