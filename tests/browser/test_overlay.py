@@ -1,5 +1,6 @@
 """The overlay alone, with one fixed result, over a video that shows where each shape belongs."""
 
+import re
 from io import BytesIO
 
 import numpy as np
@@ -31,7 +32,7 @@ SET_UP = """async (url) => {
   const { show } = await import((window.overlayUrl = url));
   const outOfSight = { label: "", score: 1, box: { x: -99, y: -99, width: 9, height: 9 } };
   const mask = { kind: "matte", data: new Uint8Array(4800).fill(255), width: 80, height: 60, transform: [1, 0, 0, 1, 340, 250] };
-  window.draw = (label = "Wm.........ll") => {
+  window.draw = (label = "Wm.........ll", plan = { variant: "v", backend: "wasm" }) => {
     window.watch?.abort();
     window.watch = new AbortController();
     const agent = new EventTarget();
@@ -45,8 +46,8 @@ SET_UP = """async (url) => {
       ],
       stages: { scene: { task: "classify", predictions: [{ label, score: 1 }] } },
       frame: { width: 640, height: 480 },
-      plan: { variant: "v", backend: "wasm" },
-      latencyMs: 9,
+      plan,
+      latencyMs: 123,
     } }));
   };
 }"""
@@ -74,6 +75,7 @@ LAYOUTS = {
     "zoomed parent": ("", "zoom:.7"),
     "z-index": (SMALL + "position:relative;z-index:7", ""),
     "border, padding": (SMALL + "border:solid #ff0;border-width:9px 0 0 31px;padding:8px 40px", ""),
+    "right to left": (SMALL, "direction:rtl"),
     "clipped": ("scale:1.4", "width:560px;height:400px;margin:40px;overflow:hidden"),
 }
 
@@ -244,6 +246,32 @@ def test_a_long_label_is_shortened_to_the_picture(page):
     assert 440 < label_in(drawn).shape[1] <= 480
     # Its ground goes on past the last letter.
     assert (label_in(drawn)[2:-2, -4] == LABEL[1]).all()
+
+
+WRITTEN = """(width) => {
+  const { prototype } = CanvasRenderingContext2D, { fillText } = prototype, lines = [];
+  prototype.fillText = (text) => lines.push(text);
+  video.style.width = `${width}px`;
+  draw("route 1234", { variant: "int8-160", backend: "compiled", overBudget: true });
+  prototype.fillText = fillText;
+  return lines;
+}"""
+
+
+def test_names_are_shortened_for_a_narrow_picture_and_numbers_never(page):
+    drawn = {width: page.evaluate(WRITTEN, width) for width in range(30, 420, 6)}
+    numbers = {n for lines in drawn.values() for n in re.findall(r"\d+", " ".join(lines))}
+    assert numbers == {"8", "160", "123", "1234", "100"}
+    assert all("123 ms" in lines[-1] for width, lines in drawn.items() if width > 70)
+    assert re.fullmatch("int8.*…, 123 ms, over budget", drawn[240][-1])
+    assert drawn[414][-1] == "int8-160 on compiled, 123 ms, over budget"
+
+
+def test_a_video_that_leaves_the_page_and_returns_raises_no_error(plain_label, page):
+    page.evaluate("window.holder = video.parentNode; holder.remove(); draw()")
+    page.evaluate("document.querySelector('h1').after(holder)")
+    wait_until(lambda: not faults(page, plain_label), 20)
+    assert page.page_errors() == []
 
 
 def test_text_keeps_its_size_on_a_phone_that_shrinks_the_page(browsers, plain_label):

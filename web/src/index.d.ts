@@ -159,7 +159,7 @@ export interface Agent extends EventTarget {
   readonly capabilities: Descriptor;
   /** By the stage whose predictions they describe. The result's own are under "model". */
   readonly skeletons: Record<string, Skeleton>;
-  infer(source: Source, options?: { signal?: AbortSignal }): Promise<Result>;
+  infer(source: Source, options?: InferOptions): Promise<Result>;
   /** Without a source, it opens the camera of the config. */
   watch(
     source?: HTMLVideoElement | MediaStream,
@@ -187,6 +187,12 @@ export interface Agent extends EventTarget {
   removeEventListener(...parameters: Parameters<EventTarget["removeEventListener"]>): void;
 }
 
+export interface InferOptions {
+  signal?: AbortSignal;
+  /** Gets the picture's shape, and a drawing of the result on a clear ground. */
+  overlay?: HTMLCanvasElement;
+}
+
 export interface WatchOptions {
   includeFrame?: boolean;
   everyFrame?: boolean;
@@ -201,12 +207,14 @@ export interface BackgroundOptions {
   image?: Source;
   /** Hides the whole of a frame whose matte comes later than this, from 1 to 10,000. */
   maxAgeMs?: number;
+  /** The element that shows the track. All results but the matte are drawn over it. */
+  overlay?: HTMLVideoElement;
 }
 
 export interface Background {
   track: MediaStreamTrack;
   /** Changes the blur or the image on the same track. If it rejects, nothing has changed. */
-  update(options: Omit<BackgroundOptions, "maxAgeMs">): Promise<void>;
+  update(options: Pick<BackgroundOptions, "blur" | "image">): Promise<void>;
   /** Ends `track`, its clones and its watch. The camera's track stays yours to stop. */
   stop(): void;
 }

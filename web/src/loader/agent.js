@@ -105,6 +105,7 @@ export class Agent extends EventTarget {
 
   /** @type {Api.Agent["watch"]} */
   async watch(source, options = {}) {
+    this.#rollout.running.checkWatch?.(source, options);
     this.unwatch();
     const life = (this.#watchLife = new AbortController());
     try {

@@ -67,6 +67,8 @@ export interface Running extends Pick<Api.Agent, AsForTheApp | "pause" | "resume
   /** Without it, a new config file starts the release anew. */
   reconfigure?(configFile: unknown): Promise<unknown>;
   explain(): Promise<Omit<Api.Explanation, "release">>;
+  /** Throws if a watch could not go on with these, so that no camera is opened for it. */
+  checkWatch?(source: Watchable | undefined, options: WatchOptions): void;
   /** The caller closes the stream, which may outlast this release. */
   openCamera(): Promise<MediaStream>;
   watch(source: Watchable, options: WatchOptions): ReturnType<Api.Agent["watch"]>;
@@ -105,11 +107,14 @@ export interface Tag {
   /** The panel over the video. `name` is that of a `data-status-*` attribute. */
   status: {
     wait(name: string, text: string): void;
-    fail(error: { code?: string; message: string }, retry: () => void): void;
+    /** It logs the error. The visitor reads `text`, or else the loader's words for the code. */
+    fail(error: { code?: string; message: string }, retry: () => void, text?: string): void;
     clear(): void;
   };
   /** Stops this agent, and starts another. */
   restart(): void;
+  /** Aborts when the video leaves the page. The agent is then given the next video. */
+  signal?: AbortSignal;
 }
 
 declare global {

@@ -1,6 +1,6 @@
 // One release at work, behind the app's agent. It decides nothing: it carries frames in and results
 // out.
-import { fromPlain, TierwiseError } from "../shared/errors.js";
+import { aborted, fromPlain, TierwiseError } from "../shared/errors.js";
 import { InferCalls } from "./infer.js";
 import { loadOnDemand } from "./on-demand.js";
 import { progressReporter } from "./progress.js";
@@ -9,7 +9,7 @@ import { followSignals } from "./signals.js";
 import { Telemetry } from "./telemetry/telemetry.js";
 import { openCamera } from "./watch/camera.js";
 import { Preview } from "./watch/preview.js";
-import { openFeed } from "./watch/watch.js";
+import { checkWatch, openFeed } from "./watch/watch.js";
 
 /** @import * as Api from "../index.js" */
 /** @import * as Contract from "../loader/contract.js" */
@@ -21,6 +21,7 @@ import { openFeed } from "./watch/watch.js";
 export class Agent extends EventTarget {
   /** @type {number | null | undefined} */
   pollS;
+  checkWatch = checkWatch;
   /** @type {Status} */
   #status = { state: "recovering" };
   #life = new AbortController();
@@ -101,12 +102,20 @@ export class Agent extends EventTarget {
     return this.#status.capabilities;
   }
 
-  /**
-   * @param {Api.Source} source
-   * @param {{ signal?: AbortSignal }} [options]
-   */
-  infer(source, { signal } = {}) {
-    return this.#inferCalls.infer(source, signal);
+  /** @type {Api.Agent["infer"]} */
+  async infer(source, { signal, overlay: canvas } = {}) {
+    if (!canvas) return this.#inferCalls.infer(source, signal);
+    if (canvas.localName !== "canvas") {
+      const cure = "Pass a <canvas> that lies over the picture.";
+      throw new TierwiseError("bad_config", `infer() cannot draw on this overlay. ${cure}`);
+    }
+    const [result, overlay] = await Promise.all([
+      this.#inferCalls.infer(source, signal),
+      loadOnDemand(this.#release.deployment, "overlay"),
+    ]);
+    if (signal?.aborted) throw aborted(signal);
+    overlay.drawOn(canvas, result, this.skeletons);
+    return result;
   }
 
   async openCamera() {

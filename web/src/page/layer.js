@@ -111,12 +111,12 @@ function surroundings(video) {
 }
 
 /**
- * An element's own transforms, without their shifts.
+ * An element's own transforms, without their shifts. One that has left the page has empty styles.
  * @param {CSSStyleDeclaration} style
  */
-export function turnAndScale({ rotate = "none", scale = "none", transform, zoom }) {
-  const turn = rotate.replace("none", "0deg").split(" ");
-  const [across, down = across] = scale.replace("none", "1").split(" ");
+export function turnAndScale({ rotate, scale, transform, zoom }) {
+  const turn = (rotate || "none").replace("none", "0deg").split(" ");
+  const [across, down = across] = (scale || "none").replace("none", "1").split(" ");
   const turned = turn[2] ? `rotate3d(${turn})` : `rotate${turn.at(-2) ?? ""}(${turn.at(-1)})`;
   const { a, b, c, d } = new DOMMatrix(`${turned} scale(${across},${down})`)
     .multiply(new DOMMatrix(transform))

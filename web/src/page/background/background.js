@@ -27,7 +27,7 @@ export async function openBackground(camera, options, { agent, release, watch, r
   try {
     requireLiveVideo(camera);
     const maxAgeMs = readNumber(options, "maxAgeMs") ?? Infinity;
-    const backdrop = await readBackdrop(options, ["blur", "image", "maxAgeMs"]);
+    const backdrop = await readBackdrop(options, ["blur", "image", "maxAgeMs", "overlay"]);
     const compositor = new Compositor(backdrop, signal);
     await requireMatteModel(agent, release);
     await compositor.tryPainters(agent.capabilities.backends.webgl);
@@ -47,6 +47,7 @@ export async function openBackground(camera, options, { agent, release, watch, r
 
     requireLiveVideo(camera); // it may have ended meanwhile
     const own = {
+      overlay: options?.overlay,
       onAnswer: /** @type {WatchOptions["onAnswer"]} */ (answersTo(easel, maxAgeMs, report)),
     };
     const watching = await watch(new MediaStream([camera]), own);

@@ -1,17 +1,9 @@
 // Draws a result over its frame. Shapes turn and mirror with the picture, and text stays upright.
-import {
-  boundsOf,
-  boxAround,
-  drawLabel,
-  drawLines,
-  drawText,
-  overlap,
-  roomIn,
-  wholeOf,
-} from "./labels.js";
+import { boundsOf, boxAround, drawLabel, drawLines, drawText, overlap, wholeOf } from "./labels.js";
 import { drawKeypoints, drawSkeleton, facesOf, sideColour } from "./skeleton.js";
 
 /** @import { Agent, Prediction, StageResult } from "tierwise" */
+/** @import { Line } from "./labels.js" */
 
 const COLOURS = [
   [79, 209, 197],
@@ -22,6 +14,7 @@ const COLOURS = [
   [208, 150, 255],
 ];
 const FOOTER_SHARE = 0.87;
+const SMALLEST_TEXT = 13;
 
 /**
  * @typedef {object} View Where a frame lies on the canvas.
@@ -100,16 +93,14 @@ export function drawResult(pen, result, view = fillingView(pen, result.frame), s
 /**
  * A line of small print at the bottom of the picture.
  * @param {CanvasRenderingContext2D} pen
- * @param {string} text
- * @param {string} brief For a picture that is too narrow for `text`.
+ * @param {Line} line
  * @param {View} view
  */
-export function drawFooter(pen, text, brief, view) {
+export function drawFooter(pen, line, view) {
   const textSize = FOOTER_SHARE * view.textSize;
   pen.font = `${textSize}px system-ui, sans-serif`;
   const corner = { x: 0, y: pen.canvas.height };
-  const fits = pen.measureText(text).width + textSize <= roomIn(pen.canvas, view);
-  drawLines(pen, [fits ? text : brief], corner, { ...view, textSize }, "#101318cc", "#fff");
+  drawLines(pen, [line], corner, { ...view, textSize }, "#101318cc", "#fff");
 }
 
 /**
@@ -119,7 +110,11 @@ export function drawFooter(pen, text, brief, view) {
  */
 function fillingView({ canvas }, frame) {
   const matrix = new DOMMatrix().scale(canvas.width / frame.width);
-  return { matrix, visible: wholeOf(frame), textSize: Math.max(13, canvas.width / 36) };
+  // The page may show the canvas smaller, and its text must stay readable on a phone.
+  const { width, height, clientWidth, clientHeight } = canvas;
+  const shrunk = Math.max(width / (clientWidth || width), height / (clientHeight || height));
+  const textSize = Math.max(SMALLEST_TEXT * shrunk, width / 36);
+  return { matrix, visible: wholeOf(frame), textSize };
 }
 
 /** @param {number} colour */
@@ -129,12 +124,12 @@ const css = (colour) => `rgb(${COLOURS[colour % COLOURS.length]})`;
 const objectsOf = ({ task, mask, predictions = [] }) =>
   task === "classify" || mask ? [] : predictions;
 
-/** @param {Prediction} prediction */
+/** @type {(prediction: Prediction) => Line} */
 function caption({ label, score, trackId, gesture, text }) {
-  if (text) return text;
+  if (text) return [text];
   const name = `${label}${trackId ? ` #${trackId}` : ""}`;
-  if (gesture && gesture.label !== "none") return `${name}: ${gesture.label.replaceAll("_", " ")}`;
-  return `${name} ${Math.round(100 * score)}%`;
+  if (gesture && gesture.label !== "none") return [name, `: ${gesture.label.replaceAll("_", " ")}`];
+  return [name, ` ${Math.round(100 * score)}%`];
 }
 
 /** @param {Box} box */

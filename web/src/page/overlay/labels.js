@@ -1,15 +1,19 @@
 // Puts text on the picture: upright, whole, and out of the way of faces.
 
 /** @import { Box, View } from "./draw.js" */
+/** @typedef {[name: string, ...figures: string[]]} Line Each figure begins with its separator. */
 
 const LINE_HEIGHT = 1.5;
 // Covering a face is this much worse than covering another label or the object itself.
 const COST_OF_A_FACE = 100;
 
+/** @param {string} text It has the direction of its own first letter, and not the page's. */
+const directionOf = (text) => (/^\P{L}*[\p{sc=Arabic}\p{sc=Hebrew}]/u.test(text) ? "rtl" : "ltr");
+
 /**
  * Draws an object's label beside it, in the first place where it covers least.
  * @param {CanvasRenderingContext2D} pen
- * @param {string[]} lines
+ * @param {Line[]} lines
  * @param {Box & { isBody: boolean }} object In the canvas's pixels, like `faces` and `taken`.
  * @param {{ faces: Box[], taken: Box[] }} others The label adds itself to `taken`.
  * @param {View} view
@@ -66,6 +70,7 @@ export function drawText(pen, text, { cx, cy, width, height, angle }, matrix, gr
   Object.assign(pen, { globalAlpha: 1, textAlign: "center", textBaseline: "middle" });
   pen.fillStyle = "#101318";
   pen.font = `600 ${size / LINE_HEIGHT}px system-ui, sans-serif`;
+  pen.direction = directionOf(text);
   pen.fillText(text, 0, 0, length);
   pen.restore();
 }
@@ -73,7 +78,7 @@ export function drawText(pen, text, { cx, cy, width, height, angle }, matrix, gr
 /**
  * Draws text on a background, moved and shortened as needed to stay in the picture.
  * @param {CanvasRenderingContext2D} pen
- * @param {string[]} lines
+ * @param {Line[]} lines
  * @param {{ x: number, y: number }} corner
  * @param {View} view
  * @param {string} ground
@@ -86,21 +91,17 @@ export function drawLines(pen, lines, corner, view, ground, ink) {
 
 /**
  * @param {CanvasRenderingContext2D} pen
- * @param {string[]} lines
+ * @param {Line[]} lines
  * @param {View} view
  */
 function setText(pen, lines, view) {
   const { textSize } = view;
   const widthOf = (/** @type {string} */ line) => pen.measureText(line).width + textSize;
-  const room = roomIn(pen.canvas, view);
-  const fitted = lines.map((line) => shortened(line, (text) => widthOf(text) <= room));
-  const height = lines.length * LINE_HEIGHT * textSize;
+  const room = Math.min(pen.canvas.width, boundsOf(view.visible, view.matrix).width);
+  const fitted = lines.flatMap((line) => shortened(line, (text) => widthOf(text) <= room) ?? []);
+  const height = fitted.length * LINE_HEIGHT * textSize;
   return { fitted, size: { width: Math.max(0, ...fitted.map(widthOf)), height } };
 }
-
-/** @type {(canvas: { width: number }, view: View) => number} The width that text may have. */
-export const roomIn = (canvas, { matrix, visible }) =>
-  Math.min(canvas.width, boundsOf(visible, matrix).width);
 
 /** @type {(block: Box, canvas: { width: number, height: number }, view: View) => Box} */
 function onPicture(block, canvas, { matrix, visible }) {
@@ -119,27 +120,36 @@ function onPicture(block, canvas, { matrix, visible }) {
  * @param {string} ground
  */
 function paint(pen, lines, { x, y }, { textSize }, ground, ink = "#101318") {
+  pen.textAlign = "left"; // on a right-to-left page, text would otherwise end where it should begin
   lines.forEach((line, row) => {
     const top = y + row * LINE_HEIGHT * textSize;
     pen.fillStyle = ground;
     pen.fillRect(x, top, pen.measureText(line).width + textSize, LINE_HEIGHT * textSize);
     pen.fillStyle = ink;
+    pen.direction = directionOf(line);
     pen.fillText(line, x + textSize / 2, top + 1.1 * textSize);
   });
 }
 
 /**
- * Shortens a line until it fits. The middle is cut, because the score is at the end.
- * @param {string} line
+ * Shortens a line's name until the line fits. Then the name goes, and then the last figures. No
+ * number is ever cut, since what is left would be another number.
+ * @param {Line} line
  * @param {(text: string) => boolean} fits
  */
-function shortened(line, fits) {
-  const letters = [...line];
-  let text = line;
-  for (let kept = letters.length >> 1; kept > 0 && !fits(text); kept--) {
-    text = `${letters.slice(0, kept).join("")}…${letters.slice(-kept).join("")}`;
+function shortened([name, ...figures], fits) {
+  const pieces = name.match(/\d+(?:[.,]\d+)*|./gsu) ?? [];
+  for (let kept = pieces.length; kept > 0; kept--) {
+    const start = kept === pieces.length ? name : `${pieces.slice(0, kept).join("").trimEnd()}…`;
+    if (fits(start + figures.join(""))) return start + figures.join("");
   }
-  return text;
+  for (let kept = figures.length; kept > 0; kept--) {
+    const text = figures
+      .slice(0, kept)
+      .join("")
+      .replace(/^[,: ]+/, "");
+    if (fits(text)) return text;
+  }
 }
 
 /** @param {{ width: number, height: number }} size */

@@ -25,8 +25,20 @@ export async function openFeed(source, options, { id, agent, loadOverlay, isWant
   const overlay = shown && (await loadOverlay());
   if (!isWanted()) throw new TierwiseError("stopped", "The watch ended before it had begun.");
   const feed = new Feed(id, source, options, onEnd);
-  if (shown) overlay?.show(agent, shown, feed.signal);
+  if (shown) overlay?.show(agent, shown, feed.signal, !!options.onAnswer);
   return feed;
+}
+
+/**
+ * @param {Watchable | undefined} source Without one, the watch is of the camera.
+ * @param {WatchOptions} options
+ */
+export function checkWatch(source, options) {
+  videoToDrawOver(source, options);
+  if (options.everyFrame && !isVideo(source)) {
+    const cure = "Pass a video element that has a file, or leave everyFrame out.";
+    throw new TierwiseError("bad_video", `everyFrame cannot step through a stream. ${cure}`);
+  }
 }
 
 /**
