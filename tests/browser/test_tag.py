@@ -12,6 +12,8 @@ from tests.support.projects import CAT, COFFEE
 from tests.support.videos import save_video
 
 PATIENTLY = {"timeout": 60_000}
+NO_DOWNLOAD = "A download failed. Check your connection."
+NO_VIDEO, WENT_WRONG = "The video cannot be played.", "Something went wrong."
 PHONE = {"viewport": {"width": 390, "height": 700}, "is_mobile": True}
 RECORD = """
 window.heard = { result: [], end: [], error: [] };
@@ -27,6 +29,11 @@ def visit(hosting, body, attributes="", selector="#camera"):
     hosting.origin.answers["/page"] = f"<!doctype html>{body}{tag}</script>".encode()
     hosting.context.add_init_script(RECORD)
     return hosting.open()
+
+
+def expect_failure(page, for_visitors, for_developers):
+    expect(page.get_by_role("alert")).to_have_text(for_visitors, **PATIENTLY)
+    wait_until(lambda: any(for_developers in line.text for line in page.console_messages()))
 
 
 def next_result(agent, action=""):
@@ -114,6 +121,58 @@ def test_the_camera_shows_during_the_download(host, stubs, tmp_path, meanwhile, 
     assert not agent.evaluate("async () => (await agent.stop(), opened.at(-1).active)")
 
 
+@pytest.mark.parametrize("moment", ["during the download", "during the watch"])
+def test_the_camera_goes_with_its_video_and_the_next_video_is_followed(host, stubs, camera, moment):
+    hosting, may_finish = host(stubs, camera), threading.Event()
+    hosting.cdn.answers["model."] = lambda _: may_finish.wait(60) and None
+    hosting.context.add_init_script(COUNT_CAMERAS)
+    agent = visit(hosting, '<main id="route"><video id="camera"></video></main>', "data-overlay")
+    page = agent.page
+
+    def leave():
+        page.evaluate("window.left = route; route.remove()")
+        agent.evaluate("() => until(() => !opened.some((stream) => stream.active))")
+        assert page.evaluate("left.children.length") == 1, "nothing of Tierwise's stays"
+
+    agent.evaluate("() => until(() => camera.videoWidth)")
+    if moment == "during the watch":
+        may_finish.set()
+        next_result(agent)
+    leave()
+    may_finish.set()
+    next_result(agent, "document.body.innerHTML = '<main id=route><video id=camera></main>'")
+    fetched = len(hosting.fetched("release.json"))
+    leave()
+    next_result(agent, "document.body.append(left)")  # as a framework that keeps its routes alive
+    page.evaluate("camera.replaceWith(Object.assign(camera.cloneNode(), { title: 'new' }))")
+    next_result(agent)
+    expect(page.locator("[title=new] + .tierwise-overlay")).to_contain_text("on wasm")
+    assert page.evaluate("opened.map((stream) => stream.active)") == [False, False, False, True]
+    assert len(hosting.fetched("release.json")) == fetched, "the agent was kept"
+    assert (page.page_errors(), page.evaluate("heard.error")) == ([], [])
+
+
+@pytest.mark.parametrize("failure", ["download", "camera"])
+def test_a_failure_fits_a_small_video(host, stubs, camera, failure):
+    hosting = host(stubs, camera)
+    if failure == "download":
+        hosting.cdn.answers["release.json"] = drop_connection
+    agent = visit(hosting, '<video id="camera" width="160" height="90"></video>')
+    if failure == "download":
+        expect_failure(agent.page, NO_DOWNLOAD, "Access-Control-Allow-Origin")
+    else:
+        next_result(agent)
+        agent.page.evaluate("camera.srcObject.getTracks()[0].dispatchEvent(new Event('ended'))")
+        expect_failure(
+            agent.page, "The camera is gone. Connect it, or allow it again.", "unplugged"
+        )
+    panel, video = (agent.page.locator(one) for one in (".tierwise-status", "video"))
+    inner, outer = panel.bounding_box(), video.bounding_box()
+    for start, size in (("x", "width"), ("y", "height")):
+        assert 0 <= inner[start] - outer[start] <= outer[size] - inner[size]
+    assert panel.evaluate("(it) => it.scrollHeight <= it.clientHeight"), "all of it shows"
+
+
 def test_an_agent_that_is_left_without_a_plan_says_so_and_can_start_afresh(host, stubs, camera):
     hosting = host(stubs, camera)
     agent = visit(hosting, '<video id="camera"></video>', "data-overlay")
@@ -124,7 +183,7 @@ def test_an_agent_that_is_left_without_a_plan_says_so_and_can_start_afresh(host,
     hosting.cdn.answers["/"] = drop_connection
     [worker] = [w for w in page.workers if w.evaluate("name") == "tierwise-agent"]
     worker.evaluate("losePlans('Could not fetch the model.')")
-    expect(page.get_by_role("alert")).to_contain_text("Could not fetch", **PATIENTLY)
+    expect_failure(page, WENT_WRONG, "Could not fetch the model.")
     expect(overlay).to_have_text("")
     page.get_by_role("button", name="Try again").click()
     expect(overlay).to_have_count(0)
@@ -163,7 +222,7 @@ def test_a_file_is_labelled_whenever_it_shows_a_new_frame(host, stubs, tmp_path)
     )
 
     agent.page.evaluate("camera.autoplay = false; camera.src = '/clips/none.webm'")
-    expect(agent.page.get_by_role("alert")).to_contain_text("none.webm answered 404")
+    expect_failure(agent.page, NO_VIDEO, "none.webm answered 404")
     assert next_result(agent, "video.src = '/clips/second.webm'")["frame"]["width"] == 160
     expect(agent.page.locator(".tierwise-status")).to_have_count(0)
     assert next_result(agent, "video.src = '/clips/first.webm'")["frame"]["width"] == 320
@@ -183,12 +242,12 @@ def test_a_file_is_labelled_whenever_it_shows_a_new_frame(host, stubs, tmp_path)
         ('<video src="/photos/CREDITS.md"></video>', "video", "Use H.264 or VP9."),
     ],
 )
-def test_a_missing_video_is_named_on_the_page_before_anything_is_downloaded(
+def test_a_missing_video_is_reported_before_anything_is_downloaded(
     host, stubs, body, selector, cause
 ):
     hosting = host(stubs)
     page = visit(hosting, body, selector=selector).page
-    expect(page.get_by_role("alert")).to_contain_text(cause, **PATIENTLY)
+    expect_failure(page, NO_VIDEO, cause)
     expect(page.get_by_role("alert")).to_be_in_viewport()
     assert page.evaluate("heard.error.map(({ code }) => code)") == ["bad_video"]
     assert hosting.cdn.requests == ["/dist/tierwise.js"]
@@ -198,12 +257,12 @@ def test_a_video_that_comes_late_is_taken_up_and_a_failed_start_can_be_tried_aga
     hosting = host(stubs)
     hosting.cdn.answers["release.json"] = lambda _: Response(status=503)
     page = visit(hosting, "<p>Hello").page
-    expect(page.get_by_role("alert")).to_contain_text("no video element")
+    expect_failure(page, NO_VIDEO, "no video element")
     page.evaluate("document.body.insertAdjacentHTML('beforeend', '<video id=camera></video>')")
-    expect(page.get_by_role("alert")).to_contain_text("release.json answered 503")
+    expect_failure(page, NO_DOWNLOAD, "release.json answered 503")
     hosting.cdn.answers["release.json"] = lambda _: typed("[", "application/json")
     page.get_by_role("button", name="Try again").click()
-    expect(page.get_by_role("alert")).to_contain_text("should be JSON")
+    expect_failure(page, WENT_WRONG, "should be JSON")
 
 
 def test_the_texts_and_looks_can_be_replaced_or_turned_off(host, stubs):
@@ -246,6 +305,7 @@ def test_a_page_that_is_opened_as_a_file_is_told_to_use_a_server(host, stubs, tm
     hosting, file = host(stubs), tmp_path / "index.html"
     dist = stubs.as_uri() if script == "on disk" else f"{hosting.cdn.url}/dist"
     file.write_text(f'<video></video><script src="{dist}/tierwise.js" data-watch="video"></script>')
-    alert = hosting.open(file.as_uri()).page.get_by_role("alert")
-    expect(alert).to_contain_text("such as `tierwise serve`", **PATIENTLY)
-    expect(alert).not_to_contain_text("Access-Control")
+    page = hosting.open(file.as_uri()).page
+    expect(page.get_by_role("alert")).to_be_visible(**PATIENTLY)
+    [error] = [line.text for line in page.console_messages() if "TierwiseError" in line.text]
+    assert "such as `tierwise serve`" in error and "Access-Control" not in error

@@ -4,7 +4,7 @@ import { documentParsed } from "../../page/layer.js";
 import { isUnplayable, unplayable } from "../../page/unreadable.js";
 import { pageCodeOf } from "../agent.js";
 import { Status } from "./status.js";
-import { findVideo, fitToPage, noSuchVideo, sourceSettled, videoWhenPresent } from "./video.js";
+import { followVideo, noSuchVideo, sourceSettled } from "./video.js";
 
 // A framework may render the video just after the page is parsed.
 const WAIT_FOR_VIDEO_MS = 1_000;
@@ -14,59 +14,64 @@ const WAIT_FOR_VIDEO_MS = 1_000;
  * @param {string} selector
  * @param {string} [overlay] The value of `data-overlay`, if the tag has it.
  */
-export async function runTag(tag, selector, overlay) {
+export function runTag(tag, selector, overlay) {
   const { start } = Tierwise; // before another tag replaces it
   const status = new Status(tag);
+  const hasOverlay = overlay !== undefined && overlay !== "false";
+  /** @type {import("../../index.js").Agent | undefined} It outlasts a video, and serves the next. */
+  let agent;
+  let agentLife = new AbortController();
+  let attempt = new AbortController();
   /** @type {(detail: Error, retry: () => void) => void} */
   const fail = (detail, retry) => {
-    console.error(detail);
     status.fail(detail, retry);
     document.dispatchEvent(new CustomEvent("tierwise:error", { detail, bubbles: true }));
   };
   const complain = () => status.video || fail(noSuchVideo(selector), () => location.reload());
   documentParsed().then(() => setTimeout(complain, WAIT_FOR_VIDEO_MS));
-  const video = await videoWhenPresent(selector);
-  status.video = video;
-  fitToPage(video);
 
-  let attempt = new AbortController();
-  let hadOwnStream = true;
-  async function run() {
+  /** @param {HTMLVideoElement} [video] */
+  async function run(video) {
+    if (!agent) agentLife.abort();
     attempt.abort();
-    // The last attempt's camera is closed, and must not be mistaken for a source that the page set.
-    if (!hadOwnStream && Object(video.srcObject).active === false) video.srcObject = null;
-    hadOwnStream = !!video.srcObject;
-    attempt = new AbortController();
-    const { signal } = attempt;
+    status.clear();
+    if (!video) return;
+    const { signal } = (attempt = new AbortController());
+    const retry = () => run(video);
+    const restart = () => {
+      agent = undefined;
+      retry();
+    };
+    status.video = video;
     status.wait("loading", "Loading…");
     try {
       if (isUnplayable(video)) video.load();
       await sourceSettled(video);
       if (isUnplayable(video)) {
-        video.addEventListener("resize", () => isUnplayable(video) || run(), { signal });
+        video.addEventListener("resize", () => isUnplayable(video) || retry(), { signal });
         throw await unplayable(video);
       }
-      const agent = await start({
-        signal,
-        preview: video,
-        onProgress: (sum) => status.progress(sum),
-      });
-      await documentParsed();
-      // A framework may have replaced the element meanwhile.
-      const present = findVideo(selector);
-      if (!present) {
-        agent.stop();
-        throw noSuchVideo(selector);
+      if (signal.aborted) return;
+      if (!agent) {
+        agentLife = new AbortController();
+        const started = await start({
+          signal: agentLife.signal,
+          preview: video,
+          onProgress: (sum) => status.progress(sum),
+        });
+        await documentParsed();
+        if (signal.aborted) return;
+        agent = started;
       }
       status.clear();
-      const hasOverlay = overlay !== undefined && overlay !== "false";
       const { watchByTag } = pageCodeOf(/** @type {any} */ (agent));
-      await watchByTag(agent, present, { hasOverlay, status, restart: run });
+      await watchByTag(agent, video, { hasOverlay, status, restart, signal });
     } catch (error) {
       if (signal.aborted) return;
-      addEventListener("online", run, { signal });
-      fail(/** @type {Error} */ (error), run);
+      addEventListener("online", retry, { signal });
+      fail(/** @type {Error} */ (error), retry);
     }
   }
-  run();
+
+  followVideo(selector, run);
 }

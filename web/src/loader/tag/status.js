@@ -2,12 +2,20 @@
 import { keepOver } from "../../page/layer.js";
 import { addDefaultStyles } from "./styles.js";
 
+// Over a video, the panel's text and spacing shrink with the layer, which is its container.
 const STYLES =
-  ":where(.tierwise-status){display:grid;gap:8px;justify-items:center;box-sizing:border-box;" +
-  "min-width:220px;max-width:480px;padding:12px;border-radius:8px;background:#101318e6;" +
-  "color:#fff;font:15px/1.35 system-ui,sans-serif;text-align:center;pointer-events:auto}" +
-  ":where(.tierwise-status>span){max-height:14em;overflow:auto;overflow-wrap:anywhere}" +
-  ":where(.tierwise-status>button){padding:6px 16px;font:inherit}";
+  ":where(.tierwise-status){display:flex;flex-flow:column;gap:.4em;align-items:center;margin:auto;" +
+  "box-sizing:border-box;min-width:min(220px,100%);max-width:min(480px,100%);max-height:100%;" +
+  "overflow:auto;padding:.6em;border-radius:8px;background:#101318e6;color:#fff;" +
+  "font:clamp(11px,12cqmin,15px)/1.25 system-ui,sans-serif;text-align:center;pointer-events:auto}" +
+  ":where(.tierwise-status>*){max-width:100%}" +
+  ":where(.tierwise-status>button){padding:.3em 1em;font:inherit}";
+/** @type {Record<string, string>} */
+const FOR_VISITORS = {
+  fetch_failed: "A download failed. Check your connection.",
+  bad_video: "The video cannot be played.",
+  unsupported: "This does not work in this browser.",
+};
 
 export class Status {
   #tag;
@@ -24,6 +32,7 @@ export class Status {
   constructor(tag) {
     this.#tag = tag;
     this.#panel.className = "tierwise-status";
+    this.#text.dir = "auto";
     this.#button.type = "button";
     this.#button.textContent = this.#own("retry") ?? "Try again";
     addDefaultStyles(STYLES);
@@ -45,13 +54,16 @@ export class Status {
   }
 
   /**
+   * An error's message is for the site's developer, so it goes to the console.
    * @param {{ code?: string, message: string }} error
    * @param {() => void} retry
+   * @param {string} [text] For the visitor.
    */
-  fail({ code, message }, retry) {
+  fail(error, retry, text = FOR_VISITORS[`${error.code}`] ?? "Something went wrong.") {
+    console.error(error);
     this.#button.onclick = () => retry();
-    const text = this.#own(`${code}`.replaceAll("_", "-")) ?? this.#own("error") ?? message;
-    this.#show("error", "alert", text, this.#button);
+    const own = this.#own(`${error.code}`.replaceAll("_", "-")) ?? this.#own("error");
+    this.#show("error", "alert", own ?? text, this.#button);
   }
 
   clear() {
@@ -84,7 +96,7 @@ export class Status {
       const layer = document.createElement("div");
       this.#shown = new AbortController();
       const move = keepOver(this.video, layer, this.#shown.signal);
-      Object.assign(layer.style, { display: "grid", placeContent: "safe center" });
+      Object.assign(layer.style, { display: "flex", containerType: "size" });
       layer.append(this.#panel);
       move();
     }

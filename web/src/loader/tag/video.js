@@ -16,12 +16,6 @@ function find(selector) {
 }
 
 /** @param {string} selector */
-export function findVideo(selector) {
-  const found = find(selector);
-  return found instanceof HTMLVideoElement ? found : undefined;
-}
-
-/** @param {string} selector */
 export function noSuchVideo(selector) {
   const [found, other] = [find(selector), document.querySelector("video")];
   const problem = `data-watch="${selector}" names ${found ? `a <${found.localName}>, and ` : ""}`;
@@ -32,22 +26,25 @@ export function noSuchVideo(selector) {
 }
 
 /**
- * Resolves as soon as the video is there. The parser or a framework may still be on its way to it.
+ * Tells of each video that comes or leaves. The parser or a framework may still be on its way to the
+ * first, and a change of route takes it away again.
  * @param {string} selector
- * @returns {Promise<HTMLVideoElement>}
+ * @param {(video?: HTMLVideoElement) => void} onChange
  */
-export function videoWhenPresent(selector) {
-  return new Promise((resolve) => {
-    const look = () => {
-      const video = findVideo(selector);
-      if (!video) return;
-      changes.disconnect();
-      resolve(video);
-    };
-    const changes = new MutationObserver(look);
-    changes.observe(document, { subtree: true, childList: true, attributeFilter: ["id", "class"] });
-    look();
-  });
+export function followVideo(selector, onChange) {
+  /** @type {HTMLVideoElement | undefined} */
+  let followed;
+  const look = () => {
+    if (followed?.isConnected) return;
+    const found = find(selector);
+    const video = found instanceof HTMLVideoElement ? found : undefined;
+    if (video) fitToPage(video);
+    if (video !== followed) onChange((followed = video));
+  };
+  addDefaultStyles(":where([data-tierwise-fit]){max-width:100%}");
+  const changes = { subtree: true, childList: true, attributeFilter: ["id", "class"] };
+  new MutationObserver(look).observe(document, changes);
+  look();
 }
 
 /**
@@ -66,13 +63,12 @@ export async function sourceSettled(video) {
  * Keeps a video within the page's width, unless the page has sized it.
  * @param {HTMLVideoElement} video
  */
-export function fitToPage(video) {
+function fitToPage(video) {
   const fit = () => {
     const { width, maxWidth } = getComputedStyle(video);
     const isSized = video.width || video.height || width !== `${video.videoWidth}px`;
     if (!isSized && maxWidth === "none") video.dataset.tierwiseFit = "";
   };
-  addDefaultStyles(":where([data-tierwise-fit]){max-width:100%}");
   video.addEventListener("resize", fit);
   fit();
 }

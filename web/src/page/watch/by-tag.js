@@ -4,11 +4,17 @@ import { isUnplayable } from "../unreadable.js";
 import { onCameraBack } from "./camera.js";
 import { hasOwnSource } from "./preview.js";
 
-/** @import { Agent, TierwiseError } from "../../index.js" */
+/** @import { Agent, Details, TierwiseError } from "../../index.js" */
 /** @import { PageCode, Tag } from "../../loader/contract.js" */
 
 const RELAYED = /** @type {const} */ (["result", "event", "plan", "state", "end", "error"]);
-const LOST = "The camera was unplugged, or is no longer allowed. Connect it, or allow it again.";
+/** @type {Record<string, string>} */
+const FOR_VISITORS = {
+  camera_denied: "Allow the camera for this site.",
+  camera_missing: "No camera was found.",
+  camera_busy: "Another program is using the camera.",
+  camera_lost: "The camera is gone. Connect it, or allow it again.",
+};
 
 /** @type {PageCode["watchByTag"]} */
 export function watchByTag(agent, video, tag) {
@@ -20,40 +26,43 @@ class TagWatch {
   #video;
   #hasOverlay;
   #status;
+  #restart;
   #life = new AbortController();
   /** @type {MediaStream | null} The camera, if the video had no source of its own. */
   #camera = null;
   /** @type {TierwiseError | undefined} Why there is no watch. */
   #failure;
+  #lastError = new Error("No model can run here now.");
 
   /**
    * @param {Agent} agent
    * @param {HTMLVideoElement} video
    * @param {Tag} tag
    */
-  constructor(agent, video, { hasOverlay, status, restart }) {
+  constructor(agent, video, { hasOverlay, status, restart, signal: onThePage }) {
     this.#agent = agent;
     this.#video = video;
     this.#hasOverlay = hasOverlay;
     this.#status = status;
+    this.#restart = restart;
     const { signal } = this.#life;
-    for (const name of RELAYED) {
-      agent.addEventListener(name, (event) => this.#tell(name, event.detail));
-    }
-    agent.addEventListener("end", ({ detail }) => detail.error && this.#fail(detail.error));
+    /** @type {<Name extends keyof Details>(name: Name, hear: (detail: Details[Name]) => void) => void} */
+    const on = (name, hear) =>
+      agent.addEventListener(name, ({ detail }) => hear(detail), { signal });
+    for (const name of RELAYED) on(name, (detail) => this.#tell(name, detail));
+    on("end", ({ error }) => error && this.#fail(error));
     // The reason why the agent has failed may come before or after the change of state.
-    let reason = new Error("No model can run here now.");
-    const showIfFailed = () => agent.state === "failed" && status.fail(reason, restart);
-    agent.addEventListener("error", ({ detail }) => {
-      reason = detail;
-      showIfFailed();
+    on("error", (error) => {
+      this.#lastError = error;
+      this.#showIfFailed();
     });
-    agent.addEventListener("state", ({ detail: { state, previous } }) => {
-      if (state === "stopped") this.#life.abort();
+    on("state", ({ state, previous }) => {
       if (state === "stopped" || previous === "failed") status.clear();
-      if (state !== "stopped" && previous === "failed" && this.#failure) this.#fail(this.#failure);
-      showIfFailed();
+      if (state === "stopped") return this.#leave();
+      if (previous === "failed" && this.#failure) this.#fail(this.#failure);
+      this.#showIfFailed();
     });
+    onThePage?.addEventListener("abort", () => this.#leave(), { signal });
     const takeUpNewSource = () => {
       const isUnwatched = this.#failure || this.#camera;
       if (isUnwatched && this.#hasOwnSource && !isUnplayable(video)) this.#watch();
@@ -65,9 +74,17 @@ class TagWatch {
     onCameraBack(whyNoCamera, () => this.#watch(), signal);
   }
 
-  begin() {
+  async begin() {
     this.#tell("start", { agent: this.#agent });
-    return this.#watch();
+    await this.#watch();
+    this.#showIfFailed(); // it may have failed while the page had no video
+  }
+
+  #leave() {
+    this.#life.abort();
+    this.#agent.unwatch();
+    // If this element is watched again, a closed camera must not pass for the page's own source.
+    if (this.#camera && this.#video.srcObject === this.#camera) this.#video.srcObject = null;
   }
 
   get #hasOwnSource() {
@@ -81,8 +98,8 @@ class TagWatch {
       await (this.#hasOwnSource ? this.#watchOwnSource() : this.#watchCamera());
     } catch (caught) {
       const error = /** @type {TierwiseError} */ (caught);
+      if (this.#life.signal.aborted) return;
       if (error.code === "stopped") return this.#status.clear(); // the page has taken over
-      console.error(error);
       this.#fail(error);
       this.#tell("error", error);
     }
@@ -116,9 +133,12 @@ class TagWatch {
   /** @param {TierwiseError} error */
   #fail(error) {
     this.#failure = error;
-    // The agent's own message is written for code that calls watch(), and not for the tag.
-    const shown = error.code === "camera_lost" ? { ...error, message: LOST } : error;
-    this.#status.fail(shown, () => this.#watch());
+    this.#status.fail(error, () => this.#watch(), FOR_VISITORS[error.code]);
+  }
+
+  #showIfFailed() {
+    if (this.#life.signal.aborted || this.#agent.state !== "failed") return;
+    this.#status.fail(this.#lastError, this.#restart);
   }
 
   /**
