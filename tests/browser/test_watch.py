@@ -147,6 +147,61 @@ def test_a_playing_video_ends_the_watch_without_an_error(agent, tmp_path):
     )
 
 
+def test_a_paused_video_that_is_moved_to_its_last_frame_is_still_watched(host, stubs, tmp_path):
+    agent = host(stubs).start()
+    agent.page.set_input_files("#file", save_video(tmp_path / "clip.webm", [CAT] * 3 + [COFFEE]))
+    (first, last, back), ends = agent.evaluate(
+        """async () => {
+          const video = Object.assign(document.createElement("video"), { muted: true });
+          video.src = URL.createObjectURL(file.files[0]);
+          await agent.watch(video);
+          const score = () => seen.result.at(-1)?.predictions[0].score, scores = [];
+          for (const time of [0, 99, 0]) {
+            video.currentTime = time;
+            await until(() => seen.end.length || score() !== scores.at(-1));
+            scores.push(score());
+            await sleep(100); // the next frame is asked for
+          }
+          const ends = seen.end.length;
+          await video.play();
+          await until(() => seen.end.length);
+          return [scores, ends];
+        }"""
+    )
+    assert ends == 0 and first == back != last
+
+
+@pytest.mark.parametrize("options", [{"overlay": True}, {"everyFrame": True}])
+def test_no_camera_is_opened_for_a_watch_that_is_refused(host, stubs, options):
+    assert host(stubs).start().evaluate(
+        """async (options) => {
+          let asked = 0;
+          navigator.mediaDevices.getUserMedia = () => Promise.reject(++asked);
+          return [await agent.watch(undefined, options).catch(({ code }) => code), asked];
+        }""",
+        options,
+    ) == ["bad_video", 0]
+
+
+@pytest.mark.parametrize("work", ["watch(stream)", "infer(given)"])
+def test_a_frame_that_is_on_its_way_when_the_agent_stops_is_closed(host, stubs, work):
+    assert host(stubs).start().evaluate(
+        f"""async () => {{
+          {PAINTED_STREAM}
+          const given = new VideoFrame(await createImageBitmap(new ImageData(8, 8)), {{ timestamp: 0 }});
+          const {{ clone }} = VideoFrame.prototype, frames = [];
+          VideoFrame.prototype.clone = function () {{
+            queueMicrotask(() => agent.stop());
+            return frames[frames.push(this, clone.call(this)) - 1];
+          }};
+          await agent.{work}.catch(() => {{}});
+          await until(() => agent.state === "stopped");
+          await sleep(0);
+          return frames.map((frame) => frame.codedWidth);
+        }}"""
+    ) == [0, 0]
+
+
 @pytest.mark.parametrize(("name", "fps"), [("clip.mp4", 25), ("clip.webm", 60)])
 def test_every_frame_of_a_file_is_taken_on_its_own_clock(agent, tiny, tmp_path, name, fps):
     photos = [CAT, CAT, COFFEE] * 7

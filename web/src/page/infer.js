@@ -86,12 +86,19 @@ export class InferCalls {
    * @param {boolean} wraps Whether it is a bitmap that goes as a VideoFrame.
    * @param {AbortSignal} [signal]
    */
-  #ask(picture, call, wraps, signal) {
+  async #ask(picture, call, wraps, signal) {
     const mustBeOpaque = wraps && !!globalThis.VideoFrame;
-    return this.#running.call("infer", async () => {
-      signal?.throwIfAborted();
-      const source = await (mustBeOpaque ? snapshot(picture, true) : copyOf(picture));
-      return { ...call, mustBeOpaque, isFile: isBlob(picture), source };
-    });
+    /** @type {import("./snapshot.js").Snapshot[]} One is still here if no worker took it. */
+    const copies = [];
+    try {
+      return await this.#running.call("infer", async () => {
+        signal?.throwIfAborted();
+        const source = await (mustBeOpaque ? snapshot(picture, true) : copyOf(picture));
+        copies.push(source);
+        return { ...call, mustBeOpaque, isFile: isBlob(picture), source };
+      });
+    } finally {
+      copies.forEach(release);
+    }
   }
 }

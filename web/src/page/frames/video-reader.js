@@ -61,6 +61,8 @@ export function newestFrame(video, signal, { endsWithVideo, isOwed, goesOnUnseen
   let hasNew = false;
   let jumps = 0;
   let isJumping = false;
+  // A paused video that is moved to its last frame counts as ended, but may well be moved back.
+  let isScrubbed = false;
   let wake = () => {};
   // Each callback costs the page a rendering step, so there is one for each frame that is taken,
   // not for each that is shown. It tells how many were missed before the one that was taken last.
@@ -75,6 +77,9 @@ export function newestFrame(video, signal, { endsWithVideo, isOwed, goesOnUnseen
   awaitNew();
   signal.addEventListener("abort", () => wake());
   document.addEventListener("visibilitychange", () => wake(), { signal });
+  for (const name of ["seeking", "play"]) {
+    video.addEventListener(name, () => (isScrubbed = video.paused), { signal });
+  }
   for (const name of ["loadeddata", "canplay", "seeked", "play", "pause", "ended"])
     video.addEventListener(name, () => wake(), { signal });
   const beginJump = () => {
@@ -130,7 +135,7 @@ export function newestFrame(video, signal, { endsWithVideo, isOwed, goesOnUnseen
     const isUnseen = goesOnUnseen && performance.now() - presentedAt > LONGEST_GAP_MS;
     const isPolled = (document.hidden || isUnseen) && !video.paused;
     const mayBeNew = hasNew || (isPolled && isPollDue);
-    const isOver = endsWithVideo && video.ended;
+    const isOver = endsWithVideo && video.ended && !video.seeking && !isScrubbed;
     // Python may drop a frame for a newer one, which a paused video will not bring.
     const isRepeat = !mayBeNew && !isOver && video.paused && !!isOwed?.();
     if (isPolled || goesOnUnseen) pollIn(isPolled ? POLL_MS : LONGEST_GAP_MS);

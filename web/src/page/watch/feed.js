@@ -98,10 +98,12 @@ export class Feed {
       this.#end(await unreadable(error, this.#video));
     }
     this.#isTaking = false;
-    send(offer).catch(async (error) => {
-      this.#end(await unreadable(error, this.#video));
-      return send(end);
-    });
+    send(offer)
+      .finally(() => release(offer.image ?? undefined)) // it is still here if no worker took it
+      .catch(async (error) => {
+        this.#end(await unreadable(error, this.#video));
+        return send(end);
+      });
   }
 
   /**
