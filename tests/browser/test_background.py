@@ -348,7 +348,7 @@ def test_a_new_track_has_the_cameras_size_at_once_and_the_person_from_its_first_
 def test_a_clone_that_cannot_be_ended_is_left_with_no_picture(page):
     assert page.evaluate(
         """async () => {
-          const [clone] = new MediaStream([out.track]).clone().getTracks();
+          const clone = MediaStreamTrack.prototype.clone.call(out.track);
           await nextFrames(clone, 1, () => 1);
           const blank = eachFrame(clone, (pen) => !brightCells(pen).includes("#"));
           out.stop();
@@ -370,15 +370,19 @@ def test_what_an_app_does_to_a_mask_changes_no_picture(page):
 
 @each_part
 def test_clones_end_with_the_track(page):
-    assert page.evaluate(
-        """async () => {
-          const clone = out.track.clone(), clones = [clone, clone.clone()];
+    assert (
+        page.evaluate(
+            """async () => {
+          const clone = out.track.clone();
+          const clones = [clone, clone.clone(), ...new MediaStream([clone]).clone().getTracks()];
           const ended = clones.map((one) => new Promise((resolve) => (one.onended = resolve)));
           out.stop();
           await Promise.all(ended);
           return clones.map(({ readyState }) => readyState);
         }"""
-    ) == ["ended", "ended"]
+        )
+        == ["ended"] * 3
+    )
 
 
 @pytest.mark.parametrize("way", [WAYS[0], WAYS[3]], ids="-".join)

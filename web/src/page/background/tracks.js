@@ -15,6 +15,7 @@ import { newPen } from "./canvases.js";
  */
 
 const MOST_WAITS = 100;
+let doStreamsAskTracks = false;
 
 /**
  * @param {Partial<Size>} size What the track's `getSettings()` gives until its first picture.
@@ -63,9 +64,10 @@ function throughCanvas(size, signal) {
   );
   const [track] = canvas.captureStream().getVideoTracks();
   endClonesWith(track, signal);
+  makeStreamsAskTracks();
   signal.addEventListener("abort", () => {
     track.stop();
-    // A clone that `MediaStream.clone()` made is out of reach. It is left with no picture.
+    // A clone that another frame's code made is out of reach. It is left with no picture.
     pen.fillRect(0, 0, canvas.width, canvas.height);
   });
   /** @type {Outlet["send"]} */
@@ -90,6 +92,18 @@ function endClonesWith(track, signal) {
     endClonesWith(copy, signal);
     signal.addEventListener("abort", () => endAloud(copy));
     return copy;
+  };
+}
+
+/** `MediaStream.clone()` bypasses a track's own `clone`. Streams with no such track are left to it. */
+function makeStreamsAskTracks() {
+  if (doStreamsAskTracks) return;
+  doStreamsAskTracks = true;
+  const { clone } = MediaStream.prototype;
+  MediaStream.prototype.clone = function () {
+    const tracks = this.getTracks();
+    if (!tracks.some((track) => Object.hasOwn(track, "clone"))) return clone.call(this);
+    return new MediaStream(tracks.map((track) => track.clone()));
   };
 }
 
