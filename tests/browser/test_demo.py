@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from ci.demo import COLLECTOR_ABOVE_PAGE, ROOT, Demo
 from tests.support.hosting import OPTIMISING
 from tests.support.projects import COFFEE
+from tierwise.assets import PHOTOS
 
 PHONE = {"width": 360, "height": 700}
 # Of one frame of 100 ms, after the budget has changed.
@@ -18,7 +19,7 @@ IS_BAR_RED = """async ([firstBudgetMs, laterBudgetMs]) => {
   chart.add(100, false);
   chart.budgetMs = laterBudgetMs;
   chart.draw();
-  const [red, green] = canvas.getContext("2d").getImageData(44, canvas.height - 10, 1, 1).data;
+  const [red, green] = canvas.getContext("2d").getImageData(canvas.width - 5, canvas.height - 24, 1, 1).data;
   return red > green;
 }"""
 
@@ -31,6 +32,8 @@ def demo(show, camera, resnet):
 
 
 def test_the_demo_works_by_keyboard_on_a_phone_sized_screen(demo):
+    slider_top = "document.getElementById('budget').getBoundingClientRect().top + scrollY"
+    top = demo.evaluate(slider_top)
     demo.keyboard.press("Tab")
     demo.keyboard.press("Enter")
     expect(demo.locator("#predictions li").first).to_contain_text("cat", timeout=30_000)
@@ -41,6 +44,7 @@ def test_the_demo_works_by_keyboard_on_a_phone_sized_screen(demo):
     expect(demo.locator("#budget-text")).to_have_text("1 ms")
     expect(demo.locator("#plan")).to_contain_text("-96 on compiled, over budget", timeout=30_000)
     expect(demo.locator("#p95")).to_have_text(re.compile(r"\d+ ms"), timeout=30_000)
+    assert demo.evaluate(slider_top) == top
     assert demo.locator("main").inner_text().count("p95") == 1
     for _ in range(2):
         demo.evaluate("document.getElementById('predictions').replaceChildren()")
@@ -71,6 +75,42 @@ def test_results_go_with_a_lost_camera_and_a_refused_file(show, camera, tiny):
     expect_results_to_go(page.evaluate, "unplug()")
     page.set_input_files("#file", COFFEE)
     expect_results_to_go(page.set_input_files, "#file", __file__)
+
+
+def test_a_camera_that_was_stopped_stays_off_after_a_reload(show, camera, tiny):
+    page = show("demo", tiny, camera)
+    page.evaluate("location.hash = 'camera'")
+    page.reload()
+    page.get_by_role("button", name="Stop camera").click(timeout=60_000)
+    page.reload()
+    expect(page.locator("#camera")).to_be_enabled(timeout=60_000)
+    expect(page.locator("#camera")).to_have_text("Start camera")
+
+
+def test_a_photo_with_no_face_says_so(show, recipe):
+    page = show("demo", recipe("face") / "dist")
+    expect(page.locator("#camera")).to_be_enabled(timeout=60_000)
+    page.set_input_files("#file", COFFEE)
+    expect(page.get_by_text("Nothing found")).to_be_visible(timeout=30_000)
+    page.set_input_files("#file", PHOTOS / "astronaut.jpg")
+    expect(page.locator("#predictions")).to_contain_text("face", timeout=30_000)
+    expect(page.get_by_text("Nothing found")).to_be_hidden()
+
+
+def test_the_chart_has_a_scale_of_round_numbers(show, tmp_path):
+    written = show("demo", tmp_path).evaluate(
+        """async () => {
+          const { Chart } = await import("/chart.js"), texts = [];
+          const chart = Object.assign(new Chart(document.getElementById("chart")), { budgetMs: 75 });
+          CanvasRenderingContext2D.prototype.fillText = (text) => texts.push(text);
+          chart.add(170, false);
+          return texts;
+        }"""
+    )
+    assert [text for text in written if "ms" in text] == [
+        f"{ms} ms" for ms in (0, 50, 100, 150, 200, 75)
+    ]
+    assert {"latest", "\N{MINUS SIGN}40 s"} < set(written)
 
 
 def test_a_frame_keeps_the_colour_of_the_budget_that_it_had(show, tmp_path):

@@ -1,10 +1,10 @@
 import { Chart } from "./chart.js";
 import { drawResult } from "./draw.js";
 import { byId, showChange, showExplanation, showPredictions } from "./panels.js";
-import { chosenDist, passOnCamera, wasCameraOn } from "./recipes.js";
+import { chosenDist, passOnCamera, takeOverCamera } from "./recipes.js";
 
 const WIDEST_PICTURE = 960;
-const SMALLEST_TEXT = 12;
+const wasCameraOn = takeOverCamera();
 const chart = new Chart(byId("chart"));
 const showProblem = (/** @type {Error} */ error) => (byId("problem").textContent = error.message);
 
@@ -47,15 +47,17 @@ function show(result, image) {
   Object.assign(canvas, size, { hidden: false });
   const pen = canvas.getContext("2d");
   pen.drawImage(image, 0, 0, canvas.width, canvas.height);
-  // The canvas is scaled to fit the stage, and its text must stay readable on a phone.
-  const shrunk = Math.max(canvas.width / canvas.clientWidth, canvas.height / canvas.clientHeight);
-  const visible = new DOMRect(0, 0, result.frame.width, result.frame.height);
-  const matrix = new DOMMatrix().scale(scale);
-  const textSize = Math.max(SMALLEST_TEXT * shrunk, canvas.width / 36);
-  drawResult(pen, result, { matrix, visible, textSize }, agent.skeletons);
+  drawResult(pen, result, undefined, agent.skeletons);
   byId("hint").hidden = true;
+  byId("nothing").hidden = !isEmpty(result);
   showPredictions(result.predictions ?? []);
   chart.add(result.latencyMs, Boolean(result.carried));
+}
+
+/** @param {any} result */
+function isEmpty({ task, predictions, mask }) {
+  if (mask?.kind === "matte") return mask.data.every((/** @type {number} */ level) => level < 128);
+  return task === "detect" && !predictions.length;
 }
 
 async function refresh() {
@@ -72,6 +74,7 @@ async function refresh() {
 function clear() {
   byId("picture").hidden = true;
   byId("hint").hidden = false;
+  byId("nothing").hidden = true;
   showPredictions([]);
 }
 
@@ -173,4 +176,4 @@ showBudget(budgetMs);
 byId("sources").disabled = false;
 byId("loading").hidden = true;
 setInterval(() => refresh().catch(showProblem), 1000);
-if (wasCameraOn()) byId("camera").click();
+if (wasCameraOn) byId("camera").click();

@@ -38,7 +38,12 @@ export function passOnCamera(isOn) {
   for (const link of byId("recipes").querySelectorAll("a")) link.hash = isOn ? "camera" : "";
 }
 
-export const wasCameraOn = () => location.hash === "#camera";
+/** The mark is taken off the address, or a reload would turn on a camera that has been stopped. */
+export function takeOverCamera() {
+  const wasOn = location.hash === "#camera";
+  history.replaceState(null, "", location.pathname + location.search);
+  return wasOn;
+}
 
 /** @param {string} name */
 async function built(name) {

@@ -36,6 +36,17 @@ def test_asking_does_not_swallow_a_change_of_tier(asks):
     assert [(plan, reason) for _, plan, reason in world.changes] == [("int8-96@wasm", "config")]
 
 
+def test_a_change_of_plan_for_a_new_budget_names_that_budget():
+    world = World(budget_ms=1000)
+
+    async def scenario():
+        await world.agent.start()
+        await world.agent.configure(world.knowledge.layers.amend({"budget_ms": 5}, "test"))
+
+    simulate(scenario())
+    assert world.emitted("plan")[-1]["detail"] == "the budget is now 5 ms"
+
+
 def test_asking_an_idle_agent_shows_the_present_and_changes_nothing():
     world = World()
 

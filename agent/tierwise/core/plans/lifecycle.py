@@ -121,8 +121,11 @@ class Lifecycle:
             case facts.Configured():
                 before = self.knowledge.config
                 self._learn(event)
-                if self.knowledge.config.selects_differently_from(before):
-                    self._reselect(Change("config", "the config changed"))
+                if (config := self.knowledge.config).selects_differently_from(before):
+                    detail = "the config changed"
+                    if config.budget_ms != before.budget_ms:
+                        detail = f"the budget is now {config.budget_ms:g} ms"
+                    self._reselect(Change("config", detail))
             case _:
                 self._learn(event)
 
