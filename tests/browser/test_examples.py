@@ -1,11 +1,16 @@
 """The starter, the recipes' page and the examples show only what is true now."""
 
+import numpy as np
 import pytest
+from PIL import Image, ImageChops, ImageOps
 from playwright.sync_api import expect
 
+from tests.support.canvases import PAINTED_SHARE
 from tests.support.hosting import typed
-from tests.support.projects import CAT, with_script
-from tierwise.assets import WEB
+from tests.support.projects import CAT, COFFEE, run_on_host, with_script
+from tierwise import TierwiseError
+from tierwise.assets import PHOTOS, WEB
+from tierwise.testing import Harness
 
 SCENE_CHANGE = "examples/scene-change"
 # A canvas is the camera. `film` shows a photo, or black, for long enough to be reported.
@@ -68,6 +73,38 @@ def test_the_starter_drops_its_predictions_for_a_refused_file_and_takes_a_photo_
     expect(page.locator("img")).to_be_hidden()
 
 
+@pytest.mark.parametrize(("name", "least", "most"), [("face", 0.001, 0.1), ("selfie", 0.2, 0.7)])
+def test_the_starter_draws_its_results_over_the_photo(show, recipe, name, least, most):
+    page = show("starter", recipe(name) / "dist", viewport={"width": 375, "height": 700})
+    status, canvas = page.get_by_role("status"), page.locator("canvas")
+    expect(status).to_contain_text("Ready", timeout=60_000)
+    page.set_input_files("#photo", PHOTOS / "astronaut.jpg")
+    expect(status).to_contain_text(" ms", timeout=30_000)
+    assert canvas.bounding_box() == page.locator("img").bounding_box()
+    assert least < canvas.evaluate(PAINTED_SHARE) < most
+    if name == "face":
+        page.set_input_files("#photo", COFFEE)
+        expect(status).to_contain_text("Nothing found", timeout=30_000)
+        assert canvas.evaluate(PAINTED_SHARE) == 0
+
+
+def test_an_overlay_for_a_photo_must_be_a_canvas(host, stubs):
+    with pytest.raises(TierwiseError, match="Pass a <canvas>"):
+        host(stubs).start().evaluate("() => agent.infer(new ImageData(8, 8), { overlay: true })")
+
+
+def test_the_starter_can_try_a_failed_download_again(show, stubs):
+    page = show("starter", stubs)
+    page.route("**/release.json", lambda route: route.abort())
+    page.evaluate("localStorage.clear()")
+    page.reload()
+    expect(page.get_by_role("status")).to_contain_text("release.json", timeout=30_000)
+    page.unroute("**/release.json")
+    page.get_by_role("button", name="Try again").click()
+    expect(page.get_by_role("status")).to_contain_text("Ready", timeout=30_000)
+    expect(page.get_by_role("button", name="Try again")).to_be_hidden()
+
+
 @pytest.mark.parametrize(("folder", "label"), [("recipes", "Found: "), (SCENE_CHANGE, "Seeing: ")])
 def test_a_lost_camera_takes_its_label_along_until_it_is_back(show, tiny, camera, folder, label):
     page = show(folder, tiny, camera)
@@ -110,6 +147,7 @@ def test_the_scene_example_reports_cuts_and_neither_a_new_plan_nor_a_shake(host,
     def film(name, shake=0):
         return example.evaluate("(shot) => film(...shot)", [name, shake])
 
+    assert film(None) == []
     for count, name in enumerate(["cat", "astronaut", "cat", None, "rocket"], 1):
         lines = film(name)
         assert len(lines) == count, lines
@@ -122,3 +160,32 @@ def test_the_scene_example_reports_cuts_and_neither_a_new_plan_nor_a_shake(host,
     assert film("rocket") == lines
     lines = film("bricks")
     assert (len(lines), film("bricks", shake=2)) == (6, lines)
+
+
+def fade(old, new):
+    return [Image.blend(old, new, share / 30) for share in range(30)]
+
+
+def pan(old, new):
+    both = Image.fromarray(np.hstack([old, new]))
+    return [both.crop((x, 0, x + 320, 240)) for x in range(0, 320, 8)]
+
+
+@pytest.mark.parametrize(
+    ("passage", "shakes", "later_variant"),
+    [(fade, 0, "int8-96"), (pan, 0, "int8-96"), (None, 4, "int8-96"), (None, 0, "int8-224")],
+    ids=["a fade", "a pan", "a cut to a shaking camera", "a cut as the plan changes"],
+)
+def test_the_scene_example_reports_once_when_the_scene_has_settled(
+    resnet, tmp_path, passage, shakes, later_variant
+):
+    old, new = (ImageOps.fit(Image.open(photo), (320, 240)) for photo in (CAT, COFFEE))
+    before = [old] * 10 + (passage(old, new) if passage else [])
+    after = [ImageChops.offset(new, shakes * (-1) ** number) for number in range(25)]
+    film = [(one, "int8-96") for one in before] + [(one, later_variant) for one in after]
+    harness, file, events = Harness(WEB / SCENE_CHANGE / "decide.py"), tmp_path / "frame.bmp", []
+    for number, (picture, variant) in enumerate(film):
+        picture.save(file)
+        events += harness.feed(run_on_host(resnet, variant, file), 100 * number, file, variant)
+    [event] = events
+    assert "cat" in event["data"]["before"] and event["timestamp"] >= 100 * len(before)

@@ -6,12 +6,16 @@ from io import BytesIO
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
+from tests.support.canvases import PAINTED_SHARE
 from tests.support.films import cut_out, staged, subject
 from tests.support.hosting import NO_GPU, OPTIMISING, Hosting, typed
 from tests.support.people import GREY
+from tierwise.assets import PHOTOS
 from tierwise.build.builder import build
 from tierwise.build.recipes import init_recipe
+from tierwise.lab.devices.camera import fake_camera
 from tierwise.vision.tasks import TASKS
 
 pytestmark = pytest.mark.slow
@@ -35,12 +39,16 @@ BACKGROUND = """async () => {
 
 
 @pytest.fixture(scope="module")
-def hosting(made_once, browsers):
+def dist(made_once):
     def make(folder):
         init_recipe(folder, "face-mesh,selfie")
         build(folder)
 
-    dist = made_once("recipe-face-mesh,selfie", make) / "dist"
+    return made_once("recipe-face-mesh,selfie", make) / "dist"
+
+
+@pytest.fixture(scope="module")
+def hosting(dist, browsers):
     with Hosting(browsers(NO_GPU + OPTIMISING), dist) as hosted:
         yield hosted
 
@@ -58,6 +66,17 @@ def test_one_result_has_what_each_recipe_gives(agent, tmp_path):
     nose, matte = face["keypoints"][1], TASKS["segment"].from_plain(selfie)
     assert (matte.at(np.array([[nose["x"], nose["y"]], [9, 9]])) > 127).tolist() == [True, False]
     assert "closeUp" not in selfie["mask"]
+
+
+def test_the_projects_page_blurs_the_room_and_draws_the_face_alone(dist, host, tmp_path):
+    camera = fake_camera([(PHOTOS / "astronaut.jpg", 0)], tmp_path / "film.mjpeg", (512, 512))
+    hosting = host(dist, NO_GPU + OPTIMISING + camera)
+    hosting.origin.site.mounts.update({"/dist/": dist, "/": dist.parent})
+    page = hosting.open(f"{hosting.origin.url}/").page
+    expect(page.locator("#status")).to_have_text(
+        "The room behind you is blurred. Found: face", timeout=90_000
+    )
+    assert 0.002 < page.locator("canvas").evaluate(PAINTED_SHARE) < 0.15, "no matte is drawn"
 
 
 def test_a_close_up_keeps_a_distant_person_and_shows_no_more_of_the_room(agent, hosting):

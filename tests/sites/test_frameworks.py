@@ -53,6 +53,8 @@ def test_the_module_works_on_a_server_and_in_react_strict_mode(host, stubs, came
     page = hosting.open(hosting.origin.url).page
     expect(page.get_by_role("status")).to_contain_text(" ms", timeout=60_000)
     assert (sum(url.endswith("/release.json") for url in urls), len(page.workers)) == (2, 1)
+    page.workers[0].evaluate("findNothing()")
+    expect(page.get_by_role("status")).to_contain_text("Nothing found, in ")
     page.evaluate("unplug()")
     expect(page.get_by_role("status")).to_contain_text("camera")
     expect(page.get_by_role("status")).not_to_contain_text(" ms")

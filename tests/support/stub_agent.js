@@ -9,7 +9,7 @@ const CAMERA = { device: null, facing: "user", width: 1280, height: 720, fps: 30
 const TIMINGS = { queueMs: 0, preprocessMs: 1, runMs: 2, decodeMs: 1, decideMs: 1 };
 const FRAME_MS = 20;
 const pen = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
-let page, visit, plan, recalled;
+let page, visit, plan, recalled, found;
 
 const setting = (name) => {
   const { release, configFile, attributes, options, changes } = visit;
@@ -70,7 +70,7 @@ async function answer(picture) {
     transform: [width, 0, 0, height, 0, 0],
   };
   const [frame, mask] = [{ width, height }, visit.feed?.hidesRoom ? matte : undefined];
-  return { task: "classify", predictions, mask, events: [], timings: TIMINGS, frame, plan };
+  return { task: "classify", predictions, mask, events: [], timings: TIMINGS, frame, plan, ...found };
 }
 
 function askForFrame() {
@@ -117,7 +117,10 @@ const handlers = {
   explain: () => ({ recalled, config: { topK: setting("top_k"), camera: camera() } }),
 };
 
-/** For a test to call. */
+// For a test to call.
+self.findNothing = () => {
+  found = { task: "detect", predictions: [] };
+};
 self.losePlans = (message) => {
   visit.feed = null;
   tell("failed");

@@ -1,31 +1,69 @@
+from typing import NamedTuple
+
 import numpy as np
 
 import tierwise
 
+CELLS, PIXELS_A_CELL = 8, 16
+# Noise changes most cells by less than this many levels of 255.
+STILL_LEVELS = 1.5
+SHAKY_HOLDS = 4
 
-def fingerprint(scores):
-    """All the scores together describe a picture, also one that no class fits."""
-    logs = np.log(np.maximum(scores, 1e-30))
-    logs -= logs.mean()
-    return logs / max(np.linalg.norm(logs), 1e-12)
+
+class View(NamedTuple):
+    label: str
+    variant: str
+    at_ms: float
+    # All the scores together describe a picture, also one that no class fits.
+    log_scores: np.ndarray
+    # The mean brightness of each cell of a grid, which is the same under every variant.
+    cells: np.ndarray
+
+
+def cells_of(pixels):
+    rows, columns = (
+        np.linspace(0, side - 1, CELLS * PIXELS_A_CELL, dtype=int) for side in pixels.shape[:2]
+    )
+    grid = pixels[np.ix_(rows, columns)].reshape(CELLS, PIXELS_A_CELL, CELLS, -1)
+    return grid.mean(axis=(1, 3)).ravel()
+
+
+def has_moved(one, other):
+    """The median ignores someone who walks through a part of the picture."""
+    return np.median(np.abs(one.cells - other.cells)) > STILL_LEVELS
+
+
+def distance(one, other):
+    """One minus the correlation."""
+    one, other = one - one.mean(), other - other.mean()
+    return 1 - one @ other / max(np.linalg.norm(one) * np.linalg.norm(other), 1e-12)
+
+
+def has_settled(view, state, hold_ms, least):
+    """A picture in a trembling hand never holds still, but after a while its scores do."""
+    still, steady = state.setdefault("still", view), state.setdefault("steady", view)
+    if has_moved(still, view):
+        still = state["still"] = view
+    if steady.variant != view.variant or distance(steady.log_scores, view.log_scores) > least / 2:
+        steady = state["steady"] = view
+    return view.at_ms >= min(still.at_ms + hold_ms, steady.at_ms + SHAKY_HOLDS * hold_ms)
 
 
 @tierwise.on_result
 def announce_a_new_scene(result, variant, frame, settings, state, emit):
-    seen = {"fingerprint": fingerprint(result.scores), "label": result.label, "variant": variant}
-    scene = state.setdefault("scene", seen)
-    if scene["variant"] == variant:
-        distance = 1 - scene["fingerprint"] @ seen["fingerprint"]
-        if distance < settings.get("min_distance", 0.3):
-            state.pop("differs_since", None)
-            return
-    elif "differs_since" not in state:
-        # Start afresh when the variant changes. Two variants can differ more on the same picture
-        # than one variant does on two pictures.
-        state["scene"] = seen
+    log_scores = np.log(np.maximum(result.scores, 1e-30))
+    view = View(result.label, variant, frame.timestamp, log_scores, cells_of(frame.pixels))
+    least = settings.get("min_distance", 0.3)
+    # A pan or a fade passes through many pictures, and only the last is a scene.
+    if not has_settled(view, state, settings.get("hold_ms", 500), least):
         return
-    since = state.setdefault("differs_since", frame.timestamp)
-    if frame.timestamp - since >= settings.get("hold_ms", 300):
-        emit("scene-change", before=scene["label"], after=result.label)
-        state["scene"] = seen
-        del state["differs_since"]
+    scene = state.setdefault("scene", view)
+    if scene.variant == variant:
+        is_new = distance(scene.log_scores, view.log_scores) >= least
+    else:
+        # Two variants can differ more on one picture than one variant does on two.
+        is_new = has_moved(scene, view) and distance(scene.cells, view.cells) >= least
+    if is_new:
+        emit("scene-change", before=scene.label, after=view.label)
+    is_afresh = is_new or scene.variant != variant
+    state["scene"] = view if is_afresh else scene._replace(cells=view.cells)

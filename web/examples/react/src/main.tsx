@@ -5,8 +5,10 @@ import { type Result, start } from "tierwise";
 
 const dist: string = import.meta.env.VITE_TIERWISE_DIST ?? "http://127.0.0.1:8000/dist/";
 
-const describe = ({ predictions, latencyMs }: Result) =>
-  `${predictions?.[0]?.label}, in ${latencyMs.toFixed(0)} ms`;
+function describe({ task, predictions, latencyMs }: Result) {
+  const withoutLabel = task === "detect" ? "Nothing found" : "Answered";
+  return `${predictions?.[0]?.label ?? withoutLabel}, in ${latencyMs.toFixed(0)} ms`;
+}
 
 function Camera({ onRetry }: { onRetry: () => void }) {
   const video = useRef<HTMLVideoElement>(null);
