@@ -1,6 +1,7 @@
 """Where the files that are not Python live, in an installed package or in a checkout."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -16,7 +17,8 @@ WHEEL_PINS = _ROOT / "wheels" / "browser.txt"
 
 def cache_dir(name: str) -> Path:
     folder = Path(os.environ.get("TIERWISE_CACHE") or user_cache_path("tierwise")) / name
-    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError):  # a cache that cannot be written may still be read, or done without
+        folder.mkdir(parents=True, exist_ok=True)
     return folder.resolve()
 
 

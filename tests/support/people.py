@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from tests.support.real_models import mediapipe_python
 from tierwise.assets import PHOTOS, cache_dir
-from tierwise.build.sources.fetch import hash_file
+from tierwise.build.cache.keys import hash_file
 from tierwise.vision.tasks.boxes import iou, match
 
 # OpenCV's samples, from Debian's opencv-doc.

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 
 from tierwise.assets import cache_dir
-from tierwise.build.sources.fetch import hash_file
+from tierwise.build.cache.keys import hash_file
 
 MEDIAPIPE = "mediapipe==0.10.14"
 # The wheel that holds each kind of file, and its hash. It is the same wheel on every machine.

@@ -3,6 +3,8 @@
 from tierwise.backends import wasm
 from tierwise.backends.backend import Backend, Estimate, InBrowser
 
+# Stored timings name it, so raise it with any change that makes modules faster or slower.
+COMPILER_VERSION = "1"
 COMPILED = Backend(
     "compiled",
     InBrowser(wasm.probe, runtimes=("compiled-relaxed", "compiled-simd")),

@@ -20,10 +20,7 @@ from tierwise.compiler.reorder import with_enlargements_last
 from tierwise.compiler.tensors import Shape
 from tierwise.compiler.winograd import with_winograd
 
-__all__ = ["VERSION", "Compiled", "UnsupportedError", "compile_model"]
-
-# Stored timings name it, so raise it with any change that makes modules faster or slower.
-VERSION = "1"
+__all__ = ["Compiled", "UnsupportedError", "compile_model"]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tierwise import TierwiseError
-from tierwise.build.toolchain import wheels
+from tierwise.build.toolchain import node, wheels
 from tierwise.build.toolchain.wheels import browser_wheel
 
 pytestmark = pytest.mark.slow
@@ -19,22 +19,25 @@ def pinned():
 
 @pytest.fixture
 def folders(pinned, tmp_path, monkeypatch):
-    """An empty index, and an empty folder of wheels."""
+    """An empty index, and an empty folder of wheels. The cache is empty too."""
     index, kept = tmp_path / "index", tmp_path / "kept"
     index.mkdir()
     kept.mkdir()
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(index))
     monkeypatch.setattr(wheels, "wheels_dir", lambda: kept)
+    lock = node.pyodide_lock()
+    monkeypatch.setattr(node, "pyodide_lock", lambda: lock)  # it comes from the cache
+    monkeypatch.setenv("TIERWISE_CACHE", str(tmp_path / "cache"))
     return index, kept
 
 
 def test_the_pinned_wheel_is_downloaded_once_and_then_needs_no_index(pinned, folders):
-    index, kept = folders
+    index, _ = folders
     shutil.copy(pinned, index)
     assert browser_wheel("micropip").read_bytes() == pinned.read_bytes()
     shutil.rmtree(index)
-    assert browser_wheel("micropip") == kept / pinned.name
+    assert browser_wheel("micropip").read_bytes() == pinned.read_bytes()
 
 
 def test_a_wheel_with_another_hash_is_refused(pinned, folders):
@@ -42,7 +45,7 @@ def test_a_wheel_with_another_hash_is_refused(pinned, folders):
     (index / pinned.name).write_bytes(pinned.read_bytes() + b"\0")
     with pytest.raises(TierwiseError, match="another hash"):
         browser_wheel("micropip")
-    assert not list(kept.iterdir())
+    assert not [*kept.iterdir(), *kept.parent.glob("cache/**/*.whl")]
 
 
 def test_without_an_index_the_error_says_what_to_put_where(pinned, folders):

@@ -11,6 +11,7 @@ import onnx
 import onnxruntime
 from google.protobuf.message import DecodeError
 from onnx import TensorProto
+from onnx.external_data_helper import _get_all_tensors
 
 from tierwise.backends.backend import Precision
 from tierwise.build.causes import stop_if_machine_fault
@@ -63,6 +64,19 @@ def load_onnx(path: Path, name: str) -> onnx.ModelProto:
         problem = f"{name} keeps its weights in another file. Put that file beside it. ({error})"
         raise TierwiseError("missing_file", problem) from None
     return model
+
+
+def external_files(path: Path) -> list[str]:
+    """The files beside a model that hold its weights. What is no ONNX model has none."""
+    if path.stat().st_size > LARGEST_MODEL_BYTES:
+        return []
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError as error:
+        stop_if_machine_fault(error)
+        return []
+    entries = (entry for tensor in _get_all_tensors(model) for entry in tensor.external_data)
+    return sorted({entry.value for entry in entries if entry.key == "location"})
 
 
 def shape_of(value: onnx.ValueInfoProto) -> Shape:

@@ -2,24 +2,19 @@
 
 import json
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from tierwise import __version__
 from tierwise.assets import PACKAGE, WEB
 from tierwise.backends import COMPILED, IN_BROWSERS
-from tierwise.build.publish.compression import COMPRESSORS
+from tierwise.backends.compiled import COMPILER_VERSION
+from tierwise.build.cache.entries import cached
+from tierwise.build.publish.compression import COMPRESSING, COMPRESSORS
 from tierwise.build.publish.dist import Staging
-from tierwise.build.toolchain.node import (
-    NPM_PINS,
-    cached,
-    node_tool,
-    npm_packages,
-    npm_version,
-)
-from tierwise.build.toolchain.pixel_kernels import pixel_kernels
+from tierwise.build.toolchain.node import NPM_PINS, node_tool, npm_path, npm_version
 from tierwise.build.toolchain.python_files import PythonFiles, slim_pyodide
-from tierwise.compiler import VERSION as COMPILER_VERSION
 from tierwise.formats.release import AgentFiles, PageFiles, Runtime
 from tierwise.published import LARGEST_HOSTED_BYTES
 
@@ -46,7 +41,7 @@ class RuntimeBuild:
 
     @property
     def binary(self) -> Path:
-        return npm_packages() / "node_modules" / ONNXRUNTIME / str(self.wasm)
+        return npm_path(f"{ONNXRUNTIME}/{self.wasm}")
 
     @property
     def backends(self) -> tuple[str, ...]:
@@ -87,7 +82,7 @@ def stage_agent(staging: Staging, has_script: bool, has_packages: bool) -> Agent
         unpacker=staging.add_file(scripts / "unpacker.js"),
         # Hosts compress a file by its type, so these are named as the WebAssembly that they are.
         libraries={
-            path: staging.add(f"{Path(path).name.partition('.')[0]}.wasm", code, is_lasting=True)
+            path: staging.add(f"{Path(path).name.partition('.')[0]}.wasm", code)
             for path, code in python.libraries().items()
         },
     )
@@ -125,18 +120,20 @@ def _hostable(binary: Path) -> Path:
     def make(folder: Path) -> None:
         (folder / name).write_bytes(COMPRESSORS[".gz"](binary.read_bytes()))
 
-    return cached(name.replace(".", "-"), NPM_PINS, make) / name
+    return cached("zipped", [*NPM_PINS, name, *COMPRESSING], make) / name
 
 
 def bundles() -> Path:
-    sources = [*sorted((WEB / "src").rglob("*.*js")), *KERNEL_SOURCES]
-    sources.append(slim_pyodide() / "pyodide.asm.mjs")
+    scripts = {str(path).removeprefix(str(WEB)): path for path in sorted(WEB.glob("src/**/*.*js"))}
+    sources = [scripts, *KERNEL_SOURCES, version("wasmtime"), slim_pyodide() / "pyodide.asm.mjs"]
     return cached(
         "scripts", [*NPM_PINS, Path(__file__), WEB / "tools/bundle.mjs", *sources], _bundle
     )
 
 
 def _bundle(folder: Path) -> None:
+    from tierwise.build.toolchain.pixel_kernels import pixel_kernels  # it is slow to import
+
     (kernels := folder / "pixels.wasm").write_bytes(pixel_kernels())
 
     def job(entry: str, out: str, form: str = "esm", ort: str = "wasm") -> dict[str, Any]:

@@ -37,14 +37,14 @@ class Staging:
         self._scratch, self._dist, self._copies = scratch, dist, copies
         self._staged: dict[str, None] = {}
 
-    def add(self, name: str, content: bytes, is_lasting: bool = False) -> PinnedFile:
+    def add(self, name: str, content: bytes) -> PinnedFile:
         sha256, path = hashlib.sha256(content).hexdigest(), PurePath(name)
         uri = f"files/{path.stem}.{sha256[:NAME_HASH_LENGTH]}{path.suffix}"
-        self.write_with_copies(uri, content, is_lasting)
+        self.write_with_copies(uri, content)
         return PinnedFile(uri, sha256, len(content))
 
     def add_file(self, path: Path) -> PinnedFile:
-        return self.add(path.name, path.read_bytes(), is_lasting=True)
+        return self.add(path.name, path.read_bytes())
 
     def draft(self, name: str, content: bytes) -> PinnedFile:
         """Stores a file that is published only if it is passed to `keep`. Until then, its `uri` is
@@ -86,10 +86,10 @@ class Staging:
             arrived = shutil.move(self._scratch / uri, f"{target}.partial")
             Path(arrived).replace(target)
 
-    def write_with_copies(self, uri: str, content: bytes, is_lasting: bool = False) -> None:
+    def write_with_copies(self, uri: str, content: bytes) -> None:
         if uri not in self._staged:
             self.write(uri, content)
-            for suffix, copy in compressed_copies(content, is_lasting).items():
+            for suffix, copy in compressed_copies(content).items():
                 if suffix in self._copies:
                     self.write(uri + suffix, copy)
 

@@ -1,15 +1,15 @@
 """The user's Python file, and the packages that it needs in the browser."""
 
 import ast
-import hashlib
 import shutil
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from tierwise.build.cache.entries import cached
 from tierwise.build.sources.fetch import download
-from tierwise.build.toolchain.node import NPM_PINS, cached, pip_download
+from tierwise.build.toolchain.node import NPM_PINS, pip_download
 from tierwise.build.toolchain.wheels import LockedWheel, browser_wheel
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_text
@@ -52,8 +52,7 @@ def resolve_packages(packages: tuple[str, ...], folder: Path) -> list[Path]:
             ) from None
         (target / numpy.name).unlink()
 
-    key = hashlib.sha256(repr(named).encode()).hexdigest()[:12]
-    return sorted(cached(f"packages-{key}", [*NPM_PINS, numpy, *wheels], fetch).glob("*.whl"))
+    return sorted(cached("packages", [*NPM_PINS, numpy, *wheels, named], fetch).glob("*.whl"))
 
 
 def _project_name(requirement: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from tierwise.assets import WEB
+from tierwise.build.cache.entries import cached
 from tierwise.build.judge.verdicts import Verdict
 from tierwise.build.publish.dist import id_of
 from tierwise.build.report.chart import Chart, Point, chart_of, run_ms
@@ -17,7 +18,7 @@ from tierwise.build.report.gallery import Figure, Gallery, Skeletons
 from tierwise.build.report.reading import reading_of
 from tierwise.build.report.summary import Summary, milliseconds
 from tierwise.build.report.whole_results import whole_results
-from tierwise.build.toolchain.node import NPM_PINS, cached, node_tool
+from tierwise.build.toolchain.node import NPM_PINS, node_tool
 from tierwise.formats.release import PinnedFile, Release
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.textfiles import write_text

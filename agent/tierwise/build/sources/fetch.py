@@ -1,27 +1,28 @@
 """Finds a source model by path, URL, hub or package, and checks it against its hash."""
 
-import hashlib
 import shutil
 import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import onnx
-
-from tierwise.assets import cache_dir
-from tierwise.build.convert.resnet import resnet_to_onnx
+from tierwise.build.cache.entries import cached
+from tierwise.build.cache.keys import hash_file
+from tierwise.build.cache.steps import step
 from tierwise.build.convert.tflite.archive import is_bundle, is_tflite, model_in
-from tierwise.build.graphs.graph import LARGEST_MODEL_BYTES, load_onnx
 from tierwise.build.sources import packaged
 from tierwise.build.sources.hub import LITE_SUFFIXES, HubFile
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_json
 
-DOWNLOAD_TIMEOUT_S = 60
+if TYPE_CHECKING:  # it is slow to import, and a build that is cached does without it
+    import onnx
+
+DOWNLOAD, DOWNLOAD_TIMEOUT_S = "model", 60
 LFS_POINTER = b"version https://git-lfs"
 
 
@@ -38,8 +39,25 @@ class Source:
         content = read_json(path) if path else {}
         return content if isinstance(content, dict) else {}
 
-    def load(self, size: tuple[int, int] | None = None) -> onnx.ModelProto:
+    @property
+    def files(self) -> list[Path]:
+        """The files that `load` reads."""
+        if self.path.suffix == ".safetensors":
+            return [self.path, *filter(None, [self.sibling("config.json")])]
+
+        def weights() -> list[str]:
+            from tierwise.build.graphs.graph import external_files
+
+            return external_files(self.path)
+
+        beside = step("external-files", [self.path], weights)
+        return [self.path, *(self.path.parent / name for name in beside)]
+
+    def load(self, size: tuple[int, int] | None = None) -> "onnx.ModelProto":
         """A TFLite file that leaves its width or height open takes that from `size`."""
+        from tierwise.build.convert.resnet import resnet_to_onnx
+        from tierwise.build.graphs.graph import LARGEST_MODEL_BYTES, load_onnx
+
         if self.path.suffix == ".safetensors":
             return resnet_to_onnx(self.path, self.json_beside("config.json").get("architecture"))
         with self.path.open("rb") as file:
@@ -74,7 +92,7 @@ class Source:
         return f"#{self.member}" if self.member else ""
 
 
-def _converted(model: bytes, address: str, size: tuple[int, int] | None) -> onnx.ModelProto:
+def _converted(model: bytes, address: str, size: tuple[int, int] | None) -> "onnx.ModelProto":
     try:
         from tierwise.build.convert.tflite.convert import tflite_to_onnx
     except ImportError as error:
@@ -134,25 +152,21 @@ def _require_hash(address: str, found: str, pinned: str | None) -> None:
         )
 
 
-def hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _beside(path: Path, name: str) -> Path | None:
     return path.parent / name if (path.parent / name).is_file() else None
 
 
 def download(url: str, sha256: str | None) -> Path:
-    folder = cache_dir("downloads")
-    if sha256 and (cached := folder / sha256).is_file() and hash_file(cached) == sha256:
-        return cached
-    with TemporaryDirectory(dir=folder) as scratch:
-        partial = Path(scratch) / "model"
-        (packaged.unpack if url.startswith(packaged.SCHEMES) else _save)(url, partial)
-        found = hash_file(partial)
-        _require_hash(url, found, sha256)
-        return partial.replace(folder / found)
+    def fetch(folder: Path) -> None:
+        (packaged.unpack if url.startswith(packaged.SCHEMES) else _save)(url, folder / DOWNLOAD)
+        _require_hash(url, hash_file(folder / DOWNLOAD), sha256)
+
+    if sha256:
+        return cached("download", [sha256.lower()], fetch) / DOWNLOAD
+    with TemporaryDirectory() as scratch:
+        fetch(Path(scratch))
+        file = Path(scratch, DOWNLOAD)
+        return cached("download", [hash_file(file)], partial(shutil.move, file)) / DOWNLOAD
 
 
 def _save(url: str, target: Path) -> None:

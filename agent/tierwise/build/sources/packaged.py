@@ -8,12 +8,9 @@ import sys
 import tarfile
 import zipfile
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
-from filelock import FileLock
-
-from tierwise.assets import cache_dir
+from tierwise.build.cache.entries import cached
 from tierwise.errors import TierwiseError
 
 SCHEMES = ("pypi:", "npm:")
@@ -66,26 +63,17 @@ def _copy(member: IO[bytes] | None, target: Path) -> None:
 
 
 def _downloaded(registry: str, package: str) -> Path:
-    folder = cache_dir("packages")
-    archive = folder / re.sub(r"[^\w.=@+-]", "_", f"{registry}-{package}")
-    with FileLock(f"{archive}.lock"), TemporaryDirectory(dir=folder) as scratch:
-        if not archive.is_file():
-            command = [shutil.which("npm") or "npm", "pack", "--ignore-scripts"]
-            if registry == "pypi":
-                command = [sys.executable, "-m", "pip", "download", "--no-deps", *WHEEL]
-            try:
-                subprocess.run(
-                    [*command, package],
-                    cwd=scratch,
-                    check=True,
-                    capture_output=True,
-                    timeout=TIMEOUT_S,
-                )
-            except (OSError, subprocess.SubprocessError) as error:
-                said = (getattr(error, "stderr", None) or str(error).encode()).decode(
-                    errors="replace"
-                )
-                problem = f"Could not fetch {package}. Check its name and the network:"
-                raise TierwiseError("fetch_failed", f"{problem}\n{said.strip()[-500:]}") from None
-            next(Path(scratch).iterdir()).replace(archive)
-    return archive
+    def download(folder: Path) -> None:
+        command = [shutil.which("npm") or "npm", "pack", "--ignore-scripts"]
+        if registry == "pypi":
+            command = [sys.executable, "-m", "pip", "download", "--no-deps", *WHEEL]
+        try:
+            subprocess.run(
+                [*command, package], cwd=folder, check=True, capture_output=True, timeout=TIMEOUT_S
+            )
+        except (OSError, subprocess.SubprocessError) as error:
+            said = (getattr(error, "stderr", None) or str(error).encode()).decode(errors="replace")
+            problem = f"Could not fetch {package}. Check its name and the network:"
+            raise TierwiseError("fetch_failed", f"{problem}\n{said.strip()[-500:]}") from None
+
+    return next(cached("package", [registry, package], download).iterdir())

@@ -1,50 +1,34 @@
-"""Fetches the pinned runtimes with npm and pip, and keeps what is made from them."""
+"""Fetches the pinned runtimes with npm and pip, and runs tools under Node."""
 
-import hashlib
 import json
+import platform
+import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
-from tierwise.assets import WEB, cache_dir
+from tierwise.assets import WEB
+from tierwise.build.cache.entries import EVERY_FILE, cached
 from tierwise.errors import TierwiseError
 
 TIMEOUT_S = 900
 NPM_PINS = (WEB / "tools" / "package.json", WEB / "tools" / "package-lock.json")
 
 
-def fingerprint(paths: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()[:16]
-
-
-def cached(name: str, inputs: Iterable[Path], make: Callable[[Path], object]) -> Path:
-    """Returns a cache folder. `make` is called to fill it only the first time for these inputs."""
-    folder = cache_dir("toolchain") / f"{name}-{fingerprint(inputs)}"
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.is_dir():
-            partial = folder.with_suffix(".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
-            make(partial)
-            partial.rename(folder)
-    return folder
-
-
-def npm_packages() -> Path:
+def npm_packages(reads: str = EVERY_FILE) -> Path:
     def install(folder: Path) -> None:
         for pin in NPM_PINS:
             shutil.copy(pin, folder)
         run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
 
-    return cached("npm", NPM_PINS, install)
+    return cached("npm", [*NPM_PINS, sys.platform, platform.machine()], install, reads)
+
+
+def npm_path(name: str) -> Path:
+    """A file under node_modules, or a folder there. Its subfolders are not checked for damage."""
+    return npm_packages(f"node_modules/{re.escape(name)}(/[^/]*)?") / "node_modules" / name
 
 
 def npm_version(package: str) -> str:
@@ -52,8 +36,7 @@ def npm_version(package: str) -> str:
 
 
 def pyodide_lock() -> dict[str, Any]:
-    lock = npm_packages() / "node_modules/pyodide/pyodide-lock.json"
-    return dict(json.loads(lock.read_bytes()))
+    return dict(json.loads(npm_path("pyodide/pyodide-lock.json").read_bytes()))
 
 
 def pip_download(folder: Path, *arguments: str | Path) -> None:

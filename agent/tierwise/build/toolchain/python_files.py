@@ -10,11 +10,13 @@ from tempfile import TemporaryDirectory
 
 from tierwise import __version__
 from tierwise.assets import PACKAGE, WEB
-from tierwise.build.toolchain.node import NPM_PINS, cached, node_tool, npm_packages
+from tierwise.build.cache.entries import cached
+from tierwise.build.toolchain.node import NPM_PINS, node_tool, npm_path
 from tierwise.build.toolchain.wheels import browser_wheel
 
 COMPILER = Path(__file__).with_name("bytecode.py")
-COMPILER_INPUTS = (*NPM_PINS, COMPILER, WEB / "tools/compile.mjs")
+OWN_INPUTS = (*NPM_PINS, Path(__file__))
+COMPILER_INPUTS = (*OWN_INPUTS, COMPILER, WEB / "tools/compile.mjs")
 SNAPSHOT_SCRIPT = Path(__file__).with_name("snapshot.py")
 # The scripts that make and restore a snapshot. They reach into Pyodide.
 SNAPSHOT_TOOLS = (
@@ -43,7 +45,7 @@ class PythonFiles:
     @classmethod
     def of(cls, is_lean: bool, has_packages: bool) -> "PythonFiles":
         """A lean Python has only what the agent uses."""
-        agent = cached("agent", [*COMPILER_INPUTS, *_agent_sources()], _compile_agent) / AGENT_WHEEL
+        agent = cached("agent", [*COMPILER_INPUTS, _agent_sources()], _compile_agent) / AGENT_WHEEL
         numpy = browser_wheel("numpy")
         extras = [browser_wheel("micropip")] if has_packages else []
         python = _lean(numpy, agent) if is_lean else _whole(_stdlib(), numpy)
@@ -57,7 +59,7 @@ class PythonFiles:
 
     def snapshot(self) -> Path:
         sources = [self.pyodide / "pyodide.asm.mjs", self.stdlib, *self.wheels]
-        inputs = [*NPM_PINS, SNAPSHOT_SCRIPT, *SNAPSHOT_TOOLS, *sources]
+        inputs = [*OWN_INPUTS, SNAPSHOT_SCRIPT, *SNAPSHOT_TOOLS, *sources]
         return cached("snapshot", inputs, self.make_snapshot) / "python.snapshot"
 
     def make_snapshot(self, folder: Path) -> None:
@@ -75,7 +77,7 @@ def slim_pyodide() -> Path:
             node_tool("slim.mjs", packages, folder, *SNAPSHOT_TOOLS)
 
     tools = (WEB / "tools/slim.mjs", WEB / "tools/prune.mjs", *SNAPSHOT_TOOLS)
-    return cached("slim", [*NPM_PINS, *tools, numpy], make)
+    return cached("slim", [*OWN_INPUTS, *tools, numpy], make)
 
 
 def _whole(*archives: Path) -> Path:
@@ -102,23 +104,25 @@ def _unpacked(wheels: list[Path]) -> Iterator[str]:
 
 
 def _pyodide() -> Path:
-    return npm_packages() / "node_modules/pyodide"
+    return npm_path("pyodide")
 
 
 def _stdlib() -> Path:
     return _pyodide() / "python_stdlib.zip"
 
 
-def _agent_sources() -> list[Path]:
-    return sorted(path for pattern in AGENT_SOURCES for path in PACKAGE.glob(pattern))
+def _agent_sources() -> dict[str, Path]:
+    """By their names in the wheel."""
+    paths = sorted(path for pattern in AGENT_SOURCES for path in PACKAGE.glob(pattern))
+    return {path.relative_to(PACKAGE.parent).as_posix(): path for path in paths}
 
 
 def _compile_agent(folder: Path) -> None:
     source, info = folder / "source" / AGENT_WHEEL, f"tierwise-{__version__}.dist-info"
     source.parent.mkdir()
     with zipfile.ZipFile(source, "w") as wheel:
-        for path in _agent_sources():
-            wheel.write(path, path.relative_to(PACKAGE.parent).as_posix())
+        for name, path in _agent_sources().items():
+            wheel.write(path, name)
         metadata = f"Metadata-Version: 2.1\nName: tierwise\nVersion: {__version__}\n"
         wheel.writestr(f"{info}/METADATA", metadata)
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")

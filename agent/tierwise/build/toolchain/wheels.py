@@ -1,15 +1,12 @@
 """The wheels that releases load: those that Tierwise pins, and those that Pyodide builds."""
 
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from filelock import FileLock
-
-from tierwise.assets import WHEEL_PINS, cache_dir, wheels_dir
-from tierwise.build.sources.fetch import hash_file
+from tierwise.assets import WHEEL_PINS, wheels_dir
+from tierwise.build.cache.entries import cached
+from tierwise.build.cache.keys import hash_file
 from tierwise.build.toolchain.node import npm_version, pip_download, pyodide_lock
 from tierwise.errors import TierwiseError
 
@@ -34,23 +31,26 @@ class LockedWheel:
 
 
 def browser_wheel(name: str) -> Path:
-    """Returns the pinned wheel, which is downloaded unless it is in the folder of wheels."""
+    """Returns the pinned wheel from the folder of wheels, or else from the cache or the index."""
     (version, sha256), folder = _pin(name), wheels_dir()
-    with FileLock(cache_dir("toolchain") / "wheels.lock"), TemporaryDirectory() as scratch:
-        if found := _find(folder, name, sha256):
-            return found
-        try:
-            pip_download(Path(scratch), "--no-deps", f"{name}=={version}")
-            if found := _find(Path(scratch), name, sha256):
-                return Path(shutil.copy(found, folder))
-            refusal = "The index has a file with another hash."
-        except TierwiseError as error:
-            refusal = str(error)
-    raise TierwiseError(
-        "missing_package",
-        f"{name} {version} cannot be had for the browser. On another machine, download its wheel "
-        f"with the SHA-256 {sha256}, and put it in {folder} under the same name.\n{refusal}",
-    )
+    if found := _find(folder, name, sha256):
+        return found
+
+    def download(target: Path) -> None:
+        pip_download(target, "--no-deps", f"{name}=={version}")
+        if not _find(target, name, sha256):
+            raise TierwiseError("bad_file", "The index has a file with another hash.")
+
+    try:
+        [wheel] = cached("wheel", [sha256], download).glob("*.whl")
+    except TierwiseError as error:
+        raise TierwiseError(
+            "missing_package",
+            f"{name} {version} cannot be had for the browser. On another machine, download its "
+            f"wheel with the SHA-256 {sha256}, and put it in {folder} under the same name."
+            f"\n{error}",
+        ) from None
+    return wheel
 
 
 def _pin(name: str) -> tuple[str, str]:

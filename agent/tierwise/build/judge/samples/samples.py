@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import ImageOps
 
 from tierwise.assets import PHOTOS
+from tierwise.build.cache.keys import hash_file
 from tierwise.build.causes import stop_if_machine_fault
 from tierwise.build.judge.samples.annotations import (
     AnnotationFiles,
@@ -21,7 +22,6 @@ from tierwise.build.judge.samples.frames import SampleFrames
 from tierwise.build.judge.samples.lettering import sign_files, signs
 from tierwise.build.judge.samples.scenes import scene_files
 from tierwise.build.project import Project
-from tierwise.build.sources.fetch import hash_file
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec
 from tierwise.vision.input.headers import MOST_PIXELS

@@ -1,19 +1,19 @@
 """Composes camera pictures of people, near and far, from the bundled photos. A smaller input size
 loses small subjects first, so close-ups alone would pass a variant that fails in a real room."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import PIL
 from PIL import Image, ImageDraw, ImageOps
 
-from tierwise.assets import PHOTOS, cache_dir
+from tierwise.assets import PHOTOS
+from tierwise.build.cache.entries import cached
 
 WIDTH, HEIGHT = 640, 360
+ORDER = "order.txt"
 # The share of the frame's height that the person takes, and the share of the photo that this shows.
 DISTANCES = {"near": (0.95, 0.62), "middle": (0.65, 1), "far": (0.36, 1)}
 # Where the face is, in shares of the frame's width.
@@ -46,27 +46,18 @@ PEOPLE = (
 
 def scene_files() -> list[Path]:
     """The scenes, as files in the cache."""
-    scenes, digest = _scenes()
-    folder = cache_dir("scenes") / digest
-    folder.mkdir(exist_ok=True)
-    for name, scene in scenes.items():
-        if not (folder / name).exists():
-            # Another build may be reading the folder, so a file appears whole.
-            with TemporaryDirectory(dir=folder) as scratch:
-                scene.save(draft := Path(scratch) / name, compress_level=1)
-                draft.replace(folder / name)
-    return [folder / name for name in scenes]
+    inputs = [Path(__file__), sorted(PHOTOS.glob("*.jpg")), PIL.__version__]
+    folder = cached("scenes", inputs, _compose)
+    return [folder / name for name in (folder / ORDER).read_text().split()]
 
 
-@cache
-def _scenes() -> tuple[dict[str, Image.Image], str]:
-    """The scenes by file name, and a hash of their pixels."""
-    scenes, digest = {}, hashlib.sha256()
+def _compose(folder: Path) -> None:
+    names = []
     for index, ((place, room), person, distance) in enumerate(product(_rooms(), PEOPLE, DISTANCES)):
+        names.append(f"{person.photo}-{distance}-{place}.png")
         scene = _with_person(room, person, distance, PLACES[index % len(PLACES)])
-        scenes[f"{person.photo}-{distance}-{place}.png"] = scene
-        digest.update(scene.tobytes())
-    return scenes, digest.hexdigest()[:16]
+        scene.save(folder / names[-1], compress_level=1)
+    (folder / ORDER).write_text("\n".join(names))
 
 
 def _rooms() -> Iterator[tuple[str, Image.Image]]:

@@ -4,13 +4,13 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
-from filelock import FileLock
-
-from tierwise.assets import cache_dir
 from tierwise.backends import BACKENDS, COMPILED, ON_BOXES
+from tierwise.build.cache.entries import Entry
+from tierwise.build.cache.keys import Key
 from tierwise.build.judge.timing.jobs import Job
 from tierwise.build.judge.timing.stopwatch import STOPWATCHES, Stopwatch
 from tierwise.errors import TierwiseError
@@ -20,6 +20,7 @@ from tierwise.formats.stages import FIRST_STAGE
 from tierwise.textfiles import read_json, write_text
 
 TIMINGS_FILE = "tierwise.timings.json"
+FIGURE = "gflops.txt"
 STEPS_PER_DOUBLING = 8
 # A model is timed if it has this much work, or a twentieth of it and this many bytes. Anything
 # smaller runs in a moment, and noise would decide between its variants.
@@ -54,7 +55,7 @@ def with_timings(
             continue
         runtime = f"{backend} {stopwatch.version()}"
         keys = {v.id: f"{runtime} {v.file.sha256[:16]} {v.width}x{v.height}" for v in on_cpus}
-        jobs = {keys[variant.id]: job_for(variant) for variant in on_cpus}
+        jobs = {keys[variant.id]: partial(job_for, variant) for variant in on_cpus}
         found = _recall_or_measure(jobs, recorded, stopwatch, say)
         for name, key in keys.items():
             if isinstance(gflops := found[key], str):
@@ -81,25 +82,31 @@ def _is_worth_timing(variant: Variant) -> bool:
 
 
 def _recall_or_measure(
-    jobs: dict[str, Job],
+    jobs: dict[str, Callable[[], Job]],
     recorded: dict[str, float | None],
     stopwatch: Stopwatch,
     say: Callable[[str], None],
 ) -> dict[str, float | str]:
-    cache = cache_dir("timings")
+    if all(map(recorded.get, jobs)):
+        return {key: gflops for key, gflops in recorded.items() if gflops}
+    entries = {key: Entry("timing", Key.of(key)) for key in jobs}
     # Builds that run at once get the same figures, and do not disturb each other's.
-    with FileLock(cache / "timing.lock"):
-        known = {key: float(file.read_text()) for key in jobs if (file := cache / key).is_file()}
+    with Entry("timing", Key.of()).lock():
+        folders = {key: entry.find() for key, entry in entries.items()}
+        known = {key: float((at / FIGURE).read_text()) for key, at in folders.items() if at}
         found: dict[str, float | str] = {k: v for k, v in (known | recorded).items() if v}
         if missing := [key for key in jobs if key not in found]:
             say(f"Timing {len(missing)} variant(s) on {missing[0].split()[0]}")
-            for key, time in zip(
-                missing, stopwatch.gflops([jobs[k] for k in missing]), strict=True
-            ):
-                found[key] = time if isinstance(time, str) else _coarse(time)
-                if not isinstance(time, str):
-                    write_text(cache / key, str(found[key]))
+            times = stopwatch.gflops([jobs[key]() for key in missing])
+            for key, time in zip(missing, times, strict=True):
+                found[key] = time if isinstance(time, str) else _kept(_coarse(time), entries[key])
     return found
+
+
+def _kept(gflops: float, entry: Entry) -> float:
+    entry.discard()  # a null in the project's file asks for it to be replaced
+    entry.store(lambda folder: (folder / FIGURE).write_text(str(gflops)))
+    return gflops
 
 
 def _coarse(value: float) -> float:

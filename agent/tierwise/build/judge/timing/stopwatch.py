@@ -8,9 +8,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter, process_time
 
 import numpy as np
-import onnx
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 
 from tierwise.build.judge.timing.jobs import Job, under_node
 from tierwise.build.publish.browser_files import ONNXRUNTIME
@@ -41,6 +39,8 @@ class Stopwatch:
 
 
 def _yardstick(folder: Path) -> Job:
+    from onnx import TensorProto, helper, numpy_helper, save  # it is slow to import
+
     random, shape = np.random.default_rng(0), (1, CHANNELS, SIDE, SIDE)
     kernel = random.standard_normal((CHANNELS, CHANNELS, 3, 3), np.float32)
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in "xy")
@@ -48,7 +48,7 @@ def _yardstick(folder: Path) -> Job:
     weights = [numpy_helper.from_array(kernel, "kernel")]
     graph = helper.make_graph([node], "yardstick", [x], [y], weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
-    onnx.save(model, folder / "yardstick.onnx")
+    save(model, folder / "yardstick.onnx")
     return Job(folder / "yardstick.onnx", {"x": random.standard_normal(shape, np.float32)})
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import yaml
-from huggingface_hub import metadata_load
 
 from tierwise.assets import PHOTOS
 from tierwise.build.project import ModelEntry, Project
@@ -67,7 +67,7 @@ def _of_hub(file: HubFile) -> Notice:
     stated: dict[str, Any] = {}
     if card := file.sibling("README.md"):
         with suppress(ValueError, yaml.YAMLError):
-            stated = metadata_load(card) or {}
+            stated = huggingface_hub.metadata_load(card) or {}
     texts = tuple(as_text(path.read_bytes()) for path in map(file.sibling, HUB_FILES) if path)
     licence = (
         stated.get("license_name") or stated.get("license") or ("as given" if texts else UNSTATED)

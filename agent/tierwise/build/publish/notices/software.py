@@ -11,7 +11,7 @@ import onnxruntime
 from tierwise.build.publish.browser_files import ONNXRUNTIME
 from tierwise.build.publish.notices.notice import Notice, as_text
 from tierwise.build.publish.notices.packages import of_npm_folder, of_wheel
-from tierwise.build.toolchain.node import NPM_PINS, npm_packages
+from tierwise.build.toolchain.node import NPM_PINS, npm_path
 from tierwise.formats.release import PinnedFile, Release
 from tierwise.textfiles import read_toml
 
@@ -33,7 +33,7 @@ def software_notices(release: Release, path_of: Callable[[PinnedFile], Path]) ->
 
 
 def _of_npm(package: str) -> Notice:
-    notice = of_npm_folder(_folder(package))
+    notice = of_npm_folder(npm_path(package))
     if not package.startswith("onnxruntime-"):
         return notice
     # Its makers put their notices only in the Python package, which is built from the same source.
@@ -48,7 +48,3 @@ def _with_dependencies(package: str) -> list[str]:
         needs = locked[f"node_modules/{name}"].get("dependencies", ())
         found += [need for need in needs if need not in found and not NOT_BUNDLED.fullmatch(need)]
     return found
-
-
-def _folder(package: str) -> Path:
-    return npm_packages() / "node_modules" / package
