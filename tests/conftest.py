@@ -49,6 +49,13 @@ def unoptimised_chromium(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def uncached_if_patched(request):
+    """No key covers a patch, so a test that may patch neither reads nor fills the cache of steps."""
+    if "monkeypatch" in request.fixturenames:
+        request.getfixturevalue("monkeypatch").setenv("TIERWISE_NO_CACHE", "1")
+
+
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory):
     """Gives the folder of that name, which `make` fills once for all of xdist's workers."""

@@ -64,7 +64,8 @@ def test_the_same_inputs_give_the_same_bytes(tmp_path):
         folder = tmp_path / seed
         folder.mkdir()
         init(folder, str(models.save_timm_resnet(folder)), None, None)
-        assert tierwise("build", cwd=folder, PYTHONHASHSEED=seed).returncode == 0
+        outcome = tierwise("build", cwd=folder, PYTHONHASHSEED=seed, TIERWISE_NO_CACHE="1")
+        assert outcome.returncode == 0
         built.append(hashes(folder / "dist"))
     assert built[0] == built[1]
 

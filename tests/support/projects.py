@@ -76,8 +76,7 @@ def judged(folder, source, model, say=lambda _: None, **keys):
     project = load_project(folder)
     samples = gather_samples(project, folder)
     script = (folder / project.script).read_text() if project.script else ""
-    with staging_for(folder / "dist") as staging:
-        return make_variants(project, folder, samples, script, staging, say)
+    return make_variants(project, folder, samples, script, say)
 
 
 def release_data(dist):

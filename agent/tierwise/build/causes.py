@@ -32,6 +32,15 @@ def model_fault(error: BaseException, longest: int = 300) -> str:
     return " ".join(str(error).split())[:longest]
 
 
+def variant_fault(error: Exception) -> str:
+    """The reason to leave a variant out. An error that is no fault of the variant's is raised
+    again, such as that of a sample which could be read before."""
+    is_sample = isinstance(error, TierwiseError) and error.code in ("missing_file", "bad_image")
+    if is_sample or isinstance(error, OSError):
+        raise error
+    return model_fault(error)
+
+
 def stop_if_machine_fault(error: BaseException) -> None:
     for link in _chain(error):
         if cause := _machine_cause(link):

@@ -1,7 +1,7 @@
 """`tierwise.toml`: what a release is built from."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +16,7 @@ from tierwise.formats.config import Layers
 from tierwise.formats.model import LANDMARK_LAYOUTS, ModelSpec, OutputSpec
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.schema import Between, Count, Reader, Share, merge, nearest
+from tierwise.formats.settings import VisionSettings
 from tierwise.formats.stages import (
     FIRST_STAGE,
     MOST_OBJECTS,
@@ -35,6 +36,7 @@ LICENCE_KEYS = ("licence", "licence_file", "credit")
 OWN_KEYS = ("name", "source", "sha256", "constants", "state", "webgl_sizes", *LICENCE_KEYS)
 # These keys describe the stage as a whole, so such a model does not inherit them either.
 STAGE_KEYS = ("crop", "track", "helper_keypoints", "turns", *ANATOMY_KEYS)
+NOT_FOR_STILLS = ("camera", "rules", "smoothing")
 LARGEST_SIDE = 4096
 Size = tuple[int, int]
 
@@ -82,6 +84,12 @@ class ModelEntry(AnatomyEntry):
         read = read_characters if self.task == "text" else read_labels
         labels = read(folder / given) if isinstance(given, str) else given
         return ModelSpec(self.task, self.input, self.output, labels)
+
+    def as_measured(self) -> "ModelEntry":
+        """Without the keys that cannot change a variant, and those that only name a file."""
+        unread = ("source", "sha256", "labels", *LICENCE_KEYS, *ANATOMY_KEYS)
+        keys = (key.name for key in fields(ModelEntry) if key.name not in unread)
+        return ModelEntry("", **{key: getattr(self, key) for key in keys})
 
 
 @dataclass(frozen=True)
@@ -167,6 +175,13 @@ class Project:
     @property
     def shipped(self) -> frozenset[str]:
         return frozenset(self.backends or IN_BROWSERS)
+
+    @property
+    def still_settings(self) -> VisionSettings:
+        """The settings that shape the result for a sample, which is no camera's frame."""
+        config = Layers((self.config,)).resolve()
+        keys = (key.name for key in fields(VisionSettings) if key.name not in NOT_FOR_STILLS)
+        return VisionSettings(**{key: getattr(config, key) for key in keys})
 
     @property
     def entries(self) -> tuple[ModelEntry, ...]:

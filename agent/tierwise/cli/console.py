@@ -13,8 +13,12 @@ _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 PIPED_WIDTH = 160
 
 
+def on_stderr() -> Console:
+    return Console(stderr=True, soft_wrap=True, **_PLAIN)
+
+
 def say(text: str) -> None:
-    Console(stderr=True, soft_wrap=True, **_PLAIN).print(text)
+    on_stderr().print(text)
 
 
 def show(text: str | Table) -> None:

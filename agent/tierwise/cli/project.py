@@ -111,16 +111,26 @@ def build(
     keep_deployed: Annotated[
         bool, Option("--keep-deployed", help="First fetch the earlier releases from --url.")
     ] = False,
+    verbose: Annotated[
+        bool, Option("--verbose", help="Also print each variant that is tried, and its outcome.")
+    ] = False,
 ) -> None:
     """Write dist/: the variants, the runtimes and the release that pins them."""
     from tierwise.build import builder
     from tierwise.build.publish import destination, hosts
+    from tierwise.build.report.page import PAGE
+    from tierwise.build.report.summary import Summary
+    from tierwise.cli.build_display import progress_display, show_summary
 
-    path = hosts.path_of(url) if url else "/"
-    dist = destination.prepare(Path(), say, out, deployed=(url or "") if keep_deployed else None)
-    release_id = builder.build(Path(), say, path)
-    when = f"{dist}/ is uploaded" if url else "`tierwise serve` runs"
-    say(f"Built release {release_id[:12]} in {dist}/. Once {when}, this tag loads it on any page:")
+    path, deployed = hosts.path_of(url) if url else "/", (url or "") if keep_deployed else None
+    summaries: list[Summary] = []
+    with progress_display(verbose) as tell:
+        dist = destination.prepare(Path(), tell, out, deployed)
+        release_id = builder.build(Path(), tell, path, summaries.append)
+    show_summary(summaries[0], PAGE.resolve())
+    say(f"Built release {release_id[:12]} in {dist}/.")
+    then = f"upload {dist}/" if url else "run `tierwise serve`"
+    say(f"Next, {then}. This tag then loads the release on any page:")
     print(hosts.script_tag((dist / hosts.SCRIPT).read_bytes(), url or hosts.LOCAL_URL))
 
 

@@ -12,6 +12,7 @@ from tests.support.families import FAMILIES
 from tests.support.projects import make_project, painted, tierwise
 from tierwise import TierwiseError
 from tierwise.build.anatomy.anatomies import Anatomies
+from tierwise.build.cache.keys import Key, Witness
 from tierwise.build.recipes import init_recipe
 from tierwise.formats.settings import Camera
 from tierwise.vision.decide.interpreter import Interpreter
@@ -39,7 +40,10 @@ def learned(tmp_path):
         declared = declared_in(tmp_path)
         entry = replace(declared.entry, gesture_pictures="signs", **keys)
         anatomies = Anatomies({"model": replace(declared, entry=entry)}, tmp_path, said.append)
-        anatomy = anatomies.learned(lambda frame: {"model": hands[frame.image.getpixel((0, 0))[0]]})
+        anatomy = anatomies.learned(
+            lambda frame: {"model": hands[frame.image.getpixel((0, 0))[0]]},
+            Key.of(Witness("the hands are made up")),
+        )
 
         def name(*shown, scores=None, **camera):
             found = seen(*shown, scores=scores)

@@ -56,12 +56,12 @@ def test_a_size_that_agrees_on_average_is_left_out_if_it_loses_distant_subjects(
     assert reasons["fp32-32"] == "it loses its source's subject in 2 of 16 pictures"
 
 
-def test_too_few_samples_with_a_subject_give_no_ladder_and_one_line(tmp_path):
+def test_too_few_samples_with_a_subject_give_no_lighter_variant_and_one_line(tmp_path):
     ladder = {"precisions": ["fp32", "fp16", "int8"]}
     reasons, said = squares(tmp_path, [LARGE] * 3 + [(0, 0, 1, 1)] * 3, ladder)
     assert [name for name, reason in reasons.items() if not reason] == ["fp32-128"]
     [line] = [line for line in said if "left out" in line or "`samples`" in line]
-    assert "something in 3 of the 6 samples" in line and "to give it a ladder" in line
+    assert "something in 3 of the 6 samples" in line and "to more pictures" in line
 
 
 @pytest.mark.parametrize(

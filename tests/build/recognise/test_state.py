@@ -10,13 +10,12 @@ from tests.support.models import make_model, node, random, save
 from tests.support.projects import CAT, edit_project
 from tests.support.recurrent import averaging_matte, frame_counter, video_matte
 from tierwise import TierwiseError
-from tierwise.build.builder import make_variants
 from tierwise.build.judge.samples.samples import gather_samples
 from tierwise.build.judge.sequences import on_frame
 from tierwise.build.project import load_project
-from tierwise.build.publish.dist import staging_for
 from tierwise.build.recognise.state_pairs import named_pairs
 from tierwise.build.scaffold import init
+from tierwise.build.stage_variants import make_variants
 from tierwise.formats.model import ModelSpec, OutputSpec
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.model_state import StateSpec
@@ -41,9 +40,8 @@ def variants(folder, **model):
     """The model as read, each variant's verdict, and each variant's graph."""
     edit_project(folder, model=model)
     project = load_project(folder)
-    with staging_for(folder / "dist") as staging:
-        found = make_variants(project, folder, gather_samples(project, folder), "", staging, str)
-        graphs = {v.id: onnx.load(v.file.uri) for v in found.variants}
+    found = make_variants(project, folder, gather_samples(project, folder), "", str)
+    graphs = {v.id: onnx.load(v.file.uri) for v in found.variants}
     return found.stages["main"].model, {v.name: v for v in found.verdicts}, graphs
 
 

@@ -1,5 +1,6 @@
 """The anatomy of every stage: checked before any model is built, and learned after."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,9 @@ from typing import Any
 
 from tierwise.build.anatomy.examples import learn, pictures_by_label
 from tierwise.build.anatomy.tables import Declared
-from tierwise.build.judge.verdicts import Say
+from tierwise.build.cache.keys import Key
+from tierwise.build.cache.steps import step
+from tierwise.build.messages import Progress, Say
 from tierwise.formats.anatomy import Anatomy, Limits
 from tierwise.vision.input.geometry import Picture
 
@@ -35,9 +38,26 @@ class Anatomies:
             promised[stage] = replace(promised[stage], gestures=gestures)
         return promised
 
-    def learned(self, find: Callable[[Picture], Mapping[str, Any]]) -> dict[str, Anatomy]:
+    def learned(self, find: Callable[[Picture], Mapping[str, Any]], key: Key) -> dict[str, Anatomy]:
+        """`key` covers what the results of `find` depend on."""
+
         def of_stage(stage: str) -> Anatomy:
-            about = self._declared[stage], self._tables[stage], self._roots[stage]
-            return learn(*about, self._pictures[stage], lambda one: find(one)[stage], self._say)
+            declared, root, pictures = (
+                self._declared[stage],
+                self._roots[stage],
+                self._pictures[stage],
+            )
+
+            def learn_and_note() -> tuple[Anatomy, list[str]]:
+                self._say(Progress(f"Learning gestures from {root.name}"))
+                about, said = (declared, self._tables[stage], root, pictures), list[str]()
+                return learn(*about, lambda one: find(one)[stage], said.append), said
+
+            places = [os.path.relpath(path, root) for own in pictures.values() for path in own]
+            inputs = [key, stage, declared, self._tables[stage], root.name, pictures, places]
+            anatomy, said = step("gestures", inputs, learn_and_note)
+            for line in said:
+                self._say(line)
+            return anatomy
 
         return self._tables | {stage: of_stage(stage) for stage in self._pictures}

@@ -14,7 +14,7 @@ from tierwise.build.anatomy.tables import Declared
 from tierwise.build.causes import stop_if_machine_fault
 from tierwise.build.judge.samples.files import find_files, listed
 from tierwise.build.judge.samples.samples import spread
-from tierwise.build.judge.verdicts import Say
+from tierwise.build.messages import Say
 from tierwise.errors import TierwiseError
 from tierwise.formats.anatomy import NO_GESTURE, Anatomy, Examples
 from tierwise.vision.decide.likeness import Likeness

@@ -93,10 +93,10 @@ class Entry:
         return [_root() / self._name, Path(_overflow().name, self._name)]
 
 
-def tidy() -> str:
+def tidy(most_bytes: float) -> str:
     """Removes the entries that were used longest ago, until the cache is within its limit.
     Returns a warning if the cache has refused an entry."""
-    most_bytes, mark = _limit_gb() * 1e9, _root() / LAST_PRUNING
+    mark = _root() / LAST_PRUNING
     with suppress(OSError):
         if not mark.exists() or abs(_age_s(mark)) > IN_USE_S:
             mark.touch()
@@ -125,12 +125,12 @@ def _prune(most_bytes: float) -> None:
                 _remove(path)
 
 
-def _limit_gb() -> float:
+def limit_bytes() -> float:
     given = os.environ.get(LIMIT_VARIABLE) or str(USUAL_LIMIT_GB)
     if not re.fullmatch(r"\d*\.?\d+", given):
         problem = f'{LIMIT_VARIABLE} is "{given}". Set it to a number of gigabytes, such as 5.'
         raise TierwiseError("bad_config", problem)
-    return float(given)
+    return float(given) * 1e9
 
 
 def _is_whole(place: Path, reads: str) -> bool:

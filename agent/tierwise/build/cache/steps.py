@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from tierwise.build.cache.entries import Entry
 from tierwise.build.cache.keys import Key, own_code
 from tierwise.build.causes import stop_if_machine_fault
+from tierwise.errors import TierwiseError
 from tierwise.formats.release import PinnedFile
 
 T = TypeVar("T")
@@ -77,6 +78,11 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, PinnedFile):
             return Path(value.uri).name, value.sha256, value.size
         return None
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, TierwiseError):  # pickle would leave out its code
+            return TierwiseError, (value.code, str(value))
+        return NotImplemented
 
 
 class _Unpickler(pickle.Unpickler):

@@ -25,7 +25,7 @@ class Admission:
         if not self.min_agreement:
             return ""
         findings = self.meter.findings_in(source)
-        found = sum(findings.values())
+        found = sum(findings)
         if self.meter.unfit_because or found >= FEWEST_SUBJECTS:
             return self.meter.unfit_because
         return (

@@ -1,21 +1,19 @@
-"""Compiles a variant, and gives it the `compiled` backend if its modules answer as onnxruntime
-does."""
+"""Compiles a variant, and checks that its modules answer as onnxruntime does."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import cache, partial
 
 import numpy as np
 import onnx
 
-from tierwise.backends import COMPILED
+from tierwise.build.cache.steps import draft
 from tierwise.build.graphs.graph import copy_of
 from tierwise.build.graphs.half import element_types
 from tierwise.build.graphs.rounding import widen
-from tierwise.build.judge.quality import Run
+from tierwise.build.judge.sequences import Run
 from tierwise.compiler import Compiled, UnsupportedError, compile_model
 from tierwise.formats.model import Tensors
-from tierwise.formats.release import CompiledModel, PinnedFile, Variant
+from tierwise.formats.release import CompiledModel
 from tierwise.native.runtime.cpu import CpuModel
 
 # An element may differ by this share of its own size plus the usual size around it.
@@ -61,17 +59,16 @@ class Modules:
 
         return run
 
-    def added_to(self, variant: Variant, pin: Callable[[str, bytes], PinnedFile]) -> Variant:
-        compiled, size = self._compiled, f"-{variant.id.rpartition('-')[2]}"
-        files = CompiledModel(
+    def files(self, variant_id: str) -> CompiledModel:
+        compiled = self._compiled
+        return CompiledModel(
             # Named without the size, since the sizes of a model share their weights.
-            weights=pin(f"{variant.id.removesuffix(size)}.weights", compiled.weights),
-            relaxed=pin(f"{variant.id}-relaxed.wasm", compiled.modules[True]),
-            plain=pin(f"{variant.id}.wasm", compiled.modules[False]),
+            weights=draft(f"{variant_id.rpartition('-')[0]}.weights", compiled.weights),
+            relaxed=draft(f"{variant_id}-relaxed.wasm", compiled.modules[True]),
+            plain=draft(f"{variant_id}.wasm", compiled.modules[False]),
             memory_mb=round(compiled.memory_bytes / 1e6, 1),
             gflops=round(2 * compiled.work / 1e9, 6),
         )
-        return replace(variant, compiled=files, backends=(*variant.backends, COMPILED))
 
     def _is_alike(self, found: np.ndarray, expected: np.ndarray, unrest: np.ndarray | int) -> bool:
         slack = TOLERANCE * _usual_sizes(expected) + unrest

@@ -1,12 +1,12 @@
 """Runs a model with state over several frames. The first frame's state is all zeros, so that frame
 alone would not show how a variant handles its state."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from tierwise.build.judge.quality import Run
 from tierwise.formats.model import Tensors
 from tierwise.formats.model_state import StateSpec
 
+Run = Callable[[Tensors], Tensors]
 # Each sample is scored after the first number of frames. A few are checked for drift after the
 # second.
 JUDGED_FRAME, LATE_FRAME = 3, 60

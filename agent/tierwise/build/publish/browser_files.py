@@ -78,7 +78,7 @@ def stage_agent(staging: Staging, has_script: bool, has_packages: bool) -> Agent
         stdlib=staging.add_file(python.stdlib),
         wheels=tuple(map(staging.add_file, python.wheels)),
         parts={name: staging.add_file(scripts / f"{name}.js") for name in ON_DEMAND_SCRIPTS},
-        snapshot=staging.add(snapshot.name + OPAQUE, snapshot.read_bytes(), is_lasting=True),
+        snapshot=staging.add(snapshot.name + OPAQUE, snapshot.read_bytes()),
         unpacker=staging.add_file(scripts / "unpacker.js"),
         # Hosts compress a file by its type, so these are named as the WebAssembly that they are.
         libraries={

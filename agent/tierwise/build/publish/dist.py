@@ -36,6 +36,8 @@ class Staging:
         """`copies` has the suffixes of the compressed copies that go beside each file."""
         self._scratch, self._dist, self._copies = scratch, dist, copies
         self._staged: dict[str, None] = {}
+        # What `dist/` already holds, which is most of a release that is built again.
+        self._unchanged: set[str] = set()
 
     def add(self, name: str, content: bytes) -> PinnedFile:
         sha256, path = hashlib.sha256(content).hexdigest(), PurePath(name)
@@ -46,21 +48,8 @@ class Staging:
     def add_file(self, path: Path) -> PinnedFile:
         return self.add(path.name, path.read_bytes())
 
-    def draft(self, name: str, content: bytes) -> PinnedFile:
-        """Stores a file that is published only if it is passed to `keep`. Until then, its `uri` is
-        its path on disk."""
-        sha256 = hashlib.sha256(content).hexdigest()
-        if not (path := self._scratch.resolve() / "drafts" / sha256 / name).exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        return PinnedFile(str(path), sha256, len(content))
-
-    def keep(self, draft: PinnedFile) -> PinnedFile:
-        path = Path(draft.uri)
-        return self.add(path.name, path.read_bytes())
-
     def path_of(self, file: PinnedFile) -> Path:
-        return self._scratch / file.uri
+        return (self._dist if file.uri in self._unchanged else self._scratch) / file.uri
 
     def publish(self, release: Release) -> str:
         """Writes the release and returns its id."""
@@ -87,17 +76,23 @@ class Staging:
             Path(arrived).replace(target)
 
     def write_with_copies(self, uri: str, content: bytes) -> None:
-        if uri not in self._staged:
+        if uri not in self._staged and uri not in self._unchanged:
             self.write(uri, content)
             for suffix, copy in compressed_copies(content).items():
                 if suffix in self._copies:
                     self.write(uri + suffix, copy)
 
     def write(self, uri: str, content: bytes) -> None:
-        if uri not in self._staged:
+        if uri.startswith("files/") and _holds(self._dist / uri, content):
+            self._unchanged.add(uri)
+        elif uri not in self._staged:
             (self._scratch / uri).parent.mkdir(parents=True, exist_ok=True)
             (self._scratch / uri).write_bytes(content)
             self._staged[uri] = None
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content
 
 
 @contextmanager

@@ -188,7 +188,7 @@ class _Copier:
         if self._kept(uri, sha256) is not None:
             return
         if (content := self._fetched(uri, sha256, most_bytes)) is not None:
-            self._staging.write_with_copies(uri, content, is_lasting=uri.endswith(".wasm"))
+            self._staging.write_with_copies(uri, content)
 
     def _kept(self, uri: str, sha256: str) -> bytes | None:
         with suppress(FileNotFoundError):

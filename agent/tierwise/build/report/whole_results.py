@@ -1,18 +1,19 @@
 """What a pipeline's variants find in whole pictures, with every stage run as on a device."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain, zip_longest
 from pathlib import Path
 
+from tierwise.build.cache.keys import Key
+from tierwise.build.cache.steps import step
 from tierwise.build.causes import stop_if_machine_fault
 from tierwise.build.judge.previews import MOST_PICTURES
 from tierwise.build.report.findings import Findings
 from tierwise.build.report.gallery import Figure, Gallery
 from tierwise.build.report.summary import Summary
 from tierwise.errors import TierwiseError
-from tierwise.formats.release import ModelVariant, PinnedFile, Release
+from tierwise.formats.release import ModelVariant, PinnedFile, Release, Variant
 from tierwise.formats.settings import VisionSettings
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.native.runtime.host import HostPipeline, host_model
@@ -34,20 +35,22 @@ def whole_results(
     """For the best variant, and for those that the summary's devices choose."""
 
     def stage_of(part: ModelVariant) -> Stage:
-        stage = findings[part.stage].stages[part.model.removeprefix(f"{part.stage}/")]
-        return replace(stage, width=part.width, height=part.height).named(
-            part.stage, release.stages
-        )
+        return findings[part.stage].stage_of(part).named(part.stage, release.stages)
+
+    def results_of(variant: Variant) -> list[StageResults | TierwiseError]:
+        models = {name: load(path_of(part.file)) for name, part in variant.by_stage.items()}
+        pipeline = HostPipeline(Pipeline.of(release, variant, stage_of), models)
+        return [_result(pipeline, frame, settings, release) for frame in frames.values()]
 
     load, settings = cache(host_model), findings[FIRST_STAGE].previews.settings
     frames = _frames([findings[root] for root in Wiring(release.stages).roots])
     skeletons = {name: one.skeleton for name, one in release.anatomy.items() if one.skeleton}
+    shared = Key.of(list(frames), settings, release.stages, release.anatomy)
     for row in summary.rows:
         if row is summary.rows[0] or row.chosen_by:
             variant = release.variant(row.variant)
-            models = {name: load(path_of(part.file)) for name, part in variant.by_stage.items()}
-            pipeline = HostPipeline(Pipeline.of(release, variant, stage_of), models)
-            results = (_result(pipeline, frame, settings, release) for frame in frames.values())
+            parts = [findings[name].key_of(part) for name, part in variant.by_stage.items()]
+            results = step("whole-results", [shared, parts], partial(results_of, variant))
             yield [
                 gallery.add(variant.id, path.name, frame.image, result, skeletons)
                 for (path, frame), result in zip(frames.items(), results, strict=True)

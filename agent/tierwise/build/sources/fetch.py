@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from http.client import HTTPException
-from pathlib import Path
+from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
@@ -86,6 +86,10 @@ class Source:
             name = self.address.removesuffix(self.fragment)
             return model_in(self.path.read_bytes(), name, self.member)
         return self.path.read_bytes() if is_tflite(head) else b""
+
+    @property
+    def short_name(self) -> str:
+        return self.member or PurePath(self.address.partition("?")[0]).name
 
     @property
     def fragment(self) -> str:

@@ -1,11 +1,11 @@
 """Pictures with words on them, for models of text, which find nothing in the bundled photos."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import PIL
 from PIL import Image, ImageDraw, ImageFont
 
-from tierwise.assets import cache_dir
+from tierwise.build.cache.entries import cached
 from tierwise.vision.input.preprocess import STRIPS
 
 LINES = (
@@ -20,12 +20,12 @@ SAMPLE_SIDE = 480
 
 def sign_files() -> list[Path]:
     """The signs, as files in the cache."""
-    paths = [cache_dir("signs") / f"sign-{number + 1}.png" for number in range(len(LINES))]
-    for path, sign in zip(paths, signs(SAMPLE_SIDE), strict=True):
-        with TemporaryDirectory(dir=path.parent) as scratch:
-            sign.save(draft := Path(scratch) / path.name)
-            draft.replace(path)
-    return paths
+
+    def draw(folder: Path) -> None:
+        for number, sign in enumerate(signs(SAMPLE_SIDE), 1):
+            sign.save(folder / f"sign-{number}.png")
+
+    return sorted(cached("signs", [Path(__file__), STRIPS, PIL.__version__], draw).iterdir())
 
 
 def signs(side: int) -> list[Image.Image]:

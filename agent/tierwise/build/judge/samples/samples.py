@@ -1,7 +1,9 @@
 """The pictures that a build calibrates on, judges by, and publishes for verification."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +12,8 @@ from numpy.typing import NDArray
 from PIL import ImageOps
 
 from tierwise.assets import PHOTOS
-from tierwise.build.cache.keys import hash_file
+from tierwise.build.cache.keys import Key, hash_file
+from tierwise.build.cache.steps import step
 from tierwise.build.causes import stop_if_machine_fault
 from tierwise.build.judge.samples.annotations import (
     AnnotationFiles,
@@ -52,6 +55,26 @@ class Samples:
     # Why these pictures are not the kind that the model will see, if they are not.
     unfit_because: str = ""
     frames: SampleFrames = field(default_factory=SampleFrames)
+
+    @cached_property
+    def key(self) -> Key:
+        def place(path: Path | None) -> str | None:
+            """A folder's name may be a label."""
+            return os.path.relpath(path, self.root) if path else None
+
+        labels = [
+            (one, *map(place, (one.image, one.text_file, one.mask_file)))
+            for one in self.annotations.values()
+        ]
+        return Key.of(self.calibration, self.judging, self.verification, labels, self.unfit_because)
+
+    @property
+    def pictures(self) -> list[Path]:
+        return [*self.judging, *self.calibration]
+
+    def at(self, places: Sequence[int]) -> list[Path]:
+        """The cache knows a sample by its place in `pictures`, since a project may be moved."""
+        return [*map(self.pictures.__getitem__, places)]
 
     def without_labels(self) -> "Samples":
         return replace(self, annotations={}, notes=())
@@ -130,13 +153,13 @@ def _readable_in(root: Path) -> tuple[dict[Path, AnnotationFiles], list[str]]:
     taken = {file for pair in paired.values() for file in (pair.text_file, pair.mask_file)}
     found.unused["no picture has its name"] = [path for path in found.labels if path not in taken]
     readable, most = {}, MOST_CALIBRATION_IMAGES + MOST_JUDGING_IMAGES
-    for path in spread(found.images, most):
-        try:
-            readable[path] = replace(paired[path], known_size=open_image(path).image.size)
-        except TierwiseError as error:
-            stop_if_machine_fault(error)
-            is_huge = error.code == "image_too_large"
-            found.unused[TOO_LARGE if is_huge else "cannot be read as a picture"].append(path)
+    paths = spread(found.images, most)
+    sizes = step("sample-sizes", paths, lambda: list(map(_size_or_fault, paths)))
+    for path, size in zip(paths, sizes, strict=True):
+        if isinstance(size, str):
+            found.unused[size].append(path)
+        else:
+            readable[path] = replace(paired[path], known_size=size)
     notes = [
         f"Not used ({reason}): {listed(paths, root)}"
         for reason, paths in found.unused.items()
@@ -145,6 +168,14 @@ def _readable_in(root: Path) -> tuple[dict[Path, AnnotationFiles], list[str]]:
     if len(found.images) > most:
         notes.append(f"Of {len(found.images)} pictures, {most} are used, evenly spread.")
     return readable, notes
+
+
+def _size_or_fault(path: Path) -> tuple[int, int] | str:
+    try:
+        return open_image(path).image.size
+    except TierwiseError as error:
+        stop_if_machine_fault(error)
+        return TOO_LARGE if error.code == "image_too_large" else "cannot be read as a picture"
 
 
 def spread(items: list[T], most: int) -> list[T]:

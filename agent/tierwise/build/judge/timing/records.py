@@ -13,6 +13,7 @@ from tierwise.build.cache.entries import Entry
 from tierwise.build.cache.keys import Key
 from tierwise.build.judge.timing.jobs import Job
 from tierwise.build.judge.timing.stopwatch import STOPWATCHES, Stopwatch
+from tierwise.build.messages import Detail, Progress
 from tierwise.errors import TierwiseError
 from tierwise.formats.release import Variant
 from tierwise.formats.schema import Between, Reader, to_data
@@ -59,7 +60,8 @@ def with_timings(
         found = _recall_or_measure(jobs, recorded, stopwatch, say)
         for name, key in keys.items():
             if isinstance(gflops := found[key], str):
-                say(f"  {name} could not be timed on {backend}, and may not run there: {gflops}")
+                say(f"{name} could not be timed on {backend}, and may not run there.")
+                say(Detail(gflops))
             else:
                 used[key] = timed[name][backend] = gflops
     if used != recorded:
@@ -82,7 +84,7 @@ def _is_worth_timing(variant: Variant) -> bool:
 
 
 def _recall_or_measure(
-    jobs: dict[str, Callable[[], Job]],
+    jobs: Mapping[str, Callable[[], Job]],
     recorded: dict[str, float | None],
     stopwatch: Stopwatch,
     say: Callable[[str], None],
@@ -96,7 +98,7 @@ def _recall_or_measure(
         known = {key: float((at / FIGURE).read_text()) for key, at in folders.items() if at}
         found: dict[str, float | str] = {k: v for k, v in (known | recorded).items() if v}
         if missing := [key for key in jobs if key not in found]:
-            say(f"Timing {len(missing)} variant(s) on {missing[0].split()[0]}")
+            say(Progress("Timing the variants"))
             times = stopwatch.gflops([jobs[key]() for key in missing])
             for key, time in zip(missing, times, strict=True):
                 found[key] = time if isinstance(time, str) else _kept(_coarse(time), entries[key])
