@@ -65,6 +65,7 @@ def test_three_commands_and_a_tag_make_a_page_on_another_origin(host, camera, tm
 @pytest.mark.slow
 def test_the_commands_of_bring_your_own_model(tmp_path):
     models.save(models.colour_yolo(), tmp_path / "model.onnx")
+    (tmp_path / "metadata.yaml").write_text("author: Ultralytics\ntask: detect\n")
     shutil.copytree(PHOTOS, tmp_path / "samples")
     shutil.copy(CAT, tmp_path / "photo.jpg")
     _, printed = run(commands(blocks("docs/models.md", "sh")[0]), tmp_path)
