@@ -65,6 +65,13 @@ def test_set_refuses_the_same(setting):
         parse_settings([setting])
 
 
+@pytest.mark.parametrize("value", ["2027-01-01", "[inf]", "nan"])
+def test_a_setting_that_json_cannot_hold_is_refused(tmp_path, value):
+    project = f'[model]\nsource = "a.onnx"\nsizes = [32]\n[config.settings]\na = {value}'
+    (tmp_path / "tierwise.toml").write_text(project)
+    assert "a page cannot read" in tierwise_in_process("build", cwd=tmp_path).stderr
+
+
 @pytest.mark.parametrize("text", ["[]", "{}", '{"release": 5, "releases": 5}'])
 @pytest.mark.parametrize("name", ["release.json", "history.json"])
 def test_a_damaged_list_in_dist_is_named(tmp_path, name, text):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,11 @@ def dist_of(folder: Path) -> Path:
     if not out.strip() or not out.isprintable():
         cure = 'Write one such as "public/tierwise", with forward slashes.'
         raise TierwiseError("bad_config", f"{PROJECT_FILE}: out = {out!r:.80} is no path. {cure}")
+    if out.encode(encoding := sys.getfilesystemencoding(), "replace").decode(encoding) != out:
+        problem = (
+            f"{PROJECT_FILE}: out = {out!a:.80} has letters that {encoding} paths cannot have."
+        )
+        raise TierwiseError("bad_config", f"{problem} Set LANG=C.UTF-8.")
     return folder / out.replace("\\", "/")
 
 

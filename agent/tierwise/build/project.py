@@ -1,5 +1,6 @@
 """`tierwise.toml`: what a release is built from."""
 
+import json
 import re
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -155,6 +156,13 @@ class Project:
                 f"[config] is part of the release, so {' and '.join(sorted(misplaced))} cannot act "
                 "there. Name a config file in the tag's data-config, and releases in that file."
             )
+        try:
+            json.dumps(self.config, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError(
+                "[config] has a date, a time, inf or nan, which a page cannot read. "
+                "Put that value in quotes."
+            ) from None
         if len(self.stages) >= MOST_STAGES:
             raise ValueError(f"a project may have {MOST_STAGES} stages at most. Split it in two.")
         for name in self.stages:

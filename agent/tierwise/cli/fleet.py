@@ -3,6 +3,7 @@
 import csv
 import sys
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +12,7 @@ from typer import Exit, Option
 from tierwise.cli.console import say, show, show_json, show_table
 from tierwise.cli.options import AsJson, needing_extra
 from tierwise.errors import TierwiseError
-from tierwise.formats.schema import to_data
+from tierwise.formats.schema import NonNegative, Reader, to_data
 from tierwise.textfiles import read_json
 
 if TYPE_CHECKING:
@@ -89,6 +90,18 @@ def report(
         raise Exit(1)
 
 
+@dataclass(frozen=True)
+class _TierScore:
+    name: str
+    cpu_score: NonNegative | None = None
+    slowdown_at_start: NonNegative = 1
+
+
+@dataclass(frozen=True)
+class _MatrixReport:
+    tiers: tuple[_TierScore, ...] = ()
+
+
 def parity(
     db: Db = DEFAULT_DB,
     matrix: Annotated[Path, Option(help="From `tierwise matrix`.")] = Path(
@@ -102,9 +115,9 @@ def parity(
     store, selection = open_fleet(db, days, where)
     from tierwise.collector import fleet
 
-    data = read_json(matrix)
-    results = data.get("tiers", ()) if isinstance(data, dict) else ()
-    tiers = {t["name"]: (t["cpu_score"], t["slowdown_at_start"]) for t in results if t["cpu_score"]}
+    reader = Reader(str(matrix), code="bad_file", skips_unknown_keys=True)
+    results = reader.read(_MatrixReport, read_json(matrix)).tiers
+    tiers = {t.name: (t.cpu_score, t.slowdown_at_start) for t in results if t.cpu_score}
     if not tiers:
         raise TierwiseError("bad_file", f"{matrix} has no tier that ran. Run `tierwise matrix`.")
     found = fleet.parity(store, selection, tiers)

@@ -39,7 +39,7 @@ def parse_literal(text: str) -> Any:
                 suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError),
                 catch_warnings(action="ignore"),
             ):
-                value = parse(text)
+                repr(value := parse(text))  # Python reads 0xFF… at any length, but cannot print it
                 return list(value) if isinstance(value, tuple) else value
     return None
 

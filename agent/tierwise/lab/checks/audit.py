@@ -15,6 +15,7 @@ from tierwise.assets import PHOTOS
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Layer
 from tierwise.formats.release import Release
+from tierwise.formats.schema import Reader
 from tierwise.lab.checks.correctness import check_answers
 from tierwise.lab.devices.device import Device, emulated
 from tierwise.lab.devices.tiers import Step, find_tier
@@ -42,6 +43,21 @@ class Answer:
     question: str
     passed: bool
     detail: str
+
+
+@dataclass(frozen=True)
+class _Source:
+    source: str
+    sha256: str | None
+
+
+@dataclass(frozen=True)
+class _Sources:
+    """The part of the project file that says where the models come from."""
+
+    model: _Source
+    more_models: tuple[_Source, ...]
+    stages: dict[str, _Source]
 
 
 class Audit:
@@ -78,7 +94,8 @@ class Audit:
     def models_are_pinned(self) -> str:
         """Is every model pinned by URI and hash?"""
         project_file = self._folder / "tierwise.toml"
-        project = read_toml(project_file) if project_file.is_file() else {}
+        written = read_toml(project_file) if project_file.is_file() else {}
+        project = Reader(project_file.name, skips_unknown_keys=True).check(_Sources, written)
         later = (*project.get("more_models", ()), *project.get("stages", {}).values())
         for entry in (project.get("model", {}), *later):
             if re.match(r"\w\w+:", entry.get("source", "")) and not entry.get("sha256"):
@@ -220,8 +237,11 @@ def _essence(result: Any) -> Any:
 
 def _benched(folder: Path) -> Iterator[tuple[str, str, str]]:
     if (path := folder / "envelope.json").is_file():
-        for triple in (envelope["triple"] for envelope in read_json(path)["envelopes"]):
-            yield path.name, triple["model"], triple["runtime"].partition(",")[0]
+        try:
+            for triple in (envelope["triple"] for envelope in read_json(path)["envelopes"]):
+                yield path.name, triple["model"], triple["runtime"].partition(",")[0]
+        except (LookupError, TypeError, AttributeError):
+            raise AnswerIsNoError(f"{path.name} is damaged. Record it again") from None
 
 
 def _is_of(release: Release, model_hash: str, runtime_pin: str) -> bool:
