@@ -58,8 +58,9 @@ def test_a_visit_that_restores_fetches_no_archive(host, tiny):
 
 def test_each_visit_has_its_own_chance_and_time_and_can_import_the_rest(host, tmp_path):
     (tmp_path / "decide.py").write_text(SCRIPT)
-    ladder = {"precisions": ["fp32"], "webgl_sizes": []}
-    dist = make_project(tmp_path, models.plain_classifier(), script="decide.py", model=ladder)
+    dist = make_project(
+        tmp_path, models.plain_classifier(), script="decide.py", backends=["compiled"]
+    )
     hosting, began = host(dist, timezone_id="Asia/Kolkata"), time.time()
     first, second = (hosting.start().infer(CAT)["events"][0]["data"] for _ in range(2))
     assert archives_fetched(hosting) == []

@@ -20,7 +20,8 @@ def yolo(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def matte(tmp_path_factory):
-    return make_project(tmp_path_factory.mktemp("matte"), models.bright_matte(), model=ONE_VARIANT)
+    folder = tmp_path_factory.mktemp("matte")
+    return make_project(folder, models.bright_matte(), model=ONE_VARIANT, backends=["compiled"])
 
 
 def test_detections_keep_their_ids_across_plans_and_rules_change_while_running(
@@ -50,7 +51,10 @@ def test_detections_keep_their_ids_across_plans_and_rules_change_while_running(
 
 def test_a_class_mask_comes_at_the_models_resolution_with_its_transform(host, tmp_path):
     dist = make_project(
-        tmp_path, models.colour_segmenter(), model={**ONE_VARIANT, "sizes": ["32x16"]}
+        tmp_path,
+        models.colour_segmenter(),
+        model={**ONE_VARIANT, "sizes": ["32x16"]},
+        backends=["compiled"],
     )
     picture = painted(
         tmp_path / "p.png", ("blue", (0, 0, 160, 320)), size=(640, 320), background="lime"

@@ -43,7 +43,7 @@ def hook_depends_on_luck(folder, tiny):
     (folder / "luck.py").write_text(
         "import random, tierwise\nLUCK = random.random()\n@tierwise.decode\ndef f(): return LUCK"
     )
-    make_project(folder, models.plain_classifier(), script="luck.py")
+    make_project(folder, models.plain_classifier(), script="luck.py", backends=["compiled"])
 
 
 def benched_on_another_runtime(folder, tiny):
