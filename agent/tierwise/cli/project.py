@@ -114,6 +114,7 @@ def build(
     verbose: Annotated[
         bool, Option("--verbose", help="Also print each variant that is tried, and its outcome.")
     ] = False,
+    for_watch: Annotated[bool, Option("--for-watch", hidden=True)] = False,
 ) -> None:
     """Write dist/: the variants, the runtimes and the release that pins them."""
     from tierwise.build import builder
@@ -129,6 +130,8 @@ def build(
         release_id = builder.build(Path(), tell, path, summaries.append)
     show_summary(summaries[0], PAGE.resolve())
     say(f"Built release {release_id[:12]} in {dist}/.")
+    if for_watch:
+        return
     then = f"upload {dist}/" if url else "run `tierwise serve`"
     say(f"Next, {then}. This tag then loads the release on any page:")
     print(hosts.script_tag((dist / hosts.SCRIPT).read_bytes(), url or hosts.LOCAL_URL))
@@ -143,11 +146,14 @@ def serve(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Answer to this name too, as for a tunnel.")
     ] = None,
+    watch: Annotated[
+        bool, Option("--watch", help="Build whenever a file changes, and reload the open pages.")
+    ] = False,
 ) -> None:
     """Serve the project's page, the files that it names, and dist/, with the right headers."""
     from tierwise.lab.devices.page_assets import ProjectSite
     from tierwise.lab.devices.server import Server, Site
-    from tierwise.published import require_dist
+    from tierwise.published import DIST, PROJECT_FILE, dist_of, require_dist
 
     def explain(path: str) -> None:
         say(
@@ -155,12 +161,31 @@ def serve(
             "page, or give the page a folder of its own with --page."
         )
 
-    mounts = {"/dist/": require_dist(Path()), "/": page}
-    site = ProjectSite(mounts, on_refusal=explain) if _holds_the_project(page) else Site(mounts)
-    with Server(site, host, port) as server:
-        server.other_names = allow_host or ()
-        say(f"Serving on {server.url}/ (Ctrl-C stops it)")
-        server.serve_forever()
+    def make_site() -> Site:
+        mounts = {"/dist/": (dist_of if watch else require_dist)(Path()), "/": page}
+        return ProjectSite(mounts, on_refusal=explain) if _holds_the_project(page) else Site(mounts)
+
+    if not watch:
+        with Server(make_site(), host, port) as server:
+            server.other_names = allow_host or ()
+            say(f"Serving on {server.url}/ (Ctrl-C stops it)")
+            server.serve_forever()
+        return
+    from tierwise.cli.rebuilding import build_on_changes
+    from tierwise.lab.devices.reloading import ReloadingServer
+
+    if not Path(PROJECT_FILE).is_file():
+        problem = f"--watch builds a project, and there is no {PROJECT_FILE} in {Path.cwd()}."
+        raise TierwiseError("missing_file", f"{problem} Change to your project's folder.")
+    try:
+        site = make_site()
+    except TierwiseError:  # the build will tell of it, in the page too
+        site = ProjectSite({"/dist/": Path(DIST), "/": page}, on_refusal=explain)
+    reloading = ReloadingServer(site, host, port)
+    reloading.other_names = allow_host or ()
+    with reloading.running():
+        say(f"Serving on {reloading.url}/ (Ctrl-C stops it)")
+        build_on_changes(reloading, make_site)
 
 
 def _holds_the_project(page: Path) -> bool:

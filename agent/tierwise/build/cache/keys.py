@@ -57,7 +57,7 @@ class Key:
     @property
     def is_current(self) -> bool:
         """False if a file has changed since, so that a step may have read something else."""
-        return self.is_trusted and all(_stamp(path) == was for path, was in self._stamps.items())
+        return self.is_trusted and all(stamp_of(path) == was for path, was in self._stamps.items())
 
     def _plain(self, value: object) -> object:
         match value:
@@ -69,7 +69,7 @@ class Key:
                 self._witnesses.add(value)
                 return None
             case Path():
-                self._stamps.setdefault(value, _stamp(value))
+                self._stamps.setdefault(value, stamp_of(value))
                 try:
                     return [value.name, hash_file(value)]
                 except OSError as error:  # the step may not need it, and otherwise tells of it
@@ -92,7 +92,7 @@ def own_code() -> Key:
 
 
 def hash_file(path: Path) -> str:
-    stamp = _stamp(path)
+    stamp = stamp_of(path)
     if stamp and time.time_ns() - max(stamp[:2]) > SETTLED_NS:
         return _hash_of_settled(path, stamp)
     return _hash(path)
@@ -117,10 +117,11 @@ def _installation() -> Key:
     )
 
 
-def _stamp(path: Path) -> Stamp:
+def stamp_of(path: Path) -> Stamp:
+    """It changes whenever the file does. It is empty if there is no such file."""
     try:
         facts = path.stat()
-    except OSError:
+    except (OSError, ValueError):
         return ()
     return facts.st_mtime_ns, facts.st_ctime_ns, facts.st_size, facts.st_ino
 

@@ -53,7 +53,7 @@ class AnnotationFiles:
 def pair_labels(images: list[Path], labels: list[Path], root: Path) -> dict[Path, AnnotationFiles]:
     """Finds each picture's text file and mask, beside it or in a `labels` folder."""
     folders = {path.parent for path in images}
-    twins = {folder: _label_folders(folder) for folder in folders}
+    twins = {folder: label_folders(folder) for folder in folders}
     outside = {twin for found in twins.values() for twin in found if root not in twin.parents}
     labels = [*labels, *(path for folder in outside - {root} for path in folder.glob("*"))]
     by_name, exact = defaultdict[tuple[Path, str], list[Path]](list), set(labels)
@@ -80,7 +80,7 @@ def pair_labels(images: list[Path], labels: list[Path], root: Path) -> dict[Path
     }
 
 
-def _label_folders(folder: Path) -> list[Path]:
+def label_folders(folder: Path) -> list[Path]:
     """YOLO keeps the labels of images/train in labels/train."""
     for images in (folder, *folder.parents):
         if folded(images.name) == "images":

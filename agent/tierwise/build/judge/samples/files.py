@@ -45,6 +45,7 @@ class SampleFiles:
     images: list[Path] = field(default_factory=list)
     # Text files and masks.
     labels: list[Path] = field(default_factory=list)
+    folders: list[Path] = field(default_factory=list)
     # The files that were skipped, by the reason.
     unused: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
 
@@ -60,6 +61,7 @@ def find_files(root: Path) -> SampleFiles:
             found.unused["a second way into a folder"].append(folder)
             continue
         seen.add(folder.resolve())
+        found.folders.append(folder)
         try:
             entries = sorted(folder.iterdir())
         except OSError as error:
