@@ -77,7 +77,7 @@ def made_once(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny(made_once):
-    """The `dist/` of a tiny ResNet, with a full ladder at 64 and 32 pixels."""
+    """The `dist/` of a tiny ResNet, with every kind of variant at 64 and 32 pixels."""
 
     def make(folder):
         make_project(folder, models.save_timm_resnet(folder), model={"webgl_sizes": [64]})
@@ -100,12 +100,12 @@ def shallow(made_once):
 
 @pytest.fixture(scope="session")
 def resnet(made_once):
-    """The `dist/` of the real ResNet-18, with a short ladder. It keeps 96 pixels, which is too
+    """The `dist/` of the real ResNet-18, with a few variants. It keeps 96 pixels, which is too
     small to agree, because a software GPU is slow."""
-    ladder = {"sizes": [224, 96], "webgl_sizes": [96], "precisions": ["fp32", "int8"]}
+    model_keys = {"sizes": [224, 96], "webgl_sizes": [96], "precisions": ["fp32", "int8"]}
 
     def make(folder):
-        make_project(folder, RESNET18, model=ladder, min_agreement=0)
+        make_project(folder, RESNET18, model=model_keys, min_agreement=0)
 
     return made_once("resnet", make) / "dist"
 

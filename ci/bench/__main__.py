@@ -22,6 +22,7 @@ BENCHMARKS = (
     "leak",
     "envelope",
     "collector",
+    "rebuild",
 )
 REPORT = BUILD / "bench.json"
 

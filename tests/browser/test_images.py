@@ -23,7 +23,7 @@ def mirror(browsers, tmp_path_factory):
     """An agent whose model gives back its input."""
     shape = [1, 3, 32, 32]
     model = models.make_model([models.node("Identity", "x", "y")], {"x": shape}, {"y": shape})
-    ladder = {"precisions": ["fp32"], "input": {"mean": [0], "std": [1], "scale": 1}}
+    model_keys = {"precisions": ["fp32"], "input": {"mean": [0], "std": [1], "scale": 1}}
     corner = {"resize": "letterbox", "align": "top-left", "padding": [10, 20, 30]}
     others = [
         {"name": name, "source": "model.onnx", "input": {"interpolation": name, **corner}}
@@ -32,7 +32,7 @@ def mirror(browsers, tmp_path_factory):
     centred = {**corner, "align": "center", "interpolation": "warp"}
     others.append({"name": "warp", "source": "model.onnx", "input": centred})
     folder = tmp_path_factory.mktemp("mirror")
-    dist = make_project(folder, model, "raw", model=ladder, more_models=others, min_agreement=0)
+    dist = make_project(folder, model, "raw", model=model_keys, more_models=others, min_agreement=0)
     with Hosting(browsers(), dist) as hosting:
         yield hosting.start(budget_ms=60_000, variant="fp32-32"), dist
 

@@ -57,13 +57,13 @@ def project(made_once):
                 "state": [{"input": "count_in", "output": "count_out"}],
             },
         }
-        ladder = {"sizes": [256], "precisions": ["fp32"], "webgl_sizes": []}
+        model_keys = {"sizes": [256], "precisions": ["fp32"], "webgl_sizes": []}
         models.save(shade_classifier(bias=13), folder / "lenient.onnx")
         lenient = [{"stage": "redShade", "name": "lenient", "source": "lenient.onnx", "sizes": [8]}]
         make_project(
             folder,
             models.colour_yolo(),
-            model=ladder,
+            model=model_keys,
             stages=stages,
             more_models=lenient,
             min_agreement=0,

@@ -58,10 +58,10 @@ def mirror(made_once):
         shape = [1, 3, 32, 32]
         model = models.make_model([models.node("Identity", "x", "y")], {"x": shape}, {"y": shape})
         levels = {"mean": [0], "std": [1], "scale": 1}
-        ladder = {"precisions": ["fp32"], "input": levels}
-        linear = {"name": "linear", "source": "model.onnx", **ladder}
+        model_keys = {"precisions": ["fp32"], "input": levels}
+        linear = {"name": "linear", "source": "model.onnx", **model_keys}
         linear["input"] = {**levels, "interpolation": "linear"}
-        make_project(folder, model, "raw", model=ladder, more_models=[linear], min_agreement=0)
+        make_project(folder, model, "raw", model=model_keys, more_models=[linear], min_agreement=0)
 
     return made_once("pixel-trial", make) / "dist"
 

@@ -39,9 +39,9 @@ def report(frame, emit):
 
 def scripted(folder, script, packages):
     (folder / "decide.py").write_text(script)
-    ladder = {"precisions": ["fp32"], "webgl_sizes": []}
+    model_keys = {"precisions": ["fp32"], "webgl_sizes": []}
     return make_project(
-        folder, models.plain_classifier(), script="decide.py", packages=packages, model=ladder
+        folder, models.plain_classifier(), script="decide.py", packages=packages, model=model_keys
     )
 
 

@@ -16,8 +16,10 @@ ON_A_GPU = {"allow_software_gpu": True, "budget_ms": 600_000}
 
 @pytest.fixture(scope="module")
 def matting(made_once):
-    ladder = {"sizes": [32], "webgl_sizes": [], "precisions": ["fp32"]}
-    return made_once("matting", lambda at: make_project(at, video_matte(), model=ladder)) / "dist"
+    model_keys = {"sizes": [32], "webgl_sizes": [], "precisions": ["fp32"]}
+    return (
+        made_once("matting", lambda at: make_project(at, video_matte(), model=model_keys)) / "dist"
+    )
 
 
 @pytest.mark.parametrize(
@@ -37,8 +39,8 @@ def test_each_picture_starts_from_a_fresh_state(host, matting, flags, config, pl
 
 
 def test_webgl_takes_state(host, tmp_path):
-    ladder = {"sizes": [32], "webgl_sizes": [32], "precisions": ["fp32"]}
-    dist = make_project(tmp_path, averaging_matte(), model=ladder)
+    model_keys = {"sizes": [32], "webgl_sizes": [32], "precisions": ["fp32"]}
+    dist = make_project(tmp_path, averaging_matte(), model=model_keys)
     agent = host(dist, ()).start(**ON_A_GPU, variant="webgl-32")
     require_fresh_answers(agent, dist, "webgl-32@webgl")
 

@@ -17,9 +17,9 @@ def mobile_block():
 
 
 def test_hard_activations_run_on_webgl_at_a_size_that_was_not_exported(host, tmp_path):
-    ladder = {"sizes": [32, 24], "webgl_sizes": [24], "precisions": ["fp32"]}
+    model_keys = {"sizes": [32, 24], "webgl_sizes": [24], "precisions": ["fp32"]}
     pinned = {"variant": "webgl-24"}
-    dist = make_project(tmp_path, mobile_block(), "classify", model=ladder, config=pinned)
+    dist = make_project(tmp_path, mobile_block(), "classify", model=model_keys, config=pinned)
     agent = host(dist, ()).start(budget_ms=600_000, allow_software_gpu=True)
     result = agent.infer(CAT)
     assert result["plan"]["backend"] == "webgl"

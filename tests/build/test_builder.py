@@ -33,7 +33,7 @@ def hashes(dist):
     }
 
 
-def test_the_ladder_has_every_form_and_sizes_share_a_file(tiny):
+def test_every_kind_of_variant_is_made_and_sizes_share_a_file(tiny):
     variants = {variant.id: variant for variant in release_of(tiny).variants}
     kinds = [f"{kind}-{size}" for kind in ("fp32", "fp16", "int8") for size in (64, 32)]
     assert list(variants) == [*kinds, "webgl-64"]
@@ -73,8 +73,8 @@ def test_the_same_inputs_give_the_same_bytes(tmp_path):
 def test_variants_that_cannot_work_or_agree_too_little_are_left_out_with_the_reason(tmp_path):
     source = models.save(models.plain_classifier((1, 3, "h", "w"), "Erf", 11), tmp_path / "m.onnx")
     said = []
-    ladder = {"sizes": [64, 3, 2], "webgl_sizes": [64], "precisions": ["fp32", "int8"]}
-    dist = make_project(tmp_path, source, say=said.append, model=ladder, min_agreement=0.97)
+    model_keys = {"sizes": [64, 3, 2], "webgl_sizes": [64], "precisions": ["fp32", "int8"]}
+    dist = make_project(tmp_path, source, say=said.append, model=model_keys, min_agreement=0.97)
     assert {variant.id for variant in release_of(dist).variants} == {"fp32-64", "int8-64"}
     report = "\n".join(said)
     assert "left out webgl-64: WebGL lacks Erf" in report

@@ -33,7 +33,7 @@ def test_no_session_that_cannot_be_made_is_blamed_on_the_model(tmp_path, monkeyp
     """Each of a build's sessions fails in turn, until there is a build in which none does."""
     for name in ("red", "blue"):
         painted(tmp_path / f"samples/{name}.png", background=name, size=(8, 8))
-    ladder = {"sizes": [32, 24], "precisions": ["fp32", "fp16", "int8"], "check_output": False}
+    model_keys = {"sizes": [32, 24], "precisions": ["fp32", "fp16", "int8"], "check_output": False}
     start = onnxruntime.InferenceSession.__init__
     for failing in count():
         made = count()
@@ -45,7 +45,9 @@ def test_no_session_that_cannot_be_made_is_blamed_on_the_model(tmp_path, monkeyp
 
         monkeypatch.setattr(onnxruntime.InferenceSession, "__init__", start_unless_failing)
         try:
-            judged(tmp_path, models.plain_classifier(), ladder, samples="samples", min_agreement=0)
+            judged(
+                tmp_path, models.plain_classifier(), model_keys, samples="samples", min_agreement=0
+            )
         except MachineError:
             continue
         assert next(made) <= failing, f"the failure of session {failing} was swallowed"
@@ -55,9 +57,9 @@ def test_no_session_that_cannot_be_made_is_blamed_on_the_model(tmp_path, monkeyp
 
 def test_the_build_names_the_cause_and_publishes_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(precisions, "to_int8", lambda *_: np.empty(2**56, np.uint8))
-    ladder = {"precisions": ["fp32", "int8"]}
+    model_keys = {"precisions": ["fp32", "int8"]}
     with pytest.raises(TierwiseError, match=r"ran out of memory.*Free some memory"):
-        make_project(tmp_path, models.plain_classifier(), model=ladder)
+        make_project(tmp_path, models.plain_classifier(), model=model_keys)
     assert not (tmp_path / "dist/release.json").exists()
 
 
@@ -72,6 +74,15 @@ def test_a_tool_that_the_system_ends_is_the_machines_fault_and_a_crash_is_not(
     assert running("console.error('no such operator'); process.exit(1)") == "no such operator"
     with pytest.raises(MachineError, match="the system ended"):
         running("process.kill(process.pid, 'SIGKILL')")
+
+
+def test_a_fault_is_told_without_onnxruntimes_cpp():
+    shape = {"shape": np.array([7])}
+    nodes = [models.node("Reshape", "x shape", "y")]
+    model = models.make_model(nodes, {"x": ["n"]}, {"y": [7]}, shape)
+    with pytest.raises(Exception, match=r"ONNXRuntimeError.*\.h:") as raised:
+        CpuModel(model.SerializeToString())({"x": np.ones(3, "f")})
+    assert model_fault(raised.value).startswith("its Reshape node failed: The input tensor cannot")
 
 
 def test_a_cause_is_found_behind_another_error():

@@ -89,7 +89,7 @@ def test_weights_in_another_file_are_taken_along_or_missed_by_name(tmp_path):
 
 
 @slow
-def test_a_ladder_mixes_models_and_the_users_own_variants(tmp_path):
+def test_a_release_mixes_models_and_the_users_own_variants(tmp_path):
     models.save(models.plain_classifier((1, 3, 16, 16)), tmp_path / "small.onnx")
     models.save(precisions.to_fp16(models.plain_classifier()), tmp_path / "half.onnx")
     more = [
@@ -102,9 +102,9 @@ def test_a_ladder_mixes_models_and_the_users_own_variants(tmp_path):
         },
         {"name": "mine", "source": "half.onnx"},
     ]
-    ladder = {"precisions": ["fp32"], "webgl_sizes": []}
+    model_keys = {"precisions": ["fp32"], "webgl_sizes": []}
     release = release_of(
-        make_project(tmp_path, models.plain_classifier(), model=ladder, more_models=more)
+        make_project(tmp_path, models.plain_classifier(), model=model_keys, more_models=more)
     )
     qualities = {variant.id: variant.quality for variant in release.variants}
     assert list(qualities) == ["fp32-32", "small-fp32-16", "mine-fp16-32"]

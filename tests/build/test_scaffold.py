@@ -45,7 +45,7 @@ def test_a_fixed_graph_gets_the_sizes_that_it_allows_and_named_assumptions(tmp_p
     assert {"mean", "std", "resize"} <= set(assumed)
 
 
-def test_a_dynamic_graph_gets_a_ladder_of_sizes(tmp_path):
+def test_a_dynamic_graph_gets_several_sizes(tmp_path):
     entry, _ = scaffold(tmp_path, models.plain_classifier(("batch", 3, "h", "w")))
     assert entry.sizes == (224, 192, 160, 128)
 

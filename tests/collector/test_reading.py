@@ -13,9 +13,9 @@ from tests.support.fleet import (
     idle_visit,
     write,
 )
-from tests.support.ladders import OFFICE_LAPTOP, RELEASE
 from tests.support.projects import tierwise_in_process
 from tests.support.simulation import World
+from tests.support.typical import OFFICE_LAPTOP, RELEASE
 from tierwise.collector.fleet import baseline_from_fleet
 from tierwise.collector.report import Selection
 from tierwise.core.choose.facts import BaselineRead

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.ladders import GAMING_PC, IPHONE, RELEASE
 from tests.support.simulation import World, simulate
+from tests.support.typical import GAMING_PC, IPHONE, RELEASE
 from tierwise import TierwiseError
 from tierwise.formats.config import Config, Layers
 from tierwise.formats.descriptor import Descriptor

@@ -5,7 +5,7 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from tests.support.ladders import OFFICE_LAPTOP, RELEASE
+from tests.support.typical import OFFICE_LAPTOP, RELEASE
 from tierwise import TierwiseError
 from tierwise.collector.batch import Device, Plan
 from tierwise.core.choose.baselines import baseline_timings

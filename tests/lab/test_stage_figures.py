@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from tests.support.fleet import staged_result
-from tests.support.ladders import RELEASE
+from tests.support.typical import RELEASE
 from tierwise.formats.schema import Reader, to_data
 from tierwise.lab.measuring.envelope import EnvelopeFile, Triple, envelope_of, verdicts_on
 from tierwise.lab.stage_figures import StageFigures, stage_figures

@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from tests.support import models
-from tests.support.ladders import RELEASE
 from tests.support.projects import in_a_thread, republish
 from tests.support.simulation import World, simulate
+from tests.support.typical import RELEASE
 from tierwise import TierwiseError
 from tierwise.backends.backend import BackendFacts
 from tierwise.formats.descriptor import Descriptor

@@ -125,8 +125,8 @@ def test_a_hook_that_prints_or_hangs_spoils_no_result(native, tmp_path):
     (tmp_path / "decide.py").write_text(
         "import tierwise\n@tierwise.on_result\ndef hang():\n    print('{oops')\n    while True: pass\n"
     )
-    ladder = {"precisions": ["fp32"], "webgl_sizes": []}
-    make_project(tmp_path, models.plain_classifier(), script="decide.py", model=ladder)
+    model_keys = {"precisions": ["fp32"], "webgl_sizes": []}
+    make_project(tmp_path, models.plain_classifier(), script="decide.py", model=model_keys)
     lines = native(
         "run", CAT, CAT, CAT, "--native", "--set", "hook_timeout_ms=200", cwd=tmp_path, status=1
     )

@@ -52,7 +52,7 @@ def painted(path, *patches, size=(512, 512), background="black"):
 
 
 def colour_samples(folder):
-    """Enough pictures of what `colour_yolo` finds to give it a ladder."""
+    """Enough pictures of what `colour_yolo` finds to give it lighter variants."""
     for index, colour in enumerate(["red", "lime", "blue"] * 3):
         cell, around = (colour, (128, 256, 256, 384)), "gray" if index > 2 else "black"
         painted(folder / "samples" / f"{index}.png", cell, background=around)

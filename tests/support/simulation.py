@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.support.ladders import OFFICE_LAPTOP, RELEASE, SIGNATURES
+from tests.support.typical import OFFICE_LAPTOP, RELEASE, SIGNATURES
 from tierwise.core.choose.knowledge import Knowledge
 from tierwise.core.serve.agent import Agent
 from tierwise.formats.config import Layers

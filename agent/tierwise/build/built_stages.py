@@ -81,12 +81,9 @@ class BuiltStages:
         return Key.of(keys, self.wiring.specs, self.project.still_settings)
 
     def _add(self, name: str) -> None:
-        def say(text: str) -> None:
-            is_plain = not self.wiring.specs
-            self.say(text if is_plain else type(text)(f'Stage "{name}": {text}'))
-
-        samples = self._samples_for(name, say)
-        self._keep(name, make_variants(self.project, self.folder, samples, self.source, say, name))
+        samples = self._samples_for(name)
+        findings = make_variants(self.project, self.folder, samples, self.source, self.say, name)
+        self._keep(name, findings)
 
     def _judge_by_text(self) -> None:
         """Judges once more the stages that lead to a text stage."""
@@ -141,7 +138,7 @@ class BuiltStages:
     def _best_so_far(self) -> dict[str, Variant]:
         return {name: max(f.variants, key=lambda v: v.quality) for name, f in self.findings.items()}
 
-    def _samples_for(self, name: str, say: Say) -> Samples:
+    def _samples_for(self, name: str) -> Samples:
         if name == FIRST_STAGE:
             return self.samples
         # Labels are for the first stage's task.
@@ -152,7 +149,7 @@ class BuiltStages:
         spec, size = entry.spec(self.folder), parse_sizes(entry.sizes)[0]
 
         def cut() -> list[list[PinnedFile]]:
-            say(Tick("Cutting crops from the samples"))
+            self.say(Tick(f'Cutting crops from the samples for "{name}"'))
             best, script = self._best_so_far(), self.findings[FIRST_STAGE].host.anew()
             pipeline = self._pipeline(best, {name: Stage(spec, *size, script)})
             models, settings = _all_loaded(best), self.project.still_settings
@@ -166,7 +163,7 @@ class BuiltStages:
             return Samples(
                 calibration, judging, samples.verification, unfit_because=samples.unfit_because
             )
-        say(Detail("No sample gives a crop for this stage, so whole pictures stand in."))
+        self.say(Detail(f'No sample gives a crop for "{name}", so whole pictures stand in.'))
         return replace(samples, unfit_because="no sample gives a crop for this stage")
 
     def _pipeline(

@@ -20,6 +20,16 @@ EXHAUSTED = re.compile(
 EXHAUSTED_ERRNOS = (errno.ENOMEM, errno.ENOSPC, errno.EMFILE, errno.EAGAIN, errno.EIO)
 # What a system does to a process when it has no memory left. Windows has no such signal.
 KILLED = -getattr(signal, "SIGKILL", 9)
+CPP_FUNCTION = r"(?:\S+ ){0,4}?\S*::\S*?\(.*?\)(?: const)?(?: \[with .*?\])?"
+# onnxruntime wraps the cause in a status, a place in its C++ source, and the assertion that failed.
+JARGON = {
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : ": "",
+    r"Non-zero status code returned while running (\w+) node\. Name:'.*?' Status Message: ": (
+        r"its \1 node failed: "
+    ),
+    rf"\S+\.(?:cc|cpp|h):\d+ (?:{CPP_FUNCTION}|\w+) ": "",
+    r"(?:^|(?<=: ))[^:]*? was false\. (?=\w)": "",
+}
 
 
 class MachineError(BaseException):
@@ -29,7 +39,10 @@ class MachineError(BaseException):
 def model_fault(error: BaseException, longest: int = 300) -> str:
     """The error's message on one line. Raises MachineError if the machine is at fault instead."""
     stop_if_machine_fault(error)
-    return " ".join(str(error).split())[:longest]
+    text = " ".join(str(error).split())
+    for jargon, plain in JARGON.items():
+        text = re.sub(jargon, plain, text)
+    return text[:longest]
 
 
 def variant_fault(error: Exception) -> str:

@@ -32,7 +32,7 @@ LABELS_FILE = "labels.txt"
 COCO_TABLES = Path(__file__).parent / "anatomy" / "coco_joints.toml"
 QUESTION = "SET THIS"
 # Each step saves about a third of the work. Most networks need sides that are multiples of 32.
-LADDER_STEPS = (1, 6 / 7, 5 / 7, 4 / 7)
+SIZE_STEPS = (1, 6 / 7, 5 / 7, 4 / 7)
 STRIDE = 32
 
 HEADER = """\
@@ -197,12 +197,12 @@ def _add_labels(
 def _add_sizes(table: Table, inspection: Inspection, task: str) -> None:
     image, top = inspection.image, inspection.size_for(task)
     if image.width and image.height:
-        wanted = _ladder_below(top, replace(image, width=0, height=0))
-        may_shrink = TASKS[task].has_a_ladder and not inspection.state
+        wanted = _sizes_below(top, replace(image, width=0, height=0))
+        may_shrink = TASKS[task].may_shrink and not inspection.state
         sizes = sizes_allowed(inspection.model, image, wanted if may_shrink else [], task)
         note = f"the first is {READ}, which is rewritten for the others" if sizes[1:] else READ
     else:
-        sizes = _ladder_below(top, image)[: None if TASKS[task].has_a_ladder else 1]
+        sizes = _sizes_below(top, image)[: None if TASKS[task].may_shrink else 1]
         note = (
             f"the first is from {inspection.size_origin}"
             if inspection.size_origin
@@ -257,13 +257,13 @@ def _noted_table(values: Noted, questions: dict[str, str]) -> Table:
     return table
 
 
-def _ladder_below(top: Size, image: ImageInput) -> list[Size]:
+def _sizes_below(top: Size, image: ImageInput) -> list[Size]:
     def scaled(side: int, step: float) -> int:
         return side if step == 1 or side <= STRIDE else max(1, round(side * step / STRIDE)) * STRIDE
 
     sizes = (
         (image.width or scaled(top[0], step), image.height or scaled(top[1], step))
-        for step in LADDER_STEPS
+        for step in SIZE_STEPS
     )
     return list(dict.fromkeys(sizes))
 

@@ -45,11 +45,12 @@ def make_variants(
     """Makes the stage's variants. Their files are drafts, because some variants may still be
     dropped. `source` is the text of the user's script."""
     project, notes = whole.with_only(stage), list[str]()
+    lead = f'Stage "{stage}": ' if whole.stages else ""
 
     def note(*texts: str) -> None:
         for text in texts:
             notes.append(type(text)(for_stage(stage, text)))
-            say(notes[-1])
+            say(type(text)(lead + notes[-1]))
 
     note(*samples.notes)
     host = _host_script(project, folder, samples, source, note, stage)
@@ -63,7 +64,7 @@ def make_variants(
     stages = {name: Stage(spec, *size, host.anew()) for name, (spec, size) in judged.models.items()}
     verdicts = _timed(judged.verdicts, criteria.pinned, folder, stages, samples, say, stage)
     for line in _lines(verdicts):
-        say(Detail(line))
+        say(Detail(lead + line))
     if _needs_advice(whole, judged, verdicts):
         note(Detail(models[0].advice()))
     unrun = NO_DECODE if host.has_decode and not judged.is_through_hook else ""
@@ -114,7 +115,9 @@ def _doubts(judged: Judgement, host: HostScript, has_own_samples: bool) -> Itera
         yield f"No lighter variant is made, because {doubt}. {cure}"
     elif basis.unknown_because:
         cure = "" if host.lacks_preprocess else f" {NEEDS_SAMPLES}{misread}"
-        yield f"Quality is {basis}. Larger and more exact variants are preferred instead.{cure}"
+        text = f"Quality is {basis}. Larger and more exact variants are preferred instead.{cure}"
+        # Without samples, the build's summary says all that can be done.
+        yield text if has_own_samples else Detail(text)
 
 
 def _needs_advice(project: Project, judged: Judgement, verdicts: list[Verdict]) -> bool:

@@ -152,6 +152,18 @@ def test_the_advice_names_the_cause_or_the_size_to_add():
     assert said.endswith('[[more_models]]\nname = "small"\nsource = "small.onnx"\nsizes = [48]\n')
 
 
+@pytest.mark.parametrize(
+    ("producer", "author", "cure"),
+    [("pytorch", "Ultralytics", "dynamic=True"), ("tierwise", "", "If its makers offer")],
+)
+def test_the_advice_suits_whoever_made_the_file(producer, author, cure):
+    model = exports.dense_classifier(OWN)
+    model.producer_name = producer
+    model.metadata_props.add(key="author", value=author)
+    said = advice(model, image_input(model), OWN, "classify", False)
+    assert cure in said and ("Export it" in said) == bool(author)
+
+
 def test_an_export_that_only_names_its_sides_is_made_smaller_too():
     model = exports.yolov8(OWN)
     for dimension, name in zip(

@@ -31,7 +31,7 @@ def blob_matte():
     return models.make_model(nodes, {"x": [1, 3, "h", "w"]}, {"y": [1, 1, "h", "w"]}, constants)
 
 
-def squares(folder, boxes, ladder=None, **keys):
+def squares(folder, boxes, model_keys=None, **keys):
     """The reason for each variant, and what the build said. Every second picture judges."""
     for index, box in enumerate(boxes):
         for twin in "ab":
@@ -41,7 +41,7 @@ def squares(folder, boxes, ladder=None, **keys):
     ]
     output = {"layout": "matte", "activation": "none"}
     model = {"task": "segment", "sizes": [128, 32], "precisions": ["fp32"], "output": output}
-    model, said = model | {"check_output": False} | (ladder or {}), []
+    model, said = model | {"check_output": False} | (model_keys or {}), []
     keys |= {"samples": "samples", "verify_images": [path.name for path in published]}
     findings = judged(folder, blob_matte(), model, said.append, **keys)
     return {verdict.name: verdict.reason for verdict in findings.verdicts}, said
@@ -57,8 +57,8 @@ def test_a_size_that_agrees_on_average_is_left_out_if_it_loses_distant_subjects(
 
 
 def test_too_few_samples_with_a_subject_give_no_lighter_variant_and_one_line(tmp_path):
-    ladder = {"precisions": ["fp32", "fp16", "int8"]}
-    reasons, said = squares(tmp_path, [LARGE] * 3 + [(0, 0, 1, 1)] * 3, ladder)
+    model_keys = {"precisions": ["fp32", "fp16", "int8"]}
+    reasons, said = squares(tmp_path, [LARGE] * 3 + [(0, 0, 1, 1)] * 3, model_keys)
     assert [name for name, reason in reasons.items() if not reason] == ["fp32-128"]
     [line] = [line for line in said if "left out" in line or "`samples`" in line]
     assert "something in 3 of the 6 samples" in line and "to more pictures" in line

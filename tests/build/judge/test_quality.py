@@ -7,8 +7,8 @@ import pytest
 from onnx import TensorProto
 
 from tests.support import models
-from tests.support.ladders import RELEASE
 from tests.support.projects import judged, painted
+from tests.support.typical import RELEASE
 from tierwise import TierwiseError
 from tierwise.backends.backend import BackendFacts
 from tierwise.build.graphs.precisions import to_fp16
@@ -104,9 +104,9 @@ def test_a_hook_that_cannot_run_here_is_noted_and_done_without(
 
 
 def test_without_its_preprocess_hook_nothing_is_calibrated_and_quality_is_unknown(tmp_path):
-    ladder = {"sizes": [32], "precisions": ["fp32", "int8"]}
-    assert "preprocess hook" in lamps(tmp_path, AREA + PREPROCESS, **ladder).verdicts[1].doubt
-    findings = lamps(tmp_path, AREA + PREPROCESS, min_agreement=0, **ladder)
+    model_keys = {"sizes": [32], "precisions": ["fp32", "int8"]}
+    assert "preprocess hook" in lamps(tmp_path, AREA + PREPROCESS, **model_keys).verdicts[1].doubt
+    findings = lamps(tmp_path, AREA + PREPROCESS, min_agreement=0, **model_keys)
     assert [(v.id, v.is_quality_known) for v in findings.variants] == [("fp32-32", False)]
     assert "cannot be calibrated" in findings.verdicts[1].reason
     with pytest.raises(TierwiseError, match="ZeroDivisionError"):

@@ -140,8 +140,8 @@ def test_the_bytes_of_all_files_have_a_limit(take, tmp_path, monkeypatch):
 
 def test_an_open_page_a_pinned_tag_and_a_rollback_survive_a_deploy_that_deletes(host, tmp_path):
     (first := tmp_path / "first").mkdir()
-    source, ladder = models.plain_classifier((1, 3, "h", "w")), {"sizes": [64, 32]}
-    dist = make_project(first, source, model=ladder, backends=["compiled"], min_agreement=0)
+    source, model_keys = models.plain_classifier((1, 3, "h", "w")), {"sizes": [64, 32]}
+    dist = make_project(first, source, model=model_keys, backends=["compiled"], min_agreement=0)
     old, hosting = current_id(dist), host(dist)
     # As an earlier Tierwise would have left it.
     script = (dist / "tierwise.js").read_bytes() + b"\n"

@@ -106,8 +106,8 @@ def test_a_user_states_what_cannot_be_found_out(tmp_path):
 
 
 def test_each_release_keeps_its_own_notices_until_it_is_pruned(tmp_path):
-    ladder = {"sizes": [32], "precisions": ["fp32"], "webgl_sizes": [], "licence": "MIT"}
-    dist = make_project(tmp_path, models.save_timm_resnet(tmp_path), model=ladder)
+    model_keys = {"sizes": [32], "precisions": ["fp32"], "webgl_sizes": [], "licence": "MIT"}
+    dist = make_project(tmp_path, models.save_timm_resnet(tmp_path), model=model_keys)
     ids = [current_id(dist)]
     for budget_ms, licence in ((70, "ISC"), (80, "Apache-2.0")):
         edit_project(tmp_path, model={"licence": licence}, config={"budget_ms": budget_ms})

@@ -83,9 +83,13 @@ def test_video_matting_is_read_whole_and_every_variant_carries_its_state(tmp_pat
     assert written["constants"] == {"downsample_ratio": 1.0}
     assert {"name": "src", **UNIT}.items() <= written["input"].items()
 
-    ladder = {"sizes": ["64x32", 16], "webgl_sizes": [16], "constants": {"downsample_ratio": 0.5}}
+    model_keys = {
+        "sizes": ["64x32", 16],
+        "webgl_sizes": [16],
+        "constants": {"downsample_ratio": 0.5},
+    }
     edit_project(tmp_path, min_agreement=0)  # much of this made-up matte lies near one half
-    spec, verdicts, graphs = variants(tmp_path, **ladder)
+    spec, verdicts, graphs = variants(tmp_path, **model_keys)
     assert min(v.variant.agreement for v in verdicts.values() if v.variant) >= 0.8
     assert spec.state[0].shapes == {"64x32": (1, 8, 8, 16), "16x16": (1, 8, 4, 4)}
     assert [v.reason for v in verdicts.values()] == [""] * 6 + ["WebGL lacks Expand"]

@@ -30,8 +30,8 @@ def test_the_page_draws_each_variant_keeps_text_as_text_and_stays_private(browse
             background="blue",
         )
     source, said = models.with_labels(models.colour_segmenter(), ["red", "green", LABEL]), []
-    ladder = {"sizes": [64, 32, 1], "precisions": ["fp32"], "webgl_sizes": []}
-    make_project(tmp_path, source, say=said.append, samples="samples", model=ladder)
+    model_keys = {"sizes": [64, 32, 1], "precisions": ["fp32"], "webgl_sizes": []}
+    make_project(tmp_path, source, say=said.append, samples="samples", model=model_keys)
     assert any(line.endswith(str(tmp_path / PAGE)) for line in said)
     first = (tmp_path / PAGE).read_bytes()
     (tmp_path / PAGE).unlink()

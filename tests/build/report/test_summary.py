@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.ladders import RELEASE
+from tests.support.typical import RELEASE
 from tierwise.build.report.summary import Evidence, summarise
 from tierwise.formats.release import QualityBasis
 

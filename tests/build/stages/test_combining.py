@@ -1,7 +1,7 @@
 import itertools
 from dataclasses import replace
 
-from tests.support.ladders import RELEASE
+from tests.support.typical import RELEASE
 from tierwise.build.stages.combining import LONGEST_ID, MOST_STEPS, combined
 from tierwise.core.choose.estimates import work_gflops
 

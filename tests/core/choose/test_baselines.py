@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.ladders import OFFICE_LAPTOP, RELEASE
 from tests.support.simulation import World, simulate
+from tests.support.typical import OFFICE_LAPTOP, RELEASE
 from tierwise.core.choose.facts import BaselineRead
 from tierwise.formats.baseline import Baseline, DeviceClass, Measured, Run, merged
 

@@ -3,7 +3,7 @@ import copy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.ladders import RELEASE, WITH_GPU
+from tests.support.typical import RELEASE, WITH_GPU
 from tierwise import TierwiseError
 from tierwise.core.choose import facts
 from tierwise.core.choose.knowledge import Knowledge

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.ladders import (
+from tests.support.typical import (
     GAMING_PC,
     IPHONE,
     OFFICE_LAPTOP,

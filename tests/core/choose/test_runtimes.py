@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.ladders import REAL_GPU, RELEASE, pinned, variant
+from tests.support.typical import REAL_GPU, RELEASE, pinned, variant
 from tierwise.backends.backend import BackendFacts
 from tierwise.core.choose.ranking import Observations, Timing, rank
 from tierwise.core.choose.timings import Timings

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.ladders import OFFICE_LAPTOP, RELEASE, WITH_GPU
 from tests.support.simulation import World, simulate, watched
+from tests.support.typical import OFFICE_LAPTOP, RELEASE, WITH_GPU
 
 
 def devices(count, **ranges):
@@ -67,7 +67,7 @@ def test_a_slow_down_that_leaves_the_plan_only_just_late_is_acted_on_soon():
 
 
 @devices(6, peak=(1.5, 5), noise=(0, 0.1))
-def test_slow_heating_walks_down_the_ladder_and_shows_in_the_descriptor(peak, noise, seed):
+def test_slow_heating_steps_down_the_variants_and_shows_in_the_descriptor(peak, noise, seed):
     world = World(noise=noise, seed=seed)
     watched(world, 260, lambda seconds, _: 1 + (peak - 1) * min(seconds / 180, 1))
     assert len(world.changes) <= 4

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.ladders import OFFICE_LAPTOP, RELEASE
+from tests.support.typical import OFFICE_LAPTOP, RELEASE
 from tierwise.core.choose.facts import FilesCached, PlanCameUp
 from tierwise.core.choose.knowledge import Knowledge
 from tierwise.core.govern.decisions import Reselect, StepUp

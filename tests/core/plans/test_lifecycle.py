@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from tests.support.ladders import RELEASE, WITH_GPU
+from tests.support.typical import RELEASE, WITH_GPU
 from tierwise import TierwiseError
 from tierwise.core.choose import facts
 from tierwise.core.choose.estimates import memory_mb

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.ladders import OFFICE_LAPTOP, REAL_GPU, device
 from tests.support.simulation import World, simulate
+from tests.support.typical import OFFICE_LAPTOP, REAL_GPU, device
 from tierwise import TierwiseError
 from tierwise.core.choose.facts import Recalled
 from tierwise.core.choose.memory import DAY_MS

@@ -5,8 +5,8 @@ import asyncio
 import numpy as np
 import pytest
 
-from tests.support.ladders import GAMING_PC, OFFICE_LAPTOP
 from tests.support.simulation import FakeStage, World, simulate
+from tests.support.typical import GAMING_PC, OFFICE_LAPTOP
 from tierwise import TierwiseError
 from tierwise.testing import detections
 

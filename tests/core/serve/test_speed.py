@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.ladders import RELEASE, WITH_GPU, device
 from tests.support.simulation import World, simulate, watched
+from tests.support.typical import RELEASE, WITH_GPU, device
 from tierwise import TierwiseError
 from tierwise.core.choose.facts import Recalled
 from tierwise.core.choose.head_start import guesses_for

@@ -25,8 +25,8 @@ MEASURES = {
     "text": ("lines read right", "lines read alike"),
     "raw": ("relative error", "one minus the relative error"),
 }
-# The extra measure that applies when objects have keypoints, angles or masks.
-SHAPE_MEASURES = {"keypoints": "OKS", "oriented_boxes": "rotated IoU", "masks": "mask IoU"}
+# What is compared besides boxes, if objects have it.
+SHAPE_MEASURES = {"keypoints": "keypoints", "oriented_boxes": "angles", "masks": "masks"}
 # An unknown quality is stored as a stand-in that is too low to be mistaken for a good one. The
 # factors make fp16 tie with fp32 under the default `quality_tolerance`, and rank int8 and the
 # models under [[more_models]] lower.
@@ -137,4 +137,4 @@ def _plain(result: Any) -> Any:
 
 def _beyond_boxes(result: Any) -> str:
     names = [name for key, name in SHAPE_MEASURES.items() if getattr(result, key, None)]
-    return f", with {' and '.join(names)}" if names else ""
+    return f", counting {' and '.join(names)} too" if names else ""

@@ -52,7 +52,7 @@ def run_ms(variant: Variant) -> float | None:
 
 
 def chart_of(points: list[Point]) -> Chart | None:
-    """Time is on a logarithmic axis, since a ladder's steps are ratios."""
+    """Time is on a logarithmic axis, since variants differ by ratios."""
     if len(points) < 2:
         return None
     quickest, slowest = min(p.ms for p in points) / 1.15, max(p.ms for p in points) * 1.15

@@ -37,7 +37,7 @@ class RawOutputs:
 class Raw(Task[RawOutputs]):
     name = "raw"
     result_type = RawOutputs
-    has_a_ladder = False  # its tensors must keep their shapes
+    may_shrink = False  # its tensors must keep their shapes
     reads_every_output = True
     may_have_objects = True  # a decode hook may find some
 

@@ -42,7 +42,7 @@ class Task(ABC, Generic[R]):
     usual_size = (224, 224)
     # Whether results at different input sizes can be compared, so that smaller variants are
     # possible.
-    has_a_ladder = True
+    may_shrink = True
     # False if such models are usually trained on a centre crop of the picture.
     sees_the_whole_frame = True
     # Whether rules about objects can act on its results.

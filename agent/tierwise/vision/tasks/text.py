@@ -116,7 +116,7 @@ class ReadText(Task[Text]):
     name = "text"
     result_type = Text
     usual_size = (320, 48)
-    has_a_ladder = False
+    may_shrink = False
 
     def class_count(self, outputs: Tensors, output: OutputSpec, size: tuple[int, int]) -> int:
         return int(steps_of(outputs, output).shape[1])

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.ladders import RELEASE
+from tests.support.typical import RELEASE
 from tierwise import TierwiseError
 from tierwise.build.judge.timing.records import TIMINGS_FILE, with_timings
 from tierwise.formats.release import Cost

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.ladders import RELEASE
+from tests.support.typical import RELEASE
 from tierwise.build.judge.timing.redundant import redundant
 
 FP32 = replace(RELEASE.variant("fp32-224"), timed_gflops={"wasm": 1.0, "cpu": 1.0})

@@ -19,14 +19,18 @@ from tierwise.formats.model import Tensors
 # These tasks describe the whole picture. The others give positions in it.
 WHOLE_PICTURE_TASKS = ("classify", "embed")
 NO_STEP_DOWN = "The model ships at one size, so a slow device has no smaller one to step down to."
+# By who made the file. Nobody can export a TFLite file again without its makers' own sources.
+EXPORTS = {
+    "ultralytics": "Export it again with dynamic=True, or with a smaller imgsz and add that file",
+    "tierwise": "If its makers offer a smaller model, add that file",
+}
+ANY_EXPORT = "Export it again with dynamic height and width, or at a smaller size and add that file"
 SMALLER_EXPORT = """\
-Export it again with dynamic height and width (dynamic=True in Ultralytics, dynamic_shapes in \
-PyTorch, --dynamic in `tierwise convert`). Or export it at a smaller size, and add that file to \
-tierwise.toml:
+{export} to tierwise.toml:
 
 [[more_models]]
 name = "small"
-source = "small.onnx"
+source = "small.{suffix}"
 sizes = [{size}]
 """
 
@@ -104,8 +108,13 @@ def advice(model: onnx.ModelProto, image: ImageInput, own: Size, task: str, has_
         if not has_tried:
             line = f"sizes = [{_written(own)}, {_written(smaller)}]"
             return f"{NO_STEP_DOWN} Its graph can be made smaller: try `{line}` in tierwise.toml."
-        cause = "Its smaller sizes were left out, for the reasons above."
-    return f"{NO_STEP_DOWN} {cause} {SMALLER_EXPORT.format(size=_written(smaller))}"
+        cause = "Its smaller sizes were left out."
+    authors = (entry.value for entry in model.metadata_props if entry.key == "author")
+    makers = map(str.lower, (*authors, model.producer_name))
+    export = next((EXPORTS[name] for name in makers if name in EXPORTS), ANY_EXPORT)
+    suffix = "tflite" if model.producer_name == "tierwise" else "onnx"
+    cure = SMALLER_EXPORT.format(export=export, suffix=suffix, size=_written(smaller))
+    return f"{NO_STEP_DOWN} {cause} {cure}"
 
 
 def _resizer(model: onnx.ModelProto, image: ImageInput, own: Size, task: str) -> Resizer:
