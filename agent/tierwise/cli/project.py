@@ -68,6 +68,7 @@ def init(
         sides = parse_sizes((size,))[0] if size else None
     except ValueError as error:
         raise TierwiseError("bad_config", f"--size: {error}") from None
+    say("Trying the model on pictures.")
     assumed, missing, unread = scaffold.init(
         folder, model, task, samples, sides, reading, preprocess
     )

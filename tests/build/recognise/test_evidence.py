@@ -67,6 +67,11 @@ def test_when_nothing_fits_the_outputs_are_described_and_the_hook_is_shown(tmp_p
     assert load_project(tmp_path).model.task == "raw"
 
 
+def test_one_unknown_table_is_not_merely_offered_as_an_embedding(tmp_path):
+    with pytest.raises(TierwiseError, match=r"(?s)out \[1, 777, 23\].*tierwise.decode.*embedding"):
+        started(tmp_path, Family(lambda _: {"out": random(1, 777, 23) * 9}).model())
+
+
 def test_pixels_that_change_the_answers_are_asked_for_until_they_are_given(tmp_path):
     start = ("init", "app", "--model", save(plain_classifier(), tmp_path / "model.onnx"))
     for command, folder in ((start, tmp_path), (["build"], tmp_path / "app")):

@@ -94,7 +94,8 @@ def is_decided(fits: list[Candidate]) -> bool:
 def _is_far_fetched(candidate: Candidate) -> bool:
     """Such a reading is not even offered."""
     reading, verdict, unread = candidate.reading, candidate.verdict, candidate.unread
-    if verdict.doubt and not verdict.is_open and not verdict.moves:
+    is_refuted = verdict.doubt and not verdict.is_open and not verdict.moves
+    if is_refuted and TASKS[candidate.task].needs_a_layout:
         return True
     read = outputs_read(candidate.task, reading, ())
     return bool(unread) and (len(unread) > len(read) or bool(reading.caveat))

@@ -112,7 +112,8 @@ class Inspection:
         if name:
             return [_named(found, name)]
         fits = fitting(found)
-        if not task and all(c.task == "raw" and c.reservation for c in fits):
+        # Any tensor can be passed on, or be taken for an embedding.
+        if not task and all(c.task in ("raw", "embed") and c.reservation for c in fits):
             raise OpenQuestionError(nothing_fits(self._evidence("raw", {}), found))
         if fits or (task and TASKS[task].needs_a_layout):
             return fits

@@ -83,8 +83,10 @@ def _chosen(grid: Grid, spec: OutputSpec, size: Size, floor: float) -> tuple[Val
     if spec.activation == "sigmoid":
         least = math.log(least / (1.000001 - least)) if least > 0 else -math.inf
     tested = grid.scores if grid.objectness is None else grid.objectness
-    passes = tested >= least
-    rows = np.flatnonzero(passes if passes.shape[1] == 1 else passes.any(1))
+    rows = np.flatnonzero(tested >= least)
+    if tested.shape[1] > 1:  # far quicker than any() along a short axis
+        rows //= tested.shape[1]
+        rows = np.concatenate([rows[:1], rows[1:][rows[1:] != rows[:-1]]])
     scores = activate(grid.scores[rows], spec.activation)
     if grid.objectness is not None:
         scores = np.sqrt(np.maximum(scores * activate(tested[rows], spec.activation), 0))
