@@ -131,6 +131,13 @@ def test_several_vectors_and_a_presence_are_one_subjects_points(tmp_path):
     np.testing.assert_allclose(found.scores, SURE[0])
 
 
+def test_steady_points_with_no_presence_do_not_vouch_for_their_pixels(tmp_path):
+    """They follow the red box as surely in BGR, where that is the blue one."""
+    model = Family(lambda box: {"out": box.joints.reshape(17, 3)[:, :2].reshape(1, -1)}).model()
+    with pytest.raises(TierwiseError, match=r"do not settle it\.\n"):
+        started(tmp_path, model, reading="landmarks-x-y")
+
+
 @pytest.mark.parametrize("own", [1, 16])
 def test_a_tflite_file_with_an_open_size_takes_the_size_that_is_given(tmp_path, own):
     lite = Lite()

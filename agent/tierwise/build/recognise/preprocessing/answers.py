@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 from tierwise.assets import PHOTOS
 from tierwise.build.project import Size
 from tierwise.build.recognise.trials import BUNDLED, GREY, coloured_shapes, readable
-from tierwise.formats.model import ModelSpec, Tensors
+from tierwise.formats.model import LANDMARK_LAYOUTS, ModelSpec, Tensors
 from tierwise.formats.model_input import InputSpec
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.input.pillow import PillowFrame, open_image
@@ -50,6 +50,9 @@ class Examiner:
     ) -> None:
         self._run, self._model, self._size = run, model, size
         self.task = TASKS[model.task]
+        # Points with no score of presence always come out somewhere, often as one mean shape.
+        is_unscored = model.output.layout in LANDMARK_LAYOUTS and not model.output.scores
+        self.can_find_nothing = model.task == "detect" and not is_unscored
         self.pictures = readable(own, MOST_OWN_PICTURES)
         for picture in self.pictures:
             picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
@@ -86,7 +89,7 @@ class Examiner:
 
     def _clarity(self, stage: Stage, results: list[Any]) -> NDArray[np.float64]:
         again = ((self._result(stage, small), back) for small, back in map(_shrunk, self.pictures))
-        if self.task.name == "detect":
+        if self.can_find_nothing:
             return np.array(
                 [
                     min(first.scores.max(initial=0), second.scores.max(initial=0))

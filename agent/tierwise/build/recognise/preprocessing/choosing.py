@@ -60,7 +60,7 @@ def ways_from(usual: InputSpec, parts: Sequence[str]) -> list[Way]:
 def choose(examiner: Examiner, ways: list[Way], family: str) -> Choice:
     """`family` is known to be trained in the first way, which then stands unless it fails."""
     usual, count = ways[0], len(examiner.pictures)
-    if family and examiner.task.name != "detect":
+    if family and not examiner.can_find_nothing:
         return Choice(usual, f"as {family} is trained")
     answers = examiner.answers(usual.spec)
     if not len(answers.clarity):
@@ -72,15 +72,12 @@ def choose(examiner: Examiner, ways: list[Way], family: str) -> Choice:
         return Choice(usual, f"as {family} is trained; no other way is clearly better")
     # A classifier always answers, so its nonsense is too often clear to overrule the usual way.
     way = ranked[0] if is_beaten else usual
-    may_stand = not is_beaten or (examiner.task.name == "detect" and not family)
+    may_stand = not is_beaten or (examiner.can_find_nothing and not family)
     answers = examiner.answers(way.spec)
-    others = [other for other in ranked if other is not way]
-    if not (
-        may_stand and all(_settles(answers, examiner.answers(o.spec), examiner) for o in others)
-    ):
-        return Choice(
-            way, "", [o for o in others if not has_failed(examiner.answers(o.spec), answers)]
-        )
+    others = [(other, examiner.answers(other.spec)) for other in ranked if other is not way]
+    if not may_stand or not all(_settles(answers, theirs, examiner) for _, theirs in others):
+        rivals = [other for other, theirs in others if not has_failed(theirs, answers)]
+        return Choice(way, "", rivals)
     why = f"tried on {count} pictures, every other usual way answers alike or less clearly"
     return Choice(way, why)
 
