@@ -31,12 +31,17 @@ def nothing_fits(evidence: Evidence, tried: Sequence[Candidate]) -> str:
     lines = (
         f"        output_{place} = outputs[{name!r}]" for place, name in enumerate(evidence.shapes)
     )
+    refuted = "".join(
+        f"The model's files name {c.reading.name} (ruled out: {c.verdict.objection}).\n"
+        for c in tried
+        if c.reading.declared_by and c.verdict.objection
+    )
     whole = (c for c in tried if not (c.verdict.objection or c.unread))
     unlikely = "".join(f"\n  {c}." for c in whole if c.task in ("detect", "embed"))
     width, height = evidence.size
     return (
         "No reading that Tierwise knows explains this model's outputs. For trial pictures of "
-        f"{width} by {height} pixels, they were:{seen}\n"
+        f"{width} by {height} pixels, they were:{seen}\n{refuted}"
         "Run the same `tierwise init` again with `--reading raw`, and its preprocessing, as in "
         '`--preprocess rgb,0..1`. Then set `script = "decide.py"` in tierwise.toml, and complete '
         "this hook in that file:\n\n"
