@@ -29,8 +29,8 @@ TYPED_ARRAYS = {
 
 # Not looked up on import: a memory snapshot cannot hold a JavaScript value.
 @cache
-def _constructor(dtype: str) -> Any:
-    return getattr(js, TYPED_ARRAYS[dtype]).new
+def _constructor(dtype: str | np.dtype[Any]) -> Any:
+    return getattr(js, TYPED_ARRAYS[np.dtype(dtype).name]).new
 
 
 @cache
@@ -50,13 +50,13 @@ def member(parent: Any, *path: str) -> Any:
     return parent if isinstance(parent, JsProxy | str | int | float) else None
 
 
-def new_array(dtype: str, length: int) -> Any:
+def new_array(dtype: str | np.dtype[Any], length: int) -> Any:
     return _constructor(dtype)(length)
 
 
 def typed_array(array: NDArray[Any], spare: Any = None) -> Any:
     """`spare` is a typed array of the same kind and size, to fill instead of a new one."""
-    result = spare if spare is not None else new_array(array.dtype.name, array.size)
+    result = spare if spare is not None else new_array(array.dtype, array.size)
     result.assign(np.ascontiguousarray(array).ravel())
     return result
 
