@@ -88,6 +88,20 @@ def test_a_model_is_taken_from_models_url_and_one_that_is_gone_is_named(take, cd
     assert (tmp_path / "app/dist" / URI).read_bytes() == MODEL
 
 
+def test_the_baseline_that_the_config_names_is_taken_unless_dist_has_one(take, cdn, tmp_path):
+    deploy(tmp_path / "cdn", URI)
+    for elsewhere in ("../baseline.json", "/baseline.json", f"{cdn.url}/baseline.json"):
+        edit_project(tmp_path / "app", config={"baseline": elsewhere})
+        take()
+    assert not any("baseline" in url for url in cdn.requests)
+    edit_project(tmp_path / "app", config={"baseline": "baseline.json"})
+    assert "baseline.json is not there" in take()
+    for deployed in ("measured", "measured elsewhere"):
+        (tmp_path / "cdn/baseline.json").write_text(deployed)
+        take()
+        assert (tmp_path / "app/dist/baseline.json").read_text() == "measured"
+
+
 def test_a_first_deployment_is_told_from_a_host_that_is_away(take):
     assert "this release is the first" in take()
     with pytest.raises(TierwiseError, match="earlier releases cannot be kept"):

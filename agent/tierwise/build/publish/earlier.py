@@ -40,6 +40,8 @@ TIMEOUT_S = 30
 WHOLE_ID = re.compile("[0-9a-f]{64}")
 # One name in `files/`, with nothing that any system reads as a path or a drive.
 FILE_URI = re.compile(r'files/[^/\\:*?"<>|\x00-\x1f]{1,200}')
+# A path that stays inside `dist/`, and so is not a URL either.
+INNER_PATH = re.compile(r"\w[\w .-]*(/\w[\w .-]*)*")
 ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
 FIRST_TIME = "If nothing is deployed there yet, build once without --keep-deployed."
 Say = Callable[[str], None]
@@ -48,8 +50,8 @@ Say = Callable[[str], None]
 def take_releases(base: str, folder: Path, dist: Path, project: Project, say: Say) -> None:
     """Adds all that `base` holds to `dist`, or else nothing. Only a host's own word that a file is
     not there lets the build go on without it."""
-    models_url = Layers((project.config,)).resolve().models_url
-    source = _Source(base, models_url if base.startswith("http") else None)
+    config = Layers((project.config,)).resolve()
+    source = _Source(base, config.models_url if base.startswith("http") else None)
     ids, scripts = _listed(source)
     if not ids:
         say(f"Nothing is deployed at {base} yet, so this release is the first.")
@@ -60,6 +62,8 @@ def take_releases(base: str, folder: Path, dist: Path, project: Project, say: Sa
         if not (taken := [release_id for release_id in ids if copier.copy_release(release_id)]):
             problem = f"{base} lists {len(ids)} release(s), but has none of them."
             raise TierwiseError("bad_release", f"{problem} Is a deploy under way?")
+        if config.baseline:
+            copier.copy_baseline(config.baseline.removeprefix("./"))
         # What only this folder has counts as older, so that pruning never prefers it.
         staging.write_history([*(id for id in history(dist) if id not in taken), *taken])
         if not (dist / POINTER).is_file():
@@ -180,6 +184,16 @@ class _Copier:
             self._staging.write(notices, text)
         self._staging.write_with_copies(uri, content)
         return True
+
+    def copy_baseline(self, uri: str) -> None:
+        """No build can make this file again, so a deploy that lacked it would lose it. One that
+        `dist` has already may be newer than the deployed one."""
+        if not INNER_PATH.fullmatch(uri) or (self._dist / uri).exists():
+            return
+        if (content := self._source.get(uri)) is None:
+            self.absent.append(uri)
+        else:
+            self._staging.write(uri, content)
 
     def _copy(self, uri: str, sha256: str, most_bytes: int = MAX_BYTES) -> None:
         if uri in self._seen:
