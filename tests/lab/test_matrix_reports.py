@@ -28,7 +28,7 @@ def pages(folder, *results):
     [
         (["passed", "passed"], "passed", "Passed: 2 passed, 0 failed, 1 skipped.", "1 min 20 s"),
         (["passed", "failed"], "failed", "Failed: 1 passed, 1 failed, 1 skipped.", "1 min 20 s"),
-        ([], "skipped", "No tier ran: 0 passed, 0 failed, 1 skipped.", "0 s"),
+        ([], "skipped", "No test device ran: 0 passed, 0 failed, 1 skipped.", "0 s"),
     ],
 )
 def test_they_state_the_verdict_and_the_time(tmp_path, statuses, verdict, words, took):

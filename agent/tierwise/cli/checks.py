@@ -23,13 +23,15 @@ from tierwise.textfiles import read_json
 
 
 def matrix(
-    tier: Annotated[list[str] | None, Option(help="Only this tier. May be repeated.")] = None,
-    tiers: Annotated[Path | None, Option(help="Your tiers. Default: tiers.toml.")] = None,
+    tier: Annotated[
+        list[str] | None, Option(help="Only this test device. May be repeated.")
+    ] = None,
+    tiers: Annotated[Path | None, Option(help="Your test devices. Default: tiers.toml.")] = None,
     out: Annotated[Path, Option(help="The folder for the reports.")] = Path("matrix-report"),
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the release on every emulated device. Fails if any tier does."""
+    """Run the release on every test device. Fails if any of them does."""
     from tierwise.lab.checks import reports
     from tierwise.lab.checks.matrix import run_tier
 
@@ -59,7 +61,7 @@ def matrix(
 def _one_release(dist: Path, configs: list[Layer]) -> str:
     ids = {named_release(dist, config.get("release")) for config in configs} or {current_id(dist)}
     if len(ids) > 1:
-        problem = "The tiers name different releases, but a report is about one."
+        problem = "The test devices name different releases, but a report is about one."
         raise TierwiseError("bad_config", f"{problem} Choose it with --set release=ID.")
     return ids.pop()
 

@@ -119,7 +119,9 @@ def parity(
     results = reader.read(_MatrixReport, read_json(matrix)).tiers
     tiers = {t.name: (t.cpu_score, t.slowdown_at_start) for t in results if t.cpu_score}
     if not tiers:
-        raise TierwiseError("bad_file", f"{matrix} has no tier that ran. Run `tierwise matrix`.")
+        raise TierwiseError(
+            "bad_file", f"{matrix} has no test device that ran. Run `tierwise matrix`."
+        )
     found = fleet.parity(store, selection, tiers)
     if as_json:
         show_json({**to_data(found), "holds": found.holds})

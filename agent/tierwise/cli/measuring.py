@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 envelope = Typer(
     help="Record latency and accuracy, and catch what changes them.", no_args_is_help=True
 )
-Tier = Annotated[str, Option(help="The emulated device.")]
+Tier = Annotated[str, Option(help="The test device.")]
 Variants = Annotated[list[str] | None, Option(help="Only this variant. May be repeated.")]
 Tolerance = Annotated[
     float, Option(min=0, help="The slow-down to allow; a fifth of it in quality.")
@@ -85,7 +85,9 @@ def record(
 @envelope.command()
 def check(
     file: EnvelopePath = Path("envelope.json"),
-    tier: Annotated[str | None, Option(help="Default: the tier that was recorded.")] = None,
+    tier: Annotated[
+        str | None, Option(help="The test device. Default: the one that was recorded.")
+    ] = None,
     tolerance: Tolerance = 0.1,
     as_json: AsJson = False,
     is_native: Native = False,
@@ -147,7 +149,7 @@ def compare(
 
 def baseline(
     tier: Annotated[
-        list[str] | None, Option(help="An emulated device. Without one, real devices open a URL.")
+        list[str] | None, Option(help="A test device. Without one, real devices open a URL.")
     ] = None,
     merge: Annotated[
         list[Path] | None, Option(help="Add this baseline, or results downloaded from the page.")

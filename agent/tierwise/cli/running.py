@@ -15,7 +15,7 @@ from tierwise.lab.devices.tiers import find_tier
 from tierwise.native.video.feed import VIDEO_SUFFIXES
 from tierwise.published import require_dist
 
-TIER_HELP = "An emulated device, such as webgpu, webgl, wasm or low-memory."
+TIER_HELP = "A test device, such as webgpu, webgl, wasm or low-memory."
 
 
 def run(

@@ -16,7 +16,9 @@ if TYPE_CHECKING:  # pytest loads this file for every project, so it imports lit
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("tierwise")
     group.addoption("--tierwise-project", type=Path, default=Path(), help="The folder with dist/.")
-    group.addoption("--tierwise-tier", action="append", help="A tier. Default: the whole matrix.")
+    group.addoption(
+        "--tierwise-tier", action="append", help="A test device. Default: the whole matrix."
+    )
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

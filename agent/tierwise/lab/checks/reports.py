@@ -64,7 +64,9 @@ def verdict(results: list[TierResult]) -> str:
 def headline(results: list[TierResult]) -> str:
     counts = Counter(result.status for result in results)
     tally = ", ".join(f"{counts[status]} {status}" for status in ("passed", "failed", "skipped"))
-    word = {"passed": "Passed", "failed": "Failed", "skipped": "No tier ran"}[verdict(results)]
+    word = {"passed": "Passed", "failed": "Failed", "skipped": "No test device ran"}[
+        verdict(results)
+    ]
     return f"{word}: {tally}."
 
 
@@ -120,7 +122,7 @@ def _stage_notes(result: TierResult) -> Iterator[str]:
     if result.idle_stages:
         yield (
             f"{result.name}: the times leave out {', '.join(result.idle_stages)}, which never ran. "
-            "Set the tier's `picture` to one that shows what the model looks for."
+            "Set the test device's `picture` to one that shows what the model looks for."
         )
     for stage in (stage for stage in result.stages.values() if stage.frames):
         yield (

@@ -90,8 +90,9 @@ class TierFile:
             if name not in self.tiers:
                 raise TierwiseError(
                     "bad_config",
-                    f'There is no tier "{name}". Did you mean "{nearest(name, self.tiers)}"? '
-                    f"The tiers are {', '.join(self.tiers)}.",
+                    f'There is no test device "{name}". '
+                    f'Did you mean "{nearest(name, self.tiers)}"? '
+                    f"The test devices are {', '.join(self.tiers)}.",
                 )
         return {name: self.tiers[name] for name in names or self.matrix}
 

@@ -124,7 +124,7 @@ def measure(
                     variant = releases[index].variant(run["variant"])
                     found[index].append(envelope_of(plan["id"], triple, variant, run["results"]))
     if not any(found):
-        problem = f"No such plan can run on the tier {tier_name}. `tierwise probe` lists them."
+        problem = f"No such plan can run on the device {tier_name}. `tierwise probe` lists them."
         raise TierwiseError("no_plan", problem)
     return [EnvelopeFile(id, tier_name, tuple(found[i])) for i, (_, id) in enumerate(versions)]
 
