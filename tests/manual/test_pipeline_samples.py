@@ -61,7 +61,7 @@ def test_the_breed_of_each_large_dog_is_named(dogs):
         "bird": False,
     }
     assert [(e["name"], e["data"]) for e in result["events"]] == [("dog", {"breed": "poodle"})]
-    assert "[stages.breed.input]" in (dogs / ".tierwise/report-breed.html").read_text()
+    assert "[stages.breed.input]" in (dogs / ".tierwise/report.html").read_text()
 
 
 def test_a_later_stages_error_names_its_own_table(dogs):
