@@ -17,15 +17,15 @@ ROWS, MOST_COLUMNS = 48, 4096
 MARGIN = 0.75
 # Two views of the same thing may differ in a place by the sum of these: some grey levels, a
 # multiple of the usual difference, which is noise, and a share of the contrast there.
-LEVELS, NOISE_FACTOR, CONTRAST_SHARE = 3, 6, 0.1
+LEVELS, NOISE_FACTOR, CONTRAST_SHARE = 3, 6, 0.2
 # The first two together are at most this share of the best contrast. A change to faint or blurred
 # text could otherwise hide in the noise.
 MOST_SLACK = 0.15
 # The factor by which the exposure may change.
 MOST_GAIN = 1.25
-MOST_STEPS = 4
+MOST_STEPS, BLURS = 5, 2
 # In kept pixels. A smaller step of the alignment would change nothing.
-SETTLED = 0.03
+SETTLED = 0.05
 
 
 class Look(NamedTuple):
@@ -46,7 +46,7 @@ class Look(NamedTuple):
     def found_near(self, frame: Picture, region: Matrix) -> Matrix | None:
         """Where the frame shows the same, if that is within a few pixels of the region. It aligns
         the two by the method of Lucas and Kanade."""
-        grey = self.levels.sum(0)
+        grey = _blurred(self.levels)
         rows, columns = grey.shape
         across = (grey[1:-1, 2:] - grey[1:-1, :-2]) / 2
         down = (grey[2:, 1:-1] - grey[:-2, 1:-1]) / 2
@@ -62,7 +62,7 @@ class Look(NamedTuple):
             seen = self._seen(frame, region)
             if self._matches(seen):
                 return region
-            moves = (solver @ (terms @ (inner - seen.sum(0)[1:-1, 1:-1]).ravel()))[:6]
+            moves = (solver @ (terms @ (inner - _blurred(seen)[1:-1, 1:-1]).ravel()))[:6]
             if abs(moves).max() < SETTLED:
                 break
             # From kept pixels about the centre to shares of the region.
@@ -91,6 +91,14 @@ class Look(NamedTuple):
         contrast[1:-1, 1:-1] = _around(np.maximum, _around(np.maximum, contrast))
         slack = min(LEVELS + NOISE_FACTOR * noise, MOST_SLACK * float(contrast.max()))
         return bool((differences <= slack + CONTRAST_SHARE * contrast).all())
+
+
+def _blurred(levels: NDArray[np.float32]) -> NDArray[np.float32]:
+    """In grey. Soft edges pull from further away than sharp ones, and do not overshoot."""
+    grey = levels.sum(0)
+    for _ in range(BLURS):
+        grey[1:-1, 1:-1] = _around(np.add, _around(np.add, grey)) / 16
+    return np.asarray(grey)
 
 
 def _inverted(matrix: NDArray[Any]) -> NDArray[Any]:
