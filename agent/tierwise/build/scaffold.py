@@ -16,6 +16,8 @@ from tierwise.build.graphs.graph import ImageInput
 from tierwise.build.graphs.resize.sizes import sizes_allowed
 from tierwise.build.judge.samples.files import find_files
 from tierwise.build.labels import labels_text
+from tierwise.build.labels.characters import stated_characters
+from tierwise.build.new_stage import add_stage, require_room_for_stage
 from tierwise.build.project import PROJECT_FILE, Size, size_name, undecided
 from tierwise.build.recognise.candidates import Candidate, is_decided
 from tierwise.build.recognise.input_keys import READ, Noted
@@ -55,8 +57,8 @@ format = 1
 FOOTER = """
 # Defaults of the settings that can change without a build.
 [config]
-budget_ms = 200
 """
+USUAL_CONFIG = {"budget_ms": 200}
 UNDECIDED_HEADER = """\
 # This model's values do not settle how it is to be used, so it cannot be built yet. Run the same
 # `tierwise init` again with `--reading NAME` or `--preprocess WORDS`, which replaces this file.
@@ -81,10 +83,15 @@ def init(
     size: Size | None = None,
     reading: str | None = None,
     preprocess: str = "",
+    stage: str | None = None,
 ) -> Remarks:
-    """Writes a project, or else a file with the question that the user must answer first."""
+    """Writes a project, or else a file with the question that the user must answer first. With a
+    `stage`, it adds the model to the project that is there."""
     path = folder / PROJECT_FILE
-    require_room(folder)
+    if stage is None:
+        require_room(folder)
+    else:
+        require_room_for_stage(folder, stage)
     pictures = find_files(samples).images if samples else []
     inspection = Inspection(fetch_source(address, Path()), size, pictures, preprocess)
     try:
@@ -104,8 +111,9 @@ def init(
     unread = inspection.unread_outputs(chosen) if chosen else {}
     table = _source_table(inspection, folder)
     _put(table, "task", task, _basis(chosen, is_chosen=bool(reading)))
-    _add_labels(table, inspection, chosen, folder)
-    _add_sizes(table, inspection, task)
+    labels_file = folder / (f"{stage}-{LABELS_FILE}" if stage else LABELS_FILE)
+    (_add_characters if task == "text" else _add_labels)(table, inspection, chosen, labels_file)
+    _add_sizes(table, inspection, task, chosen)
     if inspection.extra_inputs:
         known = {name: guess for name, guess in inspection.extra_inputs.items() if guess}
         unknown = {
@@ -116,7 +124,15 @@ def init(
         table["state"] = _state_tables(inspection.state)
     table["input"] = _noted_table(input_keys, {})
     table["output"] = _output_table(chosen, task, unread)
+    body = add_stage(path, stage, table, chosen) if stage else _write(path, table, chosen, samples)
+    assumed = re.findall(r"^(\S+) = .* # assumed", body, re.MULTILINE)
+    missing = re.findall(rf"^# (\S+) = {QUESTION}", body, re.MULTILINE)
+    return Remarks(assumed, missing, [f"{name} ({what})" for name, what in unread.items()])
 
+
+def _write(path: Path, table: Table, chosen: Candidate | None, samples: Path | None) -> str:
+    """Writes a project and its page. Returns the part that describes the model."""
+    folder = path.parent
     for starter in (WEB / "starter").iterdir():
         if not (folder / starter.name).exists():
             shutil.copyfile(starter, folder / starter.name)
@@ -126,11 +142,11 @@ def init(
     body, config = tomlkit.dumps({"model": table}), dict(chosen.reading.config) if chosen else {}
     if chosen and tuple(chosen.reading.output.get("keypoint_names", ())) == COCO_JOINTS:
         body += COCO_TABLES.read_text(encoding="utf-8")
-    text = HEADER.format(samples=samples_line) + body + FOOTER + tomlkit.dumps(config)
+    text = (
+        HEADER.format(samples=samples_line) + body + FOOTER + tomlkit.dumps(USUAL_CONFIG | config)
+    )
     path.write_text(text, encoding="utf-8")
-    assumed = re.findall(r"^(\S+) = .* # assumed", body, re.MULTILINE)
-    missing = re.findall(rf"^# (\S+) = {QUESTION}", body, re.MULTILINE)
-    return Remarks(assumed, missing, [f"{name} ({what})" for name, what in unread.items()])
+    return body
 
 
 def require_room(folder: Path) -> None:
@@ -150,8 +166,9 @@ def _is_undecided(path: Path) -> bool:
 
 
 def _leave_undecided(path: Path, **asked: Any) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(UNDECIDED_HEADER + tomlkit.dumps(asked), encoding="utf-8")
+    if not path.exists() or _is_undecided(path):  # a project that gains a stage stays as it is
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(UNDECIDED_HEADER + tomlkit.dumps(asked), encoding="utf-8")
 
 
 def _basis(chosen: Candidate | None, is_chosen: bool) -> str:
@@ -171,9 +188,7 @@ def _source_table(inspection: Inspection, folder: Path) -> Table:
     return table
 
 
-def _add_labels(
-    table: Table, inspection: Inspection, chosen: Candidate | None, folder: Path
-) -> None:
+def _add_labels(table: Table, inspection: Inspection, chosen: Candidate | None, file: Path) -> None:
     sidecars, usual = inspection.sidecars, chosen.reading.labels if chosen else ()
     # If a file has the family's labels in another order, as with left and right hands, the family's
     # order is the right one.
@@ -185,18 +200,34 @@ def _add_labels(
         )
     elif usual:
         text, note = labels_text(usual), "assumed; what models of its family find"
+        note = f"from {chosen.reading.declared_by}" if chosen and chosen.reading.sizes else note
     else:
         doubt = sidecars.doubts.get("labels", "one a line, in class order")
-        table.add(tomlkit.comment(f'labels = "{LABELS_FILE}" # {doubt}'))
+        table.add(tomlkit.comment(f'labels = "{file.name}" # {doubt}'))
         return
-    _put(table, "labels", LABELS_FILE, note)
-    if not (folder / LABELS_FILE).exists():
-        (folder / LABELS_FILE).write_text(text, encoding="utf-8")
+    _put_labels(table, file, text, note)
 
 
-def _add_sizes(table: Table, inspection: Inspection, task: str) -> None:
+def _add_characters(
+    table: Table, inspection: Inspection, chosen: Candidate | None, file: Path
+) -> None:
+    if not (characters := chosen.reading.labels if chosen else ()):
+        table.add(tomlkit.comment(f"labels = {QUESTION} to its dictionary, one character a line"))
+    elif characters != stated_characters(inspection.model):  # `build` finds those by itself
+        _put_labels(table, file, "\n".join(characters) + "\n", "from the dictionary beside it")
+
+
+def _put_labels(table: Table, file: Path, text: str, note: str) -> None:
+    _put(table, "labels", file.name, note)
+    if not file.exists():
+        file.write_text(text, encoding="utf-8")
+
+
+def _add_sizes(table: Table, inspection: Inspection, task: str, chosen: Candidate | None) -> None:
     image, top = inspection.image, inspection.size_for(task)
-    if image.width and image.height:
+    if chosen and (sizes := inspection.sizes_of(chosen.reading)):
+        note = "usual for its kind"
+    elif image.width and image.height:
         wanted = _sizes_below(top, replace(image, width=0, height=0))
         may_shrink = TASKS[task].may_shrink and not inspection.state
         sizes = sizes_allowed(inspection.model, image, wanted if may_shrink else [], task)
@@ -210,7 +241,8 @@ def _add_sizes(table: Table, inspection: Inspection, task: str) -> None:
         )
     _put(table, "sizes", _written(sizes), note)
     _put(table, "precisions", ["fp32", "fp16", "int8"], "fp16 serves WebGPU, and int8 WASM")
-    _put(table, "webgl_sizes", _written(sizes[::2]), "WebGL needs a file for each size")
+    if not (chosen and chosen.reading.sizes):  # WebGL cannot take a line's several widths
+        _put(table, "webgl_sizes", _written(sizes[::2]), "WebGL needs a file for each size")
 
 
 def _output_table(chosen: Candidate | None, task: str, unread: dict[str, str]) -> Table:

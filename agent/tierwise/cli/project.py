@@ -41,6 +41,10 @@ def init(
             "imagenet or caffe; stretch, letterbox or crop. For example: bgr,0..255.",
         ),
     ] = "",
+    stage: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Add the model to DIR's project, as a stage of this name."),
+    ] = None,
     recipe: Annotated[
         str | None,
         Option(metavar="NAME", help="A ready project in place of --model, or several: pose,hands."),
@@ -56,7 +60,7 @@ def init(
     if not folder or not (model or recipe):
         raise TierwiseError("bad_config", f"{INIT_USAGE}\n{recipes.listing()}")
     if recipe:
-        if model or task or samples or size or reading or preprocess:
+        if model or task or samples or size or reading or preprocess or stage:
             problem = "--recipe brings its own models, and takes no other option."
             raise TierwiseError("bad_config", f"{problem} Edit the tierwise.toml that it writes.")
         recipes.init_recipe(folder, recipe)
@@ -70,9 +74,10 @@ def init(
         raise TierwiseError("bad_config", f"--size: {error}") from None
     say("Trying the model on pictures.")
     assumed, missing, unread = scaffold.init(
-        folder, model, task, samples, sides, reading, preprocess
+        folder, model, task, samples, sides, reading, preprocess, stage
     )
-    say(f"Wrote {folder / 'tierwise.toml'} and a page.")
+    path = folder / "tierwise.toml"
+    say(f"Added [stages.{stage}] to {path}." if stage else f"Wrote {path} and a page.")
     if unread:
         say(f"These outputs of the model are not read: {', '.join(unread)}.")
     if assumed:

@@ -174,8 +174,5 @@ def test_a_text_recogniser_reads_a_line(tmp_path):
     line = Image.new("RGB", (200, 48), "white")
     ImageDraw.Draw(line).text((6, 4), "Tierwise 42", "black", ImageFont.load_default(32))
     line.save(tmp_path / "line.png")
-    found = ours(tmp_path, "ch_PP-OCRv4_rec_infer", tmp_path / "line.png", size=(320, 48))
-    [steps], labels = found.tensors.values(), load_project(tmp_path).model.spec(tmp_path).labels
-    best = steps[0].argmax(1)
-    text = "".join(labels[i] for i in best[(best > 0) & (np.diff(best, prepend=0) != 0)])
-    assert text == "Tierwise<space>42"
+    found = ours(tmp_path, "ch_PP-OCRv4_rec_infer", tmp_path / "line.png")
+    assert found.text == "Tierwise 42"

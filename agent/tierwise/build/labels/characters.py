@@ -1,8 +1,9 @@
 """The characters of a text model. Unlike other labels, they are taken exactly as they are written:
 a comma, a digit or a wide space is a character too."""
 
-from collections.abc import Mapping
 from pathlib import Path
+
+import onnx
 
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_text, read_yaml
@@ -29,8 +30,9 @@ def characters_in(text: str) -> tuple[str, ...]:
     return tuple(lines.split("\n")) if lines else ()
 
 
-def stated_characters(metadata: Mapping[str, str]) -> tuple[str, ...]:
-    return characters_in(metadata.get(METADATA_KEY, ""))
+def stated_characters(model: onnx.ModelProto) -> tuple[str, ...]:
+    stated = (entry.value for entry in model.metadata_props if entry.key == METADATA_KEY)
+    return characters_in(next(stated, ""))
 
 
 def as_classes(characters: tuple[str, ...], count: int, blank: str = "first") -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from tierwise.vision.tasks import TASKS
 # Each key's value, and the note that says where that is from.
 Noted = dict[str, tuple[Any, str]]
 READ = "read from the model"
+AS_ITS_FAMILY = "assumed; as its family is trained"
 SCALING = ("scale", "mean", "std")
 MOVES_PIXELS = {"Cast", "Transpose", "Identity"}
 
@@ -34,7 +35,7 @@ def input_keys(
     """`family` has the usual preprocessing for this kind of model, and `words` are those of
     --preprocess. Later sources override earlier."""
     keys = _usual(image, task, is_from_tflite=_is_from_tflite(model))
-    keys |= {key: (value, "assumed; as its family is trained") for key, value in family.items()}
+    keys |= {key: (value, AS_ITS_FAMILY) for key, value in family.items()}
     if scaling := _scaling_left_by(model.graph, image.name):
         keys |= {key: (value, "assumed; the graph normalises") for key, value in scaling.items()}
     if _has_tflite_metadata(model, sidecars):

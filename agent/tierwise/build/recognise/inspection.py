@@ -1,10 +1,12 @@
 """All that `init` finds out about a model: from its graph, its files, and trial runs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 
 from tierwise.build.causes import model_fault
@@ -12,13 +14,21 @@ from tierwise.build.graphs.adapt import adapted
 from tierwise.build.graphs.graph import fed_inputs, image_input
 from tierwise.build.graphs.state_shapes import StateShapes, UnknownShapeError
 from tierwise.build.project import Size, size_name
+from tierwise.build.recognise.alphabet import alphabets_of
 from tierwise.build.recognise.candidates import Candidate, candidates, fitting, outputs_read
-from tierwise.build.recognise.input_keys import SCALING, Noted, as_spec, input_keys, parts_left_open
+from tierwise.build.recognise.input_keys import (
+    AS_ITS_FAMILY,
+    SCALING,
+    Noted,
+    as_spec,
+    input_keys,
+    parts_left_open,
+)
 from tierwise.build.recognise.preprocessing.answers import Examiner
 from tierwise.build.recognise.preprocessing.choosing import choose, question, ways_from
 from tierwise.build.recognise.preprocessing.words import parsed
 from tierwise.build.recognise.questions import OpenQuestionError, nothing_fits
-from tierwise.build.recognise.readings.reading import Evidence
+from tierwise.build.recognise.readings.reading import Evidence, Reading
 from tierwise.build.recognise.sidecars import CONFIG, read_sidecars
 from tierwise.build.recognise.sidecars.files import json_beside
 from tierwise.build.recognise.state_pairs import named_pairs, state_pairs
@@ -34,6 +44,7 @@ from tierwise.vision.tasks import TASKS
 TRIAL_SIZE = (224, 224)
 # An input with a fixed height up to this, and a free width, is taken for a line of text.
 TALLEST_LINE, USUAL_LINE_WIDTH = 64, 320
+LINE_HEIGHTS = (48, 32)
 
 
 class Inspection:
@@ -62,14 +73,20 @@ class Inspection:
         self._trials = Trials(
             self.model,
             self._run,
-            self._with_fixed_sides(self._size or TRIAL_SIZE),
+            self._trial_size(),
             samples,
             len(self.sidecars.labels),
             json_beside(source, CONFIG),
+            alphabets_of(source, self.model),
         )
 
     def size_for(self, task: str) -> Size:
         return self._with_fixed_sides(self._size or TASKS[task].usual_size)
+
+    def sizes_of(self, reading: Reading) -> list[Size]:
+        """The sizes that a reading asks for, unless the model or the user has named one."""
+        is_open = not (self._size or (self.image.width and self.image.height))
+        return [*dict.fromkeys(map(self._with_fixed_sides, reading.sizes))] if is_open else []
 
     def tried_input_keys(self, task: str, chosen: Candidate | None) -> Noted:
         """The keys of [model.input]. Those that nothing states are tried, first the pixels' order
@@ -77,10 +94,15 @@ class Inspection:
         keys = self._input_keys(task, chosen.reading.input if chosen else {})
         if not (chosen and self._may_try):  # without a reading, its answers mean nothing
             return keys
+        if chosen.reading.is_input_proven:
+            why = f"as {chosen.reading.trained_as} is run"
+            is_own = {key for key, (_, note) in keys.items() if note == AS_ITS_FAMILY}
+            return keys | {key: (keys[key][0], why) for key in is_own}
         reading, words = chosen.reading, dict(self._words)
         left = [p for p in parts_left_open(self.model, self.image, self.sidecars) if p not in words]
         model = ModelSpec(task, as_spec(keys), reading.spec)
-        examiner = Examiner(self._run, model, self.size_for(task), self._samples)
+        size = (*self.sizes_of(reading), self.size_for(task))[0]
+        examiner = Examiner(self._run, model, size, self._samples)
         finds_boxes = task == "detect" and reading.spec.layout not in LANDMARK_LAYOUTS
         for step in (("color", "scale"), ("resize",) * finds_boxes):
             if not (parts := [part for part in step if part in left]):
@@ -132,6 +154,20 @@ class Inspection:
 
     def _evidence(self, task: str, family: Mapping[str, Any]) -> Evidence:
         return self._trials.evidence(as_spec(self._input_keys(task, family)))
+
+    def _trial_size(self) -> Size:
+        """Some models of text declare an open height, and still need that of a line."""
+        usual = self._with_fixed_sides(self._size or TRIAL_SIZE)
+        is_open = not (self._size or self.image.width or self.image.height)
+        if is_open and any(
+            len(out.type.tensor_type.shape.dim) == 3 for out in self.model.graph.output
+        ):
+            spec = as_spec(self._input_keys("raw", {}))
+            for size in (usual, *((USUAL_LINE_WIDTH, height) for height in LINE_HEIGHTS)):
+                with suppress(TierwiseError):
+                    self._run({spec.name: np.zeros(spec.shape(*size), spec.dtype)})
+                    return size
+        return usual
 
     def _with_fixed_sides(self, size: Size) -> Size:
         width, height = self.image.width, self.image.height

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
 
 from tierwise.assets import PHOTOS
+from tierwise.build.causes import stop_if_machine_fault
 from tierwise.build.project import Size
 from tierwise.build.recognise.readings.reading import Evidence, Trial
 from tierwise.errors import TierwiseError
@@ -40,6 +42,7 @@ class Trials:
         samples: Sequence[Path],
         label_count: int,
         config: Mapping[str, Any],
+        alphabets: Sequence[tuple[str, ...]] = (),
     ) -> None:
         self.run, self.size, self.samples = run, size, samples
         self._pictures = readable(samples, MOST_OWN_PICTURES)
@@ -49,6 +52,7 @@ class Trials:
             "metadata": {entry.key: entry.value for entry in model.metadata_props},
             "label_count": label_count,
             "config": config,
+            "alphabets": alphabets,
         }
         self._by_scaling: dict[Any, Evidence] = {}
 
@@ -58,7 +62,11 @@ class Trials:
             trials = [self._trial(index, spec) for index in range(len(self._pictures))]
             mirrored = cache(partial(self._mirrored, spec))
             self._by_scaling[scaling] = Evidence(
-                self.size, trials, **self._known, mirrored=mirrored
+                self.size,
+                trials,
+                **self._known,
+                mirrored=mirrored,
+                shown=partial(self._shown, spec),
             )
         return self._by_scaling[scaling]
 
@@ -68,6 +76,15 @@ class Trials:
 
         wholes = (np.asarray(ImageOps.fit(picture, self.size)) for picture in self._pictures)
         return [(run(pixels), run(pixels[:, ::-1])) for pixels in wholes]
+
+    def _shown(self, spec: InputSpec, picture: Image.Image, keys: Mapping[str, Any]) -> Tensors:
+        own = {k: tuple(v) if isinstance(v, list) else v for k, v in keys.items()}
+        spec = spec if spec.color == "gray" else replace(spec, **own)  # type: ignore[arg-type]
+        try:
+            return self.run({spec.name: to_tensor(np.asarray(picture), spec)})
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            stop_if_machine_fault(error)
+            return {}
 
     def _trial(self, index: int, spec: InputSpec) -> Trial:
         shift = (0.0, SHIFT) if index % 2 else (SHIFT, 0.0)

@@ -15,6 +15,8 @@ from tierwise.vision.tasks.text import Text
 
 # In heights of a line: how far it may move between two frames, and how much its box may grow.
 FURTHEST_MOVE, MOST_GROWTH = 3, 0.75
+# The cosine of the largest angle between lines that run the same way.
+SAME_WAY = 0.9
 
 
 class Line(NamedTuple):
@@ -63,10 +65,13 @@ def nearest_lines(lines: Sequence[Line], boxes: Regions) -> dict[int, Line]:
 
 
 def reading_order(regions: Regions) -> list[int]:
-    """Row by row from the top, and along each row. Both follow the way that most text runs."""
+    """Row by row from the top, and along each row. Both follow the way that most lines run."""
     if not len(regions):
         return []
-    (right, down), heights = regions[..., :2].sum(0).T, np.hypot(*regions[..., 1].T).tolist()
+    heights, ways = np.hypot(*regions[..., 1].T).tolist(), regions[..., 0]
+    ways = ways / np.hypot(*ways.T)[:, None]
+    are_alike = ways @ ways.T > SAME_WAY
+    right, down = regions[are_alike[are_alike.sum(1).argmax()], :, :2].sum(0).T
     across = np.array([-right[1], right[0]]) / max(math.hypot(*right), 1e-9)
     centres = _centre(regions)
     xs, ys = (centres @ right).tolist(), (centres @ across * np.copysign(1, across @ down)).tolist()

@@ -124,7 +124,8 @@ class ReadText(Task[Text]):
     def decode(
         self, outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings
     ) -> Text:
-        steps, labels = steps_of(outputs, model.output), model.labels
+        steps = steps_of(outputs, model.output)
+        labels = model.labels or ("", *map(str, range(1, steps.shape[1])))
         best = steps.argmax(1).tolist()
         scores = steps[np.arange(len(best)), best].tolist()
         found: list[Found] = [

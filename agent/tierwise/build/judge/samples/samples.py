@@ -22,8 +22,8 @@ from tierwise.build.judge.samples.annotations import (
 )
 from tierwise.build.judge.samples.files import find_files, listed
 from tierwise.build.judge.samples.frames import SampleFrames
-from tierwise.build.judge.samples.lettering import sign_files, signs
 from tierwise.build.judge.samples.scenes import scene_files
+from tierwise.build.lettering import sign_files, signs
 from tierwise.build.project import Project
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import ModelSpec

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from tierwise.build.recognise.readings import classify, embed, raw, segment
+from tierwise.build.recognise.readings import classify, embed, raw, segment, text
 from tierwise.build.recognise.readings.detectors import families, heads, mediapipe, points, weighing
 from tierwise.build.recognise.readings.reading import Evidence, Reading, Verdict
 from tierwise.formats.model import OutputSpec
@@ -15,6 +15,9 @@ PROPOSERS: tuple[tuple[str, Callable[[Evidence], Iterable[Reading]]], ...] = (
     ("detect", heads.readings),
     ("detect", points.readings),
     ("detect", mediapipe.readings),
+    ("detect", text.detector_readings),
+    ("classify", text.direction_readings),
+    ("text", text.recogniser_readings),
     ("segment", segment.readings),
     ("raw", raw.readings),
 )
@@ -23,4 +26,5 @@ WEIGHERS: dict[str, Callable[[OutputSpec, Evidence], Verdict]] = {
     "classify": classify.weigh,
     "detect": weighing.weigh,
     "segment": segment.weigh,
+    "text": text.weigh,
 }

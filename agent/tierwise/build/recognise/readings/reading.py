@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import Image
 
 from tierwise.build.recognise.sidecars.contents import IMAGENET_MEAN, IMAGENET_STD
 from tierwise.formats.model import OutputSpec, Tensors
@@ -42,6 +43,11 @@ class Evidence:
     label_count: int = 0
     # Gives the outputs for each whole picture and for its mirror image. Few readings need them.
     mirrored: Callable[[], Sequence[tuple[Tensors, Tensors]]] = tuple
+    # Gives the outputs for a picture at its own size, with these keys of [model.input]. There are
+    # none if the model does not run at that size.
+    shown: Callable[[Image, Mapping[str, Any]], Tensors] = lambda picture, keys: {}
+    # The lists of characters in the model's file, or beside it.
+    alphabets: Sequence[tuple[str, ...]] = ()
 
     @property
     def runs(self) -> list[Tensors]:
@@ -96,6 +102,12 @@ class Reading:
     # The family, if such outputs are its alone. Its maker then vouches for the keys in `input`, as
     # for a reading that is declared.
     trained_as: str = ""
+    # Whether the model has answered rightly with `input`, so that no other way need be tried.
+    is_input_proven: bool = False
+    # The input sizes to build, if the model leaves them open.
+    sizes: tuple[tuple[int, int], ...] = ()
+    # The key of that name, for when the model becomes a stage.
+    turns: tuple[int, ...] = ()
     # For each output that this reading does not need, what it is.
     spare: Mapping[str, str] = field(default_factory=dict)
     # For each key of `output` that is a guess, a note on the other values that it might have.

@@ -14,6 +14,7 @@ from tierwise.build.recognise.readings.reading import (
     Verdict,
     are_probabilities,
 )
+from tierwise.build.recognise.readings.text import weigh_regions
 from tierwise.formats.model import LANDMARK_LAYOUTS, OutputSpec
 from tierwise.formats.settings import VisionSettings
 from tierwise.vision.tasks.objects.decoding import keypoints_of, picked
@@ -39,6 +40,8 @@ CONFIDENT, SHOWN = 0.5, VisionSettings().threshold
 
 
 def weigh(spec: OutputSpec, evidence: Evidence) -> Verdict:
+    if spec.layout == "regions":
+        return weigh_regions(spec, evidence)
     with np.errstate(all="ignore"):  # a wrong reading may overflow
         tables = [read_table(outputs, spec, evidence.size) for outputs in evidence.runs]
         if objection := _score_objection(tables, spec, evidence):

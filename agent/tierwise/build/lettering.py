@@ -28,13 +28,18 @@ def sign_files() -> list[Path]:
     return sorted(cached("signs", [Path(__file__), STRIPS, PIL.__version__], draw).iterdir())
 
 
+def line_of(text: str, size: tuple[int, int], colours: tuple[str, str] = COLOURS[0]) -> Image.Image:
+    (ink, paper), (_, height) = colours, size
+    picture, font = Image.new("RGB", size, paper), ImageFont.load_default(LETTER_SIZE * height)
+    ImageDraw.Draw(picture).text((height / 4, height / 2), text, ink, font, anchor="lm")
+    return picture
+
+
 def signs(side: int) -> list[Image.Image]:
     """Squares with a line in each of the strips that a model of lines is verified on."""
     strip, pictures = side // STRIPS, []
-    font = ImageFont.load_default(LETTER_SIZE * strip)
-    for lines, (ink, paper) in zip(LINES, COLOURS, strict=True):
-        pictures.append(Image.new("RGB", (side, side), paper))
+    for lines, colours in zip(LINES, COLOURS, strict=True):
+        pictures.append(Image.new("RGB", (side, side), colours[1]))
         for row, line in enumerate(lines):
-            place = strip / 3, (row + 0.5) * strip
-            ImageDraw.Draw(pictures[-1]).text(place, line, ink, font, anchor="lm")
+            pictures[-1].paste(line_of(line, (side, strip), colours), (0, row * strip))
     return pictures
