@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from tierwise.build.cache.keys import Key
 from tierwise.build.cache.steps import draft, step
+from tierwise.build.judge.samples.frames import SampleFrames
 from tierwise.build.judge.samples.samples import Samples, spread
 from tierwise.build.judge.sequences import Run
 from tierwise.build.messages import Detail, Say, Tick
@@ -161,7 +162,11 @@ class BuiltStages:
         if halves := step("crops", [self.key_of_find(), samples.key, name, spec, size], cut):
             calibration, judging = ([Path(file.uri) for file in half] for half in halves)
             return Samples(
-                calibration, judging, samples.verification, unfit_because=samples.unfit_because
+                calibration,
+                judging,
+                samples.verification,
+                unfit_because=samples.unfit_because,
+                frames=SampleFrames(varies=samples.frames.varies),
             )
         self.say(Detail(f'No sample gives a crop for "{name}", so whole pictures stand in.'))
         return replace(samples, unfit_because="no sample gives a crop for this stage")

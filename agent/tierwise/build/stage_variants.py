@@ -27,6 +27,7 @@ from tierwise.formats.release import Variant
 from tierwise.formats.renames import current_names
 from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.input.pillow import open_image
+from tierwise.vision.pipeline.pipeline import Wiring
 from tierwise.vision.stage import Stage
 
 NEEDS_SAMPLES = "Set `samples` to pictures that show what it looks for."
@@ -54,7 +55,8 @@ def make_variants(
 
     note(*samples.notes)
     host = _host_script(project, folder, samples, source, note, stage)
-    criteria = criteria_of(project)
+    wiring = Wiring({name: entry.stage_spec for name, entry in whole.stages.items()})
+    criteria = replace(criteria_of(project), leads_to_text=stage in wiring.before_text)
     models = _measurements(project, folder, SampleRuns(samples, host))
     key = Key.of([model.key for model in models], criteria)
     judged = step("judgement", [key], lambda: judge(models, criteria, say))

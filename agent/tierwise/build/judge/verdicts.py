@@ -29,6 +29,8 @@ class Criteria:
     pinned: frozenset[str]
     # The backends that the project ships. A candidate for none of them is not made.
     shipped: frozenset[str]
+    # Whether the stage's variants will be judged by the text that a later stage reads.
+    leads_to_text: bool = False
 
     def least_agreement(self, variant_id: str) -> float:
         return 0 if variant_id in self.pinned else self.min_agreement
@@ -135,7 +137,11 @@ class _ModelJudge:
         name, meter, survey = candidate.name, self.meter, self.measured.survey
         if isinstance(trial := self.measured.trial(candidate), str):
             return Verdict(name, trial)
-        if (fault := self._fault(trial, admission)) and candidate.is_rounded:
+        # That later judgement is made on a CPU, which cannot show a GPU's rounding.
+        is_put_off = self.criteria.leads_to_text and not candidate.is_rounded
+        if (
+            fault := trial.fault if is_put_off else self._fault(trial, admission)
+        ) and candidate.is_rounded:
             fault = f"with fp16's rounding, {fault}"
             if "wasm" in candidate.backends:
                 kept = f"{name} is kept for CPUs alone, which compute it in fp32: {fault}."

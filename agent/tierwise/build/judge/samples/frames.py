@@ -48,8 +48,9 @@ class _Sample(PillowFrame):
 
 
 class SampleFrames:
-    def __init__(self, most_bytes: int = MOST_KEPT_BYTES) -> None:
-        self._shelf = _Shelf(most_bytes)
+    def __init__(self, most_bytes: int = MOST_KEPT_BYTES, varies: bool = True) -> None:
+        """Pictures of text are not varied, since a mirrored or cut line has no right reading."""
+        self._shelf, self.varies = _Shelf(most_bytes), varies
 
     def open(self, path: Path) -> PillowFrame:
         return self._frame(path, lambda: open_image(path).image)
@@ -57,7 +58,7 @@ class SampleFrames:
     def views(self, paths: Sequence[Path]) -> Iterator[PillowFrame]:
         for path in paths:
             yield (frame := self.open(path))
-            for vary in _VARIATIONS if len(paths) < ENOUGH_VIEWS else ():
+            for vary in _VARIATIONS if self.varies and len(paths) < ENOUGH_VIEWS else ():
                 yield self._frame((path, vary), partial(vary, frame.image))
 
     def _frame(self, key: Hashable, make: Callable[[], Image.Image]) -> PillowFrame:

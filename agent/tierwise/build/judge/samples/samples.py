@@ -66,7 +66,8 @@ class Samples:
             (one, *map(place, (one.image, one.text_file, one.mask_file)))
             for one in self.annotations.values()
         ]
-        return Key.of(self.calibration, self.judging, self.verification, labels, self.unfit_because)
+        pictures = self.calibration, self.judging, self.verification
+        return Key.of(*pictures, labels, self.unfit_because, self.frames.varies)
 
     @property
     def pictures(self) -> list[Path]:
@@ -117,11 +118,12 @@ def _truth(task: Task[Any], files: AnnotationFiles, spec: ModelSpec) -> Any:
 def gather_samples(project: Project, folder: Path) -> Samples:
     published = [folder / name for name in project.verify_images] or list(BUNDLED_VERIFY_IMAGES)
     squares = [ImageOps.fit(open_image(path).image, (VERIFY_SIDE,) * 2) for path in published]
+    frames = SampleFrames(varies=not project.is_for_text)
     if project.is_for_text and not project.verify_images:
         squares = signs(VERIFY_SIDE)
     if project.is_for_text and not project.samples:
         drawn, verification = sign_files(), np.array(squares, np.uint8)
-        return Samples(drawn, drawn, verification, unfit_because=NO_TEXT)
+        return Samples(drawn, drawn, verification, unfit_because=NO_TEXT, frames=frames)
     root = folder / Path(project.samples).expanduser() if project.samples else PHOTOS
     annotations, notes = _readable_in(root)
     public = {hash_file(path) for path in published}
@@ -139,7 +141,9 @@ def gather_samples(project: Project, folder: Path) -> Samples:
     verification = np.array(squares, np.uint8)
     if not project.samples:
         return Samples(calibration, judging, verification)
-    return Samples(calibration, judging, verification, root, annotations, tuple(notes))
+    return Samples(
+        calibration, judging, verification, root, annotations, tuple(notes), frames=frames
+    )
 
 
 def _readable_in(root: Path) -> tuple[dict[Path, AnnotationFiles], list[str]]:
