@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tierwise.build.project import load_project, parse_sizes
+from tierwise.build.recognise.alphabet import with_characters
 from tierwise.build.recognise.outputs import with_output_names
 from tierwise.build.sources.fetch import fetch_source
 from tierwise.formats.config import Layers
@@ -19,4 +20,5 @@ def source_result(folder: Path, picture: Path, **config: Any) -> Any:
     feeds, view = Stage(spec, *size).prepare(open_image(picture), settings)
     model = fetch_source(project.model.source, folder).load(size)
     outputs = CpuModel(model.SerializeToString())(feeds)
+    spec = with_characters(spec, model, outputs)
     return Stage(with_output_names(spec, outputs, size), *size).decode(outputs, view, settings)

@@ -25,6 +25,7 @@ GUIDES = [
     "pipelines",
     "project",
     "sizes",
+    "text",
 ]
 
 

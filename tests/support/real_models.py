@@ -75,23 +75,20 @@ def real_model(name):
 
 def mediapipe_python():
     """The interpreter of an environment with MediaPipe, which has wheels up to Python 3.12."""
-    folder = cache_dir("environments") / MEDIAPIPE.replace("==", "-")
+    # It also asks for JAX and SciPy, which are large, and which `mp.solutions` never imports.
+    needs = ("absl-py", "attrs", "flatbuffers", "matplotlib", "numpy<2", "protobuf>=4.25.3,<5")
+    return python_with(MEDIAPIPE, *needs, "opencv-python-headless<4.12")
+
+
+def python_with(package, *needs):
+    """The interpreter of an environment that has this package, and only `needs` beside it."""
+    folder = cache_dir("environments") / package.replace("==", "-")
     python, done = folder / "bin" / "python", folder / "done"
     with FileLock(f"{folder}.lock"):
         if not (done.exists() and python.exists()):
             _run("venv", "--clear", "--without-pip", folder)
-            # It also asks for JAX and SciPy, which are large, and which `mp.solutions` never imports.
-            needs = (
-                "absl-py",
-                "attrs",
-                "flatbuffers",
-                "matplotlib",
-                "numpy<2",
-                "opencv-python-headless<4.12",
-                "protobuf>=4.25.3,<5",
-            )
             _run("pip", "--python", python, "install", "--no-compile", *needs)
-            _run("pip", "--python", python, "install", "--no-compile", "--no-deps", MEDIAPIPE)
+            _run("pip", "--python", python, "install", "--no-compile", "--no-deps", package)
             done.touch()
     return python
 

@@ -20,7 +20,7 @@ MESH = {"task": "detect", "output": {"layout": "landmarks", "scores": "s", **EYE
         ({"a": {"crop": {"turn": [0, 2]}}}, "a number from 0 to 1"),
         ({"a": {"crop": {"turn": [0]}}}, "two different keypoints"),
         ({"a": {"crop": {"sqare": True}}}, 'Did you mean "stages.a.crop.square"'),
-        ({"a": {"crop": {"at_most": 1000}}}, "must be 1 to 100"),
+        ({"a": {"crop": {"at_most": 1001}}}, "must be 1 to 1000"),
         ({"a": MESH, "b": MESH}, 'Set crop.of = "a"'),
         ({"a": {"track": {}}}, "Give it a crop"),
         ({"a": {"crop": {}, "track": {}}}, "no keypoints to give"),

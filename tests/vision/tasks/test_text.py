@@ -38,9 +38,10 @@ def decoded(steps, stage=STAGE, axis=0):
     [
         ("-aa-ab--", "aab"),
         ("a- -b", "a b"),
-        (" a-~-b~ ", "a b"),
+        (" ba-~-b~ ", "ba b"),
+        ("a~b-a-b", "abab"),
         ("a~ ~b", "a b"),
-        ("中~中", "中中"),
+        ("a中-~-中", "a中中"),
         ("ab-a", "aba"),
         ("-- -", ""),
     ],

@@ -20,8 +20,9 @@ from tierwise.vision.tasks.task import Task
 CLEAR_SCORE = 0.9
 # How far apart two pieces of a line may place the same character, in heights of the line.
 SAME_PLACE = 0.25
-# A space looks like the blank, which often outscores it. Within a word it seldom has this much.
-LIKELY_SPACE = 0.05
+# A space looks like the blank, which often outscores it. Within a word it seldom has this much
+# probability in a gap that is this many times the line's usual one.
+LIKELY_SPACE, WIDE_GAP = 0.03, 1.15
 # From this character on come the scripts of East Asia, which do not part their words.
 FIRST_UNSPACED = "\u2e80"
 
@@ -163,10 +164,15 @@ class ReadText(Task[Text]):
 
 def _with_spaces(found: list[Found], spaces: list[float]) -> list[Found]:
     """`spaces` has the probability of a space at each step."""
-    spaced = found[:1]
+    spaced, places = found[:1], [at for character, _, at in found if character != " "]
+    wide = WIDE_GAP * (places[-1] - places[0]) / (len(places) - 1) if places[1:] else 0
     for (before, _, start), (after, score, end) in pairwise(found):
         may_part = " " not in (before, after) and max(before, after) < FIRST_UNSPACED
-        if may_part and max(spaces[int(start) : int(end) + 1]) >= LIKELY_SPACE:
+        if (
+            may_part
+            and end - start >= wide
+            and max(spaces[int(start) : int(end) + 1]) >= LIKELY_SPACE
+        ):
             spaced.append((" ", score, (start + end) / 2))
         spaced.append((after, score, end))
     return spaced
