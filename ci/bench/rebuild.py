@@ -23,6 +23,8 @@ from tierwise.published import current_id
 from tierwise.textfiles import read_toml
 
 YOLO, TARGET = BUILD / "exports/yolov8n.onnx", 0.15
+# Its detector then gives the next stage other crops, on which that must be measured again.
+WITH_OTHER_CROPS = ("pose", "threshold")
 # A build runs this hook, so a real change to it would have every variant made again.
 PREPROCESS = """import tierwise
 
@@ -77,6 +79,8 @@ def of(project: str) -> dict[str, Any]:
             for clock, part, whole in zip(("time", "processor time"), again, first, strict=True):
                 label = f"{project}: {name} changed, share of the first's {clock}"
                 figures[label] = at_most(TARGET, part / whole, seconds=round(part, 2))
+                if (project, name) == WITH_OTHER_CROPS:
+                    del figures[label]["target"], figures[label]["met"]
         return figures
 
 

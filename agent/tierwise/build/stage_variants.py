@@ -69,6 +69,8 @@ def make_variants(
         say(Detail(lead + line))
     if _needs_advice(whole, judged, verdicts):
         note(Detail(models[0].advice()))
+    if objection := host.witness.objection:
+        say(f"What the hooks give cannot be kept for the next build, because {objection}.")
     unrun = NO_DECODE if host.has_decode and not judged.is_through_hook else ""
     unfit = unfit_because(samples, host) or unrun
     return Findings(

@@ -60,10 +60,8 @@ def _listen() -> None:
         if (event == "open" or event in REACHING_OUT) and (witness := _watching.get()):
             if event != "open":
                 witness.objection = "the script uses the network or another program"
-            elif not isinstance(arguments[0], int):
-                name = os.fsdecode(arguments[0])
-                if not (_is_installed(name) or ".pyc" in Path(name).suffixes):
-                    witness.objection = f"the script opens {name}"
+            elif not isinstance(file := arguments[0], int) and not _is_installed(os.fsdecode(file)):
+                witness.objection = f"the script opens {os.fsdecode(file)}"
 
     sys.addaudithook(hear)
 
@@ -99,7 +97,8 @@ def _is_installed(name: str) -> bool:
 
 @cache
 def _installed_folders() -> list[Path]:
-    paths = sysconfig.get_paths()
-    folders = [paths["stdlib"], paths["purelib"], paths["platlib"], site.getusersitepackages()]
-    folders.append(os.fspath(Path(sys.base_exec_prefix, "DLLs")))
+    # On Windows, the list also has the environment's own folder, which may be the project's.
+    folders = [path for path in site.getsitepackages() if path.endswith("-packages")]
+    folders += [sysconfig.get_path("stdlib"), site.getusersitepackages()]
+    folders += filter(None, [f"{sys.base_exec_prefix}/DLLs", sys.pycache_prefix])
     return [PACKAGE.resolve(), *(Path(folder).resolve() for folder in folders)]
