@@ -50,7 +50,9 @@ def show_summary(summary: Summary, report: Path) -> None:
     console.width = console.width if console.is_terminal else PIPED_WIDTH
     console.print(table, soft_wrap=False)
     if summary.budgets_ms:
-        console.print("  * is what that device would choose. Times are estimates, with no GPU.")
+        console.print(
+            " A star marks what that device would choose. Times are estimates with no GPU."
+        )
     console.print(f"\n{summary.headline}.", style="bold")
     for reason in summary.reasons:
         if reason.allows != "fit" or reason.is_caveat:
@@ -62,15 +64,17 @@ def _table(summary: Summary) -> Table:
     is_judged = any(row.quality is not None for row in summary.rows)
     numbers = ["download", *["quality"] * is_judged, *summary.budgets_ms]
     table = Table(
-        *(Column(name, overflow="fold") for name in ("variant", "runs on")),
+        Column("variant", overflow="fold"),
+        Column("backend", no_wrap=True),
         *(Column(name, justify="right", no_wrap=True) for name in numbers),
         box=box.SIMPLE_HEAD,
         show_edge=False,
+        collapse_padding=True,
     )
     for row in summary.rows:
         table.add_row(
             row.variant,
-            ", ".join((row.backend, *row.other_backends)),
+            row.backend,
             f"{max(row.download_bytes / 1e6, 0.1):.1f} MB",
             *["-" if row.quality is None else f"{row.quality:.3f}"] * is_judged,
             *(_time(row, device) for device in summary.budgets_ms),

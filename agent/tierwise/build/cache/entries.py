@@ -73,7 +73,7 @@ class Entry:
             except OSError as error:
                 if _is_whole(place, EVERY_FILE):  # another build was quicker
                     break
-                _refusals.append(str(error))
+                _refusals.append(error.strerror or str(error))
         return files
 
     def discard(self) -> None:
@@ -105,7 +105,7 @@ def tidy(most_bytes: float) -> str:
     _refusals.clear()
     return refusal and (
         f"The cache cannot be written ({refusal}), so the next build will take as long. "
-        "Make room there, or set TIERWISE_CACHE to another folder."
+        f"Check {_root()}, or set TIERWISE_CACHE to another folder."
     )
 
 

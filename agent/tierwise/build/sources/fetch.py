@@ -89,7 +89,7 @@ class Source:
 
     @property
     def short_name(self) -> str:
-        return self.member or PurePath(self.address.partition("?")[0]).name
+        return PurePath(self.address.partition("?")[0].replace("#", "/")).name
 
     @property
     def fragment(self) -> str:
