@@ -44,4 +44,5 @@ def test_the_table_has_what_ships_and_only_verbose_has_the_rest(tmp_path):
     [row] = (line.split() for line in plain.stderr.splitlines() if "fp32-" in line)
     assert row[:2] == ["fp32-32", "compiled"] and "1.000" in row
     assert "Set `licence`" in plain.stderr and "Next, run `tierwise serve`" in plain.stderr
+    assert "1 variant was left out" in plain.stderr
     assert "left out fp32-2: " in verbose.stderr

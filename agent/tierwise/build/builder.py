@@ -119,6 +119,10 @@ def build(
         page = write_page(folder, made.findings, release, summary, staging.path_of)
         say(Detail(f"Wrote {page.resolve()}"))
         release_id = staging.publish(release)
+    verdicts = (verdict for one in made.findings.values() for verdict in one.verdicts)
+    if count := sum(bool(verdict.reason and not verdict.doubt) for verdict in verdicts):
+        were = "variants were" if count > 1 else "variant was"
+        say(f"{count} {were} left out. The report and --verbose say why.")
     conclude(summary)
     return release_id
 
