@@ -230,6 +230,10 @@ def load_project(folder: Path) -> Project:
     for table in tables.values():
         if "crop" in table and (table.get("task") == "text" or table.get("turns")):
             table["crop"].setdefault("at_most", MOST_OBJECTS)  # a page is read whole
+        if table.get("task") in ("detect", "segment") and "crop" not in table:
+            # A crop would silently miss what lies at the picture's edges.
+            keys = table.setdefault("input", {})
+            keys.setdefault("resize", "crop" if "crop_fraction" in keys else "stretch")
     data["more_models"] = [_completed(entry, tables) for entry in data.get("more_models", ())]
     project = reader.build(Project, data)
     Layers().add(project.config, f"{PROJECT_FILE}, [config]")
