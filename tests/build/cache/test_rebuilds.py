@@ -1,5 +1,6 @@
 """After any edit, a build finds what a fresh one finds, and repeats only the steps that it must."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -17,6 +18,7 @@ from tierwise.build.cache.keys import Key, hash_file
 from tierwise.build.judge.samples.samples import gather_samples
 from tierwise.build.messages import Progress
 from tierwise.build.project import load_project
+from tierwise.build.recipes import init_recipe
 from tierwise.build.stage_variants import make_variants
 
 HOOKS = """
@@ -180,23 +182,24 @@ def test_what_a_hook_remembers_does_not_depend_on_which_steps_were_cached(
 
 
 @pytest.mark.slow
-def test_a_cached_pipeline_has_the_same_bytes_and_loads_no_model(recipe, tmp_path):
+def test_a_cached_pipeline_has_the_same_bytes_and_loads_no_model(tmp_path):
     def hashes(dist):
         return {p.relative_to(dist): hash_file(p) for p in dist.rglob("*") if p.is_file()}
 
-    built = recipe("pose")
-    for path in built.glob("*.*"):
-        if path.is_file():
-            (tmp_path / path.name).write_bytes(path.read_bytes())
+    init_recipe(tmp_path, "pose")
+    build(tmp_path)
+    first = hashes(dist := tmp_path / "dist")
+    shutil.rmtree(dist)
     program = (
-        "import sys, pathlib, onnxruntime; del onnxruntime.InferenceSession.__init__\n"
+        "import sys, pathlib, onnxruntime\n"
+        "onnxruntime.InferenceSession.__init__ = lambda *_, **__: sys.exit('a model was loaded')\n"
         "from tierwise.build.builder import build; build(pathlib.Path())\n"
         "assert 'onnx' not in sys.modules, 'it takes a second to import'"
     )
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
-    assert hashes(tmp_path / "dist") == hashes(built / "dist")
+    assert hashes(dist) == first
 
-    largest = max((tmp_path / "dist/files").iterdir(), key=lambda path: path.stat().st_size)
+    largest = max((dist / "files").iterdir(), key=lambda path: path.stat().st_size)
     largest.write_bytes(bytes(largest.stat().st_size))
     build(tmp_path)
-    assert hashes(tmp_path / "dist") == hashes(built / "dist")
+    assert hashes(dist) == first
