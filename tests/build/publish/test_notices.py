@@ -118,5 +118,5 @@ def test_each_release_keeps_its_own_notices_until_it_is_pruned(tmp_path):
     assert "Licence: ISC" in entry_for(middle, "The model ")
     assert "Licence: Apache-2.0" in entry_for(newest, "The model ")
     assert (dist / "NOTICES.txt").read_bytes() == newest
-    prune(dist, 1, [ids[1]])
+    prune(tmp_path, dist, 1, [ids[1]])
     assert {path.stem for path in dist.glob("notices/*")} == set(ids[1:])

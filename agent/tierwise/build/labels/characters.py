@@ -2,11 +2,13 @@
 a comma, a digit or a wide space is a character too."""
 
 from pathlib import Path
-
-import onnx
+from typing import TYPE_CHECKING
 
 from tierwise.errors import TierwiseError
 from tierwise.textfiles import read_text, read_yaml
+
+if TYPE_CHECKING:  # it is slow to import, and a build that is cached does without it
+    import onnx
 
 METADATA_KEY = "character"
 BLANK, SPACE = "", " "
@@ -30,7 +32,7 @@ def characters_in(text: str) -> tuple[str, ...]:
     return tuple(lines.split("\n")) if lines else ()
 
 
-def stated_characters(model: onnx.ModelProto) -> tuple[str, ...]:
+def stated_characters(model: "onnx.ModelProto") -> tuple[str, ...]:
     stated = (entry.value for entry in model.metadata_props if entry.key == METADATA_KEY)
     return characters_in(next(stated, ""))
 
