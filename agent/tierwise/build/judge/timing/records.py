@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
-from tierwise.backends import BACKENDS, COMPILED, ON_BOXES
+from tierwise.backends import ON_BOXES
 from tierwise.build.cache.entries import Entry
 from tierwise.build.cache.keys import Key
 from tierwise.build.judge.timing.jobs import Job
@@ -69,13 +69,6 @@ def with_timings(
         write_text(folder / file, f"{text}\n")
         say(f"Wrote {file}. Commit it, so that other machines build the same release.")
     return [replace(variant, timed_gflops=timed[variant.id]) for variant in variants]
-
-
-def usual_ms(variant: Variant) -> float | None:
-    """Its time in a browser, on one thread of a core whose CPU score is 1."""
-    backend = COMPILED if variant.compiled else "wasm"
-    gflops = variant.compiled.gflops if variant.compiled else variant.timed_gflops.get(backend)
-    return gflops and 1000 * gflops / BACKENDS[backend].estimate.gflops
 
 
 def _is_worth_timing(variant: Variant) -> bool:

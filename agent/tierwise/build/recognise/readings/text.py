@@ -28,7 +28,7 @@ DRAWN = "its answers to drawn text"
 # Any alphabet has digits, and which of them repeat shows even without its list of characters.
 DIGITS = "20480842"
 LINE_SIZE, SHORT_LINE_SIZE = (320, 48), (192, 48)
-# A detector gets the shapes of most cameras' pictures, and a ladder that is quick to judge.
+# A detector gets the shapes of most cameras' pictures, and sizes that are quick to judge.
 PAGE_SIZES = ((960, 736), (640, 480))
 OTHER_WIDTHS = (160, 480, 720, 1080)
 # How Paddle's exporters name an output.
