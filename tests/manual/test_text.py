@@ -167,6 +167,7 @@ def test_the_page_reads_its_camera_and_photos_with_compiled_models(folder, host,
     ).encode()
     agent = hosting.open()
     expect(agent.page.locator("pre")).to_have_text("\n".join(LINES), timeout=90_000)
+    expect(agent.page.locator(".tierwise-overlay")).to_contain_text("on compiled")
     last = agent.evaluate("() => moreResults(2).then(() => seen.result.at(-1))")
     assert (last["plan"]["backend"], [*last["timings"]["stages"]]) == ("compiled", ["model"])
     for name, line in (("long", LONG), ("upside-down", LINES[0])):

@@ -72,6 +72,7 @@ function draw(canvas, number, side, textShare) {
     matrix: new DOMMatrix().scale(zoom),
     visible: new DOMRect(0, 0, width, height),
     textSize: side * textShare,
+    showsPrint: true, // so that it can be compared with the caption
   };
   // The overlay may clear or blend, so it gets a layer of its own, as it has over a video.
   const result = { ...results[number], frame: { width, height } };

@@ -1,6 +1,7 @@
 """Pipelines on painted scenes, where the right answer is known. The models are a few lines of numpy."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -229,3 +230,27 @@ def test_a_hook_that_returns_nothing_is_named():
         Rig(script, colour=StageSpec(CropSpec())).show(pair(100, 100))
     with pytest.raises(TierwiseError, match='Did you mean "color"'):
         Script(script).require_stages(["model", "color"], ["color"])
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("rotation", [0, 90])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_stage_with_turns_makes_later_crops_upright(turns, rotation, mirror):
+    """The red corner is the top left of an upright object."""
+    specs = {"up": StageSpec(CropSpec(), turns=(0, 90, 180, 270)), "later": StageSpec(CropSpec())}
+    corners, seen = replace(COLOURS, labels=()), []
+
+    def red_corner(feeds):
+        seen.append(feeds["x"][0, [4, 4, -4, -4], [4, -4, -4, 4], 0])
+        return {"y": seen[-1][None]}
+
+    stages = {n: Stage(corners if n in specs else DETECTOR, SIDE, SIDE) for n in ("model", *specs)}
+    whole = {"y": np.float32([[[0, 0, SIDE, SIDE, 0.9, 0, 0, 0, 0, 0]]])}
+    runs = {"model": lambda _: whole, "up": red_corner, "later": red_corner}
+    pipeline = Pipeline(Wiring(specs), {n: stage.named(n, specs) for n, stage in stages.items()})
+    image = Image.new("RGB", (200, 100))
+    image.paste("red", (0, 0, 40, 40))
+    settings = VisionSettings(camera=Camera(rotation=rotation, mirror=mirror))
+    frame = PillowFrame(image.rotate(90 * turns, expand=True))
+    found = HostPipeline(pipeline, runs)(frame, settings)["model"]
+    assert seen[1].tolist() == [1, 0, 0, 0] and [*found.stages[0]] == ["later"]

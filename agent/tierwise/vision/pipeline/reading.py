@@ -26,12 +26,13 @@ SURE_TURN = 0.9
 
 @dataclass(frozen=True)
 class LineReader:
-    """For one frame. `turns_of` asks a model how many quarter turns make each region upright."""
+    """For one frame. `name` tells its model from others. `turns_of` asks another model how many
+    quarter turns make the boxes in some rows upright."""
 
     frame: Picture
     name: str
-    texts_of: Callable[[Regions], Awaitable[list[Any]]]
-    turns_of: Callable[[Any], Awaitable[list[int]]] | None
+    texts_of: Callable[[Regions], Awaitable[list[Text]]]
+    turns_of: Callable[[list[int]], Awaitable[list[int]]] | None
 
     async def lines(
         self, boxes: Regions, known: Sequence[Line], most_reads: int

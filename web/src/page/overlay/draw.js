@@ -21,6 +21,7 @@ const SMALLEST_TEXT = 13;
  * @property {DOMMatrix} matrix From the frame's pixels to the canvas's.
  * @property {DOMRect} visible The part of the frame that shows.
  * @property {number} textSize In the canvas's pixels.
+ * @property {boolean} [showsPrint] Whether lines of text stay bare, as their words are told elsewhere.
  */
 /** @typedef {{ x: number, y: number, width: number, height: number }} Box */
 
@@ -70,8 +71,8 @@ export function drawResult(pen, result, view = fillingView(pen, result.frame), s
     if (!overlap(box, visible) || !overlap(boundsOf(box, matrix), wholeOf(pen.canvas))) return;
     const { text, orientedBox } = object;
     const lines = topLabels(Object.values(object.stages ?? {}));
-    if (text && orientedBox) drawText(pen, text, orientedBox, matrix, css(colour));
-    else lines.unshift(caption(object));
+    if (!text || !orientedBox) lines.unshift(caption(object));
+    else if (!view.showsPrint) drawText(pen, text, orientedBox, matrix, css(colour));
     if (!lines.length) return;
     const whole = boundsOf(boxAround([box, ...heads[row]].flatMap(cornersOf)), matrix);
     const isBody = heads[row].some((head) => head !== box);
