@@ -30,7 +30,8 @@ def sign_files() -> list[Path]:
 
 def line_of(text: str, size: tuple[int, int], colours: tuple[str, str] = COLOURS[0]) -> Image.Image:
     (ink, paper), (_, height) = colours, size
-    picture, font = Image.new("RGB", size, paper), ImageFont.load_default(LETTER_SIZE * height)
+    letters = max(LETTER_SIZE * height, 1)  # a tiny input leaves no room for any
+    picture, font = Image.new("RGB", size, paper), ImageFont.load_default(letters)
     ImageDraw.Draw(picture).text((height / 4, height / 2), text, ink, font, anchor="lm")
     return picture
 

@@ -132,3 +132,11 @@ def test_only_a_clear_class_can_be_lost(scores, is_lost):
         Classification(np.float32(s), np.argsort(s)[::-1], ()) for s in (scores, (0, 1, 0))
     )
     assert TASKS["classify"].loses_subject(variant, source, VisionSettings()) == is_lost
+
+
+def test_the_source_ships_even_if_its_hook_never_answers_alike_twice(tmp_path):
+    hook = "import random, tierwise\n@tierwise.decode\ndef f(): return str(random.random())"
+    (tmp_path / "luck.py").write_text(hook)
+    model = {"sizes": [32], "precisions": ["fp32", "int8"]}
+    findings = judged(tmp_path, models.plain_classifier(), model, script="luck.py")
+    assert [verdict.name for verdict in findings.verdicts if not verdict.reason] == ["fp32-32"]

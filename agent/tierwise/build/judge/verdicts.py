@@ -139,9 +139,10 @@ class _ModelJudge:
             return Verdict(name, trial)
         # That later judgement is made on a CPU, which cannot show a GPU's rounding.
         is_put_off = self.criteria.leads_to_text and not candidate.is_rounded
-        if (
-            fault := trial.fault if is_put_off else self._fault(trial, admission)
-        ) and candidate.is_rounded:
+        # It could differ from itself only through a hook that answers by chance or by the clock.
+        is_the_source = name == survey.unconverted.name and not candidate.is_rounded
+        fault = trial.fault if is_put_off or is_the_source else self._fault(trial, admission)
+        if fault and candidate.is_rounded:
             fault = f"with fp16's rounding, {fault}"
             if "wasm" in candidate.backends:
                 kept = f"{name} is kept for CPUs alone, which compute it in fp32: {fault}."
