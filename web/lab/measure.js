@@ -106,7 +106,8 @@ export async function beginWatch() {
 /** A budget in proportion to this machine's pace, so that a script acts alike on every machine. */
 export async function setBudget(factor) {
   await moreResults(15);
-  const budgetMs = Math.max(1, factor * percentile(log.latencies.slice(-10), 0.5));
+  // Other work on the machine only ever adds time, so the quickest frame tells its pace best.
+  const budgetMs = Math.max(1, factor * Math.min(...log.latencies.slice(-10)));
   await agent.configure({ variant: agent.plan.variant, budgetMs });
   budget = budgetMs;
   await agent.configure({ variant: null });
