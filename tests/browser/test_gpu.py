@@ -80,7 +80,7 @@ def matte(made_once):
             "input": {"resize": "letterbox", "interpolation": "linear"},
             "output": {"name": "alpha", "layout": "matte", "activation": "none"},
         }
-        make_project(folder, folder / "matte.tflite", "segment", model=model)
+        make_project(folder, folder / "matte.tflite", "segment", reading="matte", model=model)
 
     return made_once("gpu-matte", make) / "dist"
 

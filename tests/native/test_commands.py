@@ -43,7 +43,7 @@ def test_a_video_gives_the_same_labels_and_events_as_in_chromium(
     native, browsers, resnet, tmp_path
 ):
     dist = with_script(resnet, tmp_path, WEB / "examples/scene-change/decide.py")
-    video = save_video(tmp_path / "film.mp4", [CAT] * 6 + [COFFEE] * 6, fps=10, size=(450, 300))
+    video = save_video(tmp_path / "film.mp4", [CAT] * 7 + [COFFEE] * 7, fps=10, size=(450, 300))
 
     def essence(results):
         events = [
@@ -57,8 +57,8 @@ def test_a_video_gives_the_same_labels_and_events_as_in_chromium(
     labels, events = essence([line for line in lines if line["type"] == "result"])
     with Hosting(browsers(NO_GPU + OPTIMISING), dist) as hosting:
         assert (labels, events) == essence(list(hosting.start(budget_ms=60_000).watch_file(video)))
-    assert [label for _, label in labels] == ["Egyptian cat"] * 6 + ["espresso"] * 6
-    assert events == [("scene-change", 900, {"before": "Egyptian cat", "after": "espresso"})]
+    assert [label for _, label in labels] == ["Egyptian cat"] * 7 + ["espresso"] * 7
+    assert events == [("scene-change", 1200, {"before": "Egyptian cat", "after": "espresso"})]
     assert [line["name"] for line in lines if line["type"] == "event"] == ["scene-change"]
 
 

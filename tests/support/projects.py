@@ -59,10 +59,10 @@ def colour_samples(folder):
     return "samples"
 
 
-def make_project(folder, source, task=None, say=lambda _: None, **changes):
+def make_project(folder, source, task=None, say=lambda _: None, reading=None, **changes):
     if not isinstance(source, str | os.PathLike):
         source = save(source, folder / "model.onnx")
-    init(folder, str(source), task, None, preprocess="usual")
+    init(folder, str(source), task, None, reading=reading, preprocess="usual")
     edit_project(folder, **changes)
     build(folder, say)
     return folder / "dist"

@@ -41,4 +41,5 @@ def test_pruning_keeps_all_that_a_wanted_export_can_reach_and_no_more():
 
 def test_the_agent_calls_nothing_that_needs_lapack():
     needs_lapack = re.compile(r"linalg\b(?!\.(norm|matrix_power)\()|np\.(polyfit|roots)\b")
-    assert not [path.name for path in _agent_sources() if needs_lapack.search(path.read_text())]
+    sources = _agent_sources().items()
+    assert not [name for name, path in sources if needs_lapack.search(path.read_text())]

@@ -3,7 +3,7 @@ import pytest
 
 from tests.support.projects import CAT
 from tierwise import TierwiseError
-from tierwise.assets import WEB
+from tierwise.assets import PHOTOS, WEB
 from tierwise.testing import Harness, classification, detections
 
 RIGHT_HALF = [[0.5, 0], [1, 0], [1, 1], [0.5, 1]]
@@ -112,20 +112,21 @@ def test_a_rule_that_could_never_fire_is_refused(rule, expected):
 
 
 @pytest.mark.parametrize(
-    ("scenes", "variants", "changes"),
+    ("pictures", "scores", "variants", "changes"),
     [
-        ("aaabbbbb", "11111111", 1),
-        ("aaabbaaa", "11111111", 0),
-        ("aaabbbbb", "11122222", 0),
-        ("aaabbbbb", "11112222", 1),
+        ("aaaabbbb", "aaaabbbb", "11111111", 1),
+        ("aaaabbaa", "aaaabbaa", "11111111", 0),
+        ("aaaaaaaa", "aaaabbbb", "11112222", 0),
+        ("aaaabbbb", "aaaabbbb", "11111222", 1),
     ],
     ids=["a cut", "a glimpse", "another variant's view", "a new plan just after a cut"],
 )
-def test_the_example_reports_a_scene_that_lasts(scenes, variants, changes):
+def test_the_example_reports_a_scene_that_lasts(pictures, scores, variants, changes):
     harness, events = Harness(WEB / "examples/scene-change/decide.py"), []
-    scores = {"a": {"cat": 0.9, "cup": 0.1}, "b": {"cat": 0.1, "cup": 0.9}}
-    for step, (scene, variant) in enumerate(zip(scenes, variants, strict=True)):
-        events += harness.feed(classification(scores[scene]), 100 * step, variant=variant)
+    results = {"a": {"cat": 0.9, "cup": 0.1}, "b": {"cat": 0.1, "cup": 0.9}}
+    for step, (picture, seen, variant) in enumerate(zip(pictures, scores, variants, strict=True)):
+        image = PHOTOS / {"a": "cat.jpg", "b": "coffee.jpg"}[picture]
+        events += harness.feed(classification(results[seen]), 200 * step, image, variant)
     assert [event["data"] for event in events] == [{"before": "cat", "after": "cup"}] * changes
 
 
