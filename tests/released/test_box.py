@@ -77,9 +77,12 @@ def test_it_falls_back_on_its_last_good_release_and_remembers_each_plan(box):
     candidates = {row["id"]: row for row in explanation["candidates"]}
     # The plan that serves was timed again as it was verified.
     spares = [r for r in candidates.values() if r["status"] == "fits" and not r["serving"]]
-    # On a busy machine, the released commit now and then stores no time for one of the plans.
-    [stored] = box.folder.glob("state-as-left/memory/*.json")
-    notes = json.loads(stored.read_text())["memory"]["notes"]
-    timed = [spare for spare in spares if notes.get(spare["id"], {}).get("run_ms")]
-    assert {spare["source"] for spare in timed} == {"remembered"}, notes
+    # The agent distrusts a smaller size's time if, by chance, it is no less than a larger size's.
+    assert {spare["source"] for spare in spares if "-256@" in spare["id"]} == {"remembered"}
+    then, now = (
+        json.loads(next(box.folder.glob(f"{state}/memory/*.json")).read_text())["memory"]["notes"]
+        for state in ("state-as-left", "state")
+    )
+    for spare in spares:
+        assert now[spare["id"]]["run_ms"] == then[spare["id"]]["run_ms"] > 0
     assert "on an earlier visit" in candidates[f"{WRONG}@cpu"]["reason"]
