@@ -4,8 +4,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from tierwise.build.messages import Say
 from tierwise.build.project import Project, load_project
-from tierwise.build.publish.earlier import Say, take_releases
+from tierwise.build.publish.earlier import take_releases
 from tierwise.errors import TierwiseError
 from tierwise.published import DIST, PROJECT_FILE, dist_of
 from tierwise.textfiles import read_json, set_in_toml

@@ -5,7 +5,7 @@ import gzip
 import hashlib
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
 from http.client import HTTPException
@@ -15,6 +15,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 
+from tierwise.build.messages import Say
 from tierwise.build.project import Project
 from tierwise.build.publish.compression import copies_for
 from tierwise.build.publish.dist import NAME_HASH_LENGTH, Staging, pointer_file, staging_for
@@ -44,7 +45,6 @@ FILE_URI = re.compile(r'files/[^/\\:*?"<>|\x00-\x1f]{1,200}')
 INNER_PATH = re.compile(r"\w[\w .-]*(/\w[\w .-]*)*")
 ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
 FIRST_TIME = "If nothing is deployed there yet, build once without --keep-deployed."
-Say = Callable[[str], None]
 
 
 def take_releases(base: str, folder: Path, dist: Path, project: Project, say: Say) -> None:
