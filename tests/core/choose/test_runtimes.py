@@ -83,3 +83,13 @@ def test_nor_does_one_that_has_heated_up():
 def test_a_box_is_not_offered_what_only_the_compiler_runs():
     on_box = for_this_box(BOTH, Descriptor({"cpu": BackendFacts(True)}), "1")
     assert [v.backends for v in on_box.variants] == [("cpu",), ()]
+
+
+def test_a_burst_while_a_smaller_module_is_timed_does_not_make_the_larger_one_the_fastest():
+    cost, compiled = replace(EXACT.cost, gflops=0.5), replace(EXACT.compiled, gflops=0.6)
+    smaller = replace(EXACT, id="fp32-160", quality=0.9, cost=cost, compiled=compiled)
+    seen = Observations({"fp32-224@compiled": Timing(300), "fp32-160@compiled": Timing(400)})
+    first, _ = ranked(
+        seen, replace(ONE, variants=(EXACT, smaller)), backends=("compiled",), budget_ms=50
+    )
+    assert (first.plan.id, first.cool_ms) == ("fp32-160@compiled", pytest.approx(150, rel=0.05))

@@ -112,16 +112,18 @@ def is_last_resort(plan: Plan, device: Descriptor, config: Config) -> bool:
 def _believed(
     plan: Plan, plans: list[Plan], device: Descriptor, config: Config, seen: Observations
 ) -> Timing:
-    """A session cannot take longer for a smaller input. A timing that says so met a burst of
-    other work, and an estimate from the larger inputs is the better guide."""
+    """One model cannot take longer for an input that is less work. A timing that says so met a
+    burst of other work, and an estimate from the larger inputs is the better guide."""
     own = seen.timings.get(plan.id) or _estimate(plan, plans, device, config, seen)
+    work = work_gflops(plan.variant, plan.backend)
     quicker_though_larger = [
         other
         for other in plans
-        if other.variant.cost.gflops > plan.variant.cost.gflops
-        and other.id in seen.timings
+        if other.id in seen.timings
         and seen.timings[other.id].run_ms <= own.run_ms
-        and other.shares_session_with(plan)
+        and other.shares_download_with(plan)
+        and other.variant.cost.gflops > plan.variant.cost.gflops
+        and work_gflops(other.variant, other.backend) >= work
     ]
     if not quicker_though_larger:
         return own
