@@ -166,6 +166,10 @@ def fade(old, new):
     return [Image.blend(old, new, share / 30) for share in range(30)]
 
 
+def slow_fade(old, new):
+    return [Image.blend(old, new, share / 200) for share in range(200)]
+
+
 def pan(old, new):
     both = Image.fromarray(np.hstack([old, new]))
     return [both.crop((x, 0, x + 320, 240)) for x in range(0, 320, 8)]
@@ -173,8 +177,20 @@ def pan(old, new):
 
 @pytest.mark.parametrize(
     ("passage", "shakes", "later_variant"),
-    [(fade, 0, "int8-96"), (pan, 0, "int8-96"), (None, 4, "int8-96"), (None, 0, "int8-224")],
-    ids=["a fade", "a pan", "a cut to a shaking camera", "a cut as the plan changes"],
+    [
+        (fade, 0, "int8-96"),
+        (slow_fade, 0, "int8-96"),
+        (pan, 0, "int8-96"),
+        (None, 4, "int8-96"),
+        (None, 0, "int8-224"),
+    ],
+    ids=[
+        "a fade",
+        "a slow fade",
+        "a pan",
+        "a cut to a shaking camera",
+        "a cut as the plan changes",
+    ],
 )
 def test_the_scene_example_reports_once_when_the_scene_has_settled(
     resnet, tmp_path, passage, shakes, later_variant

@@ -8,6 +8,8 @@ CELLS, PIXELS_A_CELL = 8, 16
 # Noise changes most cells by less than this many levels of 255.
 STILL_LEVELS = 1.5
 SHAKY_HOLDS = 4
+# Noise takes a third of the cells the same way twice in a row, and a fade nearly all.
+DRIFTING_SHARE = 0.6
 
 
 class View(NamedTuple):
@@ -39,6 +41,16 @@ def distance(one, other):
     return 1 - one @ other / max(np.linalg.norm(one) * np.linalg.norm(other), 1e-12)
 
 
+def is_drifting(view, state, hold_ms):
+    """A slow fade changes too little to count as a move, but it keeps its direction."""
+    recent = state.setdefault("recent", [])
+    recent.append(view._replace(log_scores=None))
+    while len(recent) > 3 and recent[1].at_ms <= view.at_ms - hold_ms:
+        del recent[0]
+    first, middle = recent[0].cells, recent[len(recent) // 2].cells
+    return np.mean((middle - first) * (view.cells - middle) > 0) > DRIFTING_SHARE
+
+
 def has_settled(view, state, hold_ms, least):
     """A picture in a trembling hand never holds still, but after a while its scores do."""
     still, steady = state.setdefault("still", view), state.setdefault("steady", view)
@@ -46,6 +58,8 @@ def has_settled(view, state, hold_ms, least):
         still = state["still"] = view
     if steady.variant != view.variant or distance(steady.log_scores, view.log_scores) > least / 2:
         steady = state["steady"] = view
+    if is_drifting(view, state, hold_ms):
+        return False
     return view.at_ms >= min(still.at_ms + hold_ms, steady.at_ms + SHAKY_HOLDS * hold_ms)
 
 
