@@ -25,11 +25,11 @@ HOOK = "import tierwise\n@tierwise.preprocess\ndef scaled(pixels): return pixels
 PIXELS = np.dstack(np.meshgrid(np.arange(640), np.arange(360))) + 0.5
 
 
-def looked_at(*boxes, camera=None, resize="stretch", budget_ms=math.inf, script=""):
+def looked_at(*boxes, camera=None, resize="stretch", budget_ms=math.inf, script="", shade="white"):
     """The matte, the picture, and the inputs that the model got."""
     image, inputs = Image.new("RGB", (640, 360)), []
     for box in boxes:
-        ImageDraw.Draw(image).rectangle(box, "white")
+        ImageDraw.Draw(image).rectangle(box, shade)
         ImageDraw.Draw(image).rectangle((*box[:2], box[0] + 9, box[1] + 9), "red")
 
     async def run(_, feeds):
@@ -82,3 +82,8 @@ def test_it_lies_on_the_figure_within_the_region_and_is_turned_as_the_frame_is(
 def test_the_model_runs_once_where_a_close_up_cannot_help(boxes, options):
     matte, _, inputs = looked_at(*boxes, **options)
     assert (matte.close_up, len(inputs)) == (None, 1)
+
+
+def test_a_second_look_that_is_as_unsure_as_the_first_is_not_used():
+    matte, _, inputs = looked_at((400, 100, 439, 159), shade="#aaaaaa")
+    assert (matte.close_up, len(inputs)) == (None, 2)

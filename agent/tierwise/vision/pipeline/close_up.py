@@ -15,6 +15,10 @@ ENLARGEMENT = 2
 LEAST_SIDE, MOST_AREA = 0.25, 0.7
 # Every other row and column is enough to find the people.
 STEP = 2
+# A matte's values between these are doubtful.
+SURELY_ROOM, SURELY_PERSON = 25, 230
+# A second look counts if it has little doubt, or this share of the first look's doubt at most.
+LITTLE_DOUBT, SHARE_OF_DOUBT = 0.2, 0.25
 
 
 def close_up_of(matte: Mask, frame: Picture, camera: Camera) -> Crop | None:
@@ -38,3 +42,15 @@ def close_up_of(matte: Mask, frame: Picture, camera: Camera) -> Crop | None:
     )
     sides = np.multiply(orientation(camera), (across, down)).T
     return Crop.of(frame, np.column_stack([sides, centre - sides.sum(1) / 2]))
+
+
+def is_conclusive(closer: Mask, whole: Mask) -> bool:
+    """Where the model is still unsure, it takes the clutter around a person for a part of them."""
+    return _doubt(closer) <= max(LITTLE_DOUBT, SHARE_OF_DOUBT * _doubt(whole))
+
+
+def _doubt(matte: Mask) -> float:
+    """The number of doubtful pixels for each pixel that is shown."""
+    values = matte.data[::STEP, ::STEP]
+    doubtful = np.count_nonzero((values > SURELY_ROOM) & (values < SURELY_PERSON))
+    return int(doubtful) / max(int(np.count_nonzero(values >= HALF)), 1)

@@ -12,7 +12,7 @@ from tierwise.errors import TierwiseError
 from tierwise.vision.decide.hooks import Frame
 from tierwise.vision.input.crop import Crop
 from tierwise.vision.input.geometry import Picture, bearings
-from tierwise.vision.pipeline.close_up import close_up_of
+from tierwise.vision.pipeline.close_up import close_up_of, is_conclusive
 from tierwise.vision.pipeline.continuity import FULL_EFFORT, Continuity, Earlier, Effort
 from tierwise.vision.pipeline.following import SAME_OBJECT, Followed
 from tierwise.vision.pipeline.pipeline import Pipeline
@@ -81,6 +81,8 @@ class Passage:
         if not (crop := is_affordable and close_up_of(result, self.frame, self._settings.camera)):
             return result
         [closer] = await self.runner.on_crops(name, stage.on_crops, [crop])
+        if not is_conclusive(closer, result):
+            return result
         return replace(result, close_up=closer.transformed(crop.to_frame))
 
     def _carry(self, name: str) -> Earlier | None:
