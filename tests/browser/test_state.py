@@ -8,10 +8,20 @@ import pytest
 from tests.support.hosting import NO_GPU, SOFTWARE_WEBGPU
 from tests.support.projects import CAT, make_project, painted, release_of, run_on_host, tierwise
 from tests.support.recurrent import averaging_matte, video_matte
+from tierwise import TierwiseError
 from tierwise.build.judge.timing.stopwatch import STOPWATCHES, Job
 from tierwise.vision.stage import Stage
 
 ON_A_GPU = {"allow_software_gpu": True, "budget_ms": 600_000}
+FORGETFUL = """const post = MessagePort.prototype.postMessage;
+MessagePort.prototype.postMessage = function (message, ...rest) {
+  const forget = (value) => {
+    if (value instanceof Float32Array) value.length === 8 * 16 * 16 && value.fill(0);
+    else if (typeof value === "object" && !ArrayBuffer.isView(value)) Object.values(value ?? {}).forEach(forget);
+  };
+  forget(message);
+  return post.call(this, message, ...rest);
+};"""
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +70,13 @@ def test_the_head_start_warms_up_with_state(host, matting):
     assert len(hosting.fetched("fp32")) == 2  # its weights and its module
     warm_up = release_of(matting).guesses[-1].head_start["warmUp"]
     assert warm_up["state"] == {"r1i": {"type": "float32", "dims": [1, 8, 16, 16]}}
+
+
+def test_a_plan_that_is_right_only_on_the_first_frame_never_serves(host, matting):
+    hosting = host(matting)
+    hosting.patch_workers("runtime", FORGETFUL)
+    with pytest.raises(TierwiseError, match="failed verification: on a video's second frame"):
+        hosting.start(backends=["wasm"])
 
 
 def test_a_box_answers(matting):

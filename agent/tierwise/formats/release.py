@@ -103,10 +103,12 @@ class Pictures:
 
 @dataclass(frozen=True)
 class References:
-    """The signature of a variant's output for each verification picture."""
+    """The signature of a variant's output for each verification picture. A model with state also
+    has that of the second picture, when it follows the first in a video."""
 
     signatures: tuple[tuple[float, ...], ...]
     tolerance: float
+    second_frame: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Makes one model's graphs and runs them, for the measurements that the cache lacks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
@@ -26,7 +26,12 @@ from tierwise.build.project import Size, parse_sizes, size_name
 from tierwise.build.recognise.alphabet import with_characters
 from tierwise.build.recognise.outputs import check_against_values, with_output_names
 from tierwise.build.recognise.trials import Trials
-from tierwise.core.plans.verification import TOLERANCES, require_match, separation
+from tierwise.core.plans.verification import (
+    TOLERANCES,
+    require_match,
+    require_second_frame,
+    separation,
+)
 from tierwise.errors import TierwiseError
 from tierwise.formats.model import OutputSpec, Tensors
 from tierwise.formats.release import CompiledModel, PinnedFile, References, Variant, Width
@@ -160,6 +165,8 @@ class Measurer:
             for index, picture in enumerate(pictures):
                 signature = stage.signature(run(stage.prepare_picture(picture)))
                 require_match(signature, references, index)
+            if candidate.is_rounded and references.second_frame:
+                require_second_frame(self._second_frame(run, stage), references)
         except TierwiseError as error:
             if not candidate.is_rounded:
                 raise
@@ -199,7 +206,7 @@ class Measurer:
 
     def _references(self, run: CpuModel, stage: Stage, precision: Precision) -> References:
         signatures = tuple(
-            tuple(float(f"{value:.5g}") for value in stage.signature(run(feeds)))
+            _rounded(stage.signature(run(feeds)))
             for feeds in map(stage.prepare_picture, self._runs.samples.verification)
         )
         for index, signature in enumerate(signatures):
@@ -208,7 +215,12 @@ class Measurer:
                     "it answers the verification pictures alike, so they could prove nothing. "
                     "Name pictures that it tells apart in verify_images"
                 )
-        return References(signatures, TOLERANCES[precision])
+        second_frame = self._second_frame(run, stage) if stage.model.state else ()
+        return References(signatures, TOLERANCES[precision], second_frame)
+
+    def _second_frame(self, run: CpuModel, stage: Stage) -> tuple[float, ...]:
+        first, second = map(stage.prepare_picture, self._runs.samples.verification[:2])
+        return _rounded(stage.signature(run(second | stage.next_state(run(first)))))
 
     def _calibration(self, sizes: Sequence[Size]) -> Iterator[Tensors]:
         if self._runs.host.lacks_preprocess:
@@ -231,3 +243,7 @@ def _session(file: PinnedFile, is_rounded: bool) -> CpuModel:
     if is_rounded:
         return CpuModel(with_real_rounding(_loaded(file)).SerializeToString())
     return CpuModel(Path(file.uri).read_bytes())
+
+
+def _rounded(signature: Iterable[float]) -> tuple[float, ...]:
+    return tuple(float(f"{value:.5g}") for value in signature)

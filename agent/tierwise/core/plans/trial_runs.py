@@ -1,6 +1,7 @@
 """Runs a plan on the verification pictures, to check its answers and to time it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from statistics import median, median_low
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from tierwise.core.choose.ranking import USUAL_TAIL
 from tierwise.core.plans.events import Timed, Verified
 from tierwise.core.plans.life import Life
 from tierwise.core.plans.platform import Platform, Session
-from tierwise.core.plans.verification import require_finite, require_match
+from tierwise.core.plans.verification import require_finite, require_match, require_second_frame
 from tierwise.errors import TierwiseError
 from tierwise.formats.config import Config
 from tierwise.formats.model import Tensors
@@ -76,6 +77,8 @@ class TrialRuns(NamedTuple):
         for name, part in self.live.life.plan.variant.by_stage.items():
             if name in self.live.batching:
                 await self._check_stage(part, (0, 1), config.load_timeout_ms)
+            if part.references.second_frame:
+                await self._check_state(part, config.load_timeout_ms)
             for other in part.at_other_widths:
                 await self._check_stage(other, (0,), config.load_timeout_ms)
         if first_ms > MOST_TIMING_MS + config.budget_ms:
@@ -99,20 +102,35 @@ class TrialRuns(NamedTuple):
     async def _check_stage(
         self, part: ModelVariant, indices: Sequence[int], timeout_ms: float
     ) -> float:
-        life, name, references = self.live.life, part.stage, part.references
+        name, references = part.stage, part.references
         stage = self.live.pipeline.stages[name].at_width(part.width)
         feeds = stacked([stage.prepare_picture(self.pictures[index]) for index in indices])
         started_ms = self.now_ms()
         outputs = await self.live.run(name, {**feeds}, timeout_ms)
         took_ms = self.now_ms() - started_ms
-        try:
+        with self._naming(name):
             require_finite(outputs)
             for index, own in zip(indices, unstacked(outputs, len(indices)), strict=True):
                 require_match(stage.signature(own), references, index)
-        except TierwiseError as error:
-            where = f' (in the stage "{name}")' if life.plan.variant.stages else ""
-            raise TierwiseError(error.code, f"{error}{where}") from None
         return took_ms
+
+    async def _check_state(self, part: ModelVariant, timeout_ms: float) -> None:
+        stage, state = self.live.pipeline.stages[part.stage], Tensors()
+        for picture in self.pictures[:2]:
+            feeds: Feeds = {**stage.prepare_picture(picture), **state}
+            outputs = await self.live.run(part.stage, feeds, timeout_ms)
+            state = stage.next_state(outputs)
+        with self._naming(part.stage):
+            require_finite(outputs)
+            require_second_frame(stage.signature(outputs), part.references)
+
+    @contextmanager
+    def _naming(self, stage: str) -> Iterator[None]:
+        try:
+            yield
+        except TierwiseError as error:
+            where = f' (in the stage "{stage}")' if self.live.life.plan.variant.stages else ""
+            raise TierwiseError(error.code, f"{error}{where}") from None
 
     async def _check_from(self, first: int, timeout_ms: float) -> list[float]:
         return [await self.check(index, timeout_ms) for index in range(first, len(self.pictures))]

@@ -30,7 +30,18 @@ def require_finite(outputs: Tensors, code: str = "wrong_answer") -> None:
 
 
 def require_match(signature: ArrayLike, references: References, index: int) -> None:
-    expected = references.signatures[index]
+    _require_near(
+        signature, references.signatures[index], references, index, f"picture {index + 1}"
+    )
+
+
+def require_second_frame(signature: ArrayLike, references: References) -> None:
+    _require_near(signature, references.second_frame, references, 1, "a video's second frame")
+
+
+def _require_near(
+    signature: ArrayLike, expected: Sequence[float], references: References, index: int, what: str
+) -> None:
     if np.shape(signature) != (len(expected),):
         raise TierwiseError("wrong_answer", "failed verification: the output has another shape")
     distance = np.linalg.norm(np.subtract(signature, expected))
@@ -38,6 +49,6 @@ def require_match(signature: ArrayLike, references: References, index: int) -> N
     if not error <= references.tolerance:
         raise TierwiseError(
             "wrong_answer",
-            f"failed verification: on picture {index + 1} its error is {error:.3g}, "
+            f"failed verification: on {what} its error is {error:.3g}, "
             f"and the tolerance is {references.tolerance:g}",
         )
