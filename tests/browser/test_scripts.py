@@ -31,9 +31,10 @@ def misbehave(settings):
         raise KeyError("my mistake")
 
 @tierwise.on_result
-def report(frame, emit):
+def report(frame, state, emit):
+    state["frames"] = state.get("frames", 0) + 1
     parsed = SchemaValidator({"type": "int"}).validate_python("42")
-    emit("seen", shape=np.asarray(frame).shape, parsed=parsed)
+    emit("seen", shape=np.asarray(frame).shape, parsed=parsed, frames=state["frames"])
 """
 
 
@@ -54,11 +55,11 @@ def test_hooks_run_with_a_compiled_package_and_their_faults_do_not_end_the_agent
     agent = host(dist).start()
     result = agent.infer(CAT)
     assert result["data"]["best"] in range(10)
-    assert result["events"][0]["data"] == {"shape": [300, 451, 3], "parsed": 42}
+    assert result["events"][0]["data"] == {"shape": [300, 451, 3], "parsed": 42, "frames": 1}
 
-    for mode in ("raise", "hang"):
+    for frames, mode in enumerate(("raise", "hang"), 2):
         agent.evaluate("(mode) => agent.configure({ settings: { mode } })", mode)
-        assert agent.infer(CAT)["events"][0]["name"] == "seen"
+        assert agent.infer(CAT)["events"][0]["data"]["frames"] == frames
     raised, hung = agent.evaluate("() => seen.error")
     assert (raised["code"], hung["code"]) == ("hook_error", "hook_timeout")
     assert 'File "decide.py", line 20, in misbehave' in raised["message"]

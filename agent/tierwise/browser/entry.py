@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tierwise.browser import cache
@@ -10,6 +11,7 @@ from tierwise.browser.decoding import open_file
 from tierwise.browser.event_loop import batch_callbacks
 from tierwise.browser.feed import PageFeed
 from tierwise.browser.frames import WebFrame
+from tierwise.browser.keeper import Keeper
 from tierwise.browser.packages import load_script
 from tierwise.browser.platform import WebPlatform
 from tierwise.browser.probe import probe
@@ -92,6 +94,9 @@ class Visit:
             knowledge = knowledge.after(await self._read_baseline(url))
         self._pillow = any(p.filename.lower().startswith("pillow-") for p in release.packages)
         self._agent = Agent(knowledge, platform, script)
+        send = partial(self._page.notify, "keep")
+        self._keeper = Keeper(self._agent.decider, request["kept"], send, platform.now_ms)
+        self._keep_call = self._keeper.keep("calls", 0, self._agent.calls.scenes)
         self._signal(request["signals"])
         await self._agent.pause(request["paused"])
         await self._agent.start()
@@ -106,7 +111,9 @@ class Visit:
                 return await open_file(source, timestamp, self._trial, self._pillow)
             return WebFrame(source, timestamp, self._trial, call["mustBeOpaque"])
 
-        return for_the_page(await self._agent.infer(opened, call["queuedMs"]))
+        result = await self._agent.infer(opened, call["queuedMs"])
+        self._keep_call(result)
+        return for_the_page(result)
 
     async def _configure(self, change: Any) -> Layer:
         layers = self._agent.knowledge.layers.amend(change, "configure()", camel_case)
@@ -130,8 +137,10 @@ class Visit:
         if feed and not (self._feed and self._feed.id == feed["id"]):
             if self._feed:
                 self._feed.end()
-            self._feed = PageFeed(self._page, feed["id"], feed["isLive"], self._trial)
-            watching = self._agent.watch(self._feed, feed["hidesRoom"])
+            scenes = self._agent.decider.new_scenes(is_video=True)
+            keep = self._keeper.keep("watch", feed["id"], scenes)
+            self._feed = PageFeed(self._page, feed["id"], feed["isLive"], self._trial, keep)
+            watching = self._agent.watch(self._feed, feed["hidesRoom"], scenes)
             self._watching = asyncio.create_task(watching)
 
     def _frame(self, offer: "messages.FeedFrame") -> None:

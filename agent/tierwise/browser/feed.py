@@ -5,6 +5,7 @@ to be asked only at first, and after Python has held it back or has dropped a fr
 """
 
 import asyncio
+from collections.abc import Callable
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -20,8 +21,16 @@ if TYPE_CHECKING:
 
 
 class PageFeed:
-    def __init__(self, page: Channel, feed_id: int, is_live: bool, trial: Trial) -> None:
+    def __init__(
+        self,
+        page: Channel,
+        feed_id: int,
+        is_live: bool,
+        trial: Trial,
+        keep: Callable[[Result], None],
+    ) -> None:
         self._page, self.id, self.is_live, self._trial = page, feed_id, is_live, trial
+        self._keep = keep
         self._jumps, self._jumped_at, self._answered_at = 0, -inf, -inf
         self._awaited: asyncio.Future[FeedFrame | None] | None = None
         self._is_coming = self._has_dropped = self._is_over = False
@@ -63,6 +72,7 @@ class PageFeed:
     def deliver(self, frame: Frame | None, result: Result | None, goes_on: bool = False) -> None:
         if frame and result:
             self._answered_at = frame.timestamp
+            self._keep(result)
         self._is_coming = goes_on and not self._has_dropped
         answer = {"feed": self.id, "timestamp": self._timestamp, "goesOn": self._is_coming}
         self._page.notify("result", {**answer, "result": for_the_page(result) if result else None})

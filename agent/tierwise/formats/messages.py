@@ -230,7 +230,8 @@ class StartedRuntime(TypedDict):
 
 
 class AppState(TypedDict):
-    """What the app has asked for so far, from which a new agent carries on."""
+    """What the app has asked for so far, from which a new agent carries on. `kept` has the latest
+    of each part that "keep" has brought."""
 
     attributes: dict[str, str]
     options: dict[str, Unread]
@@ -238,6 +239,7 @@ class AppState(TypedDict):
     signals: Signals
     paused: bool
     feed: Feed | None
+    kept: dict[str, str]
 
 
 class Start(Places, AppState):
@@ -420,6 +422,7 @@ AGENT_TO_PAGE: Table = {
     "json": Call(str, Unread),
     "next_frame": Notice(int),
     "result": Notice(FeedResult),
+    "keep": Notice(dict[str, str]),
     "progress": Notice(Progress),
     "status": Notice(Status),
     "settings": Notice(Settings),

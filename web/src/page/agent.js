@@ -40,6 +40,8 @@ export class Agent extends EventTarget {
   #isPaused;
   /** All that `configure()` has changed, as Python sums it up. */
   #changes;
+  /** @type {AppState["kept"]} What rules and hooks remember, for the next worker. */
+  #kept = {};
 
   /**
    * @param {Contract.Deployment} deployment
@@ -216,6 +218,9 @@ export class Agent extends EventTarget {
       error: (error) => this.#dispatchError(fromPlain(error)),
       next_frame: (feedId) => this.#sendFrame(feedId),
       result: (answer) => this.#deliver(answer),
+      keep: (parts) => {
+        Object.assign(this.#kept, parts);
+      },
     };
   }
 
@@ -227,6 +232,7 @@ export class Agent extends EventTarget {
       signals: this.#readSignals(),
       paused: this.#isPaused,
       feed: this.#describeFeed(),
+      kept: this.#kept,
     };
   }
 

@@ -24,7 +24,7 @@ import { Supervisor } from "./workers/supervisor.js";
 /** @typedef {"settings" | "status" | "plan" | "plan_failed" | "error" | "progress"} News */
 /**
  * @typedef {object} Listener
- * @property {Handlers<Pick<AgentToPage, News | "next_frame" | "result">>} handlers
+ * @property {Handlers<Pick<AgentToPage, News | "next_frame" | "result" | "keep">>} handlers
  * @property {() => AppState} appState
  * @property {(error?: Error) => void} onDown With an error, the restart has failed too.
  */

@@ -198,7 +198,8 @@ export interface StartedRuntime {
   port: MessagePort | null;
 }
 
-/** What the app has asked for so far, from which a new agent carries on. */
+/** What the app has asked for so far, from which a new agent carries on. `kept` has the latest
+    of each part that "keep" has brought. */
 export interface AppState {
   attributes: Record<string, string>;
   options: Record<string, unknown>;
@@ -206,6 +207,7 @@ export interface AppState {
   signals: Signals;
   paused: boolean;
   feed: Feed | null;
+  kept: Record<string, string>;
 }
 
 export interface Start {
@@ -217,6 +219,7 @@ export interface Start {
   signals: Signals;
   paused: boolean;
   feed: Feed | null;
+  kept: Record<string, string>;
   id: string;
   release: unknown;
   configFile: unknown;
@@ -402,6 +405,7 @@ export interface AgentToPage {
   json: { request: string; reply: unknown };
   next_frame: { request: number };
   result: { request: FeedResult };
+  keep: { request: Record<string, string> };
   progress: { request: Progress };
   status: { request: Status };
   settings: { request: Settings };

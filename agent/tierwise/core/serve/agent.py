@@ -23,7 +23,7 @@ from tierwise.formats.config import Layers
 from tierwise.formats.descriptor import Thermal
 from tierwise.formats.release import ModelVariant, Release
 from tierwise.formats.stages import FIRST_STAGE
-from tierwise.vision.decide.decider import Decider
+from tierwise.vision.decide.decider import Decider, Scenes
 from tierwise.vision.decide.hooks import Script
 from tierwise.vision.pipeline.pipeline import Wiring
 from tierwise.vision.stage import Stage
@@ -49,13 +49,13 @@ class Agent:
         self._lifecycle, self._governor = driver.lifecycle, Governor()
         self._downloads = OptionalDownloads(driver, platform)
         self._reporter = Reporter(driver, platform, is_paused=lambda: self._loop.is_paused)
-        decider = Decider(
+        self.decider = decider = Decider(
             script, lambda error: platform.emit("error", as_plain(error)), release.anatomy
         )
         self._serving = Serving(driver, platform, decider, self._reporter.summary_of, self._govern)
         self._loop: Loop = Loop(driver, platform, self._serving)
         # Calls of `infer` are one source, and each watch is another.
-        self._calls = Source(decider.new_scenes())
+        self.calls = Source(decider.new_scenes())
         self._pressure: Thermal = "unknown"
         self._is_starting = True
 
@@ -96,7 +96,7 @@ class Agent:
             queued_ms += began_ms - called_ms if must_wait else 0
             opening_ms = self._platform.now_ms() - began_ms
             try:
-                arrival = Arrival(frame, self._calls, queued_ms, opening_ms)
+                arrival = Arrival(frame, self.calls, queued_ms, opening_ms)
                 return await self._serving.answer(arrival)
             finally:
                 frame.close()
@@ -105,13 +105,16 @@ class Agent:
         """Takes the latency with which a frame's result reached the app."""
         self._serving.deliveries.report(timestamp, latency_ms)
 
-    async def watch(self, source: FrameSource, hides_room: bool = False) -> None:
+    async def watch(
+        self, source: FrameSource, hides_room: bool = False, scenes: Scenes | None = None
+    ) -> None:
         """Starts a watch. One that `hides_room` is for `background()`. Other people see its
         results, so it goes on while this tab is hidden."""
+        scenes = self.decider.new_scenes(is_video=True) if scenes is None else scenes
         self._loop.hides_room = hides_room
         self._loop.wake()
         try:
-            await self._loop.run(source)
+            await self._loop.run(source, scenes)
         finally:
             self._reporter.status()
 

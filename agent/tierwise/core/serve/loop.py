@@ -8,6 +8,7 @@ from tierwise.core.plans.platform import Frame, Platform
 from tierwise.core.serve.result import Result
 from tierwise.core.serve.serving import Arrival, Serving, Source
 from tierwise.errors import as_plain
+from tierwise.vision.decide.decider import Scenes
 
 PAUSE_AFTER_A_BAD_FRAME_S = 0.5
 
@@ -53,9 +54,8 @@ class Loop:
             async with self._serving.queue:
                 pass
 
-    async def run(self, source: FrameSource) -> None:
+    async def run(self, source: FrameSource, scenes: Scenes) -> None:
         self._source = source
-        scenes = self._serving.decider.new_scenes(is_video=True)
         remembered = Source(scenes, True, source.is_live, self.hides_room)
         try:
             while True:

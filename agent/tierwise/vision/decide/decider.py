@@ -52,6 +52,10 @@ class Decider:
         self._run_id, self._numbers, self._track_ids = os.urandom(4).hex(), count(1), count(1)
         self.state: dict[str, Any] = {}
 
+    def resume(self, last_track_id: int, state: dict[str, Any]) -> None:
+        """Goes on from an earlier decider. This must come before any scene is used."""
+        self._track_ids, self.state = count(last_track_id + 1), state
+
     def new_scenes(self, is_video: bool = False) -> Scenes:
         return Scenes(
             lambda stage: Scene(self._track_ids, is_video, stage, self._interpreters.get(stage))

@@ -9,6 +9,7 @@ from tierwise.formats.stages import FIRST_STAGE
 from tierwise.vision.decide.interpreter import Interpreter
 from tierwise.vision.decide.rules import EventData, Watcher
 from tierwise.vision.decide.smoothing import Smoother
+from tierwise.vision.decide.track import Track
 from tierwise.vision.decide.tracker import Delays, Tracker
 from tierwise.vision.input.geometry import Picture
 from tierwise.vision.tasks.boxes import NO_BOXES, Boxes
@@ -16,6 +17,8 @@ from tierwise.vision.tasks.objects.detections import Detections
 
 # After a longer gap between frames, such as a pause, durations start again.
 LONGEST_GAP_MS = 5_000
+
+Memory = tuple[list[Track], dict[tuple[str, str], Watcher]]
 
 
 class Scene:
@@ -69,6 +72,17 @@ class Scene:
             )
         ]
 
+    @property
+    def last_track_id(self) -> int:
+        return self._tracker.tracks[-1].id if self._tracker.tracks else 0
+
+    @property
+    def memory(self) -> Memory:
+        return self._tracker.tracks, self._watchers
+
+    def resume(self, memory: Memory) -> None:
+        self._tracker.tracks, self._watchers = memory
+
     def note_jump(self) -> None:
         """The next frame does not follow from the last, so no object and no duration carries on."""
         self._tracker.tracks.clear()
@@ -76,7 +90,12 @@ class Scene:
 
     def _follow_clock(self, now_ms: float, took_ms: float) -> None:
         # Calls of `infer()` may be a little out of order, but a video's frames never are.
-        if now_ms < self._last_ms - (0 if self._is_video else LONGEST_GAP_MS):  # it has begun again
+        has_begun_again = now_ms < self._last_ms - (0 if self._is_video else LONGEST_GAP_MS)
+        if self._last_ms == -math.inf:  # no object counts as missing during a restart
+            for track in self._tracker.tracks:
+                track.note_present(now_ms)
+            self._interrupt_rules()
+        elif has_begun_again:
             self._tracker.tracks.clear()
             self._watchers.clear()
         elif now_ms > self._last_ms + self._last_took_ms + LONGEST_GAP_MS:

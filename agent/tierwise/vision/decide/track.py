@@ -3,6 +3,7 @@
 Boxes are plain numbers here. For the few objects of most frames, numpy takes several times as long.
 """
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -39,6 +40,10 @@ class Track:
     # Where it was last seen: the frame's objects, its row in them, and that frame's size.
     seen_in: tuple[Detections, int, tuple[int, int]] | None = None
     _past: deque[tuple[float, Box]] = field(default_factory=deque)
+
+    def __reduce__(self) -> tuple[type["Track"], tuple[int, str, Box, float, float]]:
+        """A saved track is used after a gap, so its movement is of no use."""
+        return Track, (self.id, self.name, self.box, self.score, -math.inf)
 
     def keypoint(self, point: str | int) -> NDArray[np.float64] | None:
         if not self.seen_in or not (keypoints := self.seen_in[0].keypoints):
