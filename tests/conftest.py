@@ -28,6 +28,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+KEPT_BROWSERS = 3
 
 # Optimising Pyodide is a third of the work of a start, and few tests run long enough to gain by it.
 UNOPTIMISED_CHROMIUM = """#!/bin/sh
@@ -134,12 +135,18 @@ def playwright(unoptimised_chromium):
 
 @pytest.fixture(scope="session")
 def browsers(playwright):
-    """Gives a running Chromium for a set of flags."""
+    """Gives a running Chromium for a set of flags. Only the last few stay once they are idle, since
+    each has a hundred threads that wake now and then."""
     running = {}
 
     def get(flags=NO_GPU):
-        if flags not in running or not running[flags].is_connected():
-            running[flags] = launch(playwright, flags)
+        browser = running.pop(flags, None)
+        running[flags] = (
+            browser if browser and browser.is_connected() else launch(playwright, flags)
+        )
+        for old in list(running)[:-KEPT_BROWSERS]:
+            if not running[old].contexts:
+                running.pop(old).close()
         return running[flags]
 
     yield get
