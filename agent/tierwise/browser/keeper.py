@@ -11,9 +11,8 @@ from tierwise.vision.decide.decider import Decider, Scenes
 
 # Every event and every new object is saved at once, and anything else this often.
 EVERY_MS = 1_000
-# A hook's state can be large, so saving it may take only this share of the time.
-SHARE_OF_TIME = 0.02
-MOST_STATE_BYTES = 4_000_000
+# The larger a hook's state is, the less often it is saved.
+STATE_BYTES_A_MS, MOST_STATE_BYTES = 100, 4_000_000
 
 Parts = Mapping[str, str]
 
@@ -50,16 +49,16 @@ class Keeper:
         return note
 
     def _state(self) -> Parts:
-        began_ms, text = self._now_ms(), ""
-        if began_ms < self._state_due_ms:
+        if self._now_ms() < self._state_due_ms:
             return {}
+        saved = b""
         with suppress(Exception):  # a hook may have stored anything
-            text = _dump(self._decider.state)
-        if not 0 < len(text) <= 2 * MOST_STATE_BYTES:
+            saved = pickle.dumps(self._decider.state)
+        if not 0 < len(saved) <= MOST_STATE_BYTES:
             self._state_due_ms = math.inf
             return {"state": ""}
-        self._state_due_ms = began_ms + (self._now_ms() - began_ms) / SHARE_OF_TIME
-        return {"state": text}
+        self._state_due_ms = self._now_ms() + len(saved) / STATE_BYTES_A_MS
+        return {"state": saved.hex()}
 
     def _load(self, part: str, default: Any) -> Any:
         with suppress(Exception):  # it is missing, or a hook's object cannot be made again
