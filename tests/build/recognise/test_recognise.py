@@ -144,6 +144,16 @@ def test_readings_that_both_fit_are_named_and_nothing_is_built_until_one_is_chos
     assert "already exists" in again.stderr
 
 
+@pytest.mark.parametrize(("reading", "is_shrunk"), [("classes", True), ("embedding", False)])
+def test_only_results_that_can_be_compared_get_smaller_sizes(tmp_path, reading, is_shrunk):
+    model = vector_model(512)
+    for axis in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+        axis.dim_value = 224
+    start = ("init", "app", "--model", save(model, tmp_path / "model.onnx"), "--preprocess=usual")
+    assert not tierwise_in_process(*start, f"--reading={reading}", cwd=tmp_path).returncode
+    assert (len(load_project(tmp_path / "app").model.sizes) > 1) == is_shrunk
+
+
 @pytest.mark.parametrize(
     ("tail", "config", "activation"),
     [

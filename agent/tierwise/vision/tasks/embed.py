@@ -41,6 +41,7 @@ class Embed(Task[Embedding]):
     result_type = Embedding
     layouts = ("NCHW", "NHWC")
     sees_the_whole_frame = False
+    may_shrink = False  # a page compares embeddings from before and after a change of plan
 
     def decode(
         self, outputs: Tensors, model: ModelSpec, view: View, settings: VisionSettings
