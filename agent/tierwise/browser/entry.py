@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tierwise.browser import cache
@@ -11,7 +10,7 @@ from tierwise.browser.decoding import open_file
 from tierwise.browser.event_loop import batch_callbacks
 from tierwise.browser.feed import PageFeed
 from tierwise.browser.frames import WebFrame
-from tierwise.browser.keeper import Keeper
+from tierwise.browser.keeper import Keeper, Parts
 from tierwise.browser.packages import load_script
 from tierwise.browser.platform import WebPlatform
 from tierwise.browser.probe import probe
@@ -94,8 +93,7 @@ class Visit:
             knowledge = knowledge.after(await self._read_baseline(url))
         self._pillow = any(p.filename.lower().startswith("pillow-") for p in release.packages)
         self._agent = Agent(knowledge, platform, script)
-        send = partial(self._page.notify, "keep")
-        self._keeper = Keeper(self._agent.decider, request["kept"], send, platform.now_ms)
+        self._keeper = Keeper(self._agent.decider, request["kept"], self._keep, platform.now_ms)
         self._keep_call = self._keeper.keep("calls", 0, self._agent.calls.scenes)
         self._signal(request["signals"])
         await self._agent.pause(request["paused"])
@@ -142,6 +140,9 @@ class Visit:
             self._feed = PageFeed(self._page, feed["id"], feed["isLive"], self._trial, keep)
             watching = self._agent.watch(self._feed, feed["hidesRoom"], scenes)
             self._watching = asyncio.create_task(watching)
+
+    def _keep(self, parts: Parts) -> None:
+        self._page.notify("keep", parts)
 
     def _frame(self, offer: "messages.FeedFrame") -> None:
         if self._feed and self._feed.id == offer["feed"]:
