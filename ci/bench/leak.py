@@ -18,11 +18,15 @@ RUN = """async ([changes, framesEach]) => {
 
 
 def measure() -> dict[str, Any]:
+    growth = {}
     with chromium([*NO_GPU, EXPOSE_GC]) as browser, bench_page(browser, tiny_classifier()) as agent:
         agent.start({"variant": "fp32-32", "threads": 1})
         agent.evaluate(RUN, [6, FRAMES // CHANGES])
         before = renderer_mb(browser, agent.page)
-        agent.evaluate(RUN, [CHANGES, FRAMES // CHANGES])
-        after = renderer_mb(browser, agent.page)
-    name = f"memory growth over {FRAMES} frames and {CHANGES} plan changes, %"
-    return {name: at_most(10, 100 * (after / before - 1), before_mb=before, after_mb=after)}
+        for turn in ("first", "next"):
+            agent.evaluate(RUN, [CHANGES, FRAMES // CHANGES])
+            after = renderer_mb(browser, agent.page)
+            name = f"memory growth over the {turn} {FRAMES} frames and {CHANGES} plan changes, %"
+            growth[name] = at_most(10, 100 * (after / before - 1), before_mb=before, after_mb=after)
+            before = after
+    return growth

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import tomlkit
 from onnx import TensorProto, helper, numpy_helper
 
 from ci.bench.rig import BUILD
@@ -91,5 +92,8 @@ def _release(
         reading=READINGS.get(task),
         preprocess="usual",
     )
+    project = tomlkit.parse((file := folder / "tierwise.toml").read_text())
+    project["model"]["sizes"] = [side]
+    file.write_text(project.as_string())
     build(folder)
     return folder / "dist"
