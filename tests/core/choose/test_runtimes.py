@@ -85,11 +85,27 @@ def test_a_box_is_not_offered_what_only_the_compiler_runs():
     assert [v.backends for v in on_box.variants] == [("cpu",), ()]
 
 
-def test_a_burst_while_a_smaller_module_is_timed_does_not_make_the_larger_one_the_fastest():
-    cost, compiled = replace(EXACT.cost, gflops=0.5), replace(EXACT.compiled, gflops=0.6)
-    smaller = replace(EXACT, id="fp32-160", quality=0.9, cost=cost, compiled=compiled)
-    seen = Observations({"fp32-224@compiled": Timing(300), "fp32-160@compiled": Timing(400)})
-    first, _ = ranked(
-        seen, replace(ONE, variants=(EXACT, smaller)), backends=("compiled",), budget_ms=50
-    )
-    assert (first.plan.id, first.cool_ms) == ("fp32-160@compiled", pytest.approx(150, rel=0.05))
+def sizes_by_speed(**timings):
+    """Of compiled sizes that are all over the budget. The smallest has weights of its own."""
+
+    def at(size, share, like=EXACT):
+        cost = replace(EXACT.cost, gflops=share * EXACT.cost.gflops)
+        compiled = replace(like.compiled, gflops=share * EXACT.compiled.gflops)
+        return replace(EXACT, id=size, quality=share, cost=cost, compiled=compiled)
+
+    release = replace(ONE, variants=(at("large", 1), at("middle", 0.55), at("small", 0.5, SMALL)))
+    seen = Observations({f"{size}@compiled": Timing(ms) for size, ms in timings.items()})
+    ranking = ranked(seen, release, backends=("compiled",), budget_ms=50)
+    return [candidate.plan.variant.id for candidate in ranking]
+
+
+@pytest.mark.parametrize(
+    "timings",
+    [
+        {"large": 300, "small": 400},
+        {"large": 300, "small": 250},
+        {"large": 300, "middle": 200, "small": 250},
+    ],
+)
+def test_a_burst_while_the_smallest_size_is_timed_makes_no_other_seem_faster(timings):
+    assert sizes_by_speed(**timings) == ["small", "middle", "large"]

@@ -25,6 +25,7 @@ USUAL_OVERHEAD_MS = 3
 # share of the highest. The share is low enough to include the best model's fp16 form.
 AS_GOOD_AS_THE_BEST = 0.94
 ROOMY_SHARE = 0.5
+JUST_OVER = 1.01
 
 
 @dataclass(frozen=True)
@@ -113,21 +114,32 @@ def _believed(
     plan: Plan, plans: list[Plan], device: Descriptor, config: Config, seen: Observations
 ) -> Timing:
     """One model cannot take longer for an input that is less work. A timing that says so met a
-    burst of other work, and an estimate from the larger inputs is the better guide."""
+    burst of other work, and an estimate from the larger inputs is the better guide. An estimate
+    that says so is raised."""
     own = seen.timings.get(plan.id) or _estimate(plan, plans, device, config, seen)
-    work = work_gflops(plan.variant, plan.backend)
+    timed = [p for p in plans if p.id in seen.timings and _run_one_model(p, plan)]
     quicker_though_larger = [
         other
-        for other in plans
-        if other.id in seen.timings
-        and seen.timings[other.id].run_ms <= own.run_ms
-        and other.shares_download_with(plan)
-        and other.variant.cost.gflops > plan.variant.cost.gflops
-        and work_gflops(other.variant, other.backend) >= work
+        for other in timed
+        if _is_more_work(other, plan) and seen.timings[other.id].run_ms <= own.run_ms
     ]
-    if not quicker_though_larger:
+    if quicker_though_larger:
+        own = _estimate(plan, quicker_though_larger, device, config, seen)
+    if plan.id in seen.timings:
         return own
-    return _estimate(plan, quicker_though_larger, device, config, seen)
+    smaller = (_believed(p, plans, device, config, seen) for p in timed if _is_more_work(plan, p))
+    return replace(own, run_ms=max([own.run_ms, *(JUST_OVER * one.run_ms for one in smaller)]))
+
+
+def _run_one_model(one: Plan, other: Plan) -> bool:
+    """A compiled model's speed does not depend on how its weights are stored."""
+    ours, theirs = ((p.engine, {part.model for part in p.parts}) for p in (one, other))
+    return ours == theirs and (one.runtime.is_compiled or one.shares_download_with(other))
+
+
+def _is_more_work(one: Plan, other: Plan) -> bool:
+    work, other_work = (work_gflops(plan.variant, plan.backend) for plan in (one, other))
+    return one.variant.cost.gflops > other.variant.cost.gflops and work >= other_work
 
 
 def _estimate(
