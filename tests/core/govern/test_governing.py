@@ -211,3 +211,15 @@ def test_a_burst_while_the_lightest_plan_is_timed_does_not_leave_a_heavier_one_a
     world.slowdown = between(10, 12, 12)
     simulate(scenario())
     assert world.plan == "int8-96@wasm"
+
+
+def test_frames_leave_half_of_the_time_to_the_load_of_a_step_down():
+    two_files = (RELEASE.variant("fp32-224"), RELEASE.variant("int8-96"))
+    world = World(release=replace(RELEASE, variants=two_files), speed={"wasm": 100})
+    watched(world, 30, between(20, 30, 3))
+    starts, times = np.array([(1000 * at, ms) for at, ms, _ in world.frames]).T
+    rests = np.diff(starts) - times[:-1] - world.take_ms
+    [(changed_s, *_)] = world.changes
+    is_loading = (starts[:-1] > 20_000) & (starts[:-1] < 1000 * changed_s)
+    assert np.isclose(rests, times[:-1], atol=2)[is_loading].any()
+    assert rests[~is_loading].max() < 1

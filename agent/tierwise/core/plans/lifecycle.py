@@ -66,6 +66,10 @@ class Lifecycle:
         """Whether a call would have to wait for the processor."""
         return self._turns.current is not None
 
+    @property
+    def is_stepping_down(self) -> bool:
+        return isinstance(self.goal, Search) and self.goal.change.reason == "overrun"
+
     def handle(self, *news: events.Event) -> list[actions.Action]:
         self._actions = []
         for event in news:

@@ -11,6 +11,8 @@ from tierwise.errors import as_plain
 from tierwise.vision.decide.decider import Scenes
 
 PAUSE_AFTER_A_BAD_FRAME_S = 0.5
+# A load has many steps, and with no rest between frames, each step would wait for a whole frame.
+DUTY_WHILE_STEPPING_DOWN = 0.5
 
 
 class FrameSource(Protocol):
@@ -129,4 +131,7 @@ class Loop:
         max_fps = config.max_fps if source.is_live else None
         if self._driver.knowledge.hidden and source.is_live:  # nothing else paces a hidden page
             max_fps = max_fps or config.camera.fps
-        return max(busy_ms / config.duty_cycle, 1000 / max_fps if max_fps else 0)
+        duty_cycle = config.duty_cycle
+        if source.is_live and self._driver.lifecycle.is_stepping_down:
+            duty_cycle = min(duty_cycle, DUTY_WHILE_STEPPING_DOWN)
+        return max(busy_ms / duty_cycle, 1000 / max_fps if max_fps else 0)
