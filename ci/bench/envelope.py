@@ -24,10 +24,10 @@ def measure() -> dict[str, Any]:
         slowed += envelope.verdicts_on(old, new, 0.1, is_paired=True)
     blamed = [v.outcome == "slower" and v.changed == ("model",) for v in slowed]
     return {
-        f"runs of {RUNS} that flag the slower model and blame it": at_least(
-            RUNS, sum(blamed), ratio=spread([verdict.ratio or 0 for verdict in slowed])
+        f"plans that are flagged and blamed on the slower model, in {RUNS} runs": at_least(
+            len(slowed), sum(blamed), ratio=spread([verdict.ratio or 0 for verdict in slowed])
         ),
-        f"runs of {RUNS} that pass the unchanged model": at_least(
-            RUNS, sum(not verdict.is_regression for verdict in unchanged)
+        f"plans of the unchanged model that pass, in {RUNS} runs": at_least(
+            len(unchanged), sum(not verdict.is_regression for verdict in unchanged)
         ),
     }
